@@ -1,0 +1,3 @@
+from fairtune.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading results: trials, fronts and the choice. Only val decides anything here."""

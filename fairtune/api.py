@@ -1,0 +1,107 @@
+"""The Python interface. The commands are a thin layer over it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairtune.analysis.pareto import Pareto, find_pareto
+from fairtune.driver.options import Launch
+from fairtune.spec.load import load_sweep
+from fairtune.store.folder import SweepFolder, find_sweep
+from fairtune.store.rows import as_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Results:
+    """A sweep's stored results. Every access reads them anew, so it follows a running sweep."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self._folder = folder
+
+    def __repr__(self) -> str:
+        return f"Results({str(self.path)!r})"
+
+    @property
+    def name(self) -> str:
+        return self._folder.name
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def runs(self) -> "pd.DataFrame":
+        """One row for each (study, trial, seed)."""
+        frame: pd.DataFrame = as_table("runs", self._folder.runs()).to_pandas()
+        return frame
+
+    @property
+    def curves(self) -> "pd.DataFrame":
+        """Train and val figures by `run_id` and `epoch`."""
+        run_ids = {row["run_id"] for row in self._folder.runs()}
+        frame: pd.DataFrame = self._folder.details("curves", run_ids).to_pandas()
+        return frame
+
+    def pareto(
+        self,
+        metric: str = "rd",
+        *,
+        against: str | None = None,
+        max: float | None = None,
+        limits: str | Sequence[str] = (),
+        studies: str | Sequence[str] = (),
+        where: Mapping[str, Any] | None = None,
+    ) -> Pareto:
+        """The fronts on val, and with a limit the choice: `pareto("rd", max=0.05).choice`."""
+        return find_pareto(
+            self._folder,
+            metric,
+            against=against,
+            maximum=max,
+            limits=_listed(limits),
+            studies=_listed(studies),
+            where=where,
+        )
+
+
+def sweep(
+    source: str | Path,
+    *,
+    name: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    studies: str | Sequence[str] = (),
+    trials: int | None = None,
+    seeds: int | None = None,
+    time_budget: str | None = None,
+    address: str | None = None,
+    tracking_uri: str | None = None,
+    retry_failed: bool = False,
+    results: str | Path | None = None,
+) -> Results:
+    """Run, resume or extend a sweep: `sweep("fmil-adult", trials=32, set={"params.epochs": 10})`.
+
+    The arguments are the options of `fairtune sweep`. Bad input raises `InputError`.
+    """
+    spec = load_sweep(
+        source, name=name, assignments=set, studies=_listed(studies), trials=trials, seeds=seeds
+    )
+    launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
+    from fairtune.driver.launch import run_sweep
+
+    return Results(run_sweep(spec, launch))
+
+
+def load(name: str | None = None, *, results: str | Path | None = None) -> Results:
+    """Reopen a sweep's results; without a name, the most recently updated."""
+    return Results(find_sweep(results_path(results), name))
+
+
+def results_path(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("FAIRTUNE_RESULTS") or "results").expanduser()
+
+
+def _listed(given: str | Sequence[str]) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given

@@ -1,0 +1,45 @@
+"""The `fairtune` program."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fairtune.cli import browse, mlflow_commands, pareto, sweep, train
+from fairtune.errors import FairtuneError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(sweep.sweep)
+app.command()(pareto.pareto)
+app.command()(train.train)
+app.command("list")(browse.list_sweeps)
+app.command()(browse.status)
+app.command()(mlflow_commands.sync)
+app.command()(mlflow_commands.ui)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"fairtune {version('fairtune')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Hyperparameter sweeps for fair machine learning. Start with: fairtune sweep fmil-adult"""
+
+
+def main() -> None:
+    try:
+        app(prog_name="fairtune")
+    except FairtuneError as error:
+        from fairtune.report.console import say
+
+        say(f"Error: {error}", "red")
+        sys.exit(error.exit_status)

@@ -1,0 +1,70 @@
+"""What `fairtune sweep --dry-run` prints."""
+
+from fairtune.driver.options import Launch
+from fairtune.driver.plan import Plan, make_plan
+from fairtune.report.console import notice, show, show_table
+from fairtune.report.formats import counted, settings_text
+from fairtune.spec.model import StudySpec, SweepSpec
+from fairtune.spec.runs import RunSpec
+from fairtune.store.folder import SweepFolder
+from fairtune.tracking import database_path
+
+
+def show_plan(spec: SweepSpec, launch: Launch) -> None:
+    folder = SweepFolder(launch.results / spec.name)
+    plan = make_plan(spec, folder, launch.address, launch.retry_failed)
+    for text in plan.sweep.notices:
+        notice(text)
+    show(f"Sweep {spec.name}, from {spec.source}", "bold")
+    if spec.description:
+        show(spec.description.strip())
+    for study in plan.sweep.studies.values():
+        _show_study(study, plan)
+    show_table(
+        "Would run",
+        ["study", "sampler", "trials", "seeds", "runs", "stored", "to do"],
+        [
+            [
+                name,
+                "grid" if study.is_grid else study.sampler,
+                study.trials,
+                len(study.seeds),
+                plan.runs_of(name),
+                plan.runs_done(name),
+                plan.runs_of(name) - plan.runs_done(name),
+            ]
+            for name, study in plan.sweep.studies.items()
+        ],
+    )
+    repeats = _repeated_grid_runs(plan.sweep)
+    equal = f" In the grids, {counted(repeats, 'run')} repeat others and aren't trained again."
+    show(f"\n{counted(plan.runs_left, 'run')} to do.{equal if repeats else ''}")
+    if plan.capacity:
+        show(f"Where:   {plan.capacity.name} on this machine, {plan.capacity.total}")
+    else:
+        show(f"Where:   the Ray cluster at {launch.address} (not contacted)")
+    show(f"Results: {folder.path}")
+    # The URI itself may hold a password.
+    show(f"MLflow:  {'--tracking-uri' if launch.tracking_uri else database_path(launch.results)}")
+
+
+def _show_study(study: StudySpec, plan: Plan) -> None:
+    show(f"\nStudy {study.name}{' (reference)' if study.reference else ''}", "bold")
+    show(f"  fixed:      trainer={study.trainer} {settings_text(study.settings)}")
+    if study.space:
+        show(f"  swept:      {'; '.join(f'{key} {each}' for key, each in study.space.items())}")
+    goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]
+    show(f"  objectives: {', '.join([*goals, *map(str, study.limits)])}")
+    if capacity := plan.capacity:
+        show(f"  packs:      {capacity.slots(study)} at a time, {capacity.demand(study)} each")
+
+
+def _repeated_grid_runs(sweep: SweepSpec) -> int:
+    grids = [study for study in sweep.studies.values() if study.is_grid]
+    distinct = {
+        RunSpec.of(study, point, seed).id
+        for study in grids
+        for point in study.grid()
+        for seed in study.seeds
+    }
+    return sum(study.runs for study in grids) - len(distinct)

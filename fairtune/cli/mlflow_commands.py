@@ -1,0 +1,66 @@
+"""`fairtune sync` and `fairtune ui`."""
+
+import os
+import socket
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from fairtune.cli.options import DataDir, ResultsDir, StoredSweep, TrackingUri
+from fairtune.errors import FairtuneError, InputError
+
+LOOPBACK = "127.0.0.1"
+
+
+def sync(
+    sweep: StoredSweep = None,
+    tracking_uri: TrackingUri = None,
+    results: ResultsDir = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Bring MLflow up to date with a sweep's stored results."""
+    from fairtune import tracking
+    from fairtune.api import results_path
+    from fairtune.report.console import show
+    from fairtune.report.formats import counted
+    from fairtune.store.folder import find_sweep
+    from fairtune.store.writer import open_writer
+
+    tracking.check_uri(tracking_uri)
+    folder = find_sweep(results_path(results), sweep)
+    # The lock keeps a running sweep from mirroring the same rows.
+    with open_writer(folder):
+        folder.manifest()
+        tracking.import_mlflow()
+        try:
+            written = tracking.Mirror(folder, tracking_uri).catch_up()
+        except Exception as error:
+            problem = tracking.describe_failure(error, tracking_uri)
+            raise FairtuneError(f"MLflow can't be updated: {problem}") from None
+    show(f"Sweep {folder.name}: wrote {counted(written, 'run')} to MLflow")
+
+
+def ui(
+    port: Annotated[int, Option(min=1, max=65535, help="The port, on loopback.")] = 5000,
+    results: ResultsDir = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Serve MLflow's UI on these results, to this machine only."""
+    from fairtune import tracking
+    from fairtune.api import results_path
+    from fairtune.report.console import show
+
+    folder = results_path(results)
+    if not tracking.database_path(folder).is_file():
+        raise InputError(
+            f"{folder}: no mlflow.db; run `fairtune sweep` or `fairtune sync`, or pass --results"
+        )
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        problem = os.strerror(error.errno or 0)
+        raise InputError(f"--port: can't listen on {port} ({problem}); choose another") from None
+    show(f"Starting MLflow on http://{LOOPBACK}:{port} (a few seconds); Ctrl-C stops it.")
+    command = tracking.server_command(folder, LOOPBACK, port)
+    os.execve(sys.executable, [sys.executable, *command], tracking.QUIET_ENVIRONMENT | os.environ)

@@ -1,0 +1,40 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Source = Annotated[
+    str, Argument(metavar="NAME|FILE", help="A sweep in ./sweeps, a built-in one, or a YAML file.")
+]
+StoredSweep = Annotated[
+    str | None, Argument(metavar="[SWEEP]", help="By default the most recently updated.")
+]
+ResultsDir = Annotated[
+    Path | None,
+    Option(
+        "--results",
+        metavar="DIR",
+        help="Holds mlflow.db and the sweeps' folders. Default: $FAIRTUNE_RESULTS or ./results.",
+    ),
+]
+DataDir = Annotated[
+    Path | None,
+    Option(
+        "--data-dir",
+        metavar="DIR",
+        envvar="FAIRTUNE_DATA",
+        help="For benchmarks that aren't bundled. Adult and Biased-MNIST don't need it.",
+    ),
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key in every study: params.epochs=2."),
+]
+Studies = Annotated[
+    list[str] | None, Option("--study", metavar="NAME", help="Only this study. Repeatable.")
+]
+TrackingUri = Annotated[
+    str | None, Option(metavar="URI", help="An MLflow server, instead of the local mlflow.db.")
+]

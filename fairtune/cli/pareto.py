@@ -1,0 +1,85 @@
+"""`fairtune pareto`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from fairtune.cli.options import DataDir, ResultsDir, StoredSweep, Studies
+from fairtune.errors import FairtuneError, InputError
+
+if TYPE_CHECKING:
+    from fairtune.analysis.pareto import Pareto
+
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def pareto(
+    sweep: StoredSweep = None,
+    metric: Annotated[str, Option(help="The fairness metric: rd, eo, ...")] = "rd",
+    against: Annotated[str | None, Option(help="The other metric; by default accuracy.")] = None,
+    maximum: Annotated[
+        float | None,
+        Option("--max", help="Choose the best trial with --metric at most this on val."),
+    ] = None,
+    limits: Annotated[
+        list[str] | None,
+        Option("--limit", metavar="'eo<=0.1'", help="A further limit. Repeatable."),
+    ] = None,
+    studies: Studies = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Only trials with this setting.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="PNG, PDF or SVG; by default a PNG in the sweep's folder."),
+    ] = None,
+    results: ResultsDir = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Show a sweep's Pareto front, and choose a model under a limit."""
+    from fairtune.api import load
+    from fairtune.report.console import notice, say
+    from fairtune.report.fronts import show_pareto, why_no_choice
+    from fairtune.spec.layers import parse_assignments
+
+    if plot is not None and plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise InputError(f"--plot: {plot} must end in one of {', '.join(_PLOT_SUFFIXES)}")
+    if plot is not None and not plot.parent.is_dir():
+        raise InputError(f"--plot: there is no folder {plot.parent}")
+    stored = load(sweep, results=results)
+    found = stored.pareto(
+        metric,
+        against=against,
+        max=maximum,
+        limits=limits or [],
+        studies=studies or [],
+        where=parse_assignments(where or [], "--where"),
+    )
+    if as_json:
+        say(f"Sweep {found.sweep}")
+        print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
+    else:
+        show_pareto(found)
+    for text in found.notices:
+        notice(text)
+    versus = "" if found.against == "accuracy" else f"-{found.against}"
+    _save_plot(found, plot or stored.path / f"pareto-{found.metric}{versus}.png")
+    if found.limits and found.choice is None:
+        raise FairtuneError(why_no_choice(found))
+
+
+def _save_plot(found: "Pareto", path: Path) -> None:
+    from fairtune.report.console import notice, say
+    from fairtune.report.plot import MAX_PANEL_ROWS, save_plot
+
+    try:
+        save_plot(found, path)
+    except OSError as error:
+        notice(f"no plot: {path} can't be written ({error.strerror}); name another with --plot")
+        return
+    say(f"Plot: {path}")
+    if len(found.comparisons) > MAX_PANEL_ROWS:
+        notice(f"the plot shows the first {MAX_PANEL_ROWS} sets of data; pick others with --where")

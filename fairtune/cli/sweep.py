@@ -1,0 +1,93 @@
+"""`fairtune sweep`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from fairtune.cli.options import Assignments, DataDir, ResultsDir, Source, Studies, TrackingUri
+from fairtune.errors import FairtuneError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from fairtune.spec.model import SweepSpec
+    from fairtune.store.folder import SweepFolder
+
+INTERRUPTED = 130
+
+
+def sweep(
+    source: Source,
+    name: Annotated[str | None, Option(help="Name of the results; by default the file's.")] = None,
+    assignments: Assignments = None,
+    studies: Studies = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Trials in each study.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", help="Use seeds 0 to N-1.")] = None,
+    time_budget: Annotated[
+        str | None, Option(metavar="30m", help="Start no new pack after this long.")
+    ] = None,
+    address: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Join this Ray cluster instead of starting one."),
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Run failed runs again.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show what would run, and where.")] = False,
+    results: ResultsDir = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run a sweep. Running it again resumes or extends it."""
+    from fairtune.api import results_path
+    from fairtune.driver.options import Launch
+    from fairtune.report.console import say
+    from fairtune.spec.layers import parse_assignments
+    from fairtune.spec.load import load_sweep
+
+    spec = load_sweep(
+        source,
+        name=name,
+        assignments=parse_assignments(assignments or [], "--set"),
+        studies=studies or [],
+        trials=trials,
+        seeds=seeds,
+    )
+    launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
+    if dry_run:
+        from fairtune.cli.dry_run import show_plan
+
+        show_plan(spec, launch)
+        return
+    from fairtune.driver.launch import run_sweep
+
+    try:
+        folder = run_sweep(spec, launch)
+    except KeyboardInterrupt:
+        say("Interrupted. Finished runs are kept; run the same command to resume.")
+        raise Exit(INTERRUPTED) from None
+    _show_outcome(spec, folder, results)
+
+
+def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
+    from fairtune.metrics import DIRECTIONS
+    from fairtune.report.console import show
+    from fairtune.report.studies import show_grid, show_standing
+    from fairtune.store.rows import COMPLETE
+
+    studies = {
+        name: study for name, study in folder.manifest().studies.items() if name in spec.studies
+    }
+    rows = [row for row in folder.runs() if row["study"] in studies]
+    for study in studies.values():
+        if study.is_grid:
+            show_grid(study, rows)
+    show_standing(f"Sweep {spec.name}", studies, rows)
+    if not any(row["status"] == COMPLETE for row in rows):
+        raise FairtuneError("no run completed")
+    if spec.description:
+        show(f"\n{spec.description.strip()}")
+    objectives = [name for study in studies.values() for name in study.objectives]
+    gap = next((name for name in objectives if DIRECTIONS[name] == "min"), "rd")
+    there = ["--results", str(results)] if results else []
+    show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, '--metric', gap, *there])}")
+    show(f"  or: {shlex.join(['fairtune', 'ui', *there])}")

@@ -1,0 +1,35 @@
+"""`fairtune train`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from fairtune.cli.options import Assignments, DataDir, ResultsDir, Source
+
+
+def train(
+    source: Source,
+    assignments: Assignments = None,
+    study: Annotated[str | None, Option(metavar="NAME", help="By default the first.")] = None,
+    results: ResultsDir = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Train one run in this process, for debugging. Nothing is stored."""
+    from fairtune.report.console import show_table
+    from fairtune.report.formats import figure
+    from fairtune.spec.layers import parse_assignments
+    from fairtune.spec.load import load_sweep
+
+    spec = load_sweep(
+        source,
+        assignments=parse_assignments(assignments or [], "--set"),
+        studies=[study] if study else [],
+    )
+    from fairtune.driver.single import train_once
+
+    by_split = train_once(spec)
+    show_table(
+        "Last epoch",
+        ["metric", *by_split],
+        [[name, *(figure(each[name]) for each in by_split.values())] for name in by_split["val"]],
+    )

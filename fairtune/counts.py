@@ -1,0 +1,97 @@
+"""Counts of predictions by group and class: what a trainer reports in place of metrics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+UNKNOWN = -1
+"""The class of an instance that has no label. As an index it is the last row of the counts."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The names behind class and group codes."""
+
+    classes: tuple[str, ...]
+    attributes: Mapping[str, tuple[str, ...]]
+
+    @property
+    def cell_shape(self) -> tuple[int, ...]:
+        """One axis for each protected attribute, then the true class with a row for unknown."""
+        return (*(len(values) for values in self.attributes.values()), len(self.classes) + 1)
+
+    def cells_of(self, label: Array, group: Mapping[str, Array]) -> Array:
+        """Each instance's flat index into `cell_shape`."""
+        label_row = np.where(label == UNKNOWN, len(self.classes), label)
+        codes = (*(group[attribute] for attribute in self.attributes), label_row)
+        return np.asarray(np.ravel_multi_index(codes, self.cell_shape))
+
+    def make_up(self, label: Array, group: Mapping[str, Array]) -> Array:
+        """How many instances each cell holds."""
+        return count_codes(self.cells_of(label, group), self.cell_shape)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One model's predictions on one split."""
+
+    vocabulary: Vocabulary
+    instances: Array
+    """Indexed by the vocabulary's cell, then the predicted class."""
+    bags: Array | None = None
+    """Indexed by the bag's label, then its prediction."""
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether every instance got the same prediction."""
+        by_prediction = self.instances.reshape(-1, self.instances.shape[-1]).sum(axis=0)
+        return bool(np.count_nonzero(by_prediction) <= 1)
+
+    def if_always(self, predicted_class: int) -> "Counts":
+        """The counts of the predictor that always answers `predicted_class`."""
+
+        def moved(table: Array) -> Array:
+            constant = np.zeros_like(table)
+            constant[..., predicted_class] = table.sum(axis=-1)
+            return constant
+
+        bags = None if self.bags is None else moved(self.bags)
+        return Counts(self.vocabulary, moved(self.instances), bags)
+
+
+def count_codes(codes: Array, shape: tuple[int, ...]) -> Array:
+    """How often each flat index into `shape` occurs."""
+    return np.bincount(codes, minlength=int(np.prod(shape))).reshape(shape)
+
+
+class Tally:
+    """Counts any number of models' predictions against one split's truth."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        label: Array,
+        group: Mapping[str, Array],
+        bag: Array | None = None,
+        bag_label: Array | None = None,
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._cells = vocabulary.cells_of(label, group)
+        self._bag = bag
+        self._bag_label = bag_label
+
+    def __call__(self, predicted: Array) -> Counts:
+        n_classes = len(self._vocabulary.classes)
+        shape = (*self._vocabulary.cell_shape, n_classes)
+        instances = count_codes(self._cells * n_classes + predicted, shape)
+        if self._bag is None or self._bag_label is None:
+            return Counts(self._vocabulary, instances)
+        any_positive = np.bincount(self._bag, predicted, len(self._bag_label)) > 0
+        bags = count_codes(self._bag_label * 2 + any_positive, (2, 2))
+        return Counts(self._vocabulary, instances, bags)

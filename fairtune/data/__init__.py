@@ -1,0 +1,1 @@
+"""Benchmarks as four splits: train, val, audit and test."""

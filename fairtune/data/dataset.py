@@ -1,0 +1,76 @@
+"""What every data set looks like to a trainer."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import UNKNOWN, Array, Tally, Vocabulary
+
+SPLITS = ("train", "val", "audit", "test")
+HELD_OUT = SPLITS[1:]
+SHOWN = ("val", "test")
+"""The splits whose metrics appear anywhere. Audit is kept as counts alone."""
+
+
+@dataclass(frozen=True)
+class Split:
+    x: Array
+    """Float features by row, or uint8 images as (image, height, width, channel)."""
+    y: Array
+    group: Mapping[str, Array]
+    bag: Array | None = None
+    """Each row's bag, numbered from 0."""
+    bag_label: Array | None = None
+    """One label for each bag."""
+
+    def without_instance_labels(self) -> "Split":
+        return replace(self, y=np.full_like(self.y, UNKNOWN))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    splits: Mapping[str, Split]
+    vocabulary: Vocabulary
+    seed: int = 0
+    """`data.seed`, for anything else that a trainer does to the data itself."""
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)
+    """How raw input becomes `x`, as JSON. It is saved with each model."""
+
+    def __getitem__(self, split: str) -> Split:
+        return self.splits[split]
+
+    def tally(self, name: str) -> Tally:
+        split = self[name]
+        return Tally(
+            self.vocabulary,
+            label=split.y,
+            group=split.group,
+            bag=split.bag,
+            bag_label=split.bag_label,
+        )
+
+    def train_make_up(self) -> Array:
+        return self.vocabulary.make_up(self["train"].y, self["train"].group)
+
+    def scored_instances_hash(self) -> str:
+        """Equal for two data sets whose instance metrics can be compared."""
+        shown = [self[name] for name in SHOWN]
+        return _hash(
+            array for split in shown for array in (split.x, split.y, *split.group.values())
+        )
+
+    def scored_bags_hash(self) -> str:
+        """Equal for two data sets that also put those instances in the same bags."""
+        shown = [self[name] for name in SHOWN]
+        return _hash(array for split in shown for array in (split.bag, split.bag_label))
+
+
+def _hash(arrays: Iterable[Array | None]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:16]

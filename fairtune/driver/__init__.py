@@ -1,0 +1,1 @@
+"""Running a sweep: the one place where search, engine, store and tracking meet."""

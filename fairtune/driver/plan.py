@@ -1,0 +1,59 @@
+"""What a sweep would run, and where. Nothing is started or written."""
+
+from dataclasses import dataclass
+
+from fairtune.engine.capacity import Capacity
+from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
+from fairtune.errors import InputError
+from fairtune.spec.model import SweepSpec
+from fairtune.spec.resume import resumed
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import COMPLETE, Row
+
+
+@dataclass(frozen=True)
+class Plan:
+    sweep: SweepSpec
+    stored: list[Row]
+    kept: list[Row]
+    """The stored rows that stand: all, or with `--retry-failed` the complete ones."""
+    capacity: Capacity | None
+    """Unknown for a cluster that isn't joined yet."""
+
+    @property
+    def runs(self) -> int:
+        return sum(self.runs_of(name) for name in self.sweep.studies)
+
+    @property
+    def runs_left(self) -> int:
+        return self.runs - sum(self.runs_done(name) for name in self.sweep.studies)
+
+    def stored_of(self, study: str) -> list[Row]:
+        return [row for row in self.stored if row["study"] == study]
+
+    def runs_of(self, study: str) -> int:
+        """Asking for fewer trials than are stored removes none."""
+        spec = self.sweep.studies[study]
+        beyond = {row["trial"] for row in self.stored_of(study) if row["trial"] >= spec.trials}
+        return (spec.trials + len(beyond)) * len(spec.seeds)
+
+    def runs_done(self, study: str) -> int:
+        return sum(row["study"] == study for row in self.kept)
+
+
+def make_plan(
+    asked: SweepSpec, folder: SweepFolder, address: str | None, retry_failed: bool
+) -> Plan:
+    sweep, stored = asked, []
+    if folder.exists():
+        sweep, stored = resumed(asked, folder.manifest().studies), folder.runs()
+    elif folder.table_path("runs").exists():
+        raise InputError(
+            f"{folder.path}: holds results but no {folder.manifest_path.name}; "
+            "restore that file, or start a new sweep with --name"
+        )
+    kept = [row for row in stored if row["status"] == COMPLETE or not retry_failed]
+    capacity = embedded_capacity() if needs_own_cluster(address) else None
+    if capacity:
+        capacity.check(sweep)
+    return Plan(sweep, stored, kept, capacity)

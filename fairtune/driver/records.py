@@ -1,0 +1,81 @@
+"""Turning what a trainer returned into what the store keeps."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from fairtune.counts import Array
+from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.engine.worker import PackResult
+from fairtune.metrics import compute_metrics
+from fairtune.search.study import Request
+from fairtune.spec.runs import RunSpec
+from fairtune.store.rows import COMPLETE, FAILED, Row, param_column
+from fairtune.trainers.protocol import Failed, Outcome, Trained
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What rows need to know of a data set, small enough to outlive its arrays."""
+
+    train_make_up: Array
+    scored_instances: str
+    scored_bags: str
+    about: dict[str, Any]
+
+    @classmethod
+    def of(cls, data: Dataset) -> "DataFacts":
+        about = {"classes": data.vocabulary.classes, "preprocessing": data.preprocessing}
+        return cls(
+            data.train_make_up(), data.scored_instances_hash(), data.scored_bags_hash(), about
+        )
+
+
+def result_columns(outcome: Outcome, pack: PackResult, facts: DataFacts) -> Row:
+    """The part of a row that equal runs share."""
+    share = max(len(pack.outcomes), 1)
+    row: Row = {
+        "seconds": None if pack.seconds is None else pack.seconds / share,
+        "node": pack.node,
+        "device": pack.device,
+        "finished": time.time(),
+        "scored_instances": facts.scored_instances,
+        "scored_bags": facts.scored_bags,
+    }
+    if isinstance(outcome, Failed):
+        return row | {"status": FAILED, "error": outcome.error}
+    row |= {
+        "status": COMPLETE,
+        "steps": outcome.steps,
+        "constant": outcome.counts["val"].is_constant,
+    }
+    for split in SHOWN:
+        metrics = compute_metrics(outcome.counts[split], facts.train_make_up)
+        row |= {f"{split}_{name}": value for name, value in metrics.items()}
+    return row
+
+
+def row_for(request: Request, result: Row) -> Row:
+    """`result` may be the whole row of an equal run that another trial asked for."""
+    run = request.run
+    own = {
+        "study": request.study.name,
+        "trial": request.trial,
+        "seed": run.seed,
+        "run_id": run.id,
+        "trainer": run.trainer,
+        "deployable": run.params.is_deployable(),
+        **{param_column(key): value for key, value in run.settings.items()},
+    }
+    return own | {column: value for column, value in result.items() if column not in own}
+
+
+def curve_rows(run: RunSpec, trained: Trained) -> list[Row]:
+    return [
+        {"run_id": run.id, "epoch": epoch, **figures}
+        for epoch, figures in enumerate(trained.curve, start=1)
+    ]
+
+
+def about_model(run: RunSpec, facts: DataFacts) -> dict[str, Any]:
+    return {"trainer": run.trainer, "settings": run.settings, "seed": run.seed, **facts.about}

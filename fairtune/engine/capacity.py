@@ -1,0 +1,59 @@
+"""What a cluster has, and how many packs it can run at once."""
+
+from dataclasses import dataclass
+
+from fairtune.errors import InputError
+from fairtune.spec.model import StudySpec, SweepSpec
+from fairtune.trainers.registry import TRAINERS
+
+
+@dataclass(frozen=True)
+class Amount:
+    cpus: float
+    gpus: float
+
+    def holds(self, demand: "Amount") -> int:
+        by_cpu = _whole(self.cpus / demand.cpus)
+        if demand.gpus >= 1:
+            return min(by_cpu, _whole(self.gpus / demand.gpus))
+        # Ray places a share of a GPU on one card, so what is left of each card goes unused.
+        return min(by_cpu, int(self.gpus) * _whole(1 / demand.gpus)) if demand.gpus else by_cpu
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
+
+
+@dataclass(frozen=True)
+class Capacity:
+    name: str
+    nodes: tuple[Amount, ...]
+
+    @property
+    def total(self) -> Amount:
+        return Amount(sum(node.cpus for node in self.nodes), sum(node.gpus for node in self.nodes))
+
+    def demand(self, study: StudySpec) -> Amount:
+        """What one of the study's packs takes: a GPU share by default, if there are GPUs."""
+        asked = study.resources
+        default_gpus = TRAINERS[study.trainer].gpu_share if self.total.gpus else 0
+        return Amount(asked.cpus or 1, default_gpus if asked.gpus is None else asked.gpus)
+
+    def slots(self, study: StudySpec) -> int:
+        return sum(node.holds(self.demand(study)) for node in self.nodes)
+
+    def check(self, sweep: SweepSpec) -> None:
+        """Ray would wait for ever on a request that no node can meet."""
+        for study in sweep.studies.values():
+            if not self.slots(study):
+                demand = self.demand(study)
+                key = "gpus" if all(demand.gpus > node.gpus for node in self.nodes) else "cpus"
+                nodes = "; ".join(sorted(set(map(str, self.nodes))))
+                raise InputError(
+                    f"{sweep.source}: resources.{key}: study {study.name} asks for {demand} "
+                    f"a pack, but no node of {self.name} has that much ({nodes}). "
+                    "Ask for less, or join a larger cluster with --address"
+                )
+
+
+def _whole(ratio: float) -> int:
+    return int(round(ratio, 9))

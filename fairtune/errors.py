@@ -1,0 +1,55 @@
+"""The errors that fairtune raises on purpose, and the wording they share."""
+
+import difflib
+import reprlib
+from collections.abc import Iterable
+
+
+class FairtuneError(Exception):
+    """A fault whose message is complete without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(FairtuneError):
+    """A sweep file, option or results folder that can't be used as given."""
+
+    exit_status = 2
+
+
+def quoted(value: object) -> str:
+    """A user's value, cut short enough for a message."""
+    shortener = reprlib.Repr()
+    shortener.maxstring = 80
+    return shortener.repr(value)
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, and name the nearest that is."""
+    names = list(valid)
+    if not names:
+        return f"unknown {kind} {quoted(name)}; there is none"
+    [nearest] = difflib.get_close_matches(str(name)[:100].lower(), names, n=1, cutoff=0)
+    return (
+        f"unknown {kind} {quoted(name)}; did you mean {nearest!r}? Choose from: {', '.join(names)}"
+    )
+
+
+def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The valid name that `name` spells, whatever its letter case, hyphens or underscores."""
+
+    def folded(text: object) -> str:
+        return str(text).strip().casefold().replace("-", "_")
+
+    names = list(valid)
+    if name in names:
+        return str(name)
+    matches = [candidate for candidate in names if folded(candidate) == folded(name)]
+    if len(matches) != 1:
+        raise ValueError(unknown(kind, name, names))
+    return matches[0]
+
+
+def cause(error: BaseException) -> str:
+    """An exception as the one line that a failed run's row keeps."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:1000]

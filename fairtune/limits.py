@@ -1,0 +1,55 @@
+"""Limits on validation metrics, such as `rd<=0.05`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from fairtune.errors import match_name, quoted
+from fairtune.metrics import DIRECTIONS
+
+_LIMIT = re.compile(r"([^<>=]+)(<=|>=)([^<>=]+)")
+# 0.30 - 0.25 isn't exactly 0.05 in binary, yet that gap meets a limit of 0.05.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    operator: Literal["<=", ">="]
+    bound: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.bound <= 1:
+            raise ValueError(
+                f"the limit on {self.metric} is {self.bound:g}, but metrics are fractions "
+                "from 0 to 1: five points is 0.05"
+            )
+
+    @classmethod
+    def parse(cls, text: str) -> "Limit":
+        malformed = ValueError(
+            f"{quoted(text)} is not a limit; write it like 'rd<=0.05' or 'accuracy>=0.8'"
+        )
+        match = _LIMIT.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
+        if match is None:
+            raise malformed
+        try:
+            bound = float(match[3])
+        except ValueError:
+            raise malformed from None
+        metric = match_name("metric", match[1], DIRECTIONS)
+        return cls(metric, "<=" if match[2] == "<=" else ">=", bound)
+
+    def violation(self, metrics: Mapping[str, float | None]) -> float:
+        """How far the limit is broken: 0 or less when it holds. An undefined metric breaks it."""
+        value = metrics.get(self.metric)
+        if value is None:
+            return 1.0
+        return (value - self.bound if self.operator == "<=" else self.bound - value) - _ROUNDING
+
+    def holds(self, metrics: Mapping[str, float | None]) -> bool:
+        return self.violation(metrics) <= 0
+
+    def __str__(self) -> str:
+        return f"{self.metric}{self.operator}{self.bound:g}"

@@ -1,0 +1,101 @@
+"""Every metric, from counts. One that is undefined is None, never 0."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from fairtune.counts import Array, Counts
+
+Direction = Literal["max", "min"]
+Metrics = dict[str, float | None]
+
+DIRECTIONS: dict[str, Direction] = {
+    "accuracy": "max",
+    "bag_accuracy": "max",
+    "rd": "min",
+    "eo": "min",
+    "unbiased_accuracy": "max",
+    "worst_group_accuracy": "max",
+    "conflicting_accuracy": "max",
+}
+
+
+def compute_metrics(counts: Counts, train_make_up: Array | None = None) -> Metrics:
+    """All metrics of one split. `conflicting_accuracy` needs the training set's make-up."""
+    attributes = list(counts.vocabulary.attributes)
+    confusion = counts.instances.sum(axis=tuple(range(len(attributes))))[:-1]
+    metrics: Metrics = {"accuracy": _accuracy(confusion)}
+    if counts.bags is not None:
+        metrics["bag_accuracy"] = _accuracy(counts.bags)
+
+    by_attribute = {}
+    for axis, attribute in enumerate(attributes):
+        others = tuple(other for other in range(len(attributes)) if other != axis)
+        make_up = None if train_make_up is None else train_make_up.sum(axis=others)
+        by_attribute[attribute] = _group_metrics(counts.instances.sum(axis=others), make_up)
+    for name in by_attribute[attributes[0]]:
+        values = {f"{name}_{attribute}": found[name] for attribute, found in by_attribute.items()}
+        metrics[name] = _worst(values.values(), DIRECTIONS[name])
+        if len(attributes) > 1:
+            metrics |= values
+    return metrics
+
+
+def _group_metrics(table: Array, train_make_up: Array | None) -> Metrics:
+    """`table` is indexed by one attribute's group, the true class and the predicted class."""
+    labelled = table[:, :-1]
+    cells = _cell_accuracies(labelled)
+    metrics: Metrics = {
+        "rd": _rate_gap(table.sum(axis=1)),
+        "eo": _rate_gap(labelled),
+        "unbiased_accuracy": _defined(cells.mean()),
+        "worst_group_accuracy": _defined(cells.min()),
+    }
+    if train_make_up is not None:
+        conflicting = cells[_against_the_bias(train_make_up[:, :-1])]
+        metrics["conflicting_accuracy"] = _defined(conflicting.mean()) if conflicting.size else None
+    return metrics
+
+
+def _accuracy(confusion: Array) -> float | None:
+    total = confusion.sum()
+    return float(np.trace(confusion) / total) if total else None
+
+
+def _rate_gap(table: Array) -> float | None:
+    """The widest spread across groups (first axis) in the rate of a prediction (last axis)."""
+    sizes = table.sum(axis=-1, keepdims=True)
+    if len(table) < 2 or not sizes.all():
+        return None
+    return float(np.ptp(table / sizes, axis=0).max())
+
+
+def _cell_accuracies(labelled: Array) -> Array:
+    """Accuracy by group and class; NaN in an empty cell."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.diagonal(labelled, axis1=1, axis2=2) / labelled.sum(axis=2))
+
+
+def _against_the_bias(make_up: Array) -> Array:
+    """The cells that train holds less often than it would if class and group were independent."""
+    return np.asarray(make_up * make_up.sum() < np.outer(make_up.sum(axis=1), make_up.sum(axis=0)))
+
+
+def _defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _worst(values: Iterable[float | None], direction: Direction) -> float | None:
+    given = list(values)
+    defined = [value for value in given if value is not None]
+    if len(defined) < len(given):
+        return None
+    return min(defined) if direction == "max" else max(defined)
+
+
+def mean_over_seeds(values: Iterable[float | None]) -> float | None:
+    """A trial's figure: undefined as soon as one seed's is."""
+    given = list(values)
+    defined = [value for value in given if value is not None]
+    return sum(defined) / len(defined) if defined and len(defined) == len(given) else None

@@ -1,0 +1,1 @@
+"""Showing results: terminal tables, live progress and plots."""

@@ -1,0 +1,85 @@
+"""Studies as terminal tables: what they found, and how far along they are."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fairtune.analysis.fronts import own_front
+from fairtune.analysis.trials import Trial, trials_of
+from fairtune.report.console import show_table
+from fairtune.report.formats import counted, figure, setting_text
+from fairtune.spec.model import StudySpec
+from fairtune.store.rows import COMPLETE, FAILED, Row
+
+_CAUSES_SHOWN = 10
+
+
+def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
+    """Every point in the grid's order, as mean ± standard deviation over seeds."""
+    places = {
+        key: {value: place for place, value in enumerate(dimension.grid())}
+        for key, dimension in study.space.items()
+    }
+    trials = trials_of(rows, {study.name: study})
+    if not trials:
+        return
+    trials.sort(key=lambda trial: [places[key][trial.settings[key]] for key in places])
+    # Short runs are a count of steps as much as of epochs, so the table gives both.
+    settings = list(dict.fromkeys([*study.space, *({"epochs"} & study.settings.keys())]))
+    columns = [(split, name) for split in ("val", "test") for name in study.objectives]
+    remarks = [_remark(trial) for trial in trials]
+
+    def cells(trial: Trial, remark: str) -> list[object]:
+        figures = [
+            figure(getattr(trial, split).get(name), trial.spread(f"{split}_{name}"))
+            if trial.is_complete
+            else "-"
+            for split, name in columns
+        ]
+        steps = trial.rows[0]["steps"] or "-"
+        values = [setting_text(trial.settings[key]) for key in settings]
+        return [*values, steps, *figures, *([remark] if any(remarks) else [])]
+
+    seeds = counted(len(study.seeds), "seed")
+    over = f"mean ± standard deviation over {seeds}" if len(study.seeds) > 1 else seeds
+    headers = [*settings, "steps", *(f"{split} {name}" for split, name in columns)]
+    show_table(
+        f"Study {study.name} ({over})",
+        [*headers, *(["note"] if any(remarks) else [])],
+        map(cells, trials, remarks),
+    )
+
+
+def _remark(trial: Trial) -> str:
+    if failed := sum(row["status"] == FAILED for row in trial.rows):
+        return f"{counted(failed, 'seed')} failed"
+    if not trial.is_complete:
+        return "unfinished"
+    return "" if trial.rows[0]["deployable"] else "needs the bias as an input"
+
+
+def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[Row]) -> None:
+    """Runs by status for each study, and why any failed."""
+
+    def cells(study: StudySpec) -> list[object]:
+        trials = trials_of(rows, {study.name: study})
+        statuses = Counter(row["status"] for trial in trials for row in trial.rows)
+        planned = len({*range(study.trials), *(trial.number for trial in trials)})
+        return [
+            study.name,
+            "grid" if study.is_grid else study.sampler,
+            planned,
+            len(study.seeds),
+            statuses[COMPLETE],
+            statuses[FAILED],
+            planned * len(study.seeds) - statuses.total(),
+            len(own_front(trials, study.objectives)),
+        ]
+
+    headers = ["study", "sampler", "trials", "seeds", "complete", "failed", "to do", "on front"]
+    show_table(title, headers, map(cells, studies.values()))
+    causes = Counter(
+        row["error"] for row in rows if row["status"] == FAILED and row["study"] in studies
+    )
+    if causes:
+        listed = [[count, error] for error, count in causes.most_common(_CAUSES_SHOWN)]
+        show_table("Failures (--retry-failed runs them again)", ["runs", "cause"], listed)

@@ -1,0 +1,154 @@
+"""Where a study's points come from. A sampler hears val metrics and nothing else."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
+
+from fairtune.metrics import Metrics
+from fairtune.spec.model import Choice, Dimension, Point, Range, StudySpec
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+_DIRECTIONS = {"max": StudyDirection.MAXIMIZE, "min": StudyDirection.MINIMIZE}
+
+
+class Sampler(Protocol):
+    learns: bool
+    """Whether results change later suggestions."""
+
+    def restore(self, number: int, point: Point) -> None:
+        """Take note of a stored trial. All are restored before the first `ask`."""
+
+    def ask(self, number: int) -> Point: ...
+
+    def tell(self, number: int, val: Metrics | None) -> None:
+        """The trial's means over seeds, or None if a seed failed."""
+
+
+class _Blind:
+    learns = False
+
+    def restore(self, number: int, point: Point) -> None:
+        pass
+
+    def tell(self, number: int, val: Metrics | None) -> None:
+        pass
+
+
+class Grid(_Blind):
+    """Every point in order. Optuna's own shuffles, can't grow, and raises on its last point."""
+
+    def __init__(self, study: StudySpec) -> None:
+        self._keys = list(study.space)
+        self._taken: set[tuple[Any, ...]] = set()
+        self._points = study.grid()
+
+    def restore(self, number: int, point: Point) -> None:
+        self._taken.add(tuple(point[key] for key in self._keys))
+
+    def ask(self, number: int) -> Point:
+        return next(point for point in self._points if tuple(point.values()) not in self._taken)
+
+
+class Random(_Blind):
+    """A trial's point depends on its number alone, so a resumed study equals an unbroken one."""
+
+    def __init__(self, study: StudySpec) -> None:
+        self._spec = study
+        self._distributions = _distributions(study)
+
+    def ask(self, number: int) -> Point:
+        sampler = RandomSampler(_seed(self._spec, number))
+        return _tidy(optuna.create_study(sampler=sampler).ask(self._distributions), self._spec)
+
+
+class Adaptive:
+    learns = True
+
+    def __init__(self, study: StudySpec, sampler: BaseSampler) -> None:
+        self._spec = study
+        self._distributions = _distributions(study)
+        directions = [_DIRECTIONS[direction] for direction in study.objectives.values()]
+        self.study = optuna.create_study(sampler=sampler, directions=directions)
+        self._open: dict[int, optuna.Trial] = {}
+
+    def restore(self, number: int, point: Point) -> None:
+        self.study.enqueue_trial(dict(point))
+        self.ask(number)
+        if isinstance(self.study.sampler, NSGAIISampler):
+            # It breeds only from trials that have a generation, and gives none to enqueued ones.
+            frozen = self.study.get_trials(deepcopy=False)[-1]
+            self.study.sampler.get_trial_generation(self.study, frozen)
+
+    def ask(self, number: int) -> Point:
+        self._open[number] = self.study.ask(self._distributions)
+        return _tidy(self._open[number], self._spec)
+
+    def tell(self, number: int, val: Metrics | None) -> None:
+        trial = self._open.pop(number)
+        found = [(val or {}).get(metric) for metric in self._spec.objectives]
+        values = [value for value in found if value is not None]
+        if val is None or len(values) < len(found):
+            self.study.tell(trial, state=TrialState.FAIL)
+            return
+        for limit in dict.fromkeys(self._spec.limits):
+            trial.set_constraint(repr(limit), limit.violation(val))
+        self.study.tell(trial, values)
+
+
+_ADAPTIVE: dict[str, Callable[[StudySpec, int], BaseSampler]] = {
+    "tpe": lambda study, seed: TPESampler(seed=seed),
+    # Optuna's population of 50 would leave a typical study in its first, random generation.
+    "nsga2": lambda study, seed: NSGAIISampler(
+        seed=seed, population_size=min(50, max(4, study.trials // 4))
+    ),
+    "gp": lambda study, seed: GPSampler(seed=seed),
+}
+
+
+def make_sampler(study: StudySpec, stored_trials: int) -> Sampler:
+    if study.is_grid:
+        return Grid(study)
+    if study.sampler == "random":
+        return Random(study)
+    # With the same seed again, a resumed study would draw its first points a second time.
+    return Adaptive(study, _ADAPTIVE[study.sampler](study, _seed(study, stored_trials)))
+
+
+def _seed(study: StudySpec, index: int) -> int:
+    return int(np.random.SeedSequence([study.search_seed, index]).generate_state(1)[0])
+
+
+def _distributions(study: StudySpec) -> dict[str, BaseDistribution]:
+    # Sorted, so that the order of a file's lines doesn't change what is drawn.
+    return {key: _distribution(study.space[key]) for key in sorted(study.space)}
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    if isinstance(dimension, Choice):
+        return CategoricalDistribution(dimension.values)
+    low, step = dimension.low, dimension.step
+    high = dimension.value_at(dimension.size() - 1) if step else dimension.high
+    if dimension.is_integer:
+        return IntDistribution(int(low), int(high), dimension.log, int(step or 1))
+    return FloatDistribution(low, high, dimension.log, step)
+
+
+def _tidy(trial: optuna.Trial, study: StudySpec) -> Point:
+    """Steps of 0.1 should give 0.3, as on a grid, and not 0.30000000000000004."""
+    drawn = trial.params
+    return {
+        key: round(drawn[key], 12) if isinstance(each, Range) and each.step else drawn[key]
+        for key, each in study.space.items()
+    }

@@ -1,0 +1,1 @@
+"""Sweep files and spaces, turned into one validated, frozen description."""

@@ -1,0 +1,117 @@
+"""The keys of a sweep file, as they are written."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from fairtune.errors import match_name, quoted
+from fairtune.limits import Limit
+from fairtune.metrics import DIRECTIONS, Direction
+from fairtune.settings import Form, Integer, Number, Seed
+from fairtune.spec.durations import parse_duration
+from fairtune.spec.model import KeepModels, Resources, SamplerName
+
+MAX_STUDIES = 1000
+
+# A key with nothing under it, as when its lines are commented out.
+_Empty = BeforeValidator(lambda value: {} if value is None else value)
+_Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+def _as_list(value: object) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+class RangeForm(Form):
+    low: Number
+    high: Number
+    log: bool = False
+    step: Number | None = Field(None, ge=1e-9)
+
+
+class StudyForm(Form):
+    description: _Text = ""
+    trainer: str = ""
+    data: Annotated[dict[Any, Any], _Empty] = Field({})
+    params: Annotated[dict[Any, Any], _Empty] = Field({})
+    space: Annotated[Any, _Empty] = Field({})
+    sampler: SamplerName = "tpe"
+    trials: Integer = Field(64, ge=1)
+    seeds: list[Seed] = Field([0], min_length=1)
+    objectives: dict[str, Direction] = Field({"accuracy": "max", "rd": "min"}, min_length=1)
+    search_seed: Seed = 0
+    limits: tuple[Limit, ...] = ()
+    resources: Annotated[Resources, _Empty] = Resources()
+    early_stopping: bool = False
+    keep_models: KeepModels = "all"
+    run_timeout: float | None = None
+    reference: bool = False
+
+    @field_validator("data", mode="before")
+    @classmethod
+    def _name_alone(cls, data: object) -> object:
+        return {"name": data} if isinstance(data, str) else data
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _not_a_count(cls, seeds: object) -> object:
+        if isinstance(seeds, int):
+            raise ValueError(f"list the seeds, like [0, 1, 2]: {seeds} may be one seed or a count")
+        return seeds
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("a seed is listed twice")
+        return seeds
+
+    @field_validator("objectives", mode="before")
+    @classmethod
+    def _with_directions(cls, given: object) -> dict[str, str]:
+        objectives = {}
+        for written in given if isinstance(given, dict) else _as_list(given):
+            metric = match_name("metric", written, DIRECTIONS)
+            if metric in objectives:
+                raise ValueError(f"{metric} is listed twice")
+            direction = given[written] if isinstance(given, dict) else DIRECTIONS[metric]
+            objectives[metric] = match_name("direction", direction, ["min", "max"])
+        return objectives
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _parsed_limits(cls, given: object) -> tuple[Limit, ...]:
+        return tuple(Limit.parse(str(text)) for text in _as_list(given))
+
+    @field_validator("resources")
+    @classmethod
+    def _whole_above_one(cls, resources: Resources) -> Resources:
+        for name, amount in resources:
+            if amount is not None and amount > 1 and amount % 1:
+                raise ValueError(f"{name} above 1 must be a whole number, got {quoted(amount)}")
+            if amount and amount < 0.01:
+                raise ValueError(f"a share of {name} must be at least 0.01, got {quoted(amount)}")
+        return resources
+
+    @field_validator("early_stopping")
+    @classmethod
+    def _not_offered(cls, early_stopping: bool) -> bool:
+        if early_stopping:
+            raise ValueError("this release has no early stopping; set it to false")
+        return early_stopping
+
+    @field_validator("run_timeout", mode="before")
+    @classmethod
+    def _in_seconds(cls, given: object) -> float | None:
+        return None if given is None else parse_duration(given)
+
+
+class SweepForm(StudyForm):
+    studies: Annotated[dict[Any, Any], _Empty] = Field({})
+
+    @field_validator("studies")
+    @classmethod
+    def _not_too_many(cls, studies: dict[Any, Any]) -> dict[Any, Any]:
+        if len(studies) > MAX_STUDIES:
+            raise ValueError(f"{len(studies):,} studies are over the limit of {MAX_STUDIES:,}")
+        return studies

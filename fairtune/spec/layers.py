@@ -1,0 +1,64 @@
+"""A study is a stack of layers: the file's top level, the study's own keys, then each option."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairtune.data.sources import SOURCES
+from fairtune.errors import InputError, match_name, quoted
+from fairtune.spec.forms import StudyForm, SweepForm
+from fairtune.spec.model import DATA_PREFIX
+from fairtune.spec.places import Place, validate
+from fairtune.spec.yaml_text import parse_yaml
+from fairtune.trainers.registry import TRAINERS
+
+SET = Place("--set")
+
+
+@dataclass(frozen=True)
+class Layer:
+    form: StudyForm
+    place: Place
+    folder: Path = Path()
+    """What its paths are relative to."""
+    is_option: bool = False
+    """An option changes single keys of `space` and `resources`, where a study replaces them."""
+    only_study: str | None = None
+
+
+def parse_assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
+    """`KEY=VALUE` texts, with each value read as it would be in a sweep file."""
+    assignments = {}
+    for text in texts:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals and value):
+            raise InputError(f"{option}: expected KEY=VALUE, got {quoted(text)}")
+        assignments[key] = parse_yaml(value, f"{option}: {key}")
+    return assignments
+
+
+def set_layers(assignments: Mapping[str, Any], studies: Iterable[str]) -> list[Layer]:
+    return [_set_layer(dotted, value, list(studies)) for dotted, value in assignments.items()]
+
+
+def _set_layer(dotted: str, value: object, studies: list[str]) -> Layer:
+    place, only_study = SET, None
+    head, _, rest = dotted.partition(".")
+    if _top_level_key(head) == "studies":
+        name, _, rest = rest.partition(".")
+        only_study = (SET / dotted).match("study", name, studies)
+        place = SET / "studies" / only_study
+        head, _, rest = rest.partition(".")
+    form = validate(StudyForm, {head: {rest: value} if rest else value}, place)
+    return Layer(form, place, is_option=True, only_study=only_study)
+
+
+def _top_level_key(head: str) -> str:
+    try:
+        return match_name("key", head, SweepForm.annotations())
+    except ValueError as error:
+        for prefix, owners in (("params.", TRAINERS), (DATA_PREFIX, SOURCES)):
+            if any(head in owner.annotations() for owner in owners.values()):
+                raise (SET / head).error(f"unknown key; did you mean '{prefix}{head}'?") from None
+        raise (SET / head).error(str(error)) from None

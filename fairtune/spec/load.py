@@ -1,0 +1,102 @@
+"""From a sweep's name or file, and the options given with it, to its description."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fairtune.errors import InputError, quoted
+from fairtune.spec.forms import StudyForm, SweepForm
+from fairtune.spec.layers import Layer, set_layers
+from fairtune.spec.locate import locate
+from fairtune.spec.model import SweepSpec
+from fairtune.spec.places import Place, validate
+from fairtune.spec.study import StudyDraft
+from fairtune.spec.yaml_text import read_yaml
+
+MAX_RUNS = 100_000
+_MAX_NAME_BYTES = 200
+
+
+def load_sweep(
+    source: str | Path,
+    *,
+    name: str | None = None,
+    assignments: Mapping[str, Any] | None = None,
+    studies: Sequence[str] = (),
+    trials: int | None = None,
+    seeds: int | None = None,
+) -> SweepSpec:
+    """Raises `InputError` for any fault, also in a study that isn't among `studies`."""
+    try:
+        path = locate("sweeps", str(source))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    top = read_sweep_form(path)
+    name = _checked_name(path.stem if name is None else name)
+    own_layers = _study_layers(top, path) or {name: []}
+    options = [*set_layers(assignments or {}, own_layers), *_count_layers(trials, seeds)]
+
+    drafts, runs = {}, 0
+    for study, own in own_layers.items():
+        applying = [layer for layer in options if layer.only_study in (None, study)]
+        draft = StudyDraft(study, [Layer(top, Place(str(path)), path.parent), *own, *applying])
+        drafts[study] = draft
+        runs += draft.runs
+        if runs > MAX_RUNS:
+            raise draft.place_of("space" if draft.is_grid else "trials").error(
+                f"the sweep expands to {runs:,} runs or more; the limit is {MAX_RUNS:,}"
+            )
+    resolved = {study: draft.finish() for study, draft in drafts.items()}
+
+    chosen = [Place("--study").match("study", each, resolved) for each in studies] or list(resolved)
+    notices = [notice for study in chosen for notice in drafts[study].notices]
+    if trials is not None and (grids := [study for study in chosen if resolved[study].is_grid]):
+        notices.append(f"--trials doesn't apply to a grid, which runs whole: {', '.join(grids)}")
+    return SweepSpec(
+        name=name,
+        source=str(path),
+        description=top.description,
+        studies={study: resolved[study] for study in chosen},
+        notices=tuple(notices),
+    )
+
+
+def read_sweep_form(path: Path) -> SweepForm:
+    return validate(SweepForm, read_yaml(path), Place(str(path)))
+
+
+def _study_layers(top: SweepForm, path: Path) -> dict[str, list[Layer]]:
+    layers: dict[str, list[Layer]] = {}
+    for key, written in top.studies.items():
+        name, place = str(key), Place(str(path)) / "studies" / key
+        if not _is_plain_name(name):
+            raise place.error("a study's name must be short, printable text")
+        form = validate(StudyForm, {} if written is None else written, place)
+        layers[name] = [Layer(form, place, path.parent)]
+    return layers
+
+
+def _count_layers(trials: int | None, seeds: int | None) -> list[Layer]:
+    for option, count in (("--trials", trials), ("--seeds", seeds)):
+        if count is not None and not 1 <= count <= MAX_RUNS:
+            raise InputError(f"{option}: must be from 1 to {MAX_RUNS:,}, got {count}")
+    counts = {"trials": trials, "seeds": seeds and list(range(seeds))}
+    return [
+        Layer(StudyForm.model_validate({key: value}), Place(f"--{key}"), is_option=True)
+        for key, value in counts.items()
+        if value is not None
+    ]
+
+
+def _checked_name(name: str) -> str:
+    """The name becomes a folder beside MLflow's files."""
+    is_reserved = name.startswith((".", "mlflow.db", "mlflow-artifacts"))
+    if is_reserved or not _is_plain_name(name) or "/" in name or "\\" in name:
+        raise InputError(
+            f"{quoted(name)} can't name a sweep's folder; give a plain name with --name"
+        )
+    return name
+
+
+def _is_plain_name(name: str) -> bool:
+    return bool(name.strip()) and name.isprintable() and len(name.encode()) <= _MAX_NAME_BYTES

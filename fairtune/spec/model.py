@@ -1,0 +1,123 @@
+"""A sweep with every default filled in and every study resolved. The store keeps it as JSON."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fairtune.limits import Limit
+from fairtune.metrics import Direction
+from fairtune.settings import Form, Number
+
+SamplerName = Literal["tpe", "nsga2", "gp", "random", "grid"]
+KeepModels = Literal["all", "front", "none"]
+Point = Mapping[str, Any]
+"""A value for each swept key."""
+
+DATA_PREFIX = "data."
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Choice(Frozen):
+    values: tuple[Any, ...]
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def grid(self) -> tuple[Any, ...]:
+        return self.values
+
+    def typical(self) -> Any:
+        return self.values[0]
+
+    def __str__(self) -> str:
+        return f"[{', '.join(map(str, self.values))}]"
+
+
+class Range(Frozen):
+    low: int | float
+    high: int | float
+    log: bool = False
+    step: int | float | None = None
+
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(self.low, int)
+
+    def size(self) -> int:
+        """How many values the range steps through."""
+        return math.floor(round((self.high - self.low) / (self.step or 1), 9)) + 1
+
+    def value_at(self, index: int) -> int | float:
+        return round(self.low + index * (self.step or 1), 12)
+
+    def grid(self) -> tuple[Any, ...]:
+        return tuple(self.value_at(index) for index in range(self.size()))
+
+    def typical(self) -> int | float:
+        middle = math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2
+        if self.is_integer or self.step:
+            return self.value_at(int((middle - self.low) / (self.step or 1)))
+        return middle
+
+    def __str__(self) -> str:
+        manner = " (log)" if self.log else f" (step {self.step})" if self.step else ""
+        return f"{self.low} to {self.high}{manner}"
+
+
+Dimension = Choice | Range
+
+
+class Resources(Form):
+    """What one pack takes. Whatever is left out is fitted to the cluster."""
+
+    cpus: Number | None = Field(None, gt=0)
+    gpus: Number | None = Field(None, ge=0)
+
+
+class StudySpec(Frozen):
+    name: str
+    trainer: str
+    trainer_version: int
+    data_contents: str
+    settings: dict[str, Any]
+    """Every setting that isn't swept. The data's keys start with `data.`."""
+    space: dict[str, Dimension]
+    sampler: SamplerName
+    trials: int
+    seeds: tuple[int, ...]
+    objectives: dict[str, Direction]
+    limits: tuple[Limit, ...]
+    search_seed: int
+    resources: Resources
+    keep_models: KeepModels
+    run_timeout: float | None
+    reference: bool
+    defaulted: tuple[str, ...]
+    """The settings and fields that nobody gave, so that a resumed sweep can keep their values."""
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether the trials are every point of the space. An empty space has one point."""
+        return self.sampler == "grid" or not self.space
+
+    @property
+    def runs(self) -> int:
+        return self.trials * len(self.seeds)
+
+    def grid(self) -> Iterator[Point]:
+        for values in product(*(dimension.grid() for dimension in self.space.values())):
+            yield dict(zip(self.space, values, strict=True))
+
+
+class SweepSpec(Frozen):
+    name: str
+    source: str
+    description: str
+    studies: dict[str, StudySpec]
+    notices: tuple[str, ...] = ()

@@ -1,0 +1,73 @@
+"""Which changes to a sweep extend its stored results, and which would mix unlike runs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fairtune.errors import InputError
+from fairtune.spec.model import Dimension, StudySpec, SweepSpec
+
+_FIXED_FIELDS = {
+    "trainer": "trainer",
+    "trainer_version": "the trainer's version",
+    "data_contents": "the data's contents",
+    "sampler": "sampler",
+    "objectives": "objectives",
+    "limits": "limits",
+    "search_seed": "search_seed",
+}
+
+
+def resumed(sweep: SweepSpec, stored: Mapping[str, StudySpec]) -> SweepSpec:
+    """The sweep with the defaults and seeds it was started with; refused if a study changed."""
+    studies, notices = dict(sweep.studies), list(sweep.notices)
+    for name, asked in sweep.studies.items():
+        if name not in stored:
+            continue
+        study = _with_stored_defaults(asked, stored[name])
+        if differences := list(_differences(stored[name], study)):
+            raise InputError(
+                f"{sweep.source}: study {name} differs from the stored results of {sweep.name}: "
+                f"{'; '.join(differences)}. Undo that, or start a new sweep with --name"
+            )
+        seeds = tuple(dict.fromkeys(stored[name].seeds + study.seeds))
+        if len(seeds) > len(study.seeds):
+            notices.append(f"study {name} keeps its earlier seeds, so it has {len(seeds)}")
+        studies[name] = study.model_copy(update={"seeds": seeds})
+    return sweep.model_copy(update={"studies": studies, "notices": tuple(notices)})
+
+
+def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
+    kept = set(study.defaulted) & set(stored.defaulted)
+    if study.is_grid:
+        kept.discard("trials")
+    settings = {key: stored.settings[key] for key in kept if key in stored.settings}
+    fields = {key: getattr(stored, key) for key in kept if key in StudySpec.model_fields}
+    return study.model_copy(update={"settings": study.settings | settings, **fields})
+
+
+def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
+    for field, label in _FIXED_FIELDS.items():
+        before, after = getattr(old, field), getattr(new, field)
+        if _shown(before) != _shown(after) and (field != "sampler" or new.space):
+            yield f"{label} was {_shown(before)} and is now {_shown(after)}"
+    if old.trainer != new.trainer:
+        return
+    was, now = old.settings | old.space, new.settings | new.space
+    for key in dict.fromkeys([*was, *now]):
+        is_new_setting = key not in was and key in new.defaulted
+        if is_new_setting or was.get(key) == now.get(key):
+            continue
+        if key in old.space and key in new.space and _covers(new, new.space[key], old.space[key]):
+            continue
+        yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+
+
+def _covers(study: StudySpec, new: Dimension, old: Dimension) -> bool:
+    return study.is_grid and old.size() <= new.size() and set(old.grid()) <= set(new.grid())
+
+
+def _shown(value: Any) -> str:
+    """Objectives and limits in any order read, and compare, the same."""
+    if isinstance(value, dict):
+        value = tuple(f"{metric}: {direction}" for metric, direction in value.items())
+    return f"[{', '.join(sorted(map(str, value)))}]" if isinstance(value, tuple) else str(value)

@@ -1,0 +1,59 @@
+"""Durable files that carry the format version."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fairtune.errors import InputError
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "fairtune.format"
+UNFINISHED_SUFFIX = ".tmp"
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """After a crash the file is either whole or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED_SUFFIX}")
+    try:
+        with unfinished.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    buffer = pa.BufferOutputStream()
+    versioned = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
+    pq.write_table(versioned, buffer, compression="zstd")
+    write_durably(path, buffer.getvalue().to_pybytes())
+
+
+def read_table(path: Path) -> pa.Table:
+    try:
+        table = pq.ParquetFile(pa.BufferReader(path.read_bytes())).read()
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: the file is damaged: {error}") from None
+    metadata: Mapping[bytes, bytes] = table.schema.metadata or {}
+    check_format(path, int(metadata.get(FORMAT_KEY.encode(), FORMAT_VERSION)))
+    return table
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path}: written in format {version} by a newer fairtune; "
+            f"this one reads up to format {FORMAT_VERSION}"
+        )

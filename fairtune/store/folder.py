@@ -1,0 +1,135 @@
+"""Finding and reading a sweep's folder. Reading is safe while the sweep runs."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock, Timeout
+
+from fairtune.errors import InputError, match_name
+from fairtune.spec.model import Frozen, StudySpec
+from fairtune.store.files import FORMAT_VERSION, check_format, read_table
+from fairtune.store.rows import COLUMNS, Row, key_of
+
+
+class Manifest(Frozen):
+    """`sweep.json`: what the sweep's studies are."""
+
+    format: int = FORMAT_VERSION
+    id: str
+    """Tells this sweep from another of the same name on a shared MLflow server."""
+    fairtune_version: str
+    description: str
+    studies: dict[str, StudySpec]
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def manifest_path(self) -> Path:
+        return self.path / "sweep.json"
+
+    @property
+    def parts_path(self) -> Path:
+        return self.path / "parts"
+
+    @property
+    def models_path(self) -> Path:
+        return self.path / "models"
+
+    def table_path(self, table: str) -> Path:
+        return self.path / f"{table}.parquet"
+
+    def model_path(self, run_id: str) -> Path:
+        return self.models_path / f"{run_id}.safetensors"
+
+    def shared_model_path(self, shared_id: str) -> Path:
+        return self.path / "shared" / f"{shared_id}.safetensors"
+
+    def lock(self) -> FileLock:
+        return FileLock(self.path / ".lock")
+
+    def exists(self) -> bool:
+        return self.manifest_path.is_file()
+
+    def is_running(self) -> bool:
+        try:
+            with self.lock().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+        except OSError:
+            # A read-only copy of the results.
+            return False
+
+    def updated(self) -> float:
+        paths = (self.manifest_path, self.table_path("runs"), self.parts_path)
+        return max(path.stat().st_mtime for path in paths if path.exists())
+
+    def manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self.manifest_path.read_bytes())
+            check_format(self.manifest_path, stored["format"])
+            return Manifest.model_validate(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            problem = str(error).splitlines()[0]
+            raise InputError(f"{self.manifest_path}: the file is damaged: {problem}") from None
+
+    def parts(self, table: str) -> list[Path]:
+        return sorted(self.parts_path.glob(f"*.{table}.parquet"))
+
+    def runs(self) -> list[Row]:
+        """One row for each (study, trial, seed), in that order. A retry replaces a failure."""
+        latest = {key_of(row): row for piece in self._pieces("runs") for row in piece.to_pylist()}
+        return [latest[key] for key in sorted(latest)]
+
+    def details(self, table: str, run_ids: Collection[str]) -> pa.Table:
+        """The `curves` or `counts` of these runs."""
+        wanted = set(run_ids)
+        kept = []
+        # After a crash a run can stand in two pieces; the later one belongs to its row.
+        for piece in reversed(self._pieces(table)):
+            held = pc.unique(piece["run_id"]).to_pylist()
+            if found := wanted.intersection(held):
+                kept.append(piece.filter(pc.is_in(piece["run_id"], pa.array(found))))
+                wanted -= found
+        empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
+        return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
+
+    def _pieces(self, table: str) -> list[pa.Table]:
+        """Oldest first. Parts are read first: one that vanishes is in the main file by then."""
+        parts = []
+        for path in self.parts(table):
+            with suppress(FileNotFoundError):
+                parts.append(read_table(path))
+        main = self.table_path(table)
+        return [read_table(main), *parts] if main.exists() else parts
+
+
+def sweep_folders(results: Path) -> list[SweepFolder]:
+    """Most recently updated first."""
+    folders = [SweepFolder(path) for path in results.glob("*/")]
+    return sorted(filter(SweepFolder.exists, folders), key=SweepFolder.updated, reverse=True)
+
+
+def find_sweep(results: Path, name: str | None) -> SweepFolder:
+    """The sweep of that name, or else the most recently updated."""
+    folders = {folder.name: folder for folder in sweep_folders(results)}
+    if not folders:
+        raise InputError(f"{results}: no results here; run `fairtune sweep`, or pass --results")
+    if name is None:
+        return next(iter(folders.values()))
+    try:
+        return folders[match_name("sweep", name, folders)]
+    except ValueError as error:
+        raise InputError(f"{results}: {error}") from None

@@ -1,0 +1,150 @@
+"""The columns of `runs.parquet`, `curves.parquet` and `counts.parquet`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from fairtune.counts import Array, Counts, Vocabulary
+from fairtune.metrics import Metrics
+
+Row = dict[str, Any]
+
+COMPLETE = "complete"
+FAILED = "failed"
+
+_GROUP = "group_"
+_METRIC_PREFIXES = ("train_", "val_", "test_")
+_TEXT, _INTEGER = pa.string(), pa.int64()
+
+# Stated, so that a column keeps its type even while it holds nothing but nulls.
+COLUMNS: dict[str, dict[str, pa.DataType]] = {
+    "runs": {
+        "study": _TEXT,
+        "trial": _INTEGER,
+        "seed": _INTEGER,
+        "run_id": _TEXT,
+        "status": _TEXT,
+        "error": _TEXT,
+        "seconds": pa.float64(),
+        "node": _TEXT,
+        "device": _TEXT,
+        "trainer": _TEXT,
+        "finished": pa.float64(),
+        "steps": _INTEGER,
+        "constant": pa.bool_(),
+        "deployable": pa.bool_(),
+        "scored_instances": _TEXT,
+        "scored_bags": _TEXT,
+    },
+    "curves": {"run_id": _TEXT, "epoch": _INTEGER},
+    "counts": {
+        "run_id": _TEXT,
+        "split": _TEXT,
+        "unit": _TEXT,
+        "label": _TEXT,
+        "predicted": _TEXT,
+        "count": _INTEGER,
+    },
+}
+
+
+class RowKey(NamedTuple):
+    study: str
+    trial: int
+    seed: int
+
+
+def key_of(row: Row) -> RowKey:
+    return RowKey(row["study"], row["trial"], row["seed"])
+
+
+def param_column(setting: str) -> str:
+    return "param_" + setting.replace(".", "_")
+
+
+def metrics_of(row: Row, split: str) -> Metrics:
+    prefix = f"{split}_"
+    return {name.removeprefix(prefix): row[name] for name in row if name.startswith(prefix)}
+
+
+def figures_of(row: Row) -> dict[str, float]:
+    """A run's or an epoch's defined figures, under their column names."""
+    return {
+        name: value
+        for name, value in row.items()
+        if name.startswith(_METRIC_PREFIXES) and value is not None
+    }
+
+
+def as_table(name: str, rows: Sequence[Row]) -> pa.Table:
+    known = COLUMNS[name]
+    columns = dict.fromkeys([*known, *(column for row in rows for column in row)])
+    return pa.table(
+        {
+            column: pa.array(
+                [row.get(column) for row in rows],
+                pa.float64() if column.startswith(_METRIC_PREFIXES) else known.get(column),
+            )
+            for column in columns
+        }
+    )
+
+
+def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) -> Iterator[Row]:
+    """Held-out cells that are empty are left out. Train's are kept: they list every name."""
+    vocabulary = next(iter(counts.values())).vocabulary
+    classes = [*vocabulary.classes, None]
+
+    def row(split: str, groups: Sequence[int], label: int, predicted: int, count: int) -> Row:
+        named = zip(vocabulary.attributes.items(), groups, strict=False)
+        return {
+            "run_id": run_id,
+            "split": split,
+            "unit": "instance" if groups else "bag",
+            "label": classes[label],
+            "predicted": classes[predicted],
+            "count": int(count),
+            **{_GROUP + attribute: values[code] for (attribute, values), code in named},
+        }
+
+    for (*groups, label), count in np.ndenumerate(train_make_up):
+        yield row("train", groups, label, -1, count)
+    for split, found in counts.items():
+        for table in (found.instances, found.bags):
+            if table is not None:
+                for *groups, label, predicted in np.argwhere(table).tolist():
+                    yield row(split, groups, label, predicted, table[(*groups, label, predicted)])
+
+
+def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
+    """The inverse of `count_rows`, for one run: its counts by split, and train's make-up."""
+    train = [row for row in rows if row["split"] == "train"]
+
+    def names(column: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(row[column] for row in train if row[column] is not None))
+
+    groups = {column: names(column) for column in train[0] if column.startswith(_GROUP)}
+    groups = {column: values for column, values in groups.items() if values}
+    vocabulary = Vocabulary(
+        names("label"), {column.removeprefix(_GROUP): values for column, values in groups.items()}
+    )
+    classes = [*vocabulary.classes, None]
+
+    def table(split: str, unit: str) -> Array:
+        axes = groups if unit == "instance" else {}
+        dense = np.zeros((*map(len, axes.values()), len(classes), len(classes)), np.int64)
+        for row in rows:
+            if (row["split"], row["unit"]) == (split, unit):
+                cell = [values.index(row[column]) for column, values in axes.items()]
+                labels = classes.index(row["label"]), classes.index(row["predicted"])
+                dense[(*cell, *labels)] = row["count"]
+        return dense
+
+    counts = {}
+    for split in dict.fromkeys(row["split"] for row in rows if row["split"] != "train"):
+        bags = table(split, "bag")[:-1, :-1]
+        instances = table(split, "instance")[..., :-1]
+        counts[split] = Counts(vocabulary, instances, bags if bags.any() else None)
+    return counts, table("train", "instance")[..., -1]

@@ -1,0 +1,122 @@
+"""Writing a sweep's folder: one writer at a time, and every finished run durable at once."""
+
+import json
+import time
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import safetensors.numpy
+from filelock import Timeout
+
+from fairtune.errors import InputError
+from fairtune.spec.model import SweepSpec
+from fairtune.store.files import (
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    UNFINISHED_SUFFIX,
+    write_durably,
+    write_table,
+)
+from fairtune.store.folder import Manifest, SweepFolder
+from fairtune.store.rows import COMPLETE, Row, as_table
+from fairtune.trainers.protocol import Weights
+
+# `runs` comes last: its row is what makes a run exist.
+_TABLES = ("curves", "counts", "runs")
+_MIN_SECONDS_BETWEEN_MERGES = 5.0
+_MAX_SHARE_OF_TIME_MERGING = 0.02
+
+
+@contextmanager
+def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
+    lock = folder.lock()
+    try:
+        folder.parts_path.mkdir(parents=True, exist_ok=True)
+        # `status` holds the lock for an instant when it looks.
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise InputError(
+            f"{folder.path}: this sweep is already running; wait for it, or use --name"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{folder.path}: can't be written: {error.strerror}") from None
+    try:
+        for leftover in folder.path.glob(f"**/.*{UNFINISHED_SUFFIX}"):
+            leftover.unlink()
+        yield SweepWriter(folder)
+    finally:
+        lock.release()
+
+
+class SweepWriter:
+    def __init__(self, folder: SweepFolder) -> None:
+        self.folder = folder
+        self._last_part = max(
+            (int(path.name.split(".")[0]) for table in _TABLES for path in folder.parts(table)),
+            default=0,
+        )
+        self._next_merge = 0.0
+
+    def declare(self, sweep: SweepSpec) -> Manifest:
+        """Record the sweep's studies beside those that the folder already holds."""
+        stored = self.folder.manifest() if self.folder.exists() else None
+        manifest = Manifest(
+            id=stored.id if stored else uuid.uuid4().hex,
+            fairtune_version=version("fairtune"),
+            description=sweep.description,
+            studies=(stored.studies if stored else {}) | sweep.studies,
+        )
+        write_durably(self.folder.manifest_path, manifest.model_dump_json(indent=1).encode())
+        return manifest
+
+    def append(
+        self, runs: Sequence[Row], curves: Sequence[Row] = (), counts: Sequence[Row] = ()
+    ) -> None:
+        self._last_part += 1
+        for table, rows in zip(_TABLES, (curves, counts, runs), strict=True):
+            if rows:
+                path = self.folder.parts_path / f"{self._last_part:09}.{table}.parquet"
+                write_table(path, as_table(table, rows))
+        if time.monotonic() >= self._next_merge:
+            self.merge_parts()
+
+    def merge_parts(self) -> None:
+        """Fold the parts into the three files that users read."""
+        parts = [path for table in _TABLES for path in self.folder.parts(table)]
+        if not parts:
+            return
+        started = time.monotonic()
+        runs = self.folder.runs()
+        complete = {row["run_id"] for row in runs if row["status"] == COMPLETE}
+        for table in _TABLES:
+            merged = (
+                as_table(table, runs) if table == "runs" else self.folder.details(table, complete)
+            )
+            write_table(self.folder.table_path(table), merged)
+        for path in parts:
+            path.unlink()
+        took = time.monotonic() - started
+        pause = max(_MIN_SECONDS_BETWEEN_MERGES, took / _MAX_SHARE_OF_TIME_MERGING)
+        self._next_merge = time.monotonic() + pause
+
+    def save_model(self, run_id: str, weights: Weights, about: Mapping[str, object]) -> None:
+        _save_weights(self.folder.model_path(run_id), weights, about)
+
+    def save_shared_model(self, shared_id: str, weights: Weights) -> None:
+        _save_weights(self.folder.shared_model_path(shared_id), weights, {})
+
+    def load_shared_model(self, shared_id: str) -> Weights:
+        return safetensors.numpy.load_file(self.folder.shared_model_path(shared_id))
+
+    def delete_models(self, run_ids: Collection[str]) -> None:
+        for run_id in run_ids:
+            self.folder.model_path(run_id).unlink(missing_ok=True)
+
+
+def _save_weights(path: Path, weights: Weights, about: Mapping[str, object]) -> None:
+    metadata = {f"fairtune.{key}": json.dumps(value) for key, value in about.items()}
+    metadata[FORMAT_KEY] = str(FORMAT_VERSION)
+    write_durably(path, safetensors.numpy.save(weights, metadata))

@@ -1,0 +1,1 @@
+"""The methods. Nothing outside this package names one."""

@@ -1,0 +1,1 @@
+"""BAdd ("Bias Mitigation through Bias Addition") and its vanilla baseline."""

@@ -1,0 +1,1 @@
+"""Fair multiple-instance learning (Dai et al., "Fair Weak-Supervised Learning")."""

@@ -1,0 +1,99 @@
+"""What a trainer is given, and what it gives back. Nothing here needs PyTorch."""
+
+import pkgutil
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from fairtune.counts import Array, Counts
+from fairtune.data.dataset import Dataset
+from fairtune.data.sources import DataKind
+from fairtune.metrics import Metrics, compute_metrics
+from fairtune.settings import Settings
+
+Weights = dict[str, Array]
+
+_CURVE_METRICS = ("accuracy", "bag_accuracy", "rd", "eo")
+
+
+class TrainerSettings(Settings):
+    """One run's settings, and all that the scheduler must know about its trainer."""
+
+    version: ClassVar[int]
+    """Part of every run's id: raise it when the same settings would give other numbers."""
+    data_kind: ClassVar[DataKind]
+    module: ClassVar[str]
+    """Holds `train(job)`, and `train_shared(job)` if runs share a model. Imported only to train."""
+    max_pack: ClassVar[int] = 1
+    gpu_share: ClassVar[float] = 1.0
+    """How much of a GPU a pack takes, unless the sweep says."""
+
+    def pack_key(self) -> Hashable:
+        """Runs with the same key, data and seed can be trained together."""
+        return ()
+
+    def shared_model(self) -> Mapping[str, Any] | None:
+        """What defines the model that this run needs first, if any. Runs that agree share it."""
+        return None
+
+    def is_deployable(self) -> bool:
+        """False where predicting needs the protected attribute, which rules out choosing it."""
+        return True
+
+
+S = TypeVar("S", bound=TrainerSettings)
+
+
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    """One pack's work."""
+
+    data: Dataset
+    settings: Sequence[S]
+    seed: int
+    device: str = "cpu"
+    shared: Weights | None = None
+    on_epoch: Callable[[int, Sequence[Metrics]], None] = lambda epoch, figures: None
+    """Hears each member's figures after every epoch. It may raise to end the job."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    counts: Mapping[str, Counts]
+    """By held-out split."""
+    curve: Sequence[Metrics]
+    """Train and val figures, one entry an epoch."""
+    weights: Weights
+    steps: int
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: str
+
+
+Outcome = Trained | Failed
+
+
+def diverged(epoch: int) -> Failed:
+    return Failed(f"diverged in epoch {epoch}: the loss or the scores are no longer finite")
+
+
+def epoch_figures(val: Counts, **train: float) -> Metrics:
+    metrics = compute_metrics(val)
+    return {
+        **{f"train_{name}": value for name, value in train.items()},
+        **{f"val_{name}": metrics[name] for name in _CURVE_METRICS if name in metrics},
+    }
+
+
+def train(job: Job[S]) -> list[Outcome]:
+    """One outcome for each of the job's settings, in order."""
+    outcomes: list[Outcome] = pkgutil.resolve_name(job.settings[0].module).train(job)
+    return outcomes
+
+
+def train_shared(job: Job[S]) -> Weights:
+    """The model that `shared_model` describes."""
+    weights: Weights = pkgutil.resolve_name(job.settings[0].module).train_shared(job)
+    return weights

@@ -1,0 +1,7 @@
+"""The trainers that a sweep can name."""
+
+from fairtune.trainers.badd.settings import BaddSettings
+from fairtune.trainers.fmil.settings import FmilSettings
+from fairtune.trainers.protocol import TrainerSettings
+
+TRAINERS: dict[str, type[TrainerSettings]] = {"fmil": FmilSettings, "badd": BaddSettings}

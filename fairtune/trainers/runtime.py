@@ -1,0 +1,21 @@
+"""Setting PyTorch up in the process that trains."""
+
+import os
+
+import torch
+
+
+def prepare_device(use_gpu: bool, threads: int) -> str:
+    """The device to train on, set so that a seed fixes a run's numbers."""
+    torch.set_num_threads(threads)
+    # Adam's moments for unused weights decay into denormal numbers, which CPUs handle slowly.
+    torch.set_flush_denormal(True)
+    if not use_gpu:
+        return "cpu"
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    return "cuda"
+
+
+def usable_gpus() -> int:
+    return torch.cuda.device_count()
