@@ -29,7 +29,9 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     names = list(valid)
     if not names:
         return f"unknown {kind} {quoted(name)}; there is none"
-    [nearest] = difflib.get_close_matches(str(name)[:100].lower(), names, n=1, cutoff=0)
+    written = str(name)[:100].lower()
+    prefixed = [candidate for candidate in names if candidate.endswith(f".{written}")]
+    [nearest] = difflib.get_close_matches(written, prefixed or names, n=1, cutoff=0)
     return (
         f"unknown {kind} {quoted(name)}; did you mean {nearest!r}? Choose from: {', '.join(names)}"
     )

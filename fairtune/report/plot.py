@@ -53,6 +53,8 @@ def _draw(axes: Axes, pareto: Pareto, comparison: Comparison, split: str) -> Non
             markerfacecolor="white" if study.reference else None,
             color=f"C{index}",
             linestyle=line,
+            # Steps, since no model lies on the straight line between two trials.
+            drawstyle="steps-pre",
             label=study.study + (" (reference)" if study.reference else ""),
         )
     if (floor := getattr(comparison.floor, split).get(pareto.against)) is not None:

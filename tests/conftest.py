@@ -1,0 +1,71 @@
+import os
+import socketserver
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from fairtune.cli.app import main
+from fairtune.data.sources import AdultSettings, BiasedMnistSettings
+from fairtune.tracking import QUIET_ENVIRONMENT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# The tests import MLflow too. Programs under test get these only by setting them themselves.
+os.environ.update(QUIET_ENVIRONMENT)
+for name in ("FAIRTUNE_RESULTS", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def adult():
+    return AdultSettings(name="adult").load()
+
+
+@pytest.fixture(scope="session")
+def biased_mnist():
+    return BiasedMnistSettings(name="biased-mnist").load()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in the test's own folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["fairtune", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def proxy():
+    """A listener on loopback that stands in for the outside world, and notes who asks for it."""
+    heard = []
+
+    class Listener(socketserver.StreamRequestHandler):
+        def handle(self):
+            heard.append(self.rfile.readline())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Listener) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_address[1]}"
+        env = {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1,localhost"}
+        yield SimpleNamespace(heard=heard, env=env | {k.upper(): v for k, v in env.items()})
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def stock_environment(proxy, tmp_path_factory):
+    """A new user's environment: nothing has switched off Ray's or MLflow's reports."""
+    prefixes = ("MLFLOW_", "RAY_", "DO_NOT_TRACK", "PYTEST_", "CI", "GITHUB_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
+    return kept | proxy.env | {"HOME": str(tmp_path_factory.mktemp("home"))}

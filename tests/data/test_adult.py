@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairtune.data.bags import cut_into_bags
+from fairtune.data.encoding import Encoding
+from fairtune.data.sources import AdultSettings
+
+
+def test_all_of_adult_ships_and_is_split_as_documented(adult):
+    sizes = {name: len(split.y) for name, split in adult.splits.items()}
+    assert sizes == {"train": 19_536, "val": 6_512, "audit": 6_513, "test": 16_281}
+    assert sum(split.y.sum() for split in adult.splits.values()) == 11_687
+    assert adult["test"].y.sum() == 3_846
+    assert sum((split.group["sex"] == 0).sum() for split in adult.splits.values()) == 16_192
+
+
+def test_neither_the_label_nor_sex_is_a_feature(adult):
+    columns = {*adult.preprocessing["means"], *adult.preprocessing["categories"]}
+    assert len(columns) == 12
+    assert not columns & {"income", "sex", "fnlwgt", "file"}
+
+
+def test_scaling_is_fitted_on_train_alone(adult):
+    assert adult["train"].x[:, :5].mean(axis=0, dtype=float) == pytest.approx(0, abs=1e-6)
+    assert adult["val"].x[:, :5].mean(axis=0, dtype=float) != pytest.approx(0, abs=1e-3)
+
+
+def test_an_unseen_category_sets_no_feature():
+    encoding = Encoding.fit(pd.DataFrame({"age": [20, 40], "job": ["b", "a"]}))
+    encoded = encoding.apply(pd.DataFrame({"age": [50, 30], "job": ["new", "b"]}))
+    assert encoded.tolist() == [[2, 0, 0], [0, 0, 1]]
+
+
+def test_a_bag_is_positive_when_any_member_is(adult):
+    for split in adult.splits.values():
+        assert pd.Series(split.y).groupby(split.bag).max().tolist() == split.bag_label.tolist()
+        assert set(np.bincount(split.bag)) == {1, 2, 3, 4, 5}
+
+
+def test_a_bag_stays_within_its_cluster():
+    cluster = np.array([2, 0, 2, 0, 2, 2, 0, 2])
+    bag = cut_into_bags(cluster, 2, np.random.default_rng(0))
+    assert np.bincount(bag).tolist() == [2, 1, 2, 2, 1]
+    assert pd.Series(cluster).groupby(bag).nunique().max() == 1
+
+
+def test_similar_bags_are_purer_than_random_ones(adult):
+    random = AdultSettings(name="adult", bags="random").load()
+    assert adult["train"].bag_label.mean() < 0.55 < 0.7 < random["train"].bag_label.mean()
+    assert random.scored_instances_hash() == adult.scored_instances_hash()
+    assert random.scored_bags_hash() != adult.scored_bags_hash()
+
+
+def test_the_data_seed_fixes_splits_and_bags(adult):
+    assert np.array_equal(AdultSettings(name="adult").load()["train"].bag, adult["train"].bag)
+    other = AdultSettings(name="adult", bags="random", seed=1).load()
+    assert other.scored_instances_hash() != adult.scored_instances_hash()

@@ -1,0 +1,176 @@
+"""Sweeps through the Python interface, on one real Ray for the whole module."""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+import psutil
+import pytest
+
+import fairtune
+from fairtune.data import adult as adult_module
+from fairtune.data import biased_mnist as mnist_module
+from fairtune.engine.cluster import connected
+from fairtune.tracking import local_uri
+from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
+
+QUICK = {"params": {"epochs": 3}}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with connected(None) as capacity:
+        yield capacity
+
+
+@pytest.fixture(scope="module")
+def results(cluster, tmp_path_factory):
+    return tmp_path_factory.mktemp("results")
+
+
+@pytest.fixture
+def sweep(results, tmp_path, request):
+    def run(keys, name=request.node.name, **options):
+        found = fairtune.sweep(write_sweep(tmp_path, name, **keys), results=results, **options)
+        assert_mirrored(found.runs, local_uri(results), name)
+        return found
+
+    return run
+
+
+def test_a_run_that_raises_or_diverges_is_one_failed_row_and_the_sweep_goes_on(sweep, capsys):
+    studies = {
+        "diverges": {"space": {"lr": [0.003, 1e30, 0.01]}},
+        "raises": {"space": {"hidden": [2**50, 8]}},
+        "slow": {"params": {"hidden": 9}, "run_timeout": "0.001s"},
+    }
+    found = sweep(QUICK | {"sampler": "grid", "studies": studies})
+    runs = found.runs.set_index(["study", "trial"])
+    errors = runs.query("status == 'failed'")["error"]
+    assert (len(runs), list(errors.index)) == (6, [("diverges", 1), ("raises", 0), ("slow", 0)])
+    for error, expected in zip(
+        errors, ["diverged in epoch 1", "RuntimeError", "run_timeout"], strict=True
+    ):
+        assert expected in error
+    assert runs.loc[errors.index, "val_accuracy"].isna().all()
+    front = {(each.study, each.trial) for study in found.pareto().studies for each in study.front}
+    assert front
+    assert not front & set(errors.index)
+    assert len(list((found.path / "models").iterdir())) == 3
+    assert "diverges trial 1 seed 0 failed" in capsys.readouterr().err
+
+    studies["slow"]["run_timeout"] = "1h"
+    retried = sweep(QUICK | {"sampler": "grid", "studies": studies}, retry_failed=True).runs
+    assert retried.query("status == 'failed'")["study"].tolist() == ["diverges", "raises"]
+
+
+def test_changing_test_or_audit_labels_changes_no_suggestion_front_or_choice(
+    sweep, cluster, monkeypatch
+):
+    # One pack at a time, since an adaptive sampler's suggestions depend on the order of results.
+    keys = QUICK | {"space": "fmil-rd", "trials": 20, "limits": ["rd<=0.1"]}
+    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
+    honest = sweep(keys, "honest")
+    load = adult_module.load
+
+    def with_flipped_labels(settings):
+        data = load(settings)
+        flipped = {
+            name: replace(data[name], y=1 - data[name].y, bag_label=1 - data[name].bag_label)
+            for name in ("audit", "test")
+        }
+        return replace(data, splits={**data.splits, **flipped})
+
+    monkeypatch.setattr(adult_module, "load", with_flipped_labels)
+    flipped = sweep(keys, "flipped")
+
+    assert (flipped.runs["test_accuracy"] + honest.runs["test_accuracy"]).tolist() == pytest.approx(
+        [1] * 20
+    )
+    pd.testing.assert_frame_equal(
+        *(each.runs.filter(regex="^(param|val)_") for each in (honest, flipped))
+    )
+    before, after = (each.pareto("rd", max=0.1) for each in (honest, flipped))
+    assert [each.trial for each in before.front] == [each.trial for each in after.front]
+    assert (before.choice.trial, before.choice.params) == (after.choice.trial, after.choice.params)
+
+
+def test_extending_keeps_old_rows_and_equal_runs_are_trained_once(sweep):
+    keys = QUICK | {
+        "sampler": "grid",
+        "space": {"alpha": [0.5, 1.0]},
+        "studies": {"a": {}, "b": {}},
+    }
+    first = sweep(keys).runs
+    studies = keys["studies"] | {"c": {"params": {"alpha": 1.0}}}
+    extended = sweep(keys | {"space": {"alpha": [0.5, 0.7, 1.0]}, "studies": studies}, seeds=2)
+    runs = extended.runs
+    assert runs.groupby("study").size().to_dict() == {"a": 6, "b": 6, "c": 2}
+    old = runs.query("study != 'c' and trial < 2 and seed == 0").reset_index(drop=True)
+    pd.testing.assert_frame_equal(old, first)
+    assert runs["run_id"].nunique() == runs["finished"].nunique() == 6
+    assert len(extended.curves) == 6 * 3
+    assert len({(each.params["alpha"]) for each in extended.pareto().front}) == len(
+        extended.pareto().front
+    )
+
+
+def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep):
+    keys = QUICK | {"sampler": "random", "space": "fmil-rd", "trials": 3, "seeds": [0, 1]}
+    assert 0 < len(sweep(keys, time_budget="0.001s").runs) < 6
+    found = sweep(keys | {"keep_models": "front"})
+    assert len(found.runs) == 6
+    on_front = found.runs[found.runs["trial"].isin([each.trial for each in found.pareto().front])]
+    assert {path.stem for path in (found.path / "models").iterdir()} == set(on_front["run_id"])
+
+
+def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, monkeypatch, cli):
+    monkeypatch.setattr(mnist_module, "load", lambda settings: first_rows(biased_mnist, 512, 200))
+    shown = cli("sweep", "badd-ablations", "--set", "params.epochs=1", "--results", results)
+    assert shown.status == 0
+    found = fairtune.load("badd-ablations", results=results)
+    runs = found.runs
+    assert (len(runs), runs["run_id"].nunique(), set(runs["status"])) == (21, 17, {"complete"})
+    assert len(list((found.path / "shared").iterdir())) == 1
+    assert_mirrored(runs, local_uri(results), "badd-ablations")
+    for study in ("vanilla", "layer", "fusion", "batch-size", "bias-noise", "bias-source"):
+        assert f"Study {study} (1 seed)" in shown.out
+    assert "short schedule" in shown.out
+    # 200 images leave some of the 100 (class, colour) cells empty.
+    assert runs["val_eo"].isna().all()
+    assert "val_eo is undefined" in shown.err
+    assert cli("pareto", "--metric", "rd", "--results", results).status == 0
+
+
+def test_the_runs_of_a_killed_worker_are_tried_again(sweep, cluster):
+    def kill_one_worker():
+        def killed():
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if "_PackTrainable.train" in " ".join(child.cmdline()):
+                        child.kill()
+                        victims.append(child.pid)
+                        break
+            return victims
+
+        wait_until(killed)
+
+    victims = []
+    killer = threading.Thread(target=kill_one_worker)
+    killer.start()
+    resources = {"cpus": cluster.total.cpus, "gpus": 0}
+    runs = sweep(
+        QUICK | {"sampler": "grid", "space": {"alpha": [0.5, 1]}, "resources": resources}
+    ).runs
+    killer.join()
+    assert len(victims) == 1
+    assert runs["status"].tolist() == ["complete"] * 2
+
+
+def test_a_sweep_in_which_no_run_completes_is_exit_1(results, cli, tmp_path):
+    shown = cli("sweep", write_sweep(tmp_path, "doomed", params={"lr": 1e30}), "--results", results)
+    assert shown.status == 1
+    assert "no run completed" in shown.err
+    assert "diverged in epoch 1" in shown.out
+    assert cli("pareto", "doomed", "--results", results).status == 1

@@ -1,0 +1,181 @@
+"""Small data sets, sweep files and stored results for the tests to share."""
+
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import yaml
+
+from fairtune.counts import Tally, Vocabulary
+from fairtune.data.dataset import Dataset, Split
+from fairtune.metrics import compute_metrics
+from fairtune.spec.load import load_sweep
+from fairtune.spec.runs import RunSpec
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import count_rows, param_column
+from fairtune.store.writer import open_writer
+
+BINARY = Vocabulary(("no", "yes"), {"sex": ("f", "m")})
+ADULT_SWEEP = {"trainer": "fmil", "data": {"name": "adult", "bags": "random"}}
+
+
+def write_sweep(folder, name="sweep", **keys):
+    path = folder / f"{name}.yaml"
+    path.write_text(yaml.safe_dump(ADULT_SWEEP | keys, sort_keys=False))
+    return path
+
+
+def only_study(folder, **keys):
+    [study] = load_sweep(write_sweep(folder, **keys)).studies.values()
+    return study
+
+
+def with_split(data, name, **changes):
+    return replace(data, splits={**data.splits, name: replace(data[name], **changes)})
+
+
+def first_rows(data, train, held_out):
+    def cut(split, rows):
+        return Split(split.x[:rows], split.y[:rows], {k: v[:rows] for k, v in split.group.items()})
+
+    splits = {name: cut(data[name], train if name == "train" else held_out) for name in data.splits}
+    return Dataset(splits, data.vocabulary)
+
+
+def made_up_row(study, trial, seed=0, point=None, *, val, test=None, **columns):
+    """A complete run with the given figures, as the driver would store it."""
+    run = RunSpec.of(study, point or {}, seed)
+    return {
+        "study": study.name,
+        "trial": trial,
+        "seed": seed,
+        "run_id": f"{study.name}-{trial}-{seed}",
+        "status": "complete",
+        "seconds": 1.0,
+        "finished": 1.7e9,
+        "constant": False,
+        "deployable": True,
+        "scored_instances": "same",
+        "scored_bags": "same",
+        **{param_column(key): value for key, value in run.settings.items()},
+        **{f"val_{name}": value for name, value in val.items()},
+        **{f"test_{name}": value for name, value in (test or val).items()},
+        **columns,
+    }
+
+
+def store(results, sweep, rows):
+    """Each run gets counts in which three of four instances are negative."""
+    label, group = np.array([0, 0, 0, 1] * 2), {"sex": np.repeat([0, 1], 4)}
+    counts = Tally(BINARY, label=label, group=group)(label)
+    splits, make_up = dict.fromkeys(("val", "audit", "test"), counts), BINARY.make_up(label, group)
+    run_ids = {row["run_id"] for row in rows if row["status"] == "complete"}
+    folder = SweepFolder(results / sweep.name)
+    with open_writer(folder) as writer:
+        writer.declare(sweep)
+        writer.append(
+            rows,
+            [{"run_id": run_id, "epoch": 1, "train_loss": 0.5} for run_id in run_ids],
+            [row for run_id in run_ids for row in count_rows(run_id, splits, make_up)],
+        )
+    return folder
+
+
+def val_metrics(outcome):
+    return compute_metrics(outcome.counts["val"])
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "fairtune", *map(str, arguments)]
+
+
+def run_command(*arguments, cwd, env=None):
+    return subprocess.run(
+        command(*arguments), cwd=cwd, env=env, capture_output=True, text=True, timeout=400
+    )
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.1)
+
+
+def process_tree(process):
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(process.pid)
+        return [root, *root.children(recursive=True)]
+    return []
+
+
+def listening_addresses(process):
+    found = set()
+    for member in process_tree(process):
+        with suppress(psutil.Error):
+            found |= {c.laddr for c in member.net_connections() if c.status == psutil.CONN_LISTEN}
+    return found
+
+
+@contextmanager
+def started(arguments, **options):
+    """A process that ends with the block, along with all that it started."""
+    with subprocess.Popen(arguments, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            for member in process_tree(process) if process.poll() is None else []:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def serving_ui(results, env=None):
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def answers():
+        assert server.poll() is None, "the UI ended"
+        with suppress(OSError):
+            return direct.open(f"{url}/health", timeout=5).status == 200
+
+    arguments = command("ui", "--results", results, "--port", port)
+    with started(arguments, cwd=results.parent, env=env) as server:
+        wait_until(answers)
+        yield server, url
+
+
+def mlflow_runs(uri, experiment):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+
+
+def assert_mirrored(runs, uri, experiment):
+    """MLflow holds each row once, with the same status and figures, and nothing else."""
+    _, mirrored = mlflow_runs(uri, experiment)
+    tags = ("study", "trial", "seed", "run_id")
+    by_key = {tuple(run.data.tags[f"fairtune.{tag}"] for tag in tags): run for run in mirrored}
+    assert len(mirrored) == len(by_key) == len(runs) > 0
+    for _, row in runs.iterrows():
+        run = by_key[tuple(str(row[tag]) for tag in tags)]
+        assert run.info.status == {"complete": "FINISHED", "failed": "FAILED"}[row["status"]]
+        figures = row.filter(regex="^(val|test)_").dropna().to_dict()
+        assert {k: v for k, v in run.data.metrics.items() if "train_" not in k} == figures

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fairtune.trainers.badd.bias import corrupt
+from fairtune.trainers.badd.network import ConvNet, load_weights, seeded_network
+from fairtune.trainers.badd.settings import BaddSettings
+from fairtune.trainers.badd.trainer import balancing_weights
+from fairtune.trainers.protocol import Job, train, train_shared
+from tests.helpers import first_rows, same_weights, val_metrics, with_split
+
+
+def train_one(data, device, shared=None, **settings):
+    return train(Job(data, [BaddSettings(**{"epochs": 1} | settings)], 0, device, shared))[0]
+
+
+@pytest.mark.parametrize("source", ["model", "projection"])
+@pytest.mark.parametrize("fusion", ["add", "concat"])
+@pytest.mark.parametrize("layer", [1, 2, 3, 4])
+def test_inference_needs_no_bias_input(few_digits, device, layer, fusion, source):
+    trained = train_one(
+        few_digits, device, layer=layer, fusion=fusion, bias_source=source, batch_size=32
+    )
+    network = seeded_network(1, device, "compact", 10, layer, concatenate=fusion == "concat")
+    load_weights(network, trained.weights)
+    predicted = network.eval()(torch.tensor(few_digits["test"].x, device=device)).argmax(dim=1)
+    assert len(set(predicted.tolist())) > 1
+    counts = few_digits.tally("test")(predicted.cpu().numpy())
+    assert np.array_equal(counts.instances, trained.counts["test"].instances)
+
+
+@pytest.mark.parametrize("fusion", ["add", "concat", "concat_keep"])
+def test_only_concat_keep_reads_held_out_bias_labels_and_it_is_not_deployable(
+    few_digits, device, fusion
+):
+    wrong = with_split(few_digits, "val", group={"background": np.zeros(300, np.int64)})
+    confusions = [
+        train_one(data, device, fusion=fusion, bias_source="projection")
+        .counts["val"]
+        .instances.sum(axis=0)
+        for data in (few_digits, wrong)
+    ]
+    assert (
+        np.array_equal(*confusions)
+        == BaddSettings(fusion=fusion).is_deployable()
+        == (fusion != "concat_keep")
+    )
+
+
+@pytest.mark.parametrize("layer", [1, 2, 3, 4])
+def test_the_bias_features_reach_training_and_at_scale_0_leave_vanilla(few_digits, device, layer):
+    vanilla = train_one(few_digits, device, method="vanilla").weights
+    assert same_weights(train_one(few_digits, device, layer=layer, bias_scale=0).weights, vanilla)
+    assert not same_weights(train_one(few_digits, device, layer=layer).weights, vanilla)
+
+
+def test_badd_beats_vanilla_on_unbiased_digits(biased_mnist, device):
+    data = first_rows(biased_mnist, train=25_000, held_out=2_000)
+    vanilla, badd = (
+        val_metrics(train_one(data, device, method=method, epochs=2, lr=3e-3, batch_size=64))
+        for method in ("vanilla", "badd")
+    )
+    assert badd["accuracy"] > vanilla["accuracy"] + 0.15
+
+
+def test_a_shared_bias_model_gives_the_same_run_as_ones_own(few_digits, device):
+    other = BaddSettings(batch_size=32, layer=2, lr=0.5)
+    assert other.shared_model() == BaddSettings().shared_model()
+    shared = train_shared(Job(few_digits, [other], 0, device))
+    assert same_weights(
+        train_one(few_digits, device, shared).weights, train_one(few_digits, device).weights
+    )
+
+
+@pytest.mark.parametrize("balance", [False, True])
+def test_head_tuning_changes_the_head_alone(few_digits, device, balance):
+    before = train_one(few_digits, device, head_epochs=0)
+    after = train_one(few_digits, device, head_epochs=2, head_balance=balance)
+    changed = {k for k in before.weights if not np.array_equal(before.weights[k], after.weights[k])}
+    assert changed == {"head.weight", "head.bias"}
+    assert (len(after.curve), before.steps, after.steps) == (3, 5, 15)
+
+
+def test_balancing_gives_each_cell_the_same_total():
+    assert balancing_weights(torch.tensor([0, 0, 0, 7])).tolist() == pytest.approx(
+        [2 / 3] * 3 + [2]
+    )
+
+
+def test_noise_replaces_exactly_its_share_with_other_values():
+    labels = np.arange(1000) % 10
+    less, more = (corrupt(labels, share, 10, seed=0) for share in (0.03, 0.4))
+    assert ((less != labels).sum(), (more != labels).sum()) == (30, 400)
+    assert np.array_equal(less[less != labels], more[less != labels])
+
+
+@pytest.mark.parametrize("source", ["model", "projection"])
+def test_noise_reaches_both_sources_and_follows_the_data_seed(few_digits, device, source):
+    def weights(data, noise):
+        return train_one(data, device, bias_source=source, bias_noise=noise).weights
+
+    assert not same_weights(weights(few_digits, 0), weights(few_digits, 0.4))
+    assert not same_weights(weights(replace(few_digits, seed=1), 0.4), weights(few_digits, 0.4))
+
+
+def test_the_papers_network_has_four_7x7_convolutions_and_trains(biased_mnist, device):
+    shapes = [tuple(block[0].weight.shape) for block in ConvNet("paper", 10).blocks]
+    assert shapes == [(16, 3, 7, 7), (32, 16, 7, 7), (64, 32, 7, 7), (128, 64, 7, 7)]
+    trained = train_one(first_rows(biased_mnist, 16, 8), device, backbone="paper", epochs=2)
+    assert trained.curve[1]["train_loss"] < trained.curve[0]["train_loss"]

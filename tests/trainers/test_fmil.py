@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from fairtune.trainers.fmil.methods import METHODS
+from fairtune.trainers.fmil.settings import FmilSettings
+from fairtune.trainers.protocol import Failed, Job, train
+from tests.helpers import same_weights, val_metrics, with_split
+
+MIXED = [
+    {"pooling": "max", "alpha": 0.4, "threshold": 0.7},
+    {"pooling": "noisy_or", "alpha": 0.8, "lr": 0.01},
+    {"pooling": "max", "constraint": "eo", "lambda": 0.55, "alpha": 0.5},
+    {"pooling": "noisy_or", "constraint": "eo", "lambda": 0.6, "warmup_epochs": 1},
+]
+WEAK_METHODS = [name for name, method in METHODS.items() if not method.sees_instance_labels]
+
+
+def train_pack(data, device, members, **common):
+    settings = [FmilSettings(**{"epochs": 2, **common, **member}) for member in members]
+    return train(Job(data, settings, seed=0, device=device))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_run_takes_the_same_steps_packed_and_alone(adult, device, method):
+    splits = {
+        name: replace(each, x=each.x.astype(np.float64)) for name, each in adult.splits.items()
+    }
+    precise = replace(adult, splits=splits)
+    for member, packed in zip(
+        MIXED, train_pack(precise, device, MIXED, method=method), strict=True
+    ):
+        [alone] = train_pack(precise, device, [member], method=method)
+        assert packed.weights["hidden.weight"].dtype == np.float64
+        for name, weights in alone.weights.items():
+            np.testing.assert_allclose(packed.weights[name], weights, rtol=0, atol=1e-9)
+        assert val_metrics(packed) == val_metrics(alone)
+
+
+def test_one_members_divergence_leaves_the_others_untouched(adult, device):
+    beside_healthy = train_pack(adult, device, [{}, *MIXED])
+    failed, *beside_diverged = train_pack(adult, device, [{"lr": 1e30}, *MIXED])
+    assert isinstance(failed, Failed)
+    for expected, found in zip(beside_healthy[1:], beside_diverged, strict=True):
+        assert same_weights(expected.weights, found.weights)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_shuffling_labels_inside_bags_changes_no_weak_methods_weights(adult, device, method):
+    split = adult["train"]
+    noise = np.random.default_rng(0).random(len(split.y))
+    shuffled = np.empty_like(split.y)
+    shuffled[np.argsort(split.bag, kind="stable")] = split.y[np.lexsort((noise, split.bag))]
+    assert np.array_equal(np.bincount(split.bag, shuffled), np.bincount(split.bag, split.y))
+    assert (shuffled != split.y).sum() > 1000
+
+    before = train_pack(adult, device, MIXED, method=method)
+    after = train_pack(with_split(adult, "train", y=shuffled), device, MIXED, method=method)
+    unchanged = {same_weights(a.weights, b.weights) for a, b in zip(before, after, strict=True)}
+    assert unchanged == {method in WEAK_METHODS}
+    assert "fmil" in WEAK_METHODS
+
+
+def test_warm_up_trains_without_the_penalty(adult, device):
+    members = [{"alpha": 1}, {"alpha": 0.3, "warmup_epochs": 2}, {"alpha": 0.3, "warmup_epochs": 1}]
+    free, all_warm, half_warm = (train_pack(adult, device, [each])[0] for each in members)
+    assert same_weights(free.weights, all_warm.weights)
+    assert half_warm.curve[0] == free.curve[0]
+    assert half_warm.curve[1]["train_penalty"] < free.curve[1]["train_penalty"]
+
+
+@pytest.mark.parametrize("member", [{"pooling": "max", "threshold": 0.7}, {}, {"method": "freg"}])
+def test_the_rd_penalty_closes_the_gap_and_still_beats_always_no(adult, device, member):
+    outcomes = train_pack(adult, device, [{"alpha": 1}, {"alpha": 0.5}], epochs=10, **member)
+    free, fair = map(val_metrics, outcomes)
+    assert fair["rd"] < 0.07 < 0.12 < free["rd"]
+    assert fair["accuracy"] > 0.8
+
+
+def test_the_weights_are_two_linear_layers_that_give_the_counts(adult, device):
+    [trained] = train_pack(adult, device, [{"threshold": 0.3}])
+    layers = torch.nn.ModuleDict(
+        {"hidden": torch.nn.Linear(adult["test"].x.shape[1], 64), "output": torch.nn.Linear(64, 1)}
+    )
+    layers.load_state_dict({name: torch.tensor(array) for name, array in trained.weights.items()})
+    score = layers["output"](layers["hidden"](torch.tensor(adult["test"].x)).relu()).sigmoid()
+    counts = adult.tally("test")((score[:, 0] >= 0.3).numpy())
+    # A score within rounding of the threshold may fall on either side.
+    assert np.abs(counts.instances - trained.counts["test"].instances).max() <= 1
