@@ -3,10 +3,11 @@
 import logging
 import os
 import queue
+import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 QUIET_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -53,6 +55,18 @@ def server_command(results: Path, host: str, port: int) -> list[str]:
         *("--host", host, "--port", str(port), "--workers", "1"),
         *("--uvicorn-opts", "--log-level warning"),
     ]
+
+
+def runs_pages(results: Path) -> dict[str, str]:
+    """Each experiment's table of runs in the UI, which by itself opens on language-model traces."""
+    query = "SELECT name, experiment_id FROM experiments WHERE lifecycle_stage = 'active'"
+    # Read directly, since importing MLflow's client takes seconds. A new store has no tables.
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database_path(results))) as database:
+        return {
+            name: f"/#/experiments/{number}/runs?workflowType=machine_learning"
+            for name, number in database.execute(query)
+        }
+    return {}
 
 
 def check_uri(uri: str | None) -> None:

@@ -156,7 +156,7 @@ def serving_ui(results, env=None):
             return direct.open(f"{url}/health", timeout=5).status == 200
 
     arguments = command("ui", "--results", results, "--port", port)
-    with started(arguments, cwd=results.parent, env=env) as server:
+    with started(arguments, cwd=results.parent, env=env, stdout=subprocess.PIPE) as server:
         wait_until(answers)
         yield server, url
 

@@ -50,6 +50,7 @@ def ui(
     from fairtune import tracking
     from fairtune.api import results_path
     from fairtune.report.console import show
+    from fairtune.store.folder import sweep_folders
 
     folder = results_path(results)
     if not tracking.database_path(folder).is_file():
@@ -61,6 +62,12 @@ def ui(
     except OSError as error:
         problem = os.strerror(error.errno or 0)
         raise InputError(f"--port: can't listen on {port} ({problem}); choose another") from None
-    show(f"Starting MLflow on http://{LOOPBACK}:{port} (a few seconds); Ctrl-C stops it.")
+    site = f"http://{LOOPBACK}:{port}"
+    show(f"Starting MLflow on {site} (a few seconds); Ctrl-C stops it.")
+    pages = tracking.runs_pages(folder)
+    for sweep in sweep_folders(folder):
+        if sweep.name in pages:
+            show(f"  {sweep.name}: {site}{pages[sweep.name]}")
     command = tracking.server_command(folder, LOOPBACK, port)
-    os.execve(sys.executable, [sys.executable, *command], tracking.QUIET_ENVIRONMENT | os.environ)
+    environment = tracking.QUIET_ENVIRONMENT | {"PYTHONWARNINGS": "ignore"} | dict(os.environ)
+    os.execve(sys.executable, [sys.executable, *command], environment)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import socket
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.accelerators import NvidiaGPUAcceleratorManager
 from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader
 
 from fairtune.engine.capacity import Amount, Capacity
 from fairtune.errors import InputError, cause, quoted
@@ -23,7 +25,6 @@ _CONNECT_SECONDS = 5
 _EMBEDDED_ENVIRONMENT = {
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": "warning",
     # Without it glibc hands each step's activations back to the kernel and faults them in again.
     "MALLOC_TOP_PAD_": str(256 * 2**20),
 }
@@ -64,6 +65,7 @@ def _embedded() -> Iterator[Capacity]:
     capacity = embedded_capacity()
     with ExitStack() as stack:
         stack.enter_context(patch.dict(os.environ, _EMBEDDED_ENVIRONMENT))
+        stack.enter_context(_own_token())
         # This process read the variable that keeps Ray on loopback when it imported Ray.
         stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # With the dashboard off, this server does nothing but usage reports, and it asks the cloud
@@ -79,6 +81,19 @@ def _embedded() -> Iterator[Capacity]:
             configure_logging=False,
         )
         yield capacity
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """Left to make a token itself, Ray saves it in the user's home folder and logs that."""
+    token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+    loader = AuthenticationTokenLoader.instance()
+    with patch.dict(os.environ, RAY_AUTH_TOKEN=token):
+        loader.reset_cache()
+        try:
+            yield
+        finally:
+            loader.reset_cache()
 
 
 def _join(address: str) -> None:

@@ -99,10 +99,13 @@ class SweepFolder:
         kept = []
         # After a crash a run can stand in two pieces; the later one belongs to its row.
         for piece in reversed(self._pieces(table)):
-            held = pc.unique(piece["run_id"]).to_pylist()
-            if found := wanted.intersection(held):
-                kept.append(piece.filter(pc.is_in(piece["run_id"], pa.array(found))))
-                wanted -= found
+            held = pc.unique(piece["run_id"])
+            found = {each: at for at, each in enumerate(held.to_pylist()) if each in wanted}
+            if found:
+                # Slices, since `pa.array` imports pandas, which `pareto` can't afford.
+                ids = pa.concat_arrays([held.slice(at, 1) for at in found.values()])
+                kept.append(piece.filter(pc.is_in(piece["run_id"], ids)))
+                wanted -= found.keys()
         empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
         return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
 

@@ -139,10 +139,10 @@ def test_the_ui_shows_the_runs_in_a_browser_on_loopback(swept, stock_environment
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
         )
         page = browser.new_page(viewport={"width": 1500, "height": 1400})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
-        page.goto(url)
-        page.get_by_text("fmil-adult").first.click()
+        server.stdout.readline()
+        page.goto(server.stdout.readline().strip().removeprefix("fmil-adult: "))
         names = page.get_by_text(re.compile(r"^(rd|eo|supervised)-\d-seed\d$"))
         names.first.click()
         page.get_by_text("val_worst_group_accuracy").first.wait_for()

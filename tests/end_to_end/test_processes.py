@@ -1,5 +1,6 @@
 """Sweeps that are interrupted, or that use another process's Ray cluster and MLflow server."""
 
+import secrets
 import signal
 import subprocess
 import sys
@@ -61,14 +62,15 @@ def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environmen
     (tmp_path / "server").mkdir()
     (tmp_path / "server/mlflow.db").touch()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    # The head is on loopback, so the driver must not go looking for another interface.
+    env = stock_environment | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    env["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
     with (
-        started([sys.executable, "-c", HEAD], env=stock_environment, **pipes) as head,
+        started([sys.executable, "-c", HEAD], env=env, **pipes) as head,
         serving_ui(tmp_path / "server", stock_environment) as (_, url),
     ):
         address = head.stdout.readline().strip()
         options = ["--address", address, "--tracking-uri", url]
-        # The head is on loopback, so the driver must not go looking for another interface.
-        env = stock_environment | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
         done = run_command("sweep", path, *options, cwd=tmp_path, env=env)
         assert done.returncode == 0, done.stderr
         assert f"the Ray cluster at {address}" in done.stderr
