@@ -80,13 +80,20 @@ def sweep(
     tracking_uri: str | None = None,
     retry_failed: bool = False,
     results: str | Path | None = None,
+    data_dir: str | Path | None = None,
 ) -> Results:
     """Run, resume or extend a sweep: `sweep("fmil-adult", trials=32, set={"params.epochs": 10})`.
 
     The arguments are the options of `fairtune sweep`. Bad input raises `InputError`.
     """
     spec = load_sweep(
-        source, name=name, assignments=set, studies=_listed(studies), trials=trials, seeds=seeds
+        source,
+        name=name,
+        assignments=set,
+        studies=_listed(studies),
+        trials=trials,
+        seeds=seeds,
+        data_dir=data_dir,
     )
     launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
     from fairtune.driver.launch import run_sweep

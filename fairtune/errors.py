@@ -2,6 +2,7 @@
 
 import difflib
 import reprlib
+import textwrap
 from collections.abc import Iterable
 
 
@@ -30,10 +31,13 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     if not names:
         return f"unknown {kind} {quoted(name)}; there is none"
     written = str(name)[:100].lower()
-    prefixed = [candidate for candidate in names if candidate.endswith(f".{written}")]
-    [nearest] = difflib.get_close_matches(written, prefixed or names, n=1, cutoff=0)
+    spelt = {candidate[:100].lower(): candidate for candidate in names}
+    prefixed = [candidate for candidate in spelt if candidate.endswith(f".{written}")]
+    [nearest] = difflib.get_close_matches(written, prefixed or spelt, n=1, cutoff=0)
+    choices = textwrap.shorten(", ".join(names), 600, placeholder=" ...")
     return (
-        f"unknown {kind} {quoted(name)}; did you mean {nearest!r}? Choose from: {', '.join(names)}"
+        f"unknown {kind} {quoted(name)}; did you mean {quoted(spelt[nearest])}? "
+        f"Choose from: {choices}"
     )
 
 

@@ -19,6 +19,8 @@ DIRECTIONS: dict[str, Direction] = {
     "worst_group_accuracy": "max",
     "conflicting_accuracy": "max",
 }
+LABEL_FREE = ("bag_accuracy", "rd")
+"""The metrics that need no instance's label."""
 
 
 def compute_metrics(counts: Counts, train_make_up: Array | None = None) -> Metrics:

@@ -16,8 +16,10 @@ settings.load_profile("seeded")
 
 # The tests import MLflow too. Programs under test get these only by setting them themselves.
 os.environ.update(QUIET_ENVIRONMENT)
-for name in ("FAIRTUNE_RESULTS", "RAY_ADDRESS"):
+for name in ("FAIRTUNE_RESULTS", "FAIRTUNE_DATA", "RAY_ADDRESS"):
     os.environ.pop(name, None)
+# No test may reach the Census Bureau: a download that a test didn't set up finds no file.
+os.environ["FAIRTUNE_ACS_URL"] = "file:///no-downloads-in-tests"
 
 
 @pytest.fixture(scope="session")

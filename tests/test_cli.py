@@ -140,7 +140,7 @@ def test_help_and_pareto_load_no_heavy_library(stored, tmp_path):
         )
         return set(done.stdout.split())
 
-    heavy = {"torch", "ray", "optuna", "mlflow", "sklearn"}
+    heavy = {"pandas", "torch", "ray", "optuna", "mlflow", "sklearn"}
     assert not loaded("--help") & (heavy | {"numpy", "pydantic"})
     assert not loaded("pareto") & heavy
 

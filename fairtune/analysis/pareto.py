@@ -22,6 +22,8 @@ from fairtune.metrics import DIRECTIONS, Metrics
 from fairtune.spec.places import Place
 from fairtune.store.folder import SweepFolder
 
+_NO_LABELS = "no val instance has a label of its own"
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -123,10 +125,7 @@ def find_pareto(
     where: Mapping[str, Any] | None = None,
 ) -> Pareto:
     metric = Place("--metric").match("metric", metric, DIRECTIONS)
-    against = Place("--against").match("metric", against or "accuracy", DIRECTIONS)
-    if metric == against:
-        raise InputError(f"--metric: a front needs two metrics, and --against is {metric} too")
-    objectives = {against: DIRECTIONS[against], metric: DIRECTIONS[metric]}
+    against = against and Place("--against").match("metric", against, DIRECTIONS)
     with Place("--max").blamed():
         bounds = [] if maximum is None else [Limit(metric, "<=", maximum)]
     with Place("--limit").blamed():
@@ -137,6 +136,14 @@ def find_pareto(
     if not any(trial.is_complete for trial in trials):
         raise FairtuneError(f"no trial of {folder.name} is complete; see `fairtune status`")
     trials = matching(trials, where or {})
+    notices = []
+    if not against and _has_no_labels(trials):
+        against = "bag_accuracy"
+        notices.append(f"{_NO_LABELS}, so accuracy is null and the front is on {against}")
+    against = against or "accuracy"
+    if metric == against:
+        raise InputError(f"--metric: a front needs two metrics, and --against is {metric} too")
+    objectives = {against: DIRECTIONS[against], metric: DIRECTIONS[metric]}
     ranked = rankable(trials, objectives)
     used = [*objectives, *(limit.metric for limit in bounds)]
     _check_measured(trials, used, folder.name)
@@ -156,7 +163,7 @@ def find_pareto(
         limits=bounds,
         comparisons=comparisons,
         choice=_choice(comparisons, objectives, bounds) if bounds else None,
-        notices=_left_out(trials, ranked, objectives),
+        notices=[*notices, *_left_out(trials, ranked, objectives)],
     )
 
 
@@ -204,6 +211,10 @@ def _choice(
     return Chosen(**shared, run_id=row["run_id"], seed=row["seed"])
 
 
+def _has_no_labels(trials: Sequence[Trial]) -> bool:
+    return all(trial.val.get("accuracy") is None for trial in trials if trial.is_complete)
+
+
 def _check_measured(trials: Sequence[Trial], metrics: Sequence[str], sweep: str) -> None:
     complete = [trial for trial in trials if trial.is_complete]
     if not complete:
@@ -211,8 +222,9 @@ def _check_measured(trials: Sequence[Trial], metrics: Sequence[str], sweep: str)
     for metric in metrics:
         if all(trial.val.get(metric) is None for trial in complete):
             defined = [name for name, value in complete[0].val.items() if value is not None]
+            why = _NO_LABELS if _has_no_labels(trials) else "a cell that it needs is empty"
             raise InputError(
-                f"{metric} is undefined on the val data of {sweep}; "
+                f"{metric} is undefined on the val data of {sweep}: {why}; "
                 f"choose from: {', '.join(defined)}"
             )
 

@@ -1,5 +1,6 @@
 """What `fairtune sweep --dry-run` prints."""
 
+from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.report.console import notice, show, show_table
@@ -13,6 +14,7 @@ from fairtune.tracking import database_path
 def show_plan(spec: SweepSpec, launch: Launch) -> None:
     folder = SweepFolder(launch.results / spec.name)
     plan = make_plan(spec, folder, launch.address, launch.retry_failed)
+    Datasets(notice).check(plan.sweep.studies.values())
     for text in plan.sweep.notices:
         notice(text)
     show(f"Sweep {spec.name}, from {spec.source}", "bold")

@@ -24,8 +24,7 @@ DataDir = Annotated[
     Option(
         "--data-dir",
         metavar="DIR",
-        envvar="FAIRTUNE_DATA",
-        help="For benchmarks that aren't bundled. Adult and Biased-MNIST don't need it.",
+        help="Holds downloaded benchmarks. Default: $FAIRTUNE_DATA or your cache folder.",
     ),
 ]
 Assignments = Annotated[

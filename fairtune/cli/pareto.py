@@ -18,7 +18,9 @@ _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 def pareto(
     sweep: StoredSweep = None,
     metric: Annotated[str, Option(help="The fairness metric: rd, eo, ...")] = "rd",
-    against: Annotated[str | None, Option(help="The other metric; by default accuracy.")] = None,
+    against: Annotated[
+        str | None, Option(help="By default accuracy, or bag_accuracy without labels.")
+    ] = None,
     maximum: Annotated[
         float | None,
         Option("--max", help="Choose the best trial with --metric at most this on val."),

@@ -51,6 +51,7 @@ def sweep(
         studies=studies or [],
         trials=trials,
         seeds=seeds,
+        data_dir=data_dir,
     )
     launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
     if dry_run:

@@ -24,6 +24,7 @@ def train(
         source,
         assignments=parse_assignments(assignments or [], "--set"),
         studies=[study] if study else [],
+        data_dir=data_dir,
     )
     from fairtune.driver.single import train_once
 

@@ -1,27 +1,48 @@
 """Building bags from instances, for data that has none. Labels play no part in who shares a bag."""
 
+import warnings
+from collections.abc import Mapping
+
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from fairtune.counts import Array
+from fairtune.data.dataset import Split
 
 MAX_CLUSTERS = 500
+MAX_ROWS_FITTED = 20_000
 _MAX_ITERATIONS = 20
 
 
-def similarity_clusters(features: dict[str, Array], bag_size: int, seed: int) -> dict[str, Array]:
+def similarity_clusters(
+    splits: Mapping[str, Split], categories: int, bag_size: int, seed: int
+) -> dict[str, Array]:
     """Each split's rows assigned to k-means clusters of the training features."""
-    train = features["train"]
+    features = {name: _with_one_hot(split, categories) for name, split in splits.items()}
+    rows = len(splits["train"].y)
+    sample = np.sort(np.random.default_rng(seed).permutation(rows)[:MAX_ROWS_FITTED])
     # With fewer than a few bags to a cluster, most bags would be short leftovers.
-    n_clusters = int(np.clip(len(train) // (4 * bag_size), 1, MAX_CLUSTERS))
+    n_clusters = int(np.clip(rows // (4 * bag_size), 1, MAX_CLUSTERS))
     k_means = KMeans(
         n_clusters, init="random", n_init=1, max_iter=_MAX_ITERATIONS, random_state=seed
     )
     # Threads add up partial sums in any order, which can move a row to another cluster.
-    with threadpool_limits(1):
-        k_means.fit(train)
-        return {name: k_means.predict(rows) for name, rows in features.items()}
+    with threadpool_limits(1), warnings.catch_warnings():
+        # Raised where rows repeat so much that some clusters stay empty, which does no harm.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        k_means.fit(features["train"][sample])
+        return {name: k_means.predict(each) for name, each in features.items()}
+
+
+def _with_one_hot(split: Split, categories: int) -> sparse.csr_matrix:
+    codes = np.asarray(split.codes)
+    starts = np.arange(len(codes) + 1) * codes.shape[1]
+    ones = np.ones(codes.size, np.float32)
+    one_hot = sparse.csr_matrix((ones, codes.ravel(), starts), (len(codes), categories))
+    return sparse.hstack([sparse.csr_matrix(split.x), one_hot], format="csr")
 
 
 def cut_into_bags(cluster: Array, bag_size: int, rng: np.random.Generator) -> Array:

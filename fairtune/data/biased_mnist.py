@@ -26,7 +26,7 @@ _SIDE = 28
 
 
 def load(settings: BiasedMnistSettings) -> Dataset:
-    with np.load(settings.file) as bundle:
+    with np.load(settings.files()[0]) as bundle:
         masks = np.concatenate([bundle["train_masks"], bundle["test_masks"]])
         labels = np.concatenate([bundle["train_labels"], bundle["test_labels"]]).astype(np.int64)
     # A stream for each split, so that q leaves the held-out ones as they are.

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array, Tally, Vocabulary
+from fairtune.counts import Array, Tally, Vocabulary
 
 SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]
@@ -18,16 +18,20 @@ SHOWN = ("val", "test")
 @dataclass(frozen=True)
 class Split:
     x: Array
-    """Float features by row, or uint8 images as (image, height, width, channel)."""
+    """A table's numbers as standard scores, or uint8 images as (image, height, width, channel)."""
     y: Array
     group: Mapping[str, Array]
     bag: Array | None = None
     """Each row's bag, numbered from 0."""
     bag_label: Array | None = None
     """One label for each bag."""
+    codes: Array | None = None
+    """A table's categories: by row and column, the place of its 1 in the one-hot features."""
 
-    def without_instance_labels(self) -> "Split":
-        return replace(self, y=np.full_like(self.y, UNKNOWN))
+    def bags(self) -> tuple[Array, Array]:
+        if self.bag is None or self.bag_label is None:
+            raise ValueError("this trainer needs data in bags")
+        return self.bag, self.bag_label
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,18 @@ class Dataset:
     """`data.seed`, for anything else that a trainer does to the data itself."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     """How raw input becomes `x`, as JSON. It is saved with each model."""
+    categories: int = 0
+    """How many one-hot features `codes` point into."""
+    notices: tuple[str, ...] = ()
+    """What was left out or assumed in reading the data."""
 
     def __getitem__(self, split: str) -> Split:
         return self.splits[split]
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (each for split in self.splits.values() for each in vars(split).values())
+        return sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
     def tally(self, name: str) -> Tally:
         split = self[name]
@@ -59,7 +72,9 @@ class Dataset:
         """Equal for two data sets whose instance metrics can be compared."""
         shown = [self[name] for name in SHOWN]
         return _hash(
-            array for split in shown for array in (split.x, split.y, *split.group.values())
+            array
+            for split in shown
+            for array in (split.x, split.codes, split.y, *split.group.values())
         )
 
     def scored_bags_hash(self) -> str:

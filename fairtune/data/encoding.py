@@ -7,6 +7,10 @@ import pandas as pd
 
 from fairtune.counts import Array
 
+MAX_CATEGORIES = 1000
+MISSING = ""
+"""The category of a missing cell."""
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -14,24 +18,47 @@ class Encoding:
 
     means: dict[str, float]
     scales: dict[str, float]
+    flagged: list[str]
+    """The numbers that train has gaps in. Each gets a further feature, 1 where it is missing."""
     categories: dict[str, list[str]]
 
     @classmethod
     def fit(cls, train: pd.DataFrame) -> "Encoding":
         numbers = train.select_dtypes("number")
         return cls(
-            means={name: float(numbers[name].mean()) for name in numbers.columns},
-            scales={name: float(numbers[name].std(ddof=0)) or 1.0 for name in numbers.columns},
+            means=_by_column(numbers.mean().fillna(0)),
+            scales=_by_column(numbers.std(ddof=0).replace(0, 1).fillna(1)),
+            flagged=[name for name in numbers.columns if numbers[name].isna().any()],
             categories={
-                name: sorted(train[name].unique()) for name in train.columns if name not in numbers
+                name: _commonest(train[name]) for name in train.columns if name not in numbers
             },
         )
 
-    def apply(self, table: pd.DataFrame) -> Array:
-        """A category that train lacks sets none of its column's features."""
-        scores = [(table[name] - mean) / self.scales[name] for name, mean in self.means.items()]
-        one_hot = [
-            pd.Index(known).get_indexer(pd.Index(table[name]))[:, None] == np.arange(len(known))
-            for name, known in self.categories.items()
-        ]
-        return np.column_stack([*scores, *one_hot]).astype(np.float32)
+    @property
+    def one_hot_width(self) -> int:
+        """The last feature is shared by all categories that aren't listed."""
+        return sum(map(len, self.categories.values())) + 1
+
+    def numbers(self, table: pd.DataFrame) -> Array:
+        """A missing number becomes train's mean."""
+        scores = (table[list(self.means)] - pd.Series(self.means)) / pd.Series(self.scales)
+        columns = [scores.fillna(0), table[self.flagged].isna()]
+        return np.ascontiguousarray(np.hstack([each.to_numpy(np.float32) for each in columns]))
+
+    def codes(self, table: pd.DataFrame) -> Array:
+        codes = np.empty((len(table), len(self.categories)), np.int32)
+        start = 0
+        for index, (name, known) in enumerate(self.categories.items()):
+            place = pd.Index(known).get_indexer(pd.Index(table[name]))
+            codes[:, index] = np.where(place < 0, self.one_hot_width - 1, start + place)
+            start += len(known)
+        return codes
+
+
+def _by_column(figures: "pd.Series[float]") -> dict[str, float]:
+    return {str(name): float(value) for name, value in figures.items()}
+
+
+def _commonest(column: "pd.Series[str]") -> list[str]:
+    counts = {str(value): count for value, count in column.value_counts().items() if count}
+    return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])

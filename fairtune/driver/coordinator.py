@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import Dataset
-from fairtune.data.sources import DataSettings
+from fairtune.data.settings import DataSettings
+from fairtune.driver.datasets import Datasets
 from fairtune.driver.records import DataFacts, about_model, curve_rows, result_columns, row_for
 from fairtune.engine.worker import PackResult
 from fairtune.report.progress import Progress
@@ -25,6 +25,7 @@ class Coordinator:
         self,
         searches: Sequence[StudySearch],
         reusable: Sequence[Row],
+        datasets: Datasets,
         writer: SweepWriter,
         mirror: Callable[[Sequence[Row]], None],
         progress: Progress,
@@ -40,7 +41,7 @@ class Coordinator:
         self._queue = PackQueue(lambda shared: writer.folder.shared_model_path(shared).exists())
         self._waiting: dict[str, list[Request]] = {}
         self._facts: dict[DataSettings, DataFacts] = {}
-        self._loaded = lru_cache(maxsize=1)(lambda settings: settings.load())
+        self._datasets = datasets
 
     def next_pack(self) -> Pack | None:
         if self._is_out_of_time():
@@ -58,10 +59,10 @@ class Coordinator:
         more = self._queue or any(search.has_more for search in self._searches.values())
         return self._is_out_of_time() or not more
 
-    def dataset(self, settings: DataSettings) -> Dataset:
-        data: Dataset = self._loaded(settings)
-        if settings not in self._facts:
-            self._facts[settings] = DataFacts.of(data)
+    def dataset(self, pack: Pack) -> Dataset:
+        data = self._datasets.of(pack.first)
+        if pack.first.data not in self._facts:
+            self._facts[pack.first.data] = DataFacts.of(data)
         return data
 
     def shared_model(self, pack: Pack) -> Weights | None:

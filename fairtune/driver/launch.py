@@ -3,6 +3,7 @@
 from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import trials_of
 from fairtune.driver.coordinator import Coordinator
+from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.engine.cluster import connected
@@ -18,9 +19,11 @@ from fairtune.tracking import mirroring
 
 def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
     folder = SweepFolder(launch.results / asked.name)
-    if not folder.exists():
-        # Checked before the folder is made, so that bad input leaves nothing behind.
-        make_plan(asked, folder, launch.address, launch.retry_failed)
+    datasets = Datasets(notice)
+    # Checked before the folder is made, so that bad input leaves nothing behind.
+    plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+    if plan.runs_left:
+        datasets.check(plan.sweep.studies.values())
     with open_writer(folder) as writer:
         plan = make_plan(asked, folder, launch.address, launch.retry_failed)
         for text in plan.sweep.notices:
@@ -28,7 +31,7 @@ def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
         say(f"{asked.name}: {plan.runs_left} of {plan.runs} runs to do, results in {folder.path}")
         try:
             if plan.runs_left:
-                _train_what_is_left(plan, launch, writer)
+                _train_what_is_left(plan, launch, datasets, writer)
             else:
                 writer.declare(plan.sweep)
                 with mirroring(folder, launch.tracking_uri, notice):
@@ -39,7 +42,9 @@ def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
     return folder
 
 
-def _train_what_is_left(plan: Plan, launch: Launch, writer: SweepWriter) -> None:
+def _train_what_is_left(
+    plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter
+) -> None:
     studies = plan.sweep.studies
     with connected(launch.address) as capacity:
         capacity.check(plan.sweep)
@@ -53,7 +58,9 @@ def _train_what_is_left(plan: Plan, launch: Launch, writer: SweepWriter) -> None
             mirroring(writer.folder, launch.tracking_uri, notice) as mirror,
             Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         ):
-            work = Coordinator(searches, plan.kept, writer, mirror, progress, launch.time_budget)
+            work = Coordinator(
+                searches, plan.kept, datasets, writer, mirror, progress, launch.time_budget
+            )
             run_packs(work, capacity, max(map(capacity.slots, studies.values())))
     if left := sum(search.runs_left for search in searches):
         notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from fairtune.data.dataset import SHOWN
+from fairtune.driver.datasets import Datasets
 from fairtune.errors import FairtuneError, InputError
 from fairtune.metrics import Metrics, compute_metrics
-from fairtune.report.console import say
+from fairtune.report.console import notice, say
 from fairtune.report.formats import figure, settings_text
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.runs import RunSpec
@@ -29,7 +30,7 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
         shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[0].items())
         say(f"epoch {epoch}: {shown}")
 
-    data = run.data.load()
+    data = Datasets(notice).of(run)
     [outcome] = train(Job(data, [run.params], run.seed, device, on_epoch=print_epoch))
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")

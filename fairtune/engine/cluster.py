@@ -15,7 +15,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.accelerators import NvidiaGPUAcceleratorManager
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from fairtune.engine.capacity import Amount, Capacity
 from fairtune.errors import InputError, cause, quoted

@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Protocol
 from unittest.mock import patch
 
@@ -14,7 +13,7 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from fairtune.data.dataset import Dataset
-from fairtune.data.sources import DataSettings
+from fairtune.data.settings import DataSettings
 from fairtune.engine.capacity import Amount, Capacity
 from fairtune.engine.worker import PackResult, run_pack
 from fairtune.search.packs import Pack
@@ -40,7 +39,7 @@ class Work(Protocol):
     def is_exhausted(self) -> bool:
         """Whether no pack will come, unless a running one is lost."""
 
-    def dataset(self, settings: DataSettings) -> Dataset: ...
+    def dataset(self, pack: Pack) -> Dataset: ...
 
     def shared_model(self, pack: Pack) -> Weights | None: ...
 
@@ -106,15 +105,23 @@ class _PackSearcher(Searcher):
         self.running: dict[str, Pack] = {}
         self._work = work
         self._capacity = capacity
-        self._in_object_store = lru_cache(_DATA_SETS_KEPT)(lambda data: ray.put(work.dataset(data)))
+        self._in_object_store: dict[DataSettings, ray.ObjectRef[Dataset]] = {}
 
     def suggest(self, trial_id: str) -> Any:
         pack = self._work.next_pack()
         if pack is None:
             return Searcher.FINISHED if self._work.is_exhausted() and not self.running else None
         self.running[trial_id] = pack
-        data, shared = self._in_object_store(pack.first.data), self._work.shared_model(pack)
+        data, shared = self._data_for(pack), self._work.shared_model(pack)
         return {"order": _Order(pack, data, shared, self._capacity.demand(pack.study))}
+
+    def _data_for(self, pack: Pack) -> "ray.ObjectRef[Dataset]":
+        held = self._in_object_store
+        if pack.first.data not in held:
+            if len(held) == _DATA_SETS_KEPT:
+                del held[next(iter(held))]
+            held[pack.first.data] = ray.put(self._work.dataset(pack))
+        return held[pack.first.data]
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Results come through `_Courier`, which can keep them out of Tune's memory."""

@@ -18,7 +18,9 @@ def setting_text(value: object) -> str:
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
-    return " ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
+    return " ".join(
+        f"{key}={setting_text(value)}" for key, value in settings.items() if value is not None
+    )
 
 
 def clock(seconds: float) -> str:

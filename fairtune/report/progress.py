@@ -12,7 +12,7 @@ from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import Trial
 from fairtune.report.console import messages, notice, plain, say
 from fairtune.report.formats import clock, figure
-from fairtune.store.rows import FAILED, Row, metrics_of
+from fairtune.store.rows import FAILED, Row
 
 _SECONDS_BETWEEN_LINES = 5.0
 _CAUSES_SHOWN = 5
@@ -29,7 +29,6 @@ class Progress:
         self._expected_end: float | None = None
         self._next_line = 0.0
         self._causes: set[str] = set()
-        self._undefined: set[str] = set()
         self._fronts: dict[str, list[Trial]] = {}
         self._extend_fronts(stored)
         self._live = Live(
@@ -76,16 +75,6 @@ class Progress:
                 notice(
                     f"{row['study']} trial {row['trial']} seed {row['seed']} failed: {row['error']}"
                 )
-            return
-        for split in ("val", "test"):
-            for name, value in metrics_of(row, split).items():
-                column = f"{split}_{name}"
-                # A copied row also has null columns for other studies' metrics.
-                if value is None and name != "bag_accuracy" and column not in self._undefined:
-                    self._undefined.add(column)
-                    notice(
-                        f"{column} is undefined and stored as null: a cell that it needs is empty"
-                    )
 
     def _extend_fronts(self, trials: Sequence[Trial]) -> None:
         fronts = dict(self._fronts)

@@ -1,8 +1,11 @@
 """From a sweep's name or file, and the options given with it, to its description."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_dir
 
 from fairtune.errors import InputError, quoted
 from fairtune.spec.forms import StudyForm, SweepForm
@@ -25,6 +28,7 @@ def load_sweep(
     studies: Sequence[str] = (),
     trials: int | None = None,
     seeds: int | None = None,
+    data_dir: str | Path | None = None,
 ) -> SweepSpec:
     """Raises `InputError` for any fault, also in a study that isn't among `studies`."""
     try:
@@ -39,7 +43,8 @@ def load_sweep(
     drafts, runs = {}, 0
     for study, own in own_layers.items():
         applying = [layer for layer in options if layer.only_study in (None, study)]
-        draft = StudyDraft(study, [Layer(top, Place(str(path)), path.parent), *own, *applying])
+        layers = [Layer(top, Place(str(path)), path.parent), *own, *applying]
+        draft = StudyDraft(study, layers, _data_folder(data_dir))
         drafts[study] = draft
         runs += draft.runs
         if runs > MAX_RUNS:
@@ -63,6 +68,10 @@ def load_sweep(
 
 def read_sweep_form(path: Path) -> SweepForm:
     return validate(SweepForm, read_yaml(path), Place(str(path)))
+
+
+def _data_folder(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("FAIRTUNE_DATA") or user_cache_dir("fairtune")).expanduser()
 
 
 def _study_layers(top: SweepForm, path: Path) -> dict[str, list[Layer]]:

@@ -17,6 +17,7 @@ Point = Mapping[str, Any]
 """A value for each swept key."""
 
 DATA_PREFIX = "data."
+DATA_PATH = DATA_PREFIX + "path"
 
 
 class Frozen(BaseModel):

@@ -64,13 +64,14 @@ def validate(model: type[M], value: object, place: Place) -> M:
         raise place.error(message) from None
 
 
-def validate_each(model: type[M], given: Mapping[str, Given]) -> M:
-    """As `validate`, for keys that were written in different places."""
+def validate_each(model: type[M], given: Mapping[str, Given], home: Place) -> M:
+    """As `validate`, for keys that were written in different places. `home` lacks the others."""
     try:
         return model.model_validate({key: each.value for key, each in given.items()})
     except ValidationError as error:
         keys, message = _first_fault(error)
-        raise given[str(keys[0])].place.error(message) from None
+        key = str(keys[0])
+        raise (given[key].place if key in given else home / key).error(message) from None
 
 
 def _first_fault(error: ValidationError) -> tuple[list[object], str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fairtune.errors import InputError
-from fairtune.spec.model import Dimension, StudySpec, SweepSpec
+from fairtune.spec.model import DATA_PATH, Dimension, StudySpec, SweepSpec
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -55,7 +55,8 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     was, now = old.settings | old.space, new.settings | new.space
     for key in dict.fromkeys([*was, *now]):
         is_new_setting = key not in was and key in new.defaulted
-        if is_new_setting or was.get(key) == now.get(key):
+        # A file may move: its contents are compared above.
+        if is_new_setting or key == DATA_PATH or was.get(key) == now.get(key):
             continue
         if key in old.space and key in new.space and _covers(new, new.space[key], old.space[key]):
             continue

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairtune.data.sources import SOURCES, DataSettings
+from fairtune.data.settings import DataSettings
+from fairtune.data.sources import SOURCES
 from fairtune.spec.model import DATA_PREFIX, Point, StudySpec
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.registry import TRAINERS
@@ -17,6 +18,7 @@ class RunSpec:
     trainer: str
     params: TrainerSettings
     data: DataSettings
+    data_contents: str
     seed: int
 
     @classmethod
@@ -26,6 +28,7 @@ class RunSpec:
             study.trainer,
             TRAINERS[study.trainer].model_validate(params),
             SOURCES[data["name"]].model_validate(data),
+            study.data_contents,
             seed,
         )
 
@@ -44,7 +47,7 @@ class RunSpec:
         return join_settings(self.params, self.data)
 
     def _hash(self, settings: object) -> str:
-        data = [self.data.contents_hash(), self.data.identity()]
+        data = [self.data_contents, self.data.identity()]
         identity = [self.trainer, self.params.version, data, settings, self.seed]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 

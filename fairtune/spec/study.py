@@ -1,13 +1,16 @@
 """Folding a study's layers into one checked description."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from fairtune.data.sources import SOURCES, DataSettings
+from fairtune.data.settings import DataSettings
+from fairtune.data.sources import SOURCES
 from fairtune.errors import quoted
+from fairtune.metrics import LABEL_FREE, Direction
 from fairtune.spec.layers import Layer
-from fairtune.spec.model import DATA_PREFIX, Resources, StudySpec
+from fairtune.spec.model import DATA_PATH, DATA_PREFIX, Choice, Resources, StudySpec
 from fairtune.spec.places import Given, Place, validate_each
 from fairtune.spec.runs import join_settings, split_settings
 from fairtune.spec.space import check_values, read_dimension, written_space
@@ -21,8 +24,9 @@ _DEFAULTS_THAT_LAST = ("sampler", "trials", "seeds", "objectives", "search_seed"
 class StudyDraft:
     """A study whose size is known. `finish` checks its values, which takes longer."""
 
-    def __init__(self, name: str, layers: list[Layer]) -> None:
+    def __init__(self, name: str, layers: list[Layer], data_dir: Path) -> None:
         self.name = name
+        self._data_dir = data_dir
         self.notices: list[str] = []
         self._layers = layers
         self._trainer_name, self._trainer = self._find_trainer()
@@ -52,13 +56,16 @@ class StudyDraft:
         return (self._last_with(key) or self._layers[0]).place / key
 
     def finish(self) -> StudySpec:
-        params, data = self._validated(self._fixed)
-        self._check_metrics()
-        settings = join_settings(params, data)
+        params, data = self._validated()
+        objectives = self._objectives(data)
+        self._check_metrics(objectives, data)
         space = {
             key: check_values(dimension, self._swept[key], self._validator_of(key))
             for key, dimension in self._space.items()
         }
+        data = data.fetched(self._data_dir)
+        settings = join_settings(params, data)
+        given = {*self._fixed, *space, DATA_PATH}
         return StudySpec(
             name=self.name,
             trainer=self._trainer_name,
@@ -69,7 +76,7 @@ class StudyDraft:
             sampler=self._option("sampler"),
             trials=self.trials,
             seeds=self._option("seeds"),
-            objectives=self._option("objectives"),
+            objectives=objectives,
             limits=self._option("limits"),
             search_seed=self._option("search_seed"),
             resources=self._resources(),
@@ -77,7 +84,7 @@ class StudyDraft:
             run_timeout=self._option("run_timeout"),
             reference=self._option("reference"),
             defaulted=(
-                *(key for key in settings if key not in self._fixed and key not in space),
+                *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
             ),
         )
@@ -128,6 +135,8 @@ class StudyDraft:
     def _apply(self, layer: Layer) -> None:
         params = _by_name(layer.form.params, layer.place / "params", self._trainer.annotations())
         data = _by_name(layer.form.data, layer.place / "data", self._source.annotations())
+        if "path" in data and isinstance(path := data["path"].value, str | Path):
+            data["path"] = Given(layer.folder / Path(path).expanduser(), data["path"].place)
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
             self._fixed[key] = given
             if self._swept.pop(key, None) and layer.is_option:
@@ -141,28 +150,53 @@ class StudyDraft:
         for key, given in swept.items():
             if key in params:
                 raise params[key].place.error(f"is fixed here but swept at {given.place}; keep one")
-            if key == _DATA_NAME:
+            if key in (DATA_PREFIX + each for each in self._source.choose_files):
                 raise given.place.error("can't be swept; give each data set a study of its own")
         is_one_key = layer.is_option and isinstance(layer.form.space, dict) and swept
         self._swept = self._swept | swept if is_one_key else swept
 
-    def _validated(self, given: Mapping[str, Given]) -> tuple[TrainerSettings, DataSettings]:
-        params, data = split_settings({**given, _DATA_NAME: self._data_name})
-        return validate_each(self._trainer, params), validate_each(self._source, data)
+    def _validated(self, **changed: Given) -> tuple[TrainerSettings, DataSettings]:
+        # A swept key may be a required one, so its first choice stands in for it.
+        first_choices = {
+            key: Given(dimension.typical(), self._swept[key].place)
+            for key, dimension in self._space.items()
+            if isinstance(dimension, Choice)
+        }
+        given = self._fixed | first_choices | changed | {_DATA_NAME: self._data_name}
+        own, of_data = split_settings(given)
+        top = self._layers[0].place
+        params = validate_each(self._trainer, own, top / "params")
+        data = validate_each(self._source, of_data, top / "data")
+        if params.sees_instance_labels() and not data.has_instance_labels:
+            raise (own["method"].place if "method" in own else top / "params").error(
+                "this method learns from instance labels, and data.label names none"
+            )
+        return params, data
 
     def _validator_of(self, key: str) -> Callable[[Given], Any]:
-        return lambda given: join_settings(*self._validated(self._fixed | {key: given}))[key]
+        return lambda given: join_settings(*self._validated(**{key: given}))[key]
 
-    def _check_metrics(self) -> None:
+    def _objectives(self, data: DataSettings) -> dict[str, Direction]:
+        if data.has_instance_labels or self._last_with("objectives"):
+            return dict(self._option("objectives"))
+        return {"bag_accuracy": "max", "rd": "min"}
+
+    def _check_metrics(self, objectives: Iterable[str], data: DataSettings) -> None:
         used = {
-            "objectives": list(self._option("objectives")),
+            "objectives": list(objectives),
             "limits": [limit.metric for limit in self._option("limits")],
         }
         for key, metrics in used.items():
-            if "bag_accuracy" in metrics and self._source.kind != "bags":
-                raise self.place_of(key).error(
-                    f"bag_accuracy needs bags, and {self._data_name.value} has none"
-                )
+            for metric in metrics:
+                if metric == "bag_accuracy" and self._source.kind != "bags":
+                    raise self.place_of(key).error(
+                        f"bag_accuracy needs bags, and {self._data_name.value} has none"
+                    )
+                if metric not in LABEL_FREE and not data.has_instance_labels:
+                    raise self.place_of(key).error(
+                        f"{metric} needs instance labels, and data.label names none; "
+                        f"choose from: {', '.join(LABEL_FREE)}"
+                    )
 
 
 def _by_name(

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
-from fairtune.data.sources import DataKind
+from fairtune.data.settings import DataKind
 from fairtune.metrics import Metrics, compute_metrics
 from fairtune.settings import Settings
 
@@ -35,6 +35,10 @@ class TrainerSettings(Settings):
     def shared_model(self) -> Mapping[str, Any] | None:
         """What defines the model that this run needs first, if any. Runs that agree share it."""
         return None
+
+    def sees_instance_labels(self) -> bool:
+        """False for a weak method, which learns from bag labels alone."""
+        return True
 
     def is_deployable(self) -> bool:
         """False where predicting needs the protected attribute, which rules out choosing it."""

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from fairtune.data.bags import cut_into_bags
-from fairtune.data.encoding import Encoding
 from fairtune.data.sources import AdultSettings
 
 
@@ -24,12 +23,6 @@ def test_neither_the_label_nor_sex_is_a_feature(adult):
 def test_scaling_is_fitted_on_train_alone(adult):
     assert adult["train"].x[:, :5].mean(axis=0, dtype=float) == pytest.approx(0, abs=1e-6)
     assert adult["val"].x[:, :5].mean(axis=0, dtype=float) != pytest.approx(0, abs=1e-3)
-
-
-def test_an_unseen_category_sets_no_feature():
-    encoding = Encoding.fit(pd.DataFrame({"age": [20, 40], "job": ["b", "a"]}))
-    encoded = encoding.apply(pd.DataFrame({"age": [50, 30], "job": ["new", "b"]}))
-    assert encoded.tolist() == [[2, 0, 0], [0, 0, 1]]
 
 
 def test_a_bag_is_positive_when_any_member_is(adult):

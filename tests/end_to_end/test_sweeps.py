@@ -1,5 +1,6 @@
 """Sweeps through the Python interface, on one real Ray for the whole module."""
 
+import json
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 import psutil
 import pytest
+from safetensors import safe_open
 
 import fairtune
 from fairtune.data import adult as adult_module
@@ -14,6 +16,7 @@ from fairtune.data import biased_mnist as mnist_module
 from fairtune.engine.cluster import connected
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
+from tests.tables import people, table_data
 
 QUICK = {"params": {"epochs": 3}}
 
@@ -139,8 +142,46 @@ def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, mon
     assert "short schedule" in shown.out
     # 200 images leave some of the 100 (class, colour) cells empty.
     assert runs["val_eo"].isna().all()
-    assert "val_eo is undefined" in shown.err
+    assert "these are null on val: eo" in shown.err
     assert cli("pareto", "--metric", "rd", "--results", results).status == 0
+
+
+def test_a_table_with_bag_labels_alone_sweeps_on_bag_accuracy(sweep, tmp_path, capsys):
+    path = tmp_path / "people.csv"
+    people(600).drop(columns="rich").rename(columns={"owns home": "Owns [home]?"}).to_csv(path)
+    data = table_data(path, label=None, sensitive=["sex", "owns [home]?"])
+    params = {"epochs": 15, "batch_size": 16, "lr": 0.02}
+    space = {"method": ["fmil", "fattmil"], "alpha": {"low": 0.8, "high": 1}}
+    found = sweep({"data": data, "params": params, "space": space, "trials": 4})
+    assert "no val instance has a label of its own, so these are null" in capsys.readouterr().err
+    runs = found.runs
+    assert runs[["val_accuracy", "test_eo", "val_eo_sex"]].isna().all().all()
+    assert runs["val_rd"].equals(runs[["val_rd_sex", "val_rd_owns_home"]].max(axis=1))
+
+    front = found.pareto(max=0.2)
+    assert front.against == "bag_accuracy"
+    assert front.choice.test["bag_accuracy"] > 0.85
+    with safe_open(found.path / f"models/{front.choice.run_id}.safetensors", "np") as model:
+        encoding = json.loads(model.metadata()["fairtune.preprocessing"])
+    assert (set(encoding["means"]), encoding["flagged"]) == ({"age", "savings"}, ["age"])
+    with pytest.raises(fairtune.InputError, match="no val instance has a label"):
+        found.pareto("eo")
+
+
+def test_the_rows_that_have_a_label_give_the_instance_metrics(sweep, tmp_path):
+    table = people(300)
+    table.loc[table.index % 3 > 0, "rich"] = ""
+    table.to_csv(tmp_path / "people.csv", index=False)
+    keys = {"data": table_data(tmp_path / "people.csv"), "space": {"method": ["fmil", "freg"]}}
+    found = sweep(QUICK | keys | {"sampler": "grid"})
+    counts = pd.read_parquet(found.path / "counts.parquet").query(
+        "split == 'val' and unit != 'bag'"
+    )
+    for run_id, accuracy in found.runs[["run_id", "val_accuracy"]].to_numpy():
+        own = counts[counts["run_id"] == run_id]
+        assert (own["count"].sum(), own.dropna(subset="label")["count"].sum()) == (135, 45)
+        assert accuracy == own.query("label == predicted")["count"].sum() / 45
+    assert len(found.runs) == 2
 
 
 def test_the_runs_of_a_killed_worker_are_tried_again(sweep, cluster):

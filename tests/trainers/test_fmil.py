@@ -15,7 +15,7 @@ MIXED = [
     {"pooling": "max", "constraint": "eo", "lambda": 0.55, "alpha": 0.5},
     {"pooling": "noisy_or", "constraint": "eo", "lambda": 0.6, "warmup_epochs": 1},
 ]
-WEAK_METHODS = [name for name, method in METHODS.items() if not method.sees_instance_labels]
+WEAK_METHODS = ["fmil", "fattmil", "faab", "faar"]
 
 
 def train_pack(data, device, members, **common):
@@ -60,7 +60,6 @@ def test_shuffling_labels_inside_bags_changes_no_weak_methods_weights(adult, dev
     after = train_pack(with_split(adult, "train", y=shuffled), device, MIXED, method=method)
     unchanged = {same_weights(a.weights, b.weights) for a, b in zip(before, after, strict=True)}
     assert unchanged == {method in WEAK_METHODS}
-    assert "fmil" in WEAK_METHODS
 
 
 def test_warm_up_trains_without_the_penalty(adult, device):
@@ -71,7 +70,16 @@ def test_warm_up_trains_without_the_penalty(adult, device):
     assert half_warm.curve[1]["train_penalty"] < free.curve[1]["train_penalty"]
 
 
-@pytest.mark.parametrize("member", [{"pooling": "max", "threshold": 0.7}, {}, {"method": "freg"}])
+@pytest.mark.parametrize(
+    "member",
+    [
+        {},
+        {"pooling": "max", "threshold": 0.7},
+        {"method": "fattmil", "threshold": 0.85},
+        {"method": "freg"},
+        {"method": "faab", "threshold": 0.85},
+    ],
+)
 def test_the_rd_penalty_closes_the_gap_and_still_beats_always_no(adult, device, member):
     outcomes = train_pack(adult, device, [{"alpha": 1}, {"alpha": 0.5}], epochs=10, **member)
     free, fair = map(val_metrics, outcomes)
@@ -79,13 +87,45 @@ def test_the_rd_penalty_closes_the_gap_and_still_beats_always_no(adult, device, 
     assert fair["accuracy"] > 0.8
 
 
-def test_the_weights_are_two_linear_layers_that_give_the_counts(adult, device):
-    [trained] = train_pack(adult, device, [{"threshold": 0.3}])
+@pytest.mark.parametrize("method", ["fmil", "fattmil"])
+def test_the_weights_are_two_linear_layers_that_give_the_counts(adult, device, method):
+    [trained] = train_pack(adult, device, [{"threshold": 0.3, "method": method}])
+    test = adult["test"]
+    one_hot = torch.nn.functional.one_hot(torch.tensor(test.codes).long(), adult.categories)
+    features = torch.cat([torch.tensor(test.x), one_hot.sum(dim=1)], dim=1)
     layers = torch.nn.ModuleDict(
-        {"hidden": torch.nn.Linear(adult["test"].x.shape[1], 64), "output": torch.nn.Linear(64, 1)}
+        {"hidden": torch.nn.Linear(features.shape[1], 64), "output": torch.nn.Linear(64, 1)}
     )
-    layers.load_state_dict({name: torch.tensor(array) for name, array in trained.weights.items()})
-    score = layers["output"](layers["hidden"](torch.tensor(adult["test"].x)).relu()).sigmoid()
+    layers.load_state_dict(
+        {name: torch.tensor(trained.weights[name]) for name in layers.state_dict()}
+    )
+    score = layers["output"](layers["hidden"](features).relu()).sigmoid()
     counts = adult.tally("test")((score[:, 0] >= 0.3).numpy())
     # A score within rounding of the threshold may fall on either side.
     assert np.abs(counts.instances - trained.counts["test"].instances).max() <= 1
+
+
+def test_the_penalty_closes_the_gaps_of_several_attributes_and_groups(adult, device):
+    def with_age_bands(split):
+        return replace(split, group={**split.group, "age": np.digitize(split.x[:, 0], [-0.5, 0.5])})
+
+    attributes = {**adult.vocabulary.attributes, "age": ("young", "middle", "old")}
+    data = replace(
+        adult,
+        splits={name: with_age_bands(split) for name, split in adult.splits.items()},
+        vocabulary=replace(adult.vocabulary, attributes=attributes),
+    )
+    members = [{"alpha": 1}, {"alpha": 0.6}]
+    free, fair = map(val_metrics, train_pack(data, device, members, epochs=10))
+    assert max(fair["rd_sex"], fair["rd_age"]) < 0.08 < 0.12 < min(free["rd_sex"], free["rd_age"])
+    assert fair["accuracy"] > 0.78
+
+
+@pytest.mark.parametrize("kept", ["numbers", "categories"])
+def test_numbers_alone_or_categories_alone_are_enough(adult, device, kept):
+    def narrowed(split):
+        field = "codes" if kept == "numbers" else "x"
+        return replace(split, **{field: getattr(split, field)[:, :0]})
+
+    data = replace(adult, splits={name: narrowed(split) for name, split in adult.splits.items()})
+    assert val_metrics(train_pack(data, device, [{"alpha": 1}], method="freg")[0])["accuracy"] > 0.78

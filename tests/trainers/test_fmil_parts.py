@@ -1,14 +1,16 @@
 """FMIL's losses, penalties and optimizer, on cases small enough to work out."""
 
-from math import log
+from dataclasses import replace
+from math import exp, log, tanh
 
 import numpy as np
 import pytest
 import torch
 
-from fairtune.trainers.fmil.batches import BagBatches, Batch
+from fairtune.trainers.fmil.batches import BagBatches, Batch, Inputs
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.methods import METHODS
+from fairtune.trainers.fmil.network import Outputs, StackedNetworks
 from fairtune.trainers.fmil.optimizer import StackedAdam
 from fairtune.trainers.fmil.penalties import decisions, gap, pseudo_labels
 from fairtune.trainers.fmil.pooling import BAG_LOSSES
@@ -17,7 +19,7 @@ from fairtune.trainers.fmil.settings import FmilSettings
 # A positive bag of four and a negative bag of two; the groups alternate.
 SCORES = [0.9, 0.8, 0.6, 0.1, 0.7, 0.2]
 BATCH = Batch(
-    x=torch.empty(6, 0),
+    inputs=None,
     label=torch.tensor([1, 1, 1, 0, 0, 0]),
     groups=[torch.eye(2)[[0, 1, 0, 1, 0, 1]]],
     bag=torch.tensor([0, 0, 0, 0, 1, 1]),
@@ -31,22 +33,84 @@ def logits():
     return torch.tensor([SCORES]).logit().requires_grad_()
 
 
+def loss(method, logits, batch=BATCH, attention=None, **settings):
+    members = Members([FmilSettings(**settings)], like=logits)
+    return METHODS[method].loss(Outputs(logits, attention), batch, members).item()
+
+
+def with_assigned_labels(method, seed=0):
+    labels = METHODS[method].assign_labels(BATCH.bag.numpy(), np.array([1, 0]), seed)
+    return replace(BATCH, label=torch.tensor(labels))
+
+
 def test_max_pooling_scores_a_bag_by_its_highest_instance(logits):
-    assert BAG_LOSSES["max"](logits, BATCH).item() == pytest.approx(-(log(0.9) + log(0.3)) / 2)
+    assert loss("fmil", logits, pooling="max") == pytest.approx(-(log(0.9) + log(0.3)) / 2)
+
+
+def test_fattmil_scores_a_bag_by_its_attention_weighted_mean(logits):
+    # Weights of 1/2, 1/4, 1/8, 1/8 and of 1/2, 1/2; adding 900 changes none, and can't overflow.
+    attention = torch.tensor([[4.0, 2, 1, 1, 3, 3]], dtype=torch.float64).log() + 900
+    odds = [9 ** (1 / 2) * 4 ** (1 / 4) * (1.5 / 9) ** (1 / 8), (7 / 3 / 4) ** (1 / 2)]
+    expected = -(log(odds[0] / (1 + odds[0])) + log(1 / (1 + odds[1]))) / 2
+    assert loss("fattmil", logits, attention=attention) == pytest.approx(expected)
+
+
+def test_the_attention_network_follows_equations_6_and_7():
+    network = StackedNetworks(members=1, numbers=1, categories=1, hidden=1, attention=1, seed=0)
+    given = {"number_weight": 1, "output_weight": 2, "output_bias": -3, "attention_v": 0.5}
+    for name, parameter in network.named_parameters():
+        parameter.data.fill_((given | {"attention_w": 3}).get(name, 0))
+    outputs = network(Inputs(torch.tensor([[1.0], [2.0]]), torch.empty(2, 0, dtype=torch.int32)))
+    first, second = exp(3 * tanh(0.5)), exp(3 * tanh(1.0))
+    pooled = (first * 1 + second * 2) / (first + second)
+    bag = replace(BATCH, bag=torch.tensor([0, 0]), bag_label=torch.tensor([1.0]))
+    found = loss("fattmil", outputs.logits, bag, outputs.attention)
+    assert found == pytest.approx(log(1 + exp(-(2 * pooled - 3))))
+
+
+def test_faab_gives_every_row_its_bags_label(logits):
+    batch = with_assigned_labels("faab")
+    expected = -sum(map(log, [0.9, 0.8, 0.6, 0.1, 0.3, 0.8])) / 6
+    assert loss("faab", logits, batch) == pytest.approx(expected)
+    assert [half.item() for half in METHODS["faab"].odds_gaps(logits, batch, MEMBERS)] == [1, 0.5]
+
+
+def test_faar_makes_one_random_row_of_a_positive_bag_positive(logits):
+    all_negative = 0.1 * 0.2 * 0.4 * 0.9 * 0.3 * 0.8
+    drawn = set()
+    for seed in range(30):
+        batch = with_assigned_labels("faar", seed)
+        [row] = batch.label.nonzero().flatten().tolist()
+        expected = -log(all_negative * SCORES[row] / (1 - SCORES[row])) / 6
+        assert loss("faar", logits, batch) == pytest.approx(expected, rel=1e-5)
+        drawn.add(row)
+    assert drawn == {0, 1, 2, 3}
+
+
+def test_freg_skips_rows_without_a_label(logits):
+    batch = replace(BATCH, label=torch.tensor([1, -1, -1, -1, 0, -1]))
+    assert loss("freg", logits, batch) == pytest.approx(-(log(0.9) + log(0.3)) / 2)
+
+
+def test_a_gap_spans_all_groups_and_is_the_worst_attributes(logits):
+    pairs = torch.eye(3)[[0, 0, 1, 1, 2, 2]]
+    both = replace(BATCH, groups=[*BATCH.groups, pairs])
+    assert gap(logits.sigmoid(), BATCH).item() == pytest.approx((2.2 - 1.1) / 3)
+    assert gap(logits.sigmoid(), both).item() == pytest.approx(0.85 - 0.35)
 
 
 def test_noisy_or_scores_a_bag_by_the_chance_of_any_positive(logits):
     expected = -(log(1 - 0.1 * 0.2 * 0.4 * 0.9) + log(0.3 * 0.8)) / 2
-    assert BAG_LOSSES["noisy_or"](logits, BATCH).item() == pytest.approx(expected)
+    assert loss("fmil", logits, pooling="noisy_or") == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("pooling", BAG_LOSSES)
 @pytest.mark.parametrize("extreme", [-500.0, -60.0, 500.0])
 def test_extreme_logits_keep_loss_and_gradient_finite(pooling, extreme):
     logits = torch.full((1, 6), extreme, requires_grad=True)
-    loss = BAG_LOSSES[pooling](logits, BATCH)
-    assert loss.isfinite().all()
-    assert torch.autograd.grad(loss, logits)[0].isfinite().all()
+    found = BAG_LOSSES[pooling](logits, BATCH)
+    assert found.isfinite().all()
+    assert torch.autograd.grad(found, logits)[0].isfinite().all()
 
 
 def test_the_rd_penalty_is_the_hard_gap_and_pushes_the_groups_together(logits):
@@ -70,7 +134,7 @@ def test_both_halves_of_the_eo_penalty_give_a_gradient(logits):
 
 def test_freg_uses_the_true_labels(logits):
     expected = -sum(map(log, [0.9, 0.8, 0.6, 0.9, 0.3, 0.8])) / 6
-    assert METHODS["freg"].loss(logits, BATCH, MEMBERS).item() == pytest.approx(expected)
+    assert loss("freg", logits) == pytest.approx(expected)
     assert [half.item() for half in METHODS["freg"].odds_gaps(logits, BATCH, MEMBERS)] == [1, 0]
 
 

@@ -12,10 +12,26 @@ from fairtune.data.dataset import Split
 
 
 @dataclass(frozen=True)
+class Inputs:
+    numbers: Tensor
+    codes: Tensor
+
+    @classmethod
+    def of(cls, split: Split, device: str) -> "Inputs":
+        return cls(torch.tensor(split.x, device=device), torch.tensor(split.codes, device=device))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Inputs":
+        return Inputs(self.numbers[rows], self.codes[rows])
+
+
+@dataclass(frozen=True)
 class Batch:
-    x: Tensor
+    inputs: Inputs
     label: Tensor
-    """By row; all unknown for a weak method."""
+    """By row, as the method knows it: never the true one for a weak method."""
     groups: list[Tensor]
     """For each protected attribute, a one-hot (row, group) matrix."""
     bag: Tensor
@@ -29,16 +45,15 @@ class BagBatches:
     def __init__(
         self, split: Split, vocabulary: Vocabulary, bags_per_batch: int, seed: int, device: str
     ) -> None:
-        if split.bag is None or split.bag_label is None:
-            raise ValueError("this trainer needs data in bags")
-        self._x = torch.tensor(split.x, device=device)
+        self._bag, bag_label = split.bags()
+        self._inputs = Inputs.of(split, device)
+        like = self._inputs.numbers
         self._label = torch.tensor(split.y, device=device)
         self._groups = [
-            torch.eye(len(values)).to(self._x)[torch.tensor(split.group[attribute], device=device)]
+            torch.eye(len(values)).to(like)[torch.tensor(split.group[attribute], device=device)]
             for attribute, values in vocabulary.attributes.items()
         ]
-        self._bag = split.bag
-        self._bag_label = torch.tensor(split.bag_label).to(self._x)
+        self._bag_label = torch.tensor(bag_label).to(like)
         self._bags_per_batch = bags_per_batch
         self._rng = np.random.default_rng(seed)
 
@@ -51,7 +66,7 @@ class BagBatches:
         row_order = np.argsort(bag_place, kind="stable")
         batch_of_row, bag_in_batch = np.divmod(bag_place[row_order], self._bags_per_batch)
         sizes = np.bincount(batch_of_row).tolist()
-        device = self._x.device
+        device = self._label.device
         for rows, bag, bags in zip(
             torch.tensor(row_order, device=device).split(sizes),
             torch.tensor(bag_in_batch, device=device).split(sizes),
@@ -59,4 +74,4 @@ class BagBatches:
             strict=True,
         ):
             groups = [one_hot[rows] for one_hot in self._groups]
-            yield Batch(self._x[rows], self._label[rows], groups, bag, self._bag_label[bags])
+            yield Batch(self._inputs[rows], self._label[rows], groups, bag, self._bag_label[bags])

@@ -1,31 +1,39 @@
-"""What each method learns from: its classification loss and the two halves of its eo penalty."""
+"""What each method learns from: its labels, its loss and the two halves of its eo penalty."""
 
-from typing import ClassVar, Protocol
+from abc import ABC, abstractmethod
 
+import numpy as np
 from torch import Tensor
 
+from fairtune.counts import UNKNOWN, Array
 from fairtune.trainers.fmil.batches import Batch
 from fairtune.trainers.fmil.members import Members
+from fairtune.trainers.fmil.network import Outputs
 from fairtune.trainers.fmil.penalties import decisions, gap, pseudo_labels
-from fairtune.trainers.fmil.pooling import BAG_LOSSES, cross_entropy
+from fairtune.trainers.fmil.pooling import BAG_LOSSES, attention_loss, cross_entropy
+
+# Keeps FAAR's draw apart from the order of batches with the same seed.
+_ASSIGNMENT_STREAM = 1
 
 
-class Method(Protocol):
-    sees_instance_labels: ClassVar[bool]
+class Method(ABC):
+    def assign_labels(self, bag: Array, bag_label: Array, seed: int) -> Array:
+        """What a weak method takes each training row's label to be. Bags are all it is given."""
+        return np.full(len(bag), UNKNOWN)
 
-    def loss(self, logits: Tensor, batch: Batch, members: Members) -> Tensor: ...
+    @abstractmethod
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor: ...
 
+    @abstractmethod
     def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
         """The gaps in false and in true positive rate."""
 
 
-class FMIL:
+class FMIL(Method):
     """Bag labels alone, with confident predictions standing in for labels (Eq. 8 and 11 to 13)."""
 
-    sees_instance_labels: ClassVar[bool] = False
-
-    def loss(self, logits: Tensor, batch: Batch, members: Members) -> Tensor:
-        return members.pooling.select(lambda pooling: BAG_LOSSES[pooling](logits, batch))
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
+        return members.pooling.select(lambda pooling: BAG_LOSSES[pooling](outputs.logits, batch))
 
     def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
         negative, positive = pseudo_labels(logits, batch, members.confidence)
@@ -35,17 +43,50 @@ class FMIL:
         return gap(decisions(margins), batch, negative), gap(margins.sigmoid(), batch, positive)
 
 
-class FReg:
-    """The reference: the same network and penalties, given every instance's label (Eq. 3)."""
+class FAttMIL(FMIL):
+    """FMIL with attention pooling (Eq. 6 and 7). A person is scored as a bag of one."""
 
-    sees_instance_labels: ClassVar[bool] = True
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
+        if outputs.attention is None:
+            raise ValueError("FAttMIL needs a network with attention")
+        return attention_loss(outputs.logits, outputs.attention, batch)
 
-    def loss(self, logits: Tensor, batch: Batch, members: Members) -> Tensor:
-        return cross_entropy(logits, batch.label)
+
+class FReg(Method):
+    """The reference: the same network and penalties on the rows that have a label (Eq. 3)."""
+
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
+        known = batch.label != UNKNOWN
+        losses = cross_entropy(outputs.logits, batch.label) * known
+        return losses.sum(dim=1) / known.sum().clamp_min(1)
 
     def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
         decided = decisions(logits - members.threshold_logit)
         return gap(decided, batch, batch.label == 0), gap(decided, batch, batch.label == 1)
 
 
-METHODS: dict[str, Method] = {"fmil": FMIL(), "freg": FReg()}
+class FAAB(FReg):
+    """Assign As Bag: FReg, with every row given its bag's label."""
+
+    def assign_labels(self, bag: Array, bag_label: Array, seed: int) -> Array:
+        return np.asarray(bag_label[bag])
+
+
+class FAAR(FReg):
+    """Assign At Random: FReg, with one row of each positive bag positive and the rest negative."""
+
+    def assign_labels(self, bag: Array, bag_label: Array, seed: int) -> Array:
+        shuffled = np.random.default_rng([seed, _ASSIGNMENT_STREAM]).permutation(len(bag))
+        _, first_of_each_bag = np.unique(bag[shuffled], return_index=True)
+        labels = np.zeros(len(bag), np.int64)
+        labels[shuffled[first_of_each_bag]] = bag_label
+        return labels
+
+
+METHODS: dict[str, Method] = {
+    "fmil": FMIL(),
+    "fattmil": FAttMIL(),
+    "freg": FReg(),
+    "faab": FAAB(),
+    "faar": FAAR(),
+}

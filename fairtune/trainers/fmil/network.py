@@ -1,44 +1,94 @@
-"""Many one-hidden-layer networks, stacked so that one matrix product serves them all."""
+"""Many one-hidden-layer networks, stacked so that one pass over a batch serves them all."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from fairtune.trainers.fmil.batches import Inputs
 from fairtune.trainers.protocol import Weights
 
 # Scoring in slices keeps the hidden layer of a whole pack in the processor's cache.
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 512
+
+
+class Outputs(NamedTuple):
+    """Each by (member, row)."""
+
+    logits: Tensor
+    attention: Tensor | None = None
+    """The exponent in Eq. 7."""
 
 
 class StackedNetworks(nn.Module):
-    """Every parameter's first axis is the member. All members start from the seed's weights."""
+    """Every parameter's last axis but one is the member. All start from the seed's weights."""
 
-    def __init__(self, members: int, features: int, hidden: int, seed: int) -> None:
+    def __init__(
+        self, members: int, numbers: int, categories: int, hidden: int, attention: int, seed: int
+    ) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
 
         def stacked(fan_in: int, *shape: int) -> nn.Parameter:
             initial = torch.empty(shape).uniform_(-1, 1, generator=generator) / fan_in**0.5
-            return nn.Parameter(initial.expand(members, *shape).clone())
+            return nn.Parameter(initial.unsqueeze(-2).repeat_interleave(members, dim=-2))
 
-        self.hidden_weight = stacked(features, hidden, features)
+        features = numbers + categories
+        self.number_weight = stacked(features, numbers, hidden)
+        self.category_weight = stacked(features, categories, hidden)
+        # The last category stands for those that train lacks, so it starts without an effect.
+        self.category_weight.data[-1] = 0
         self.hidden_bias = stacked(features, hidden)
-        self.output_weight = stacked(hidden, 1, hidden)
+        self.output_weight = stacked(hidden, hidden)
         self.output_bias = stacked(hidden, 1)
+        self.attention_v = stacked(hidden, attention, hidden) if attention else None
+        self.attention_w = stacked(attention, attention) if attention else None
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Logits by (member, row)."""
-        members, width, _ = self.hidden_weight.shape
-        hidden = torch.addmm(self.hidden_bias.view(-1, 1), self.hidden_weight.flatten(0, 1), x.T)
-        hidden = hidden.relu_().view(members, width, len(x))
-        return torch.bmm(self.output_weight, hidden).squeeze(1) + self.output_bias
+    def forward(self, inputs: Inputs) -> Outputs:
+        hidden = self._hidden(inputs)
+        if self.attention_v is None or self.attention_w is None:
+            return Outputs(self._logits(hidden))
+        both = torch.cat([self.output_weight.unsqueeze(0), self.attention_v])
+        logits, keys = _Project.apply(hidden, both).split([1, len(self.attention_v)], dim=1)
+        attention = torch.bmm(self.attention_w.unsqueeze(1), keys.tanh())
+        return Outputs(logits.squeeze(1) + self.output_bias, attention.squeeze(1))
 
     @torch.no_grad()
-    def score(self, x: Tensor) -> Tensor:
-        return torch.cat([self(rows) for rows in x.split(_ROWS_AT_ONCE)], dim=1)
+    def score(self, inputs: Inputs) -> Tensor:
+        """Logits by (member, row). Under attention, that is each row as a bag of one."""
+        starts = range(0, len(inputs), _ROWS_AT_ONCE)
+        slices = (inputs[start : start + _ROWS_AT_ONCE] for start in starts)
+        return torch.cat([self._logits(self._hidden(rows)) for rows in slices], dim=1)
 
     def weights_of(self, member: int) -> Weights:
-        """Named and shaped as two `nn.Linear` layers, `hidden` and `output`."""
-        return {
-            name.replace("_", "."): parameter[member].detach().cpu().numpy().copy()
-            for name, parameter in self.named_parameters()
+        """Named and shaped as `nn.Linear` layers over the numbers and the one-hot categories."""
+        own = {name: each.detach()[..., member, :] for name, each in self.named_parameters()}
+        layers = {
+            "hidden.weight": torch.cat([own["number_weight"], own["category_weight"]]).T,
+            "hidden.bias": own["hidden_bias"],
+            "output.weight": own["output_weight"].unsqueeze(0),
+            "output.bias": own["output_bias"],
         }
+        if self.attention_v is not None:
+            layers["attention_v.weight"] = own["attention_v"]
+            layers["attention_w.weight"] = own["attention_w"].unsqueeze(0)
+        return {name: each.cpu().numpy().copy() for name, each in layers.items()}
+
+    def _hidden(self, inputs: Inputs) -> Tensor:
+        """By (row, member × unit). A one-hot column is a look-up, however many values it has."""
+        table = torch.cat([self.category_weight, self.hidden_bias.unsqueeze(0)]).flatten(1)
+        codes = functional.pad(inputs.codes, (0, 1), value=len(table) - 1)
+        summed = functional.embedding_bag(codes, table, mode="sum")
+        return summed.addmm_(inputs.numbers, self.number_weight.flatten(1)).relu_()
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        logits: Tensor = _Project.apply(hidden, self.output_weight.unsqueeze(0))
+        return logits.squeeze(1) + self.output_bias
+
+
+class _Project:
+    @staticmethod
+    def apply(hidden: Tensor, weight: Tensor) -> Tensor:
+        by_member = hidden.view(len(hidden), *weight.shape[1:]).permute(1, 2, 0)
+        return torch.bmm(weight.transpose(0, 1), by_member)

@@ -17,7 +17,7 @@ class FmilSettings(TrainerSettings):
     max_pack = 16
     gpu_share = 0.25
 
-    method: Literal["fmil", "freg"] = "fmil"
+    method: Literal["fmil", "fattmil", "freg", "faab", "faar"] = "fmil"
     pooling: Literal["max", "noisy_or"] = "noisy_or"
     constraint: Literal["rd", "eo"] = "rd"
     alpha: Number = Field(0.7, ge=0, le=1)
@@ -28,12 +28,24 @@ class FmilSettings(TrainerSettings):
     lr: Number = Field(3e-3, gt=0)
     schedule: Schedule = "cosine"
     hidden: Integer = Field(64, ge=1)
+    attention_hidden: Integer = Field(16, ge=1)
     batch_size: Integer = Field(128, ge=1)
 
+    @property
+    def attention_width(self) -> int:
+        return self.attention_hidden if self.method == "fattmil" else 0
+
+    def sees_instance_labels(self) -> bool:
+        return self.method == "freg"
+
     def pack_key(self) -> Hashable:
-        return self.method, self.epochs, self.schedule, self.hidden, self.batch_size
+        shapes = self.hidden, self.attention_width, self.batch_size
+        return self.method, self.epochs, self.schedule, shapes
 
     def unused(self) -> set[str]:
-        if self.method == "freg":
-            return {"pooling", "lambda"}
-        return {"lambda"} if self.constraint == "rd" else set()
+        used = {
+            "pooling": self.method == "fmil",
+            "lambda": self.method in ("fmil", "fattmil") and self.constraint == "eo",
+            "attention_hidden": self.method == "fattmil",
+        }
+        return {name for name, is_used in used.items() if not is_used}

@@ -1,12 +1,14 @@
 """Training a pack of FMIL runs on shared batches."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from fairtune.counts import Counts
+from fairtune.counts import UNKNOWN, Counts
 from fairtune.data.dataset import HELD_OUT
 from fairtune.metrics import Metrics
-from fairtune.trainers.fmil.batches import BagBatches, Batch
+from fairtune.trainers.fmil.batches import BagBatches, Batch, Inputs
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.methods import METHODS
 from fairtune.trainers.fmil.network import StackedNetworks
@@ -52,19 +54,27 @@ class _Pack:
         common = job.settings[0]
         self._method = METHODS[common.method]
         split = job.data["train"]
-        if not self._method.sees_instance_labels:
-            split = split.without_instance_labels()
+        if not common.sees_instance_labels():
+            split = replace(split, y=self._method.assign_labels(*split.bags(), job.seed))
+        elif (split.y == UNKNOWN).all():
+            raise ValueError(f"{common.method} needs instance labels, and train has none")
         self._batches = BagBatches(
             split, job.data.vocabulary, common.batch_size, job.seed, job.device
         )
         self._lr_factor = LR_FACTORS[common.schedule]
         self._total_steps = common.epochs * len(self._batches)
-        self._x = {name: torch.tensor(job.data[name].x, device=job.device) for name in HELD_OUT}
+        self._inputs = {name: Inputs.of(job.data[name], job.device) for name in HELD_OUT}
+        like = self._inputs["val"].numbers
         self._tallies = {name: job.data.tally(name) for name in HELD_OUT}
-        self._members = Members(job.settings, like=self._x["val"])
+        self._members = Members(job.settings, like)
         self.networks = StackedNetworks(
-            len(job.settings), split.x.shape[1], common.hidden, job.seed
-        ).to(self._x["val"])
+            members=len(job.settings),
+            numbers=like.shape[1],
+            categories=job.data.categories,
+            hidden=common.hidden,
+            attention=common.attention_width,
+            seed=job.seed,
+        ).to(like)
         self.optimizer = StackedAdam(self.networks.parameters(), self._members.lr)
 
     def train_epoch(self, epoch: int) -> tuple[Tensor, Tensor]:
@@ -72,9 +82,9 @@ class _Pack:
         alpha = self._members.alpha_in(epoch)
         loss_sum, penalty_sum = torch.zeros_like(alpha), torch.zeros_like(alpha)
         for batch in self._batches:
-            logits = self.networks(batch.x)
-            loss = self._method.loss(logits, batch, self._members)
-            penalty = self._penalty(logits, batch)
+            outputs = self.networks(batch.inputs)
+            loss = self._method.loss(outputs, batch, self._members)
+            penalty = self._penalty(outputs.logits, batch)
             lr_factor = self._lr_factor(self.optimizer.steps / self._total_steps)
             self.optimizer.minimise(alpha * loss + (1 - alpha) * penalty, lr_factor)
             loss_sum += loss.detach()
@@ -92,6 +102,6 @@ class _Pack:
 
     def evaluate(self, split: str) -> tuple[list[Counts], Tensor]:
         """Each member's counts, and whether all its scores were finite."""
-        logits = self.networks.score(self._x[split])
+        logits = self.networks.score(self._inputs[split])
         predicted = (logits >= self._members.threshold_logit).cpu().numpy()
         return [self._tallies[split](row) for row in predicted], logits.isfinite().all(dim=1)

@@ -1,0 +1,16 @@
+"""The columns of an ACS person file that ACSIncome uses."""
+
+from pathlib import Path
+
+from fairtune.data.table.reader import Table, read_table
+
+NUMBERS = ("AGEP", "SCHL", "WKHP")
+CATEGORIES = ("COW", "MAR", "OCCP", "POBP", "RELP", "SEX")
+RACE, INCOME, STATE, HOUSEHOLD, WEIGHT = "RAC1P", "PINCP", "ST", "SERIALNO", "PWGTP"
+
+
+def read_person_file(path: Path, with_households: bool = False) -> Table:
+    needed = [("acs-income", name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME)]
+    if with_households:
+        needed.append(("data.bags: households need the Census Bureau's person files", HOUSEHOLD))
+    return read_table(path, needed, only_also=[STATE, HOUSEHOLD, WEIGHT])

@@ -1,0 +1,109 @@
+"""ACSIncome in bags, from folktables' exports or the Census Bureau's person files."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array, Vocabulary
+from fairtune.data.acs.columns import (
+    CATEGORIES,
+    HOUSEHOLD,
+    INCOME,
+    NUMBERS,
+    RACE,
+    STATE,
+    WEIGHT,
+    read_person_file,
+)
+from fairtune.data.acs.settings import AcsIncomeSettings
+from fairtune.data.acs.states import FIPS, state_of
+from fairtune.data.dataset import Dataset
+from fairtune.data.population import Population
+from fairtune.data.table.bags import NamedBags
+from fairtune.data.table.column import YES
+from fairtune.data.table.numbers import Numbers
+from fairtune.data.table.reader import Table
+from fairtune.errors import InputError
+
+VOCABULARY = Vocabulary(classes=("<=50K", ">50K"), attributes={"race": ("White", "Black")})
+
+_WHITE, _BLACK = "1", "2"
+_HIGH_INCOME = 50_000
+_WORKING_ADULT = {"AGEP": 16, INCOME: 100, "WKHP": 0, WEIGHT: 0}
+"""ACSIncome keeps the people who are above each of these."""
+
+
+def load(settings: AcsIncomeSettings) -> Dataset:
+    parts = [_read(path, settings) for path in settings.files()]
+    _check_states(parts, settings)
+    table = pd.concat(parts, keys=range(len(parts)), names=["file", None])
+    bag = None
+    if settings.bags == "household":
+        bag = table.groupby(["file", HOUSEHOLD], sort=False).ngroup().to_numpy()
+    people = Population(
+        features=pd.DataFrame(
+            {name: table[name].to_numpy() for name in NUMBERS}
+            | {name: _categories(table[name].to_numpy()) for name in CATEGORIES}
+        ),
+        label=table[INCOME].to_numpy(np.int64),
+        group={"race": table[RACE].to_numpy(np.int64)},
+        vocabulary=VOCABULARY,
+        bag=bag,
+    )
+    return people.as_dataset(
+        people.draw_splits(list(map(float, settings.split)), settings.seed), settings
+    )
+
+
+def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
+    with_households = settings.bags == "household"
+    table = read_person_file(path, with_households)
+    in_dollars = not table[INCOME].is_yes_or_no
+    table[RACE].refuse(
+        ~table[RACE].holds(map(str, range(1, 10))), "isn't a race code: 1 is White, 2 is Black"
+    )
+    kept = table[RACE].holds([_WHITE, _BLACK])
+    if in_dollars:
+        for name, bound in _WORKING_ADULT.items():
+            kept &= _numbers(table, name) > bound if name in table else True
+    else:
+        table[INCOME].refuse(table[INCOME].is_missing, "gives no label")
+
+    people = pd.DataFrame({name: _numbers(table, name) for name in (*NUMBERS, *CATEGORIES)})
+    people[RACE] = table[RACE].holds([_BLACK])
+    people[INCOME] = (
+        _numbers(table, INCOME) > _HIGH_INCOME if in_dollars else table[INCOME].holds(YES)
+    )
+    people[STATE] = _numbers(table, STATE) if STATE in table else FIPS.get(state_of(path) or "", 0)
+    if with_households:
+        people[HOUSEHOLD] = NamedBags(table[HOUSEHOLD]).of_row
+    if settings.states:
+        if not people[STATE].any():
+            raise InputError(
+                f"{path}: neither its name nor an {STATE} column tells its state; "
+                "name it like ga.csv, or set data.states to all"
+            )
+        kept &= people[STATE].isin([FIPS[state] for state in settings.states]).to_numpy()
+    return people[kept]
+
+
+def _check_states(parts: list[pd.DataFrame], settings: AcsIncomeSettings) -> None:
+    held = [number for part in parts for number in part[STATE].unique()]
+    for state, number in FIPS.items():
+        if held.count(number) > 1:
+            raise InputError(f"{settings.path}: two files hold {state}; keep one")
+        if state in settings.states and number not in held:
+            raise InputError(f"{settings.path}: data.states: no row is from {state}")
+    if not held:
+        raise InputError(f"{settings.path}: holds no White or Black working adult")
+
+
+def _numbers(table: Table, name: str) -> Array:
+    return Numbers(table[name]).by_row(usual=None)
+
+
+def _categories(codes: Array) -> "pd.Categorical[str]":
+    places, values = pd.factorize(codes, use_na_sentinel=False)
+    names = ["" if np.isnan(value) else f"{value:.15g}" for value in values]
+    return pd.Categorical.from_codes(places, pd.Index(names))

@@ -1,0 +1,99 @@
+"""One column of cells as text. Work is done once for each distinct text, then spread over rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fairtune.counts import Array
+from fairtune.data.encoding import MISSING
+from fairtune.errors import InputError, quoted
+
+YES = frozenset({"yes", "y", "true", "t", "1"})
+NO = frozenset({"no", "n", "false", "f", "0"})
+
+_MISSING_SPELLINGS = ["?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"]
+
+
+def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
+    """The same for any letter case or spacing, and for 1, 01, 1.0 and 1,0."""
+    folded = pd.Series(texts, dtype="str").str.normalize("NFC").str.casefold()
+    keys = (
+        folded.str.replace("[\\s\u00a0]+", " ", regex=True)
+        .str.strip()
+        .str.replace(r"^(-?)0*(\d+)(?:[.,]0{1,2})?$", r"\1\2", regex=True)
+        .str.replace(r"^(-?\d+),(\d{1,2})$", r"\1.\2", regex=True)
+    )
+    return keys.mask(keys.isin(_MISSING_SPELLINGS), MISSING)
+
+
+def listed(values: Iterable[object], at_most: int = 8) -> str:
+    shown = list(map(quoted, values))
+    return ", ".join(shown[:at_most]) + (", ..." if len(shown) > at_most else "")
+
+
+@dataclass(frozen=True)
+class Column:
+    source: str
+    header: str
+    rows: Array
+    """Each cell's row, numbered as a spreadsheet would show it."""
+    codes: Array
+    """Each cell's place in `texts`."""
+    texts: "pd.Series[str]"
+
+    @classmethod
+    def of(cls, source: str, header: str, rows: Array, cells: "pd.Series[str]") -> "Column":
+        codes, written = pd.factorize(cells, use_na_sentinel=False)
+        stripped = pd.Series(np.asarray(written, object), dtype="str").fillna("").str.strip()
+        merged, texts = pd.factorize(stripped)
+        return cls(source, header, rows, merged.astype(np.int32)[codes], pd.Series(texts))
+
+    @cached_property
+    def keys(self) -> "pd.Series[str]":
+        return value_keys(self.texts)
+
+    @cached_property
+    def values(self) -> list[str]:
+        """The distinct keys in order, leaving out missing cells."""
+        return sorted(set(self.keys) - {MISSING})
+
+    @cached_property
+    def is_missing(self) -> Array:
+        return self.by_row(self.keys == MISSING)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return (YES | NO).issuperset(self.values)
+
+    def by_row(self, by_text: ArrayLike) -> Array:
+        return np.asarray(np.asarray(by_text)[self.codes])
+
+    def holds(self, keys: Iterable[str]) -> Array:
+        return self.by_row(self.keys.isin(list(keys)))
+
+    def where(self, kept: Array) -> "Column":
+        codes, used = pd.factorize(self.codes[kept])
+        texts = self.texts.iloc[used].reset_index(drop=True)
+        return replace(self, rows=self.rows[kept], codes=codes.astype(np.int32), texts=texts)
+
+    def cell(self, index: int) -> str:
+        return quoted(self.texts.iloc[self.codes[index]])
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.source}: column {quoted(self.header)}: {problem}")
+
+    def refuse(self, faulty: Array, problem: str) -> None:
+        """Raise at the first faulty row, if any. `problem` goes on from that row's cell."""
+        if not faulty.any():
+            return
+        first, others = int(faulty.argmax()), int(faulty.sum()) - 1
+        more = f" (and {others:,} more)" if others else ""
+        cell = self.cell(first) if self.texts.iloc[self.codes[first]] else "the empty cell"
+        raise InputError(
+            f"{self.source}: column {quoted(self.header)}, row {self.rows[first]}{more}: "
+            f"{cell} {problem}"
+        )

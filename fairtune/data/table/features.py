@@ -1,0 +1,104 @@
+"""Which of a table's columns are numbers, which are categories, and which are of no use."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+from fairtune.data.encoding import MAX_CATEGORIES
+from fairtune.data.table.column import YES, Column, listed
+from fairtune.data.table.names import column_key
+from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.data.table.reader import Table
+from fairtune.data.table.settings import TableSettings
+from fairtune.errors import InputError, quoted
+
+MAX_ONE_HOT = 20_000
+
+_FEW_VALUES = 20
+_ID_HEADER = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|serialno)$|^id[\W_]|^unnamed: |^__index_level_)|[a-z]I[dD]$"
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"(?:[a-z]{3,9},? )?"
+    r"(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{2}|\d{4})"
+    rf"|\d{{1,2}}[a-z.]{{0,2}}[- ]{_MONTH},?[- ]\d{{2,4}}|{_MONTH} \d{{1,2}}[a-z]{{0,2}},? \d{{4}})"
+    r"(?:[t ,]+\d{1,2}:.*)?"
+)
+
+
+def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, list[str]]:
+    """Numbers as floats and categories as text, with notices of what was left out."""
+    kept, categorical = (
+        set(map(column_key, each)) for each in (settings.keep, settings.categorical)
+    )
+    roles = [name for _, name in settings.roles()]
+    excluded = set(map(column_key, [*roles, *settings.drop])) - kept
+    # Sorted, so that the order of a file's columns doesn't change a run.
+    candidates = {key: table[key] for key in sorted(table.columns) if key not in excluded}
+    numbers = {key: Numbers(each) for key, each in candidates.items() if key not in categorical}
+    numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
+    usual = usual_mark(numbers.values(), table.separator)
+
+    features: dict[str, Array | pd.Categorical] = {}
+    notices = []
+    for key, column in candidates.items():
+        reason = None if key in kept | categorical else _why_unusable(column, key in numbers)
+        if reason:
+            notices.append(f"left out column {quoted(column.header)}: {reason}")
+        elif key not in categorical and column.is_yes_or_no:
+            features[key] = np.where(column.is_missing, np.nan, column.holds(YES))
+        elif key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
+            features[key] = numbers[key].by_row(settings.decimal, usual)
+        else:
+            features[key] = as_categories(column)
+    _check_width(table, features)
+    return pd.DataFrame(features), notices
+
+
+def as_categories(column: Column) -> pd.Categorical:
+    codes, keys = pd.factorize(column.keys)
+    return pd.Categorical.from_codes(column.by_row(codes), keys)
+
+
+def _why_unusable(column: Column, is_numeric: bool) -> str | None:
+    filled = int(np.sum(~column.is_missing))
+    if not filled:
+        return "it is empty"
+    if 2 * column.by_row(column.keys.str.fullmatch(_DATE)).sum() > filled:
+        return "it holds dates; add a number made from them, such as an age"
+    if _looks_like_an_id(column, is_numeric, filled):
+        return "it looks like an id; list it in data.keep to use it"
+    return None
+
+
+def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
+    distinct = len(column.values)
+    if distinct <= _FEW_VALUES and distinct < filled:
+        return False
+    if _ID_HEADER.search(column.header):
+        return 10 * distinct > filled
+    if not is_numeric:
+        return 2 * distinct > filled
+    # A row number: whole, never repeated, and leaving few gaps. An income is none of these.
+    if distinct < filled or not all(map(str.isdecimal, column.values)):
+        return False
+    return bool(np.ptp(np.array(column.values, float)) < 2 * filled)
+
+
+def _check_width(table: Table, features: dict[str, Array | pd.Categorical]) -> None:
+    if not features:
+        raise InputError(f"{table.source}: no column is left to be a feature")
+    sizes = {
+        key: min(len(each.categories), MAX_CATEGORIES)
+        for key, each in features.items()
+        if isinstance(each, pd.Categorical)
+    }
+    if sum(sizes.values()) > MAX_ONE_HOT:
+        widest = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        raise InputError(
+            f"{table.source}: the categories are over the limit of {MAX_ONE_HOT:,}; "
+            f"list some of the widest columns in data.drop: {listed(widest)}"
+        )

@@ -1,0 +1,131 @@
+"""The settings of `data: {name: table}`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from fairtune.data.settings import BagSettings
+from fairtune.data.table.names import column_key
+from fairtune.data.values import (
+    DEFAULT_FRACTIONS,
+    DataPath,
+    SplitRule,
+    Text,
+    Texts,
+    as_text,
+    as_texts,
+    unpacked,
+)
+from fairtune.errors import quoted
+from fairtune.settings import FieldError
+
+Groups = dict[str, tuple[str, ...]]
+"""Each group's name, with the cell values that belong to it."""
+
+_DECIMAL_MARKS = {"point": ".", "dot": ".", "comma": ","}
+
+
+def _as_json(given: object) -> str | None:
+    def texts(part: object) -> object:
+        if isinstance(part, dict):
+            return {as_text(key): texts(value) for key, value in part.items()}
+        return as_texts(part)
+
+    return None if given is None else json.dumps(texts(unpacked(given)), ensure_ascii=False)
+
+
+class TableSettings(BagSettings):
+    loader = "fairtune.data.table.load:load"
+
+    path: DataPath
+    sheet: Text | None = None
+    encoding: Text = "utf-8"
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        BeforeValidator(lambda mark: _DECIMAL_MARKS.get(str(mark).lower(), mark)),
+    ] = None
+    sensitive: Texts = Field(min_length=1)
+    groups: Annotated[str | None, BeforeValidator(_as_json)] = None
+    label: Text | None = None
+    bag: Text | None = None
+    bag_label: Text | None = None
+    positive: Texts = ()
+    negative: Texts = ()
+    drop: Texts = ()
+    keep: Texts = ()
+    categorical: Texts = ()
+    split: SplitRule = DEFAULT_FRACTIONS
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_a_text_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, UnicodeError):
+            raise ValueError(
+                f"unknown encoding {quoted(encoding)}; common ones are utf-8, cp1252 and utf-16"
+            ) from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if not (self.label or self.bag_label):
+            raise FieldError("label", "name the column of labels, or give bag and bag_label")
+        if self.bag_label and not self.bag:
+            raise FieldError("bag", "bag_label needs this key: the column that names each bag")
+        role_of: dict[str, str] = {}
+        for role, name in self.roles():
+            if column_key(name) in role_of:
+                raise FieldError(role, f"{quoted(name)} is {role_of[column_key(name)]} already")
+            role_of[column_key(name)] = f"data.{role}"
+        for name in self.keep:
+            if role_of.get(column_key(name)) == "data.label":
+                raise FieldError("keep", "the label can't be a feature: no method may see it")
+            if column_key(name) in map(column_key, self.drop):
+                raise FieldError("keep", f"{quoted(name)} is in data.drop too")
+        self.groups_by_column()
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.path
+
+    @property
+    def has_instance_labels(self) -> bool:
+        return self.label is not None
+
+    def roles(self) -> list[tuple[str, str]]:
+        """The columns that aren't features, each after the key that names it."""
+        split = self.split if isinstance(self.split, str) else None
+        single = {"label": self.label, "bag": self.bag, "bag_label": self.bag_label, "split": split}
+        named = [(role, name) for role, name in single.items() if name]
+        return [*(("sensitive", name) for name in self.sensitive), *named]
+
+    def groups_by_column(self) -> dict[str, Groups]:
+        if self.groups is None:
+            return {}
+        given, columns = json.loads(self.groups), list(map(column_key, self.sensitive))
+        if not (isinstance(given, dict) and set(map(column_key, given)) <= set(columns)):
+            if len(columns) > 1:
+                raise FieldError(
+                    "groups", f"name each list's column, like {{{self.sensitive[0]}: [a, b]}}"
+                )
+            given = {columns[0]: given}
+        return {column_key(column): _named_groups(each) for column, each in given.items()}
+
+    def files(self) -> list[Path]:
+        return [Path(self.path)]
+
+    def unused(self) -> set[str]:
+        return super().unused() | ({"bag_size", "bags"} if self.bag else set())
+
+
+def _named_groups(given: Any) -> Groups:
+    named = given if isinstance(given, dict) else {value: [value] for value in given}
+    if len(named) < 2 or not all(isinstance(each, list) and each for each in named.values()):
+        raise FieldError(
+            "groups", "expected two or more groups, like [a, b] or {young: [1, 2], old: [3]}"
+        )
+    return {name: tuple(values) for name, values in named.items()}

@@ -1,0 +1,33 @@
+"""A column that names each row's split."""
+
+import numpy as np
+
+from fairtune.counts import UNKNOWN, Array
+from fairtune.data.dataset import SPLITS
+from fairtune.data.population import Population
+from fairtune.data.table.bags import NamedBags
+from fairtune.data.table.column import Column
+
+_SPELLINGS = {
+    "train": ["train", "training"],
+    "val": ["val", "valid", "validation", "dev"],
+    "audit": ["audit"],
+    "test": ["test", "testing"],
+}
+_VAL, _AUDIT = SPLITS.index("val"), SPLITS.index("audit")
+
+
+def read_splits(
+    column: Column, people: Population, bags: NamedBags | None, seed: int
+) -> tuple[Array, list[str]]:
+    """Each row's index into `SPLITS`, with a notice if audit had to be taken from val."""
+    split_of = np.select([column.holds(_SPELLINGS[name]) for name in SPLITS], range(4), UNKNOWN)
+    column.refuse(split_of == UNKNOWN, f"is none of {', '.join(SPLITS)}")
+    if bags:
+        bags.agreed(column, split_of, "split")
+    if _AUDIT in split_of:
+        return split_of, []
+    unit = np.arange(len(split_of)) if people.bag is None else people.bag
+    in_val = np.random.default_rng(seed).permutation(np.unique(unit[split_of == _VAL]))
+    split_of[np.isin(unit, in_val[: len(in_val) // 2])] = _AUDIT
+    return split_of, ["no row is marked audit, so half of val serves as audit"]

@@ -1,0 +1,78 @@
+"""Data settings that hold several values. Results store each as one cell of text."""
+
+import json
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from fairtune.data.dataset import SPLITS
+from fairtune.errors import quoted
+
+DEFAULT_FRACTIONS = (0.55, 0.15, 0.15, 0.15)
+
+
+def unpacked(given: object) -> object:
+    """A stored list or mapping comes back as JSON text."""
+    if isinstance(given, str) and given.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(given)
+    return given
+
+
+def as_text(given: object) -> str:
+    """A name or a cell's value, which YAML may have read as a number or a boolean."""
+    if not isinstance(given, str | int | float) or not str(given).strip():
+        raise ValueError(f"expected one name or value, got {quoted(given)}")
+    return str(given).lower() if isinstance(given, bool) else str(given).strip()
+
+
+def as_texts(given: object) -> tuple[str, ...]:
+    given = unpacked(given)
+    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return tuple(dict.fromkeys(map(as_text, listed)))
+
+
+def _packed(texts: tuple[str, ...]) -> str | None:
+    if len(texts) == 1 and unpacked(texts[0]) == texts[0]:
+        return texts[0]
+    return json.dumps(texts, ensure_ascii=False) if texts else None
+
+
+def _split_rule(given: object) -> tuple[float, ...] | str:
+    given = unpacked(given)
+    if isinstance(given, str):
+        return as_text(given)
+    if isinstance(given, dict) and given.keys() == set(SPLITS):
+        given = [given[name] for name in SPLITS]
+    if not (
+        isinstance(given, list | tuple)
+        and len(given) == len(SPLITS)
+        and all(isinstance(each, float) and each > 0 for each in given)
+        and math.isclose(sum(given), 1)
+    ):
+        raise ValueError(
+            "expected a column, or four fractions for train, val, audit and test that add up to 1, "
+            f"like {list(DEFAULT_FRACTIONS)}; got {quoted(given)}"
+        )
+    return tuple(given)
+
+
+def _existing_path(given: object) -> str:
+    path = Path(given if isinstance(given, Path) else as_text(given)).expanduser().absolute()
+    with suppress(OSError):
+        if path.is_file() or path.is_dir():
+            return str(path)
+    raise ValueError(f"no such file or folder: {path}")
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(as_texts), PlainSerializer(_packed)]
+DataPath = Annotated[str, BeforeValidator(_existing_path)]
+SplitRule = Annotated[
+    tuple[float, ...] | str,
+    BeforeValidator(_split_rule),
+    PlainSerializer(lambda rule: rule if isinstance(rule, str) else json.dumps(rule)),
+]

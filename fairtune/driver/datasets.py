@@ -1,0 +1,69 @@
+"""A sweep's data sets: checked before Ray starts, and loaded once while they fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, product
+
+from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.data.settings import DataSettings
+from fairtune.data.undefined import undefined_metrics
+from fairtune.errors import InputError
+from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
+from fairtune.spec.runs import RunSpec
+
+_BYTES_KEPT = 500 * 10**6
+# A study that sweeps its data more widely has the rest checked as they come up.
+_VARIANTS_CHECKED = 16
+
+
+class Datasets:
+    def __init__(self, notice: Callable[[str], None]) -> None:
+        self._notice = notice
+        self._told: set[str] = set()
+        self._loaded: dict[DataSettings, Dataset] = {}
+
+    def of(self, run: RunSpec) -> Dataset:
+        data = self._loaded.pop(run.data, None) or self._load(run)
+        while self._loaded and sum(each.nbytes for each in self._loaded.values()) > _BYTES_KEPT:
+            del self._loaded[next(iter(self._loaded))]
+        self._loaded[run.data] = data
+        return data
+
+    def check(self, studies: Iterable[StudySpec]) -> None:
+        """Raises `InputError` for data that can't be read, or can't score a study."""
+        for study in studies:
+            for run in islice(_data_variants(study), _VARIANTS_CHECKED):
+                undefined, reason = undefined_metrics(self.of(run), "val")
+                for metric in [*study.objectives, *(limit.metric for limit in study.limits)]:
+                    if metric in undefined:
+                        raise InputError(
+                            f"{run.data.title}: study {study.name} needs {metric} on val, "
+                            f"which is undefined: {reason}"
+                        )
+
+    def _load(self, run: RunSpec) -> Dataset:
+        data = run.data.load()
+        if run.data.contents_hash() != run.data_contents:
+            raise InputError(f"{run.data.title}: the data changed while the sweep was running")
+        for text in [*data.notices, *_null_notices(data)]:
+            if text not in self._told:
+                self._told.add(text)
+                self._notice(text)
+        return data
+
+
+def _data_variants(study: StudySpec) -> Iterator[RunSpec]:
+    typical = {key: dimension.typical() for key, dimension in study.space.items()}
+    values = {
+        key: each.values if isinstance(each, Choice) else (each.low, each.high)
+        for key, each in study.space.items()
+        if key.startswith(DATA_PREFIX)
+    }
+    for chosen in product(*values.values()):
+        yield RunSpec.of(study, typical | dict(zip(values, chosen, strict=True)), study.seeds[0])
+
+
+def _null_notices(data: Dataset) -> Iterator[str]:
+    for split in SHOWN:
+        undefined, reason = undefined_metrics(data, split)
+        if undefined:
+            yield f"{reason}, so these are null on {split}: {', '.join(undefined)}"
