@@ -15,6 +15,7 @@ from fairtune.data.dataset import Split
 MAX_CLUSTERS = 500
 MAX_ROWS_FITTED = 20_000
 _MAX_ITERATIONS = 20
+_QUICKER_DENSE_BELOW = 250
 
 
 def similarity_clusters(
@@ -23,7 +24,7 @@ def similarity_clusters(
     """Each split's rows assigned to k-means clusters of the training features."""
     features = {name: _with_one_hot(split, categories) for name, split in splits.items()}
     rows = len(splits["train"].y)
-    sample = np.sort(np.random.default_rng(seed).permutation(rows)[:MAX_ROWS_FITTED])
+    fitted = features["train"][np.random.default_rng(seed).permutation(rows)[:MAX_ROWS_FITTED]]
     # With fewer than a few bags to a cluster, most bags would be short leftovers.
     n_clusters = int(np.clip(rows // (4 * bag_size), 1, MAX_CLUSTERS))
     k_means = KMeans(
@@ -33,7 +34,7 @@ def similarity_clusters(
     with threadpool_limits(1), warnings.catch_warnings():
         # Raised where rows repeat so much that some clusters stay empty, which does no harm.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        k_means.fit(features["train"][sample])
+        k_means.fit(fitted.toarray() if fitted.shape[1] < _QUICKER_DENSE_BELOW else fitted)
         return {name: k_means.predict(each) for name, each in features.items()}
 
 

@@ -128,4 +128,6 @@ def test_numbers_alone_or_categories_alone_are_enough(adult, device, kept):
         return replace(split, **{field: getattr(split, field)[:, :0]})
 
     data = replace(adult, splits={name: narrowed(split) for name, split in adult.splits.items()})
-    assert val_metrics(train_pack(data, device, [{"alpha": 1}], method="freg")[0])["accuracy"] > 0.78
+    assert (
+        val_metrics(train_pack(data, device, [{"alpha": 1}], method="freg")[0])["accuracy"] > 0.78
+    )

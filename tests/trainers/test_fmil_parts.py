@@ -68,6 +68,22 @@ def test_the_attention_network_follows_equations_6_and_7():
     assert found == pytest.approx(log(1 + exp(-(2 * pooled - 3))))
 
 
+@pytest.mark.parametrize("attention", [0, 3])
+def test_the_networks_gradient_matches_finite_differences(attention):
+    network = StackedNetworks(2, numbers=2, categories=4, hidden=5, attention=attention, seed=0)
+    numbers = torch.linspace(-2, 2, 6, dtype=torch.float64).view(3, 2)
+    inputs = Inputs(numbers, torch.tensor([[0], [2], [2]], dtype=torch.int32))
+    names, parameters = zip(*network.double().named_parameters(), strict=True)
+
+    def outputs(*values):
+        found = torch.func.functional_call(
+            network, dict(zip(names, values, strict=True)), (inputs,)
+        )
+        return found if attention else found.logits
+
+    assert torch.autograd.gradcheck(outputs, parameters)
+
+
 def test_faab_gives_every_row_its_bags_label(logits):
     batch = with_assigned_labels("faab")
     expected = -sum(map(log, [0.9, 0.8, 0.6, 0.1, 0.3, 0.8])) / 6

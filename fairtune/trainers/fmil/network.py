@@ -1,6 +1,6 @@
 """Many one-hidden-layer networks, stacked so that one pass over a batch serves them all."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -87,8 +87,23 @@ class StackedNetworks(nn.Module):
         return logits.squeeze(1) + self.output_bias
 
 
-class _Project:
+class _Project(torch.autograd.Function):
+    """Each member's units times its own weights, as (member, output, row).
+
+    Autograd's own gradient would be laid out by member, and reordering it by row costs a third
+    of the whole step.
+    """
+
     @staticmethod
-    def apply(hidden: Tensor, weight: Tensor) -> Tensor:
-        by_member = hidden.view(len(hidden), *weight.shape[1:]).permute(1, 2, 0)
-        return torch.bmm(weight.transpose(0, 1), by_member)
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor) -> Tensor:
+        by_member = hidden.view(len(hidden), *weight.shape[1:]).transpose(0, 1)
+        ctx.save_for_backward(by_member, weight)
+        return torch.bmm(weight.transpose(0, 1), by_member.mT)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        by_member, weight = ctx.saved_tensors
+        of_hidden = torch.empty_like(by_member)
+        multiply = torch.mul if len(weight) == 1 else torch.bmm
+        multiply(gradient.mT, weight.transpose(0, 1), out=of_hidden)
+        return of_hidden.transpose(0, 1).flatten(1), torch.bmm(gradient, by_member).transpose(0, 1)
