@@ -16,7 +16,7 @@ def main(folder: Path) -> None:
     folder.mkdir()
     for sweep in ("fmil-adult", "badd-ablations"):
         cost = measure("sweep", sweep, cwd=folder)
-        print(f"sweep {sweep}: {cost.seconds:.0f} s, {cost.peak_gigabytes:.1f} GB", flush=True)
+        print(f"sweep {sweep}: {cost.seconds:.0f} s", flush=True)
 
     (folder / "large.yaml").write_text("# padding\n" * 200_000)
     quick = {

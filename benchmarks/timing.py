@@ -9,26 +9,29 @@ from pathlib import Path
 
 import psutil
 
-_SECONDS_BETWEEN_SAMPLES = 2.0
+_SECONDS_BETWEEN_SAMPLES = 1.0
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     peak_gigabytes: float
-    """Of the command and all it started, with shared pages counted once. Sampled."""
+    """Of the command and all it started, with shared pages counted once; 0 unless asked."""
 
 
-def measure(*arguments: object, cwd: Path, status: int = 0) -> Cost:
+def measure(*arguments: object, cwd: Path, status: int = 0, memory: bool = False) -> Cost:
+    """Sampling memory takes CPU time from the command, so it is asked for apart."""
     command = [sys.executable, "-m", "fairtune", *map(str, arguments)]
     log = cwd / "output.log"
     started, peak = time.perf_counter(), 0
-    with log.open("w") as file, psutil.Popen(command, cwd=cwd, stdout=file, stderr=file) as process:
-        while True:
-            with suppress(psutil.TimeoutExpired):
-                ended_with = process.wait(_SECONDS_BETWEEN_SAMPLES)
-                break
-            peak = max(peak, _memory(process))
+    with (
+        log.open("w") as file,
+        subprocess.Popen(command, cwd=cwd, stdout=file, stderr=file) as process,
+    ):
+        while memory and process.poll() is None:
+            peak = max(peak, _memory(psutil.Process(process.pid)))
+            time.sleep(_SECONDS_BETWEEN_SAMPLES)
+        ended_with = process.wait()
     seconds = time.perf_counter() - started
     if ended_with != status:
         raise subprocess.SubprocessError(f"{command} gave {ended_with}:\n{log.read_text()}")
