@@ -36,6 +36,8 @@ def _program(
 
 
 def main() -> None:
+    # A terminal that isn't UTF-8 can't show every name in a user's table.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="fairtune")
     except FairtuneError as error:

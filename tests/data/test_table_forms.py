@@ -62,6 +62,9 @@ SAVED = {
     "mixed case": text(
         PEOPLE.apply(lambda cells: cells.mask(cells.index % 2 == 0, cells.str.title()))
     ),
+    "full stops": text(changed(["sex", "rich"], "{}.".format)),
+    "full-width letters": text().replace("male", "\uff4dale", 9).replace(".5", ".\uff15"),
+    "no-break spaces": text(amounts("{:_.2f}\u00a0€")).replace("_", "\u202f"),
     "question marks": text(PEOPLE.replace("", "?")),
     "NA": text(PEOPLE.replace("", "NA")),
     "dashes for numbers": text(changed(["age"], lambda cell: cell or "-")),

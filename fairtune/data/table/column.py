@@ -15,15 +15,16 @@ from fairtune.errors import InputError, quoted
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
 
-_MISSING_SPELLINGS = ["?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "\\n"]
+_MISSING_SPELLINGS = ["?", "na", "n/a", "n.a", "nan", "null", "#n/a", "<na>", "\\n"]
 
 
 def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
-    """The same for any letter case or spacing, and for 1, 01, 1.0 and 1,0."""
-    folded = pd.Series(texts, dtype="str").str.normalize("NFC").str.casefold()
+    """The same for any letter case, spacing or closing full stop, and for 1, 01, 1.0 and 1,0."""
+    folded = pd.Series(texts, dtype="str").str.normalize("NFKC").str.casefold()
     keys = (
-        folded.str.replace("[\\s\u00a0]+", " ", regex=True)
-        .str.strip()
+        folded.str.replace(r"\s+", " ", regex=True)
+        .str.lstrip()
+        .str.rstrip(". ")
         .str.replace(r"^(-?)0*(\d+)(?:[.,]0{1,2})?$", r"\1\2", regex=True)
         .str.replace(r"^(-?\d+),(\d{1,2})$", r"\1.\2", regex=True)
     )

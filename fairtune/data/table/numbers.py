@@ -12,10 +12,10 @@ from fairtune.data.table.column import Column
 
 _MARKS = {".": ",", ",": "."}
 """Each decimal mark, with the thousands separator that goes with it."""
-_SPACERS = " '\u2019\u00a0\u202f"
-_CURRENCY = "[ \u00a0]?[$€£¥₹][ \u00a0]?"
+_SPACERS = " '\u2019"
+_CURRENCY = " ?[$€£¥₹] ?"
 # Among categories these may mean something; among numbers they can only mean "not given".
-_NO_NUMBER = ["", "-", "--", "\u2013", "\u2014", ".", "none", "missing", "unknown"]
+_NO_NUMBER = ["", "-", "--", "\u2013", "\u2014", "none", "missing", "unknown"]
 # Keeps sums of squares finite. No measurement is this large.
 _LARGEST = 1e100
 
@@ -26,7 +26,8 @@ class Numbers:
     def __init__(self, column: Column) -> None:
         self._column = column
         texts = (
-            column.texts.str.lower()
+            column.texts.str.normalize("NFKC")
+            .str.lower()
             .str.replace("\u2212", "-")
             .str.replace(_CURRENCY, "", regex=True)
             .str.replace(r"^\((.*)\)$", r"-\1", regex=True)
