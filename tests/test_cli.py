@@ -1,6 +1,7 @@
 """The commands that start no Ray."""
 
 import json
+import shlex
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from fairtune.engine.capacity import Amount, Capacity
 from fairtune.spec.load import load_sweep
 from tests.helpers import made_up_row, only_study, store, write_sweep
+from tests.tables import people, table_data
 
 ODD_NAME = r"_[red]$\x$ <b>"
 
@@ -108,6 +110,23 @@ def test_list_shows_built_in_and_local_sweeps_and_results(cli, stored, tmp_path,
     assert "Results in results" in shown
     monkeypatch.setenv("FAIRTUNE_RESULTS", "elsewhere")
     assert "No results in elsewhere" in cli("list").out
+
+
+def test_the_where_that_a_message_suggests_works(cli, tmp_path):
+    people().to_csv(tmp_path / "a.csv", index=False)
+    studies = {
+        "two": {"data": {"sensitive": ["sex", "owns home"]}},
+        "one": {"data": {"groups": ["male", "female"]}},
+    }
+    sweep = load_sweep(write_sweep(tmp_path, data=table_data(tmp_path / "a.csv"), studies=studies))
+    val = {"accuracy": 0.8, "rd": 0.01}
+    rows = [
+        made_up_row(each, 0, val=val, scored_instances=each.name) for each in sweep.studies.values()
+    ]
+    store(tmp_path / "results", sweep, rows)
+    suggested = shlex.split(cli("pareto", "--max", 0.05).err.partition("such as")[2])
+    assert len(suggested) == 4
+    assert "study two" in cli("pareto", "--max", 0.05, *suggested).out
 
 
 def test_a_dry_run_says_what_and_where_and_writes_nothing(cli, tmp_path):

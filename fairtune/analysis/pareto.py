@@ -1,5 +1,6 @@
 """A sweep's fronts for one pair of metrics: what `fairtune pareto` shows."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
@@ -198,7 +199,10 @@ def _choice(
 ) -> Chosen | None:
     contenders = [comparison for comparison in comparisons if comparison.front]
     if len(contenders) > 1:
-        options = " ".join(f"--where {key}={value}" for key, value in contenders[0].data.items())
+        options = " ".join(
+            "--where " + shlex.quote(f"{key}={'null' if value is None else value}")
+            for key, value in contenders[0].data.items()
+        )
         raise InputError(
             f"the trials were scored on {len(contenders)} different sets of val and test data, "
             f"so a choice needs one of them, such as {options or '--study NAME'}"

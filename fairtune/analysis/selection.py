@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairtune.analysis.trials import Trial
+from fairtune.data.values import unpacked
 from fairtune.errors import InputError, match_name, quoted
 from fairtune.spec.model import DATA_PREFIX, StudySpec
 from fairtune.spec.places import Place
@@ -63,6 +64,8 @@ def _setting_named(written: str, trials: Sequence[Trial]) -> str:
 
 
 def _same(value: object, wanted: object) -> bool:
+    if isinstance(wanted, list | dict):
+        return unpacked(value) == wanted
     if not isinstance(value, str):
         return value == wanted
     try:

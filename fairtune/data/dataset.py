@@ -27,6 +27,8 @@ class Split:
     """One label for each bag."""
     codes: Array | None = None
     """A table's categories: by row and column, the place of its 1 in the one-hot features."""
+    rows: Array | None = None
+    """Which of a table's rows these are, whatever features are made of them."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -71,10 +73,9 @@ class Dataset:
     def scored_instances_hash(self) -> str:
         """Equal for two data sets whose instance metrics can be compared."""
         shown = [self[name] for name in SHOWN]
+        who = [split.x if split.rows is None else split.rows for split in shown]
         return _hash(
-            array
-            for split in shown
-            for array in (split.x, split.codes, split.y, *split.group.values())
+            [*who, *(each for split in shown for each in (split.y, *split.group.values()))]
         )
 
     def scored_bags_hash(self) -> str:

@@ -27,6 +27,16 @@ class Population:
     bag_label: Array | None = None
     """Without it, a bag is positive when any of its rows is."""
 
+    def where(self, kept: Array) -> "Population":
+        return replace(
+            self,
+            features=self.features[kept],
+            label=self.label[kept],
+            group={attribute: codes[kept] for attribute, codes in self.group.items()},
+            bag=None if self.bag is None else pd.factorize(self.bag[kept])[0],
+            bag_label=None if self.bag_label is None else self.bag_label[kept],
+        )
+
     def draw_splits(self, fractions: Sequence[float], seed: int) -> Array:
         """Each row's index into `SPLITS`. Whole bags are drawn, so none straddles two."""
         unit = np.arange(len(self.label)) if self.bag is None else self.bag
@@ -34,9 +44,7 @@ class Population:
         ends = np.round(np.cumsum(fractions[:-1]) * len(place))
         return np.asarray(np.searchsorted(ends, place, side="right")[unit])
 
-    def as_dataset(
-        self, split_of: Array, settings: BagSettings, notices: Sequence[str] = ()
-    ) -> Dataset:
+    def as_dataset(self, split_of: Array, settings: BagSettings) -> Dataset:
         rows = {name: np.flatnonzero(split_of == index) for index, name in enumerate(SPLITS)}
         for name, own in rows.items():
             if not len(own):
@@ -56,18 +64,15 @@ class Population:
             splits[name] = replace(splits[name], bag=bag, bag_label=bag_label)
         self._check_both_labels(splits["train"].bags()[1], settings)
         return Dataset(
-            splits,
-            self.vocabulary,
-            settings.seed,
-            asdict(encoding),
-            encoding.one_hot_width,
-            tuple(notices),
+            splits, self.vocabulary, settings.seed, asdict(encoding), encoding.one_hot_width
         )
 
     def _encoded(self, rows: Array, encoding: Encoding) -> Split:
         table = self.features.iloc[rows]
         group = {attribute: codes[rows] for attribute, codes in self.group.items()}
-        return Split(encoding.numbers(table), self.label[rows], group, codes=encoding.codes(table))
+        return Split(
+            encoding.numbers(table), self.label[rows], group, codes=encoding.codes(table), rows=rows
+        )
 
     def _check_both_labels(self, bag_label: Array, settings: BagSettings) -> None:
         if bag_label.min() == bag_label.max():

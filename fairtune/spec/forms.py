@@ -30,7 +30,7 @@ class RangeForm(Form):
 
 
 class StudyForm(Form):
-    description: _Text = ""
+    description: Annotated[_Text, BeforeValidator(lambda text: text or "")] = ""
     trainer: str = ""
     data: Annotated[dict[Any, Any], _Empty] = Field({})
     params: Annotated[dict[Any, Any], _Empty] = Field({})

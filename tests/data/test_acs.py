@@ -108,6 +108,12 @@ def test_a_state_held_twice_is_refused(folder):
         load(folder, path="acs")
 
 
+def test_a_copy_of_a_file_is_refused(folder):
+    save_export(census_rows(1), folder / "acs/al (1).csv")
+    with pytest.raises(InputError, match="holds the same people"):
+        load(folder, path="acs")
+
+
 def test_a_state_is_downloaded_once_and_then_read_from_the_cache(folder, monkeypatch):
     with zipfile.ZipFile(folder / "csv_pga.zip", "w") as archive:
         archive.write(folder / "acs/psam_p13.csv", "psam_p13.csv")

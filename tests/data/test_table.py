@@ -11,7 +11,7 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from tests.helpers import only_study, write_sweep
-from tests.tables import all_rows, assert_same_data, load_table, people, table_data
+from tests.tables import all_rows, assert_same_data, load_data, load_table, people, table_data
 
 PEOPLE = people()
 
@@ -88,6 +88,8 @@ def test_missing_cells_and_unseen_categories():
     [
         ("n", range(360), "looks like an id"),
         ("PersonID", range(7, 360 * 1013, 1013), "looks like an id"),
+        ("person_no", range(7, 360 * 1013, 1013), "looks like an id"),
+        ("account", range(10**8, 10**8 + 360 * 1013, 1013), "looks like an id"),
         ("name", [f"person {n}" for n in range(360)], "looks like an id"),
         ("born", ["2001-02-03", "1999-12-31"] * 180, "holds dates"),
         ("born", ["3.2.2001", "12/31/99", "3 Feb 2001", "May 3, 2001"] * 90, "holds dates"),
@@ -138,3 +140,45 @@ def test_lists_of_columns_can_be_swept(tmp_path):
     study = only_study(tmp_path, data=data, space=space, sampler="grid")
     found = [RunSpec.of(study, point, 0).data.sensitive for point in study.grid()]
     assert found == [("sex",), ("sex", "owns home")]
+
+
+def test_bags_are_labelled_before_groups_take_members_away(tmp_path):
+    once = PEOPLE["claimed"].where(PEOPLE.index % 3 == 0, "")
+    table = PEOPLE.assign(race=list("abc") * 120, claimed=once)
+    data = load_table(tmp_path, table, sensitive="race", groups=["b", "c"])
+    positive = (once == "yes").sum()
+    assert (len(all_rows(data, "y")), all_rows(data, "bag_label").sum()) == (240, positive)
+    assert any(f"{positive} positive bags lost members" in notice for notice in data.notices)
+
+
+def test_groups_know_the_words_for_yes_and_no(tmp_path):
+    table = PEOPLE.assign(sex=["yes", "N", "True", "no"] * 90)
+    assert "sex: 0 180, 1 180" in load_table(tmp_path, table, groups=[0, 1]).notices[0]
+
+
+def test_the_two_label_columns_may_use_different_words(tmp_path):
+    table = PEOPLE.assign(rich=PEOPLE["rich"].map({"yes": ">50K", "no": "<=50K"}))
+    found = load_table(tmp_path, table, positive=["yes", ">50K"])
+    assert np.array_equal(all_rows(found, "y"), all_rows(load_table(tmp_path, PEOPLE), "y"))
+
+
+def test_f_means_false_only_beside_true(tmp_path):
+    table = PEOPLE.replace({"yes": "F", "no": "P"})
+    assert load_table(tmp_path, table, positive="F").vocabulary.classes == ("p", "f")
+
+
+def test_the_same_people_with_other_features_can_be_compared(tmp_path):
+    keys = [{}, {"drop": "job"}, {"seed": 1}]
+    base, fewer, other = (
+        load_table(tmp_path, PEOPLE, **each).scored_instances_hash() for each in keys
+    )
+    assert base == fewer != other
+
+
+def test_notices_say_how_the_table_was_read(tmp_path):
+    path = tmp_path / "people.csv"
+    path.write_text(PEOPLE.assign(note="x").to_csv(index=False).replace(",x\nH1,", "\nH1,", 1))
+    first, second = load_data(tmp_path, table_data(path)).notices
+    assert first.startswith("people.csv: 360 rows in 120 bags of 3 to 3; ")
+    assert first.endswith("numbers: 'age', 'owns_home', 'savings'; categories: 'job', 'note'")
+    assert "row 4 has fewer cells than the header" in second

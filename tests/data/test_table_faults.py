@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fairtune.data import settings as data_settings
-from fairtune.data.table import formats
+from fairtune.data.table import sheet
 from tests.helpers import write_sweep
 from tests.tables import people, table_data
 
@@ -63,7 +63,31 @@ FAULTS = [
     (PEOPLE, {"groups": ["female", "men"]}, "'men' in data.groups never occurs"),
     (with_cell("part", 3, "test", PEOPLE.assign(part="train")), {"split": "part"}, "two splits"),
     (PEOPLE.assign(part="learn"), {"split": "part"}, "'learn' is none of train, val, audit, test"),
-    (PEOPLE.assign(part="train"), {"split": "part"}, "the val split is empty"),
+    (PEOPLE.assign(part="train"), {"split": "part"}, "column 'part': no row is marked val"),
+    (PEOPLE[:9], {"seed": 2}, "split is empty"),
+    (
+        with_cell("household", 3, "1.23456E+12"),
+        {},
+        "row 3: '1.23456E+12' is an id that a spreadsheet",
+    ),
+    (
+        PEOPLE.assign(note="").to_csv(index=False).replace("\nH1,", "\nH1,1,", 1),
+        {},
+        "row 5 has more",
+    ),
+    (
+        PEOPLE.assign(note="").to_csv(index=False).replace(",\nH2,", ",,\nH2,", 1),
+        {},
+        "row 7 has more",
+    ),
+    (
+        PEOPLE.assign(savings="1.250", start="03.2019").to_csv(sep=";", index=False),
+        {},
+        "may be in thousands",
+    ),
+    (with_cell("savings", 3, "5k"), {}, "row 3: '5k' isn't a number"),
+    (PEOPLE.assign(rich=PEOPLE["rich"].map({"yes": "hi", "no": "lo"})), {}, "column 'rich', row 2"),
+    (PEOPLE, {"keep": "claimed"}, "data.keep: a label can't be a feature"),
     (PEOPLE.assign(AGE="1"), {}, "column 'AGE' is in the header twice"),
     (PEOPLE[["household", "sex", "rich", "claimed"]], {}, "no column is left to be a feature"),
     (CLEAN.replace("\nH1,", "\nH1,1,", 1), {}, "row 5 has more cells than the header"),
@@ -83,7 +107,7 @@ FAULTS = [
     (PEOPLE, {"bag": None}, "data.bag: bag_label needs this key"),
     (PEOPLE, BUILT | {"label": None}, "data.label: name the column of labels"),
     (PEOPLE, {"label": "Sex"}, "data.label: 'Sex' is data.sensitive already"),
-    (PEOPLE, {"keep": "rich"}, "data.keep: the label can't be a feature"),
+    (PEOPLE, {"keep": "rich"}, "data.keep: a label can't be a feature"),
     (PEOPLE, {"encoding": "ansi-x"}, "data.encoding: unknown encoding"),
     (PEOPLE, {"split": [0.8, 0.2]}, "data.split: expected a column, or four fractions"),
 ]
@@ -137,7 +161,7 @@ def test_what_needs_instance_labels_is_refused_without_them(refusal, tmp_path, k
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(formats, "MAX_ROWS"), (formats, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
+    [(sheet, "MAX_ROWS"), (sheet, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
 )
 def test_limits(refusal, tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)

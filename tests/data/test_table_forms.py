@@ -70,6 +70,12 @@ SAVED = {
     "dashes for numbers": text(changed(["age"], lambda cell: cell or "-")),
     "1 and 0": text(as_words("1", "0")),
     "1.0 and 0.0": text(as_words("1.0", "0.0")),
+    "1.000 and 0.000": text(as_words("1.000", "0.000")),
+    "a unit": text(amounts("{:.2f} kg")),
+    "a header on two lines": text(PEOPLE.rename(columns={"owns home": "owns\nhome"})),
+    "ids as 7 and 7.0": text(
+        PEOPLE.assign(household=[f"{row // 3}{'.0' * (row % 2)}" for row in PEOPLE.index])
+    ),
     "True and False": text(as_words("True", "False")),
     "columns reversed": text(PEOPLE.iloc[:, ::-1]),
     "pandas' index": PEOPLE.to_csv(),
@@ -94,6 +100,10 @@ def workbook(path):
         typed().to_excel(book, sheet_name="People", startrow=2, startcol=1, index=False, na_rep="?")
 
 
+def with_text_amounts():
+    return typed().assign(savings=amounts("{:.2f}", swap=True)["savings"])
+
+
 @pytest.mark.parametrize(
     ("name", "save", "keys"),
     [
@@ -103,6 +113,17 @@ def workbook(path):
         ("a.parquet", lambda path: typed().to_parquet(path), {}),
         ("a.parquet", lambda path: typed().to_parquet(path), {"decimal": ","}),
         ("a.xlsx", workbook, {}),
+        (
+            "merged.xlsx",
+            lambda path: typed().set_index(["household", "claimed", "sex"]).to_excel(path),
+            {},
+        ),
+        (
+            "a.parquet",
+            lambda path: typed().assign(tags=[[1]] * 360).to_parquet(path),
+            {"drop": "tags"},
+        ),
+        ("a.parquet", lambda path: typed().set_axis([0, 1] * 180).to_parquet(path), {}),
         ("a.xlsx", workbook, {"sheet": "people", "decimal": "comma"}),
         ("a.csv", lambda path: path.write_text(text()), {"positive": True, "sensitive": ["SEX"]}),
     ],
@@ -133,3 +154,12 @@ def test_numbers_get_their_right_value(tmp_path, cells, separator, keys, mean):
     path.write_text(text(table, sep=separator))
     data = load_data(tmp_path, table_data(path, split="part", **keys))
     assert data.preprocessing["means"]["savings"] == pytest.approx(mean)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
+def test_a_stored_number_is_not_read_by_the_decimal_mark_of_text(tmp_path, name):
+    table = with_text_amounts().assign(rate=3.125)
+    (table.to_excel if name.endswith("xlsx") else table.to_parquet)(tmp_path / name)
+    means = load_data(tmp_path, table_data(tmp_path / name)).preprocessing["means"]
+    assert means["rate"] == 3.125
+    assert means["savings"] == load_table(tmp_path, PEOPLE).preprocessing["means"]["savings"]

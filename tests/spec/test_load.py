@@ -5,6 +5,7 @@ from fairtune.spec.durations import parse_duration
 from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available
 from fairtune.spec.model import Choice, Range
+from fairtune.trainers.fmil.methods import METHODS
 from tests.helpers import only_study, write_sweep
 
 CLEAN = """\
@@ -108,8 +109,23 @@ def test_names_are_looked_up_here_first_and_paths_beside_the_file(tmp_path, monk
 
 
 @pytest.mark.parametrize("name", available("sweeps"))
-def test_every_built_in_sweep_loads_and_describes_itself(name):
-    assert load_sweep(name).description
+def test_every_built_in_sweep_loads_and_describes_itself(name, tmp_path):
+    # Only loading the data would open it.
+    (tmp_path / "acs-income").mkdir()
+    (tmp_path / "acs-income/ga.csv").touch()
+    assert load_sweep(name, data_dir=tmp_path).description
+
+
+@pytest.mark.parametrize("gap", ["rd", "eo"])
+def test_the_papers_methods_get_one_budget_and_one_threshold_search(gap):
+    studies = load_sweep("fmil-paper-adult").studies
+    compared = [study for name, study in studies.items() if name.endswith(f"-{gap}")]
+    assert {study.settings["method"] for study in compared} == set(METHODS)
+    assert {study.settings["constraint"] for study in compared} == {gap}
+    shared = {
+        (s.trials, s.seeds, s.sampler, s.space["alpha"], s.space["threshold"]) for s in compared
+    }
+    assert len(shared) == 1
 
 
 def test_the_reference_gets_the_same_tuning_as_fmil():

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
 
 NUMBERS = ("AGEP", "SCHL", "WKHP")
@@ -13,4 +14,7 @@ def read_person_file(path: Path, with_households: bool = False) -> Table:
     needed = [("acs-income", name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME)]
     if with_households:
         needed.append(("data.bags: households need the Census Bureau's person files", HOUSEHOLD))
-    return read_table(path, needed, only_also=[STATE, HOUSEHOLD, WEIGHT])
+    used = {
+        column_key(name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME, STATE, HOUSEHOLD, WEIGHT)
+    }
+    return read_table(path, needed, is_read=used.__contains__)

@@ -1,5 +1,6 @@
 """ACSIncome in bags, from folktables' exports or the Census Bureau's person files."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,9 @@ from fairtune.data.acs.settings import AcsIncomeSettings
 from fairtune.data.acs.states import FIPS, state_of
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
+from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.column import YES
+from fairtune.data.table.column import YES, listed
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
 from fairtune.errors import InputError
@@ -35,8 +37,10 @@ _WORKING_ADULT = {"AGEP": 16, INCOME: 100, "WKHP": 0, WEIGHT: 0}
 
 
 def load(settings: AcsIncomeSettings) -> Dataset:
-    parts = [_read(path, settings) for path in settings.files()]
+    files = settings.files()
+    parts = [_read(path, settings) for path in files]
     _check_states(parts, settings)
+    _check_no_copies(parts, files)
     table = pd.concat(parts, keys=range(len(parts)), names=["file", None])
     bag = None
     if settings.bags == "household":
@@ -51,9 +55,10 @@ def load(settings: AcsIncomeSettings) -> Dataset:
         vocabulary=VOCABULARY,
         bag=bag,
     )
-    return people.as_dataset(
-        people.draw_splits(list(map(float, settings.split)), settings.seed), settings
-    )
+    split_of = people.draw_splits(list(map(float, settings.split)), settings.seed)
+    data = people.as_dataset(split_of, settings)
+    notice = f"{settings.name}, from {listed(path.name for path in files)}: {summary(data)}"
+    return replace(data, notices=(notice,))
 
 
 def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
@@ -99,8 +104,16 @@ def _check_states(parts: list[pd.DataFrame], settings: AcsIncomeSettings) -> Non
         raise InputError(f"{settings.path}: holds no White or Black working adult")
 
 
+def _check_no_copies(parts: list[pd.DataFrame], files: list[Path]) -> None:
+    first_with: dict[int, Path] = {}
+    for part, path in zip(parts, files, strict=True):
+        rows = pd.util.hash_pandas_object(part[[*NUMBERS, *CATEGORIES]], index=False)
+        if len(part) and (other := first_with.setdefault(int(rows.sum()), path)) != path:
+            raise InputError(f"{path}: holds the same people as {other.name}; keep one")
+
+
 def _numbers(table: Table, name: str) -> Array:
-    return Numbers(table[name]).by_row(usual=None)
+    return Numbers(table[name]).by_row()
 
 
 def _categories(codes: Array) -> "pd.Categorical[str]":

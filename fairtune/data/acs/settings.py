@@ -10,7 +10,7 @@ from pydantic import field_validator
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
 from fairtune.data.settings import BagSettings
 from fairtune.data.values import DEFAULT_FRACTIONS, DataPath, SplitRule, Texts
-from fairtune.errors import InputError, match_name
+from fairtune.errors import InputError, match_name, quoted
 
 # The paper's 1,664,500 rows: the fifty states and Puerto Rico.
 _WHOLE_SET = tuple(state for state in FIPS if state != "dc")
@@ -29,6 +29,8 @@ class AcsIncomeSettings(BagSettings):
     @classmethod
     def _as_postal_codes(cls, states: tuple[str, ...]) -> tuple[str, ...]:
         written = re.findall(r"[^,;\s]+", " ".join(states))
+        if any(len(each) > len("all") for each in written):
+            raise ValueError(f"expected postal codes, like [ga, ny]; got {quoted(states)}")
         codes = {match_name("state", each, [*FIPS, "all"]) for each in written}
         return () if "all" in codes else tuple(sorted(codes))
 

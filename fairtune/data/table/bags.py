@@ -11,9 +11,14 @@ from fairtune.errors import InputError, quoted
 class NamedBags:
     def __init__(self, column: Column) -> None:
         column.refuse(column.is_missing, "names no bag; every row needs one")
+        column.refuse(
+            column.by_row(column.texts.str.fullmatch(r"(?i)[0-9]([.,][0-9]+)?e\+[0-9]+")),
+            "is an id that a spreadsheet has rounded, which merges bags; save the ids as text",
+        )
         self._column = column
         # Ids keep their letter case and leading zeros: two that differ only so may be two bags.
-        self.of_row: Array = pd.factorize(column.codes)[0]
+        ids, _ = pd.factorize(column.texts.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True))
+        self.of_row: Array = pd.factorize(column.by_row(ids))[0]
 
     def agreed(self, column: Column, codes: Array, noun: str) -> Array:
         """Each row's value for its bag. One row may give it for the whole bag."""

@@ -1,8 +1,10 @@
 """One column of cells as text. Work is done once for each distinct text, then spread over rows."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,10 +27,25 @@ def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
         folded.str.replace(r"\s+", " ", regex=True)
         .str.lstrip()
         .str.rstrip(". ")
-        .str.replace(r"^(-?)0*(\d+)(?:[.,]0{1,2})?$", r"\1\2", regex=True)
+        # Three zeros are left alone, since they may be thousands, except in a flag.
+        .str.replace(r"^([01])[.,]000$", r"\1", regex=True)
+        .str.replace(r"^(-?)0*(\d+)(?:[.,](?:0{1,2}|0{4,}))?$", r"\1\2", regex=True)
         .str.replace(r"^(-?\d+),(\d{1,2})$", r"\1.\2", regex=True)
     )
     return keys.mask(keys.isin(_MISSING_SPELLINGS), MISSING)
+
+
+def cell_text(cell: object) -> str:
+    """A whole number has no decimal point, as a spreadsheet shows it."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    return str(cell).strip()
+
+
+def with_synonyms(keys: Iterable[str]) -> frozenset[str]:
+    """Yes, true and 1 stand for each other, as do no, false and 0."""
+    given = frozenset(keys)
+    return given.union(*(words for words in (YES, NO) if given & words))
 
 
 def listed(values: Iterable[object], at_most: int = 8) -> str:
@@ -45,13 +62,16 @@ class Column:
     codes: Array
     """Each cell's place in `texts`."""
     texts: "pd.Series[str]"
+    stored: Array
+    """For each text, the number that the file stored it as, or NaN."""
 
     @classmethod
-    def of(cls, source: str, header: str, rows: Array, cells: "pd.Series[str]") -> "Column":
-        codes, written = pd.factorize(cells, use_na_sentinel=False)
-        stripped = pd.Series(np.asarray(written, object), dtype="str").fillna("").str.strip()
-        merged, texts = pd.factorize(stripped)
-        return cls(source, header, rows, merged.astype(np.int32)[codes], pd.Series(texts))
+    def of(cls, source: str, header: str, rows: Array, cells: "pd.Series[Any]") -> "Column":
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        written = distinct.tolist()
+        texts = pd.Series(map(cell_text, written), dtype="str")
+        stored = np.array([each if isinstance(each, float) else np.nan for each in written])
+        return cls(source, header, rows, codes.astype(np.int32), texts, stored)
 
     @cached_property
     def keys(self) -> "pd.Series[str]":
@@ -79,7 +99,13 @@ class Column:
     def where(self, kept: Array) -> "Column":
         codes, used = pd.factorize(self.codes[kept])
         texts = self.texts.iloc[used].reset_index(drop=True)
-        return replace(self, rows=self.rows[kept], codes=codes.astype(np.int32), texts=texts)
+        return replace(
+            self,
+            rows=self.rows[kept],
+            codes=codes.astype(np.int32),
+            texts=texts,
+            stored=self.stored[used],
+        )
 
     def cell(self, index: int) -> str:
         return quoted(self.texts.iloc[self.codes[index]])

@@ -17,13 +17,18 @@ from fairtune.errors import InputError, quoted
 MAX_ONE_HOT = 20_000
 
 _FEW_VALUES = 20
-_ID_HEADER = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid|serialno)$|^id[\W_]|^unnamed: |^__index_level_)|[a-z]I[dD]$"
+_ID_DIGITS = 8
+_INDEX_HEADER = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__")
+_ID_HEADER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serialno)$|^id[\W_])|[a-z]I[dD]$")
+_NUMBERING_HEADER = re.compile(
+    r"(?i:(^|[\W_])(number|num|no|nr|key|ref|code)\.?$)|[a-z](No|Number)$"
 )
+_NOT_A_NUMBER = "correct it, or list the column in data.categorical or data.drop"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"(?:[a-z]{3,9},? )?"
     r"(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{2}|\d{4})"
+    r"|(?:0?[1-9]|1[0-2])[-/.](?:19|20)\d{2}|(?:19|20)\d{2}[-/](?:0[1-9]|1[0-2])"
     rf"|\d{{1,2}}[a-z.]{{0,2}}[- ]{_MONTH},?[- ]\d{{2,4}}|{_MONTH} \d{{1,2}}[a-z]{{0,2}},? \d{{4}})"
     r"(?:[t ,]+\d{1,2}:.*)?"
 )
@@ -40,18 +45,22 @@ def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
     candidates = {key: table[key] for key in sorted(table.columns) if key not in excluded}
     numbers = {key: Numbers(each) for key, each in candidates.items() if key not in categorical}
     numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
-    usual = usual_mark(numbers.values(), table.separator)
+    reasons = {
+        key: _why_unusable(column, key in numbers)
+        for key, column in candidates.items()
+        if key not in kept | categorical
+    }
+    usual = usual_mark((numbers[key] for key in numbers if not reasons.get(key)), table.separator)
 
     features: dict[str, Array | pd.Categorical] = {}
     notices = []
     for key, column in candidates.items():
-        reason = None if key in kept | categorical else _why_unusable(column, key in numbers)
-        if reason:
+        if reason := reasons.get(key):
             notices.append(f"left out column {quoted(column.header)}: {reason}")
         elif key not in categorical and column.is_yes_or_no:
             features[key] = np.where(column.is_missing, np.nan, column.holds(YES))
         elif key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
-            features[key] = numbers[key].by_row(settings.decimal, usual)
+            features[key] = numbers[key].by_row(settings.decimal, usual, _NOT_A_NUMBER)
         else:
             features[key] = as_categories(column)
     _check_width(table, features)
@@ -76,16 +85,23 @@ def _why_unusable(column: Column, is_numeric: bool) -> str | None:
 
 def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
     distinct = len(column.values)
+    if _INDEX_HEADER.fullmatch(column.header):
+        return True
     if distinct <= _FEW_VALUES and distinct < filled:
         return False
     if _ID_HEADER.search(column.header):
         return 10 * distinct > filled
     if not is_numeric:
         return 2 * distinct > filled
-    # A row number: whole, never repeated, and leaving few gaps. An income is none of these.
-    if distinct < filled or not all(map(str.isdecimal, column.values)):
+    if not all(map(str.isdecimal, column.values)):
         return False
-    return bool(np.ptp(np.array(column.values, float)) < 2 * filled)
+    if _NUMBERING_HEADER.search(column.header):
+        return 2 * distinct > filled
+    # Amounts may never repeat either, but they are spread out and vary in length.
+    lengths = set(map(len, column.values))
+    is_consecutive = np.ptp(np.array(column.values, float)) < 2 * filled
+    is_fixed_width = len(lengths) == 1 and min(lengths) >= _ID_DIGITS
+    return distinct == filled and bool(is_consecutive or is_fixed_width)
 
 
 def _check_width(table: Table, features: dict[str, Array | pd.Categorical]) -> None:

@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from fairtune.counts import Array
-from fairtune.data.table.column import NO, YES, Column, listed, value_keys
+from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups, TableSettings
@@ -41,7 +42,7 @@ def _read(column: Column, groups: Groups | None) -> tuple[tuple[str, ...], Array
     column.refuse(
         column.is_missing,
         "is a blank protected value; fill it in (a word such as 'unknown' makes a group), "
-        "or remove the row",
+        "or remove the row if it is a total or a note",
     )
     found = _stated(column, groups) if groups else _found(column)
     if len(found) < 2:
@@ -66,11 +67,13 @@ def _found(column: Column) -> dict[str, frozenset[str]]:
 
 
 def _stated(column: Column, groups: Groups) -> dict[str, frozenset[str]]:
-    present = set(column.values)
+    def keys(values: Sequence[str]) -> frozenset[str]:
+        return (with_synonyms if column.is_yes_or_no else frozenset)(value_keys(values))
+
     for written in (value for values in groups.values() for value in values):
-        if value_keys([written])[0] not in present:
+        if keys([written]).isdisjoint(column.values):
             raise column.error(
                 f"{quoted(written)} in data.groups never occurs; "
                 f"the column has {listed(column.values)}"
             )
-    return {name: frozenset(value_keys(values)) for name, values in groups.items()}
+    return {name: keys(values) for name, values in groups.items()}

@@ -5,66 +5,78 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairtune.counts import UNKNOWN, Array
-from fairtune.data.table.column import NO, YES, Column, listed, value_keys
+from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.errors import quoted
 
 
 def read_labels(
     columns: Sequence[Column], positive: Sequence[str], negative: Sequence[str]
 ) -> tuple[list[Array], tuple[str, str]]:
-    """Each column's labels, and the two classes' names. The first column must have both."""
-    main = columns[0]
-    for column in columns:
+    """Each column's labels, and the classes' names from the first, which must have both."""
+    main, *others = readers = [_Labels(column, positive, negative) for column in columns]
+    main.check_both_occur()
+    for written in positive:
+        if not any(reader.keys([written]) & set(reader.column.values) for reader in readers):
+            raise main.never_occurs([written])
+    labels = [main.by_row(), *(other.by_row(main.negatives) for other in others)]
+    return labels, (main.name(main.negatives), main.name(main.positives))
+
+
+class _Labels:
+    def __init__(self, column: Column, positive: Sequence[str], negative: Sequence[str]) -> None:
         if not column.values:
             raise column.error("it has no label in any row")
-    by_frequency = _by_frequency(main)
-    if not positive and not (YES | NO).issuperset(by_frequency[:2]):
-        raise main.error(f"set data.positive to the positive one of {listed(main.values)}")
-    positives = _with_synonyms(positive or ["yes"])
-    if not positives.intersection(main.values):
-        if main.is_yes_or_no and positives in (YES, NO):
-            raise main.error(f"no row is positive: all have {listed(main.values)}")
-        raise main.error(
-            f"data.positive ({listed(positive)}) never occurs; the column has {listed(main.values)}"
+        self.column = column
+        self._positive = positive
+        by_frequency = _by_frequency(column)
+        # Judged by the commonest two, so that a typing slip is reported as one.
+        self._is_yes_or_no = (YES | NO).issuperset(by_frequency[:2])
+        self.positives = self.keys(positive or ["yes"])
+        self._has_positive = not self.positives.isdisjoint(by_frequency)
+        commonest_other = [value for value in by_frequency if value not in self.positives][:1]
+        # Where no row is positive, the commonest value may be another word for positive.
+        self.negatives = self.keys(negative or commonest_other * self._has_positive)
+        if both := self.positives & self.negatives:
+            raise column.error(f"{quoted(min(both))} is in both data.positive and data.negative")
+
+    def keys(self, written: Sequence[str]) -> frozenset[str]:
+        return (with_synonyms if self._is_yes_or_no else frozenset)(value_keys(written))
+
+    def name(self, keys: frozenset[str]) -> str:
+        words = {
+            word: synonyms for word, synonyms in (("no", NO), ("yes", YES)) if synonyms <= keys
+        }
+        return " or ".join([*words, *sorted(keys.difference(*words.values()))])
+
+    def check_both_occur(self) -> None:
+        values = listed(self.column.values)
+        if not self._positive and not self._is_yes_or_no:
+            raise self.column.error(f"set data.positive to the positive one of {values}")
+        if not self._has_positive and self._positive:
+            raise self.never_occurs(self._positive)
+        if not self._has_positive:
+            raise self.column.error(f"no row is positive: all have {values}")
+        if not self.negatives:
+            raise self.column.error("it has only positive labels, so there are only positive bags")
+
+    def never_occurs(self, written: Sequence[str]) -> Exception:
+        return self.column.error(
+            f"data.positive ({listed(written)}) never occurs; "
+            f"the column has {listed(self.column.values)}"
         )
-    for written in positive:
-        if not _with_synonyms([written]).intersection(main.values):
-            raise main.error(f"{quoted(written)} in data.positive never occurs")
-    others = [value for value in by_frequency if value not in positives]
-    negatives = _with_synonyms(negative or others[:1])
-    if both := positives & negatives:
-        raise main.error(f"{quoted(min(both))} is in both data.positive and data.negative")
-    if not negatives:
-        raise main.error("it has only positive labels, so there are only positive bags")
 
-    names = (_class_name(negatives), _class_name(positives))
-    return [_labels(column, positives, negatives, names) for column in columns], names
-
-
-def _labels(
-    column: Column, positives: set[str], negatives: set[str], names: tuple[str, str]
-) -> Array:
-    is_positive, is_negative = column.holds(positives), column.holds(negatives)
-    column.refuse(
-        ~(is_positive | is_negative | column.is_missing),
-        f"is a third label beside {quoted(names[1])} and {quoted(names[0])}; correct it, "
-        "or list every value in data.positive or data.negative",
-    )
-    return np.where(column.is_missing, UNKNOWN, is_positive)
+    def by_row(self, known_negatives: frozenset[str] = frozenset()) -> Array:
+        column, negatives = self.column, self.negatives or self.keys(list(known_negatives))
+        is_positive = column.holds(self.positives)
+        column.refuse(
+            ~(is_positive | column.holds(negatives) | column.is_missing),
+            f"is a third label beside {listed(map(self.name, [self.positives, negatives]))}; "
+            "correct it, or list every value in data.positive or data.negative",
+        )
+        return np.where(column.is_missing, UNKNOWN, is_positive)
 
 
 def _by_frequency(column: Column) -> list[str]:
-    counts = np.bincount(column.codes)
-    totals = column.keys.to_frame("key").assign(rows=counts).groupby("key")["rows"].sum()
-    return [str(key) for key in totals.sort_values(ascending=False, kind="stable").index if key]
-
-
-def _with_synonyms(written: Sequence[str]) -> set[str]:
-    """Yes, true and 1 stand for each other, as do no, false and 0."""
-    keys = set(value_keys(written))
-    return keys.union(*(words for words in (YES, NO) if keys & words))
-
-
-def _class_name(keys: set[str]) -> str:
-    words = [word for word, synonyms in (("no", NO), ("yes", YES)) if synonyms <= keys]
-    return " or ".join([*words, *sorted(keys - YES - NO)])
+    rows = column.keys.to_frame("key").assign(rows=np.bincount(column.codes))
+    totals = rows.groupby("key")["rows"].sum().sort_values(ascending=False, kind="stable")
+    return [str(key) for key in totals.index if key]

@@ -1,18 +1,20 @@
 """A user's table as four splits in bags."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from fairtune.counts import UNKNOWN, Array, Vocabulary
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
+from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.column import listed
 from fairtune.data.table.features import read_features
 from fairtune.data.table.groups import NO_GROUP, read_groups
 from fairtune.data.table.labels import read_labels
+from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.splits import read_splits
@@ -21,50 +23,46 @@ from fairtune.errors import InputError
 
 def load(settings: TableSettings) -> Dataset:
     table = _read(settings)
-    notices = list(table.notices)
     attributes, group = read_groups(table, settings)
-    in_a_group = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
-    if not in_a_group.any():
-        raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
-    if left_out := np.count_nonzero(~in_a_group):
-        notices.append(f"left out {left_out:,} of {len(table):,} rows, outside data.groups")
-        table = table.where(in_a_group)
-        group = {attribute: codes[in_a_group] for attribute, codes in group.items()}
-
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     label, bag_label, classes = _labels(table, settings, bags)
-    if (
-        bag_label is not None
-        and (at_odds := table[settings.bag or ""].rows[label > bag_label]).size
-    ):
-        notices.append(
-            f"{len(at_odds):,} positive rows lie in negative bags (the first is row {at_odds[0]}), "
-            "though the methods take a bag to be positive when any member is"
-        )
     features, feature_notices = read_features(table, settings)
-    vocabulary = Vocabulary(classes, attributes)
-    people = Population(
-        features, label, group, vocabulary, bags.of_row if bags else None, bag_label
+    everyone = Population(
+        features,
+        label,
+        group,
+        Vocabulary(classes, attributes),
+        bags.of_row if bags else None,
+        bag_label,
     )
+    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
+    if not kept.any():
+        raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
+    people = everyone.where(kept)
+    notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
     if isinstance(settings.split, str):
-        split_of, split_notices = read_splits(table[settings.split], people, bags, settings.seed)
+        split_of, split_notices = read_splits(table[settings.split], bags, settings.seed)
+        split_of, notices = split_of[kept], [*notices, *split_notices]
     else:
-        split_of, split_notices = people.draw_splits(settings.split, settings.seed), []
-    notices = [_summary(people), *notices, *feature_notices, *split_notices]
+        split_of = people.draw_splits(settings.split, settings.seed)
+    data = people.as_dataset(split_of, settings)
     name = Path(settings.path).name
-    return people.as_dataset(split_of, settings, [f"{name}: {notice}" for notice in notices])
+    return replace(data, notices=tuple(f"{name}: {each}" for each in [summary(data), *notices]))
 
 
 def _read(settings: TableSettings) -> Table:
     lists = [
         (key, name) for key in ("drop", "keep", "categorical") for name in getattr(settings, key)
     ]
+    dropped = set(map(column_key, settings.drop)) - {
+        column_key(name) for _, name in settings.roles()
+    }
     return read_table(
         Path(settings.path),
         [(f"data.{key}", name) for key, name in [*settings.roles(), *lists]],
+        is_read=lambda key: key not in dropped,
         sheet=settings.sheet,
         encoding=settings.encoding,
-        decimal=settings.decimal,
     )
 
 
@@ -75,7 +73,7 @@ def _labels(
     columns = [table[name] for name in (settings.bag_label, settings.label) if name]
     labels, classes = read_labels(columns, settings.positive, settings.negative)
     if bags and settings.bag_label:
-        own = labels[1] if settings.label else np.full(len(table), UNKNOWN)
+        own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes
     columns[0].refuse(
         labels[0] == UNKNOWN,
@@ -84,13 +82,18 @@ def _labels(
     return labels[0], None, classes
 
 
-def _summary(people: Population) -> str:
-    """How the table was understood, so that a misreading shows before any training."""
-    numbers = people.features.select_dtypes("number").columns
-    kinds = {"numbers": numbers, "categories": people.features.columns.difference(numbers)}
-    parts = [f"{len(people.label):,} rows", f"positive is {people.vocabulary.classes[1]!r}"]
-    for attribute, names in people.vocabulary.attributes.items():
-        sizes = pd.Series(np.bincount(people.group[attribute], minlength=len(names)), names)
-        parts.append(f"{attribute}: {', '.join(f'{name} {n:,}' for name, n in sizes.items())}")
-    parts += [f"{kind}: {listed(names, 40)}" for kind, names in kinds.items() if len(names)]
-    return "; ".join(parts)
+def _row_notices(people: Population, kept: Array, rows: Array) -> Iterator[str]:
+    if not kept.all():
+        yield f"left out {np.sum(~kept):,} of {len(kept):,} rows, outside data.groups"
+    if people.bag is None or people.bag_label is None:
+        return
+    if (cut := np.intersect1d(people.bag[~kept & (people.bag_label > 0)], people.bag[kept])).size:
+        yield (
+            f"{len(cut):,} positive bags lost members to data.groups and stay positive, though the "
+            "positive member may be gone; to avoid that, merge the other values into a group"
+        )
+    if (at_odds := rows[people.label > people.bag_label]).size:
+        yield (
+            f"{len(at_odds):,} positive rows lie in negative bags (the first is row {at_odds[0]}), "
+            "though the methods take a bag to be positive when any member is"
+        )

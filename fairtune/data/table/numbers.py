@@ -34,8 +34,12 @@ class Numbers:
         )
         scale = np.where(texts.str.endswith("%"), 100, 1)
         texts = texts.str.removesuffix("%").str.rstrip()
-        self._readings = {mark: _read(texts, mark) / scale for mark in _MARKS}
         self._is_given = ~column.keys.isin(_NO_NUMBER).to_numpy()
+        texts = _without_common_unit(texts, self._is_given)
+        self._readings = {
+            mark: np.where(np.isnan(column.stored), _read(texts, mark) / scale, column.stored)
+            for mark in _MARKS
+        }
         self._is_number = ~np.isnan(self._readings["."]) | ~np.isnan(self._readings[","])
 
     @cached_property
@@ -52,13 +56,14 @@ class Numbers:
             if (self._is_number & np.isnan(self._readings[other])).any()
         }
 
-    def by_row(self, stated: str | None = None, usual: str | None = ".") -> Array:
+    def by_row(
+        self, stated: str | None = None, usual: str | None = None, advice: str = "correct it"
+    ) -> Array:
         """NaN where missing. `usual` settles cells like 1,234 where the column itself doesn't."""
         column = self._column
         column.refuse(
             column.by_row(self._is_given & ~self._is_number),
-            "isn't a number, unlike most of the column; correct it, "
-            "or list the column in data.categorical or data.drop",
+            f"isn't a number; {advice}",
         )
         mark = stated or self._own_mark() or usual
         if mark is None:
@@ -94,7 +99,15 @@ def usual_mark(columns: Iterable[Numbers], separator: str | None) -> str | None:
     if marks:
         return marks.pop() if len(marks) == 1 else None
     # Where the decimal mark is a comma, spreadsheets separate cells by something else.
-    return "." if separator in (",", None) and not any(each.has_comma for each in columns) else None
+    return "." if separator == "," and not any(each.has_comma for each in columns) else None
+
+
+def _without_common_unit(texts: "pd.Series[str]", is_given: Array) -> "pd.Series[str]":
+    """`71.3 kg` is a number only if every cell is in kg: `5k` beside `300` would be misread."""
+    unit = is_given.any() and re.search(r"(?<=[0-9]) ?[a-z][a-z/]*$", texts[is_given].iloc[0])
+    if unit and texts[is_given].str.endswith(unit[0]).all():
+        return texts.str.removesuffix(unit[0])
+    return texts
 
 
 def _read(texts: "pd.Series[str]", mark: str) -> Array:

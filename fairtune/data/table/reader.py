@@ -1,16 +1,21 @@
 """From a file to named columns: finding the header, and dropping what isn't data."""
 
-from collections.abc import Collection, Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError
 
 from fairtune.counts import Array
 from fairtune.data.table.column import Column, listed
-from fairtune.data.table.formats import Sheet, check_size, explaining_damage, open_sheets, too_long
 from fairtune.data.table.names import column_key
-from fairtune.errors import InputError, match_name, quoted, unknown
+from fairtune.data.table.sheet import OVERFLOWS, Sheet, check_size
+from fairtune.data.table.text_file import SUFFIXES, open_text
+from fairtune.data.table.typed_files import open_parquet, open_workbook
+from fairtune.errors import InputError, cause, match_name, quoted, unknown
 
 
 @dataclass(frozen=True)
@@ -21,8 +26,9 @@ class Table:
     separator: str | None
     notices: tuple[str, ...]
 
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values())).rows)
+    @property
+    def rows(self) -> Array:
+        return next(iter(self.columns.values())).rows
 
     def __getitem__(self, name: str) -> Column:
         return self.columns[column_key(name)]
@@ -40,36 +46,44 @@ def read_table(
     path: Path,
     needed: Sequence[tuple[str, str]],
     *,
-    only_also: Collection[str] | None = None,
+    is_read: Callable[[str], bool],
     sheet: str | None = None,
     encoding: str = "utf-8",
-    decimal: str | None = None,
 ) -> Table:
-    """`needed` pairs whatever asks for a column with that column's name.
-
-    With `only_also`, no other columns are read than those and the needed ones.
-    """
+    """`needed` pairs whatever asks for a column with its name. `is_read` takes a `column_key`."""
     wanted = {column_key(name) for _, name in needed}
-    with explaining_damage(path):
-        chosen, header_row = _find_header(
-            path, open_sheets(path, encoding, decimal or "."), sheet, wanted
-        )
+    try:
+        chosen, header_row = _find_header(path, _open_sheets(path, encoding), sheet, wanted)
         headers = [cell.strip() for cell in chosen.head[header_row]]
         _check_headers(path, headers, needed)
-        places = None
-        if only_also is not None:
-            read = wanted | set(map(column_key, only_also))
-            places = [place for place, name in enumerate(headers) if column_key(name) in read]
+        places = [place for place, name in enumerate(headers) if is_read(column_key(name))]
         body = chosen.body(header_row, places)
-    check_size(path, rows=len(body))
+    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
+        raise InputError(f"{path}: can't be read as a table: {cause(error)}") from None
 
-    rows = np.arange(len(body)) + chosen.first_row + header_row + 1
-    names = dict(enumerate(headers))
+    rows = np.arange(len(body.cells)) + chosen.first_row + header_row + 1
     columns = {
-        place: Column.of(str(path), names.get(place, ""), rows, body[place])
-        for place in map(int, body.columns)
+        place: Column.of(str(path), headers[place], rows, body.cells[place]) for place in places
     }
-    return _tidied(str(path), columns, chosen.separator)
+    table, is_data = _tidied(str(path), columns, chosen.separator)
+    if body.widths is None:
+        return table
+    notices = _check_widths(path, rows[is_data], body.widths[is_data], len(headers))
+    return replace(table, notices=(*table.notices, *notices))
+
+
+def _open_sheets(path: Path, encoding: str) -> list[Sheet]:
+    name = path.name.lower()
+    if name.endswith(".parquet"):
+        return [open_parquet(path)]
+    if name.endswith(".xlsx"):
+        return open_workbook(path)
+    if name.removesuffix(".gz").endswith(SUFFIXES):
+        return [open_text(path, encoding)]
+    raise InputError(
+        f"{path}: expected a file ending in .csv, .tsv or .txt (each may be gzipped), "
+        ".parquet or .xlsx"
+    )
 
 
 def _find_header(
@@ -113,8 +127,8 @@ def _check_headers(path: Path, headers: list[str], needed: Sequence[tuple[str, s
             raise InputError(f"{path}: {asker}: {unknown('column', name, filter(None, headers))}")
 
 
-def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> Table:
-    """Without blank rows, footnotes and columns that have no name."""
+def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> tuple[Table, Array]:
+    """Without blank rows, footnotes and columns that have no name; and which rows are kept."""
     named = {place: column for place, column in by_place.items() if column.header}
     filled = {place: column.by_row(column.texts != "") for place, column in by_place.items()}
     cells_in_row = np.sum([filled[place] for place in named], axis=0)
@@ -128,17 +142,31 @@ def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> 
     if is_footnote.any():
         notices.append(f"left out the lone cells from row {rows[is_footnote][0]} on, as footnotes")
 
-    for place in by_place.keys() - named.keys():
-        if (stray := filled[place] & is_data).any():
-            # Past the header's end, a cell means that its row's other cells have shifted.
-            if separator and place > max(named):
-                raise InputError(f"{source}: {too_long(rows[stray][0])}")
+    for place in sorted(by_place.keys() - named.keys()):
+        if (filled[place] & is_data).any():
             notices.append(f"left out column {place + 1}, which has no name")
     if separator:
         for column in named.values():
             _refuse_swallowed_rows(column, separator, len(named))
     columns = {column_key(column.header): column for column in named.values()}
-    return Table(source, columns, separator, tuple(notices)).where(is_data)
+    return Table(source, columns, separator, tuple(notices)).where(is_data), is_data
+
+
+def _check_widths(path: Path, rows: Array, widths: Array, named: int) -> list[str]:
+    """A row that is longer than the header and than other rows has had its cells shifted."""
+    narrowest = widths[widths != OVERFLOWS].min(initial=widths.max())
+    is_long = (widths == OVERFLOWS) | (widths > max(named, narrowest))
+    if is_long.any():
+        raise InputError(
+            f"{path}: row {rows[is_long][0]} has more cells than the header; "
+            "quote any cell that holds the separator"
+        )
+    if not (short := rows[widths < named]).size:
+        return []
+    return [
+        f"row {short[0]} has fewer cells than the header ({len(short):,} in all); "
+        "its last columns are taken to be missing"
+    ]
 
 
 def _refuse_swallowed_rows(column: Column, separator: str, width: int) -> None:

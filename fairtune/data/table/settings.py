@@ -81,8 +81,8 @@ class TableSettings(BagSettings):
                 raise FieldError(role, f"{quoted(name)} is {role_of[column_key(name)]} already")
             role_of[column_key(name)] = f"data.{role}"
         for name in self.keep:
-            if role_of.get(column_key(name)) == "data.label":
-                raise FieldError("keep", "the label can't be a feature: no method may see it")
+            if role_of.get(column_key(name)) in ("data.label", "data.bag_label"):
+                raise FieldError("keep", "a label can't be a feature: it gives the answer away")
             if column_key(name) in map(column_key, self.drop):
                 raise FieldError("keep", f"{quoted(name)} is in data.drop too")
         self.groups_by_column()

@@ -4,7 +4,6 @@ import numpy as np
 
 from fairtune.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS
-from fairtune.data.population import Population
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.column import Column
 
@@ -17,17 +16,18 @@ _SPELLINGS = {
 _VAL, _AUDIT = SPLITS.index("val"), SPLITS.index("audit")
 
 
-def read_splits(
-    column: Column, people: Population, bags: NamedBags | None, seed: int
-) -> tuple[Array, list[str]]:
+def read_splits(column: Column, bags: NamedBags | None, seed: int) -> tuple[Array, list[str]]:
     """Each row's index into `SPLITS`, with a notice if audit had to be taken from val."""
     split_of = np.select([column.holds(_SPELLINGS[name]) for name in SPLITS], range(4), UNKNOWN)
     column.refuse(split_of == UNKNOWN, f"is none of {', '.join(SPLITS)}")
     if bags:
         bags.agreed(column, split_of, "split")
+    for name in ("train", "val", "test"):
+        if SPLITS.index(name) not in split_of:
+            raise column.error(f"no row is marked {name}; mark some, or give data.split fractions")
     if _AUDIT in split_of:
         return split_of, []
-    unit = np.arange(len(split_of)) if people.bag is None else people.bag
+    unit = bags.of_row if bags else np.arange(len(split_of))
     in_val = np.random.default_rng(seed).permutation(np.unique(unit[split_of == _VAL]))
     split_of[np.isin(unit, in_val[: len(in_val) // 2])] = _AUDIT
     return split_of, ["no row is marked audit, so half of val serves as audit"]
