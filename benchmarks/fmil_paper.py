@@ -91,6 +91,7 @@ def draw_fronts(axes: Axes, results, gap):
     axes.axhline(floor, color="grey", linestyle=":", label="always no")
     axes.axvline(LIMIT, color="black", linewidth=0.6)
     axes.set(xlabel=f"val {gap}", ylabel="val accuracy", xlim=(0, 0.2))
+    axes.set_xticks([0, 0.05, 0.1, 0.15, 0.2])
     axes.set_ylim(bottom=max(axes.get_ylim()[0], floor - 0.1))
 
 
