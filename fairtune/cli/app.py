@@ -1,5 +1,7 @@
 """The `fairtune` program."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -36,6 +38,9 @@ def _program(
 
 
 def main() -> None:
+    # Collecting garbage during the imports, and again at exit, is a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A terminal that isn't UTF-8 can't show every name in a user's table.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
