@@ -3,7 +3,7 @@ description: >
   not the paper's 80 epochs and 7x7 network
 trainer: badd
 data: {name: biased-mnist, q: 0.99}
-params: {backbone: compact, epochs: 8, head_epochs: 1, lr: 3e-3}
+params: {backbone: compact, epochs: 8, head_epochs: 1, lr: 3e-3, mixed_precision: true}
 sampler: grid
 seeds: [0]
 objectives: [accuracy, rd]
@@ -15,7 +15,7 @@ studies:
   fusion:
     space: {fusion: [add, concat, concat_keep]}
   batch-size:
-    space: {batch_size: [32, 64, 128, 256, 512]}
+    space: {batch_size: [32, 128, 512]}
   bias-noise:
     params: {bias_source: projection}
     space: {bias_noise: [0, 0.03, 0.05, 0.1, 0.2, 0.4]}

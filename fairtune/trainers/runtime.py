@@ -17,5 +17,12 @@ def prepare_device(use_gpu: bool, threads: int) -> str:
     return "cuda"
 
 
+def has_native_bfloat16(device: str) -> bool:
+    """Emulated, it is slower than float32."""
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def usable_gpus() -> int:
     return torch.cuda.device_count()

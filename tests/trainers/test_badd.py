@@ -16,6 +16,14 @@ def train_one(data, device, shared=None, **settings):
     return train(Job(data, [BaddSettings(**{"epochs": 1} | settings)], 0, device, shared))[0]
 
 
+def assert_images_alone_give_the_counts(network, trained, data, device):
+    load_weights(network, trained.weights)
+    predicted = network.eval()(torch.tensor(data["test"].x, device=device)).argmax(dim=1)
+    assert len(set(predicted.tolist())) > 1
+    counts = data.tally("test")(predicted.cpu().numpy())
+    assert np.array_equal(counts.instances, trained.counts["test"].instances)
+
+
 @pytest.mark.parametrize("source", ["model", "projection"])
 @pytest.mark.parametrize("fusion", ["add", "concat"])
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
@@ -24,11 +32,23 @@ def test_inference_needs_no_bias_input(few_digits, device, layer, fusion, source
         few_digits, device, layer=layer, fusion=fusion, bias_source=source, batch_size=32
     )
     network = seeded_network(1, device, "compact", 10, layer, concatenate=fusion == "concat")
-    load_weights(network, trained.weights)
-    predicted = network.eval()(torch.tensor(few_digits["test"].x, device=device)).argmax(dim=1)
-    assert len(set(predicted.tolist())) > 1
-    counts = few_digits.tally("test")(predicted.cpu().numpy())
-    assert np.array_equal(counts.instances, trained.counts["test"].instances)
+    assert_images_alone_give_the_counts(network, trained, few_digits, device)
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_mixed_precision_acts_only_where_native_and_saves_float32(
+    few_digits, device, monkeypatch, native
+):
+    # Emulation lets a processor without bfloat16 test both cases.
+    monkeypatch.setattr("fairtune.trainers.badd.trainer.has_native_bfloat16", lambda _: native)
+    plain, mixed = (
+        train_one(few_digits, device, mixed_precision=wanted, batch_size=32)
+        for wanted in (False, True)
+    )
+    assert same_weights(plain.weights, mixed.weights) != native
+    assert mixed.weights["head.weight"].dtype == np.float32
+    network = seeded_network(1, device, "compact", 10)
+    assert_images_alone_give_the_counts(network, mixed, few_digits, device)
 
 
 @pytest.mark.parametrize("fusion", ["add", "concat", "concat_keep"])

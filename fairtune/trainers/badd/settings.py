@@ -34,6 +34,7 @@ class BaddSettings(TrainerSettings):
     lr: Number = Field(1e-3, gt=0)
     schedule: Schedule = "cosine"
     weight_decay: Number = Field(1e-4, ge=0)
+    mixed_precision: bool = False
 
     @field_validator("pretrained")
     @classmethod

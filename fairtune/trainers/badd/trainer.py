@@ -21,6 +21,7 @@ from fairtune.trainers.badd.fitting import fit, for_all_rows
 from fairtune.trainers.badd.network import seeded_network, weights_of
 from fairtune.trainers.badd.settings import BaddSettings
 from fairtune.trainers.protocol import Job, Outcome, Trained, Weights, diverged, epoch_figures
+from fairtune.trainers.runtime import has_native_bfloat16
 
 train_shared = train_bias_model
 
@@ -64,10 +65,13 @@ class _Run:
 
     def fit_network(self) -> Iterator[float]:
         images, bias_of = self._images["train"], self._bias("train", wanted=True)
+        # Scoring stays in float32, so that the saved weights give the stored counts.
+        is_mixed = self._settings.mixed_precision and has_native_bfloat16(self._job.device)
 
         def loss_of(rows: Tensor) -> Tensor:
-            logits = self._network(images[rows], bias_of(rows))
-            return functional.cross_entropy(logits, self._labels[rows])
+            with torch.autocast(self._job.device, torch.bfloat16, enabled=is_mixed):
+                logits = self._network(images[rows], bias_of(rows))
+                return functional.cross_entropy(logits, self._labels[rows])
 
         for loss in self._fit(self._network.parameters(), loss_of, self._settings.epochs):
             yield loss
