@@ -25,8 +25,10 @@ _CONNECT_SECONDS = 5
 _EMBEDDED_ENVIRONMENT = {
     ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
     "RAY_USAGE_STATS_ENABLED": "0",
-    # Without it glibc hands each step's activations back to the kernel and faults them in again.
+    # Without these glibc hands each step's activations back to the kernel and faults them in again.
     "MALLOC_TOP_PAD_": str(256 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 
 
