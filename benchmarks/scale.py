@@ -28,7 +28,7 @@ SWEEP = {
     "trials": 32,
 }
 HUGE_BAG = 5000
-REPEATS = 5
+REPEATS = 9
 
 
 def census(source: Path) -> None:
@@ -55,11 +55,15 @@ def one_huge_bag() -> None:
         f"one bag of {HUGE_BAG:,} among bags of 2": np.maximum(0, (rows - HUGE_BAG) // 2 + 1),
     }
     for method in ("fmil", "fattmil"):
+        jobs = {}
         for name, bag in layouts.items():
             split = replace(adult["train"], bag=bag, bag_label=label_bags(bag, adult["train"].y))
             data = replace(adult, splits={**adult.splits, "train": split})
-            job = Job(data, [FmilSettings(method=method, epochs=5)] * 16, seed=0)
-            print(f"{method}, {name}: {min(_seconds(job) for _ in range(REPEATS)):.2f} s")
+            jobs[name] = Job(data, [FmilSettings(method=method, epochs=5)] * 16, seed=0)
+        # The layouts take turns, so that a slow spell on the host falls on both.
+        rounds = [{name: _seconds(job) for name, job in jobs.items()} for _ in range(REPEATS)]
+        for name in jobs:
+            print(f"{method}, {name}: {min(each[name] for each in rounds):.2f} s")
 
 
 def _seconds(job: Job[FmilSettings]) -> float:
