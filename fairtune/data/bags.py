@@ -15,7 +15,6 @@ from fairtune.data.dataset import Split
 MAX_CLUSTERS = 500
 MAX_ROWS_FITTED = 20_000
 _MAX_ITERATIONS = 20
-_QUICKER_DENSE_BELOW = 250
 
 
 def similarity_clusters(
@@ -34,7 +33,8 @@ def similarity_clusters(
     with threadpool_limits(1), warnings.catch_warnings():
         # Raised where rows repeat so much that some clusters stay empty, which does no harm.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        k_means.fit(fitted.toarray() if fitted.shape[1] < _QUICKER_DENSE_BELOW else fitted)
+        # Dense rows fit faster, but through BLAS, whose rounding breaks ties by the kind of CPU.
+        k_means.fit(fitted)
         return {name: k_means.predict(each) for name, each in features.items()}
 
 

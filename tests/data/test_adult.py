@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,3 +53,13 @@ def test_the_data_seed_fixes_splits_and_bags(adult):
     assert np.array_equal(AdultSettings(name="adult").load()["train"].bag, adult["train"].bag)
     other = AdultSettings(name="adult", bags="random", seed=1).load()
     assert other.scored_instances_hash() != adult.scored_instances_hash()
+
+
+def test_bags_are_the_same_under_another_cpus_matrix_kernels(adult, tmp_path):
+    save_bags = (
+        "import numpy; from fairtune.data.sources import AdultSettings; "
+        "numpy.save('bags', AdultSettings(name='adult').load()['train'].bag)"
+    )
+    environment = os.environ | {"OPENBLAS_CORETYPE": "Nehalem"}
+    subprocess.run([sys.executable, "-c", save_bags], cwd=tmp_path, env=environment, check=True)
+    assert np.array_equal(np.load(tmp_path / "bags.npy"), adult["train"].bag)
