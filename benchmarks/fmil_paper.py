@@ -5,6 +5,7 @@ python benchmarks/fmil_paper.py RESULTS_FOLDER FIGURES_FOLDER
 
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -58,11 +59,32 @@ def print_comparison(load, gap):
     print_table([gap, *sweeps], rows)
 
 
+def print_eo_by_split(sweeps):
+    weak = {
+        label: [chosen(each, f"{method}-eo", "eo") for each in sweeps]
+        for method, label in METHODS.items()
+        if method != "freg"
+    }
+    best_on_val = [
+        max(filter(None, trials), key=lambda trial: trial.val["accuracy"])
+        for trials in zip(*weak.values(), strict=True)
+    ]
+    rows = [
+        [label, *(scores(each, "eo") for each in trials), mean_scores(trials, "eo")]
+        for label, trials in {**weak, "the best of these on val": best_on_val}.items()
+    ]
+    print_table(["`data.seed`", *"01234", "mean"], rows)
+
+
+def mean_scores(trials, gap):
+    if None in trials:
+        return "none"
+    accuracy, mean_gap = (fmean(each.test[name] for each in trials) for name in ("accuracy", gap))
+    return f"{accuracy:.3f} ({mean_gap:.3f})"
+
+
 def print_further_tables(load):
-    trials = [chosen(load(name), "noisy-or-warm-eo", "eo") for name in EO_SPLITS]
-    print_table(["data.seed", *"01234"], [["eo", *(scores(each, "eo") for each in trials)]])
-    for metric in ("accuracy", "eo"):
-        print(f"mean test {metric}: {sum(each.test[metric] for each in trials) / len(trials):.4f}")
+    print_eo_by_split([load(name) for name in EO_SPLITS])
     for data, name in SEARCHED.items():
         trial = chosen(load(name), "bag-labels-only", "rd", against="bag_accuracy")
         print(f"{data}, chosen on bag_accuracy: {scores(trial, 'rd')}")
