@@ -37,7 +37,9 @@ def test_ctrl_c_is_exit_130_keeps_finished_runs_and_the_sweep_resumes(tmp_path):
         tmp_path, params={"epochs": 20}, space={"hidden": {"low": 1, "high": 12}}, sampler="grid"
     )
     folder = SweepFolder(tmp_path / "results/sweep")
-    with started(command("sweep", path), cwd=tmp_path, stderr=subprocess.PIPE) as process:
+    # A shell's background job ignores SIGINT, and the sweep would inherit that from pytest.
+    as_on_a_terminal = ["env", "--default-signal=INT", *command("sweep", path)]
+    with started(as_on_a_terminal, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         wait_until(lambda: process.poll() is not None or folder.runs())
         assert folder.is_running()
         everyone = process_tree(process)
