@@ -1,7 +1,8 @@
 """Limits on validation metrics, such as `rd<=0.05`."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,14 +21,15 @@ class Limit:
     bound: float
 
     def __post_init__(self) -> None:
-        if not 0 <= self.bound <= 1:
+        if self.metric in DIRECTIONS and not 0 <= self.bound <= 1:
             raise ValueError(
                 f"the limit on {self.metric} is {self.bound:g}, but metrics are fractions "
                 "from 0 to 1: five points is 0.05"
             )
 
     @classmethod
-    def parse(cls, text: str) -> "Limit":
+    def parse(cls, text: str, metrics: Iterable[str] = DIRECTIONS) -> "Limit":
+        """`metrics` may name a trainer's own, which need not be fractions."""
         malformed = ValueError(
             f"{quoted(text)} is not a limit; write it like 'rd<=0.05' or 'accuracy>=0.8'"
         )
@@ -38,7 +40,9 @@ class Limit:
             bound = float(match[3])
         except ValueError:
             raise malformed from None
-        metric = match_name("metric", match[1], DIRECTIONS)
+        if not math.isfinite(bound):
+            raise malformed
+        metric = match_name("metric", match[1], metrics)
         return cls(metric, "<=" if match[2] == "<=" else ">=", bound)
 
     def violation(self, metrics: Mapping[str, float | None]) -> float:

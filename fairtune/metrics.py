@@ -18,6 +18,8 @@ DIRECTIONS: dict[str, Direction] = {
     "unbiased_accuracy": "max",
     "worst_group_accuracy": "max",
     "conflicting_accuracy": "max",
+    "in_distribution_accuracy": "max",
+    "feature_similarity": "max",
 }
 LABEL_FREE = ("bag_accuracy", "rd")
 """The metrics that need no instance's label."""

@@ -36,6 +36,14 @@ class DataSettings(Settings):
     def has_instance_labels(self) -> bool:
         return True
 
+    def lacks_for(self, metric: str) -> str | None:
+        """What the data would need for that metric to exist."""
+        return {
+            "bag_accuracy": None if self.kind == "bags" else "bags",
+            "in_distribution_accuracy": None if self.kind == "images" else "images",
+            "feature_similarity": "recoloured copies of its images",
+        }.get(metric)
+
     def files(self) -> list[Path]:
         raise NotImplementedError
 

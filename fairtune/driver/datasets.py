@@ -32,13 +32,17 @@ class Datasets:
         """Raises `InputError` for data that can't be read, or can't score a study."""
         for study in studies:
             for run in islice(_data_variants(study), _VARIANTS_CHECKED):
-                undefined, reason = undefined_metrics(self.of(run), "val")
+                data = self.of(run)
+                run.params.check_on(data)
+                undefined, reason = undefined_metrics(data, "val")
                 for metric in [*study.objectives, *(limit.metric for limit in study.limits)]:
                     if metric in undefined:
                         raise InputError(
                             f"{run.data.title}: study {study.name} needs {metric} on val, "
                             f"which is undefined: {reason}"
                         )
+            for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
+                run.params.check_on(self.of(run))
 
     def _load(self, run: RunSpec) -> Dataset:
         data = run.data.load()
@@ -60,6 +64,15 @@ def _data_variants(study: StudySpec) -> Iterator[RunSpec]:
     }
     for chosen in product(*values.values()):
         yield RunSpec.of(study, typical | dict(zip(values, chosen, strict=True)), study.seeds[0])
+
+
+def _chosen_variants(study: StudySpec) -> Iterator[RunSpec]:
+    """Each listed value of each of the trainer's settings, such as another backbone."""
+    typical = {key: dimension.typical() for key, dimension in study.space.items()}
+    for key, each in study.space.items():
+        if isinstance(each, Choice) and not key.startswith(DATA_PREFIX):
+            for value in each.values[1:]:
+                yield RunSpec.of(study, typical | {key: value}, study.seeds[0])
 
 
 def _null_notices(data: Dataset) -> Iterator[str]:

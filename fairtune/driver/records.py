@@ -7,7 +7,6 @@ from typing import Any
 from fairtune.counts import Array
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.engine.worker import PackResult
-from fairtune.metrics import compute_metrics
 from fairtune.search.study import Request
 from fairtune.spec.runs import RunSpec
 from fairtune.store.rows import COMPLETE, FAILED, Row, param_column
@@ -50,7 +49,7 @@ def result_columns(outcome: Outcome, pack: PackResult, facts: DataFacts) -> Row:
         "constant": outcome.counts["val"].is_constant,
     }
     for split in SHOWN:
-        metrics = compute_metrics(outcome.counts[split], facts.train_make_up)
+        metrics = outcome.metrics(split, facts.train_make_up)
         row |= {f"{split}_{name}": value for name, value in metrics.items()}
     return row
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fairtune.data.dataset import SHOWN
 from fairtune.driver.datasets import Datasets
 from fairtune.errors import FairtuneError, InputError
-from fairtune.metrics import Metrics, compute_metrics
+from fairtune.metrics import Metrics
 from fairtune.report.console import notice, say
 from fairtune.report.formats import figure, settings_text
 from fairtune.spec.model import SweepSpec
@@ -31,7 +31,8 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
         say(f"epoch {epoch}: {shown}")
 
     data = Datasets(notice).of(run)
+    run.params.check_on(data)
     [outcome] = train(Job(data, [run.params], run.seed, device, on_epoch=print_epoch))
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")
-    return {split: compute_metrics(outcome.counts[split], data.train_make_up()) for split in SHOWN}
+    return {split: outcome.metrics(split, data.train_make_up()) for split in SHOWN}

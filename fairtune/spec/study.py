@@ -135,10 +135,8 @@ class StudyDraft:
     def _apply(self, layer: Layer) -> None:
         params = _by_name(layer.form.params, layer.place / "params", self._trainer.annotations())
         data = _by_name(layer.form.data, layer.place / "data", self._source.annotations())
-        if "path" in data and isinstance(path := data["path"].value, str | Path):
-            data["path"] = Given(layer.folder / Path(path).expanduser(), data["path"].place)
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
-            self._fixed[key] = given
+            self._fixed[key] = self._anchored(key, given, layer.folder)
             if self._swept.pop(key, None) and layer.is_option:
                 self.notices.append(
                     f"--set pins {key} to {quoted(given.value)}; study {self.name} would sweep it"
@@ -146,7 +144,10 @@ class StudyDraft:
         if "space" not in layer.form.model_fields_set:
             return
         space = written_space(layer)
-        swept = _by_name(space.value, space.place, self._types)
+        swept = {
+            key: self._anchored(key, given, layer.folder)
+            for key, given in _by_name(space.value, space.place, self._types).items()
+        }
         for key, given in swept.items():
             if key in params:
                 raise params[key].place.error(f"is fixed here but swept at {given.place}; keep one")
@@ -154,6 +155,17 @@ class StudyDraft:
                 raise given.place.error("can't be swept; give each data set a study of its own")
         is_one_key = layer.is_option and isinstance(layer.form.space, dict) and swept
         self._swept = self._swept | swept if is_one_key else swept
+
+    def _anchored(self, key: str, given: Given, folder: Path) -> Given:
+        """A path, or a list of them, is relative to the file that holds it."""
+
+        def anchored(value: object) -> object:
+            if isinstance(value, list):
+                return list(map(anchored, value))
+            return folder / Path(value).expanduser() if isinstance(value, str | Path) else value
+
+        is_path = key == DATA_PATH or key in self._trainer.paths
+        return Given(anchored(given.value), given.place) if is_path else given
 
     def _validated(self, **changed: Given) -> tuple[TrainerSettings, DataSettings]:
         # A swept key may be a required one, so its first choice stands in for it.
@@ -188,9 +200,9 @@ class StudyDraft:
         }
         for key, metrics in used.items():
             for metric in metrics:
-                if metric == "bag_accuracy" and self._source.kind != "bags":
+                if lack := data.lacks_for(metric):
                     raise self.place_of(key).error(
-                        f"bag_accuracy needs bags, and {self._data_name.value} has none"
+                        f"{metric} needs {lack}, and {self._data_name.value} has none"
                     )
                 if metric not in LABEL_FREE and not data.has_instance_labels:
                     raise self.place_of(key).error(

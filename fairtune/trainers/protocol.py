@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from fairtune.counts import Array, Counts
@@ -27,6 +27,11 @@ class TrainerSettings(Settings):
     max_pack: ClassVar[int] = 1
     gpu_share: ClassVar[float] = 1.0
     """How much of a GPU a pack takes, unless the sweep says."""
+    paths: ClassVar[tuple[str, ...]] = ()
+    """The settings that name files, which a sweep file gives relative to itself."""
+
+    def check_on(self, data: Dataset) -> None:
+        """Called before Ray starts. Raises `InputError` if this run could never train."""
 
     def pack_key(self) -> Hashable:
         """Runs with the same key, data and seed can be trained together."""
@@ -69,6 +74,11 @@ class Trained:
     """Train and val figures, one entry an epoch."""
     weights: Weights
     steps: int
+    extra: Mapping[str, Metrics] = field(default_factory=dict)
+    """By split, the trainer's own numbers, which counts can't give."""
+
+    def metrics(self, split: str, train_make_up: Array | None) -> Metrics:
+        return compute_metrics(self.counts[split], train_make_up) | self.extra.get(split, {})
 
 
 @dataclass(frozen=True)
