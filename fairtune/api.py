@@ -52,18 +52,23 @@ class Results:
         against: str | None = None,
         max: float | None = None,
         limits: str | Sequence[str] = (),
+        confidence: float | None = None,
         studies: str | Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
     ) -> Pareto:
-        """The fronts on val, and with a limit the choice: `pareto("rd", max=0.05).choice`."""
+        """The fronts on val, and with a limit the choice: `pareto("rd", max=0.05).choice`.
+
+        With `confidence=0.95` the choice is one run, and `.certificate` says what holds for it.
+        """
         return find_pareto(
             self._folder,
             metric,
             against=against,
             maximum=max,
             limits=_listed(limits),
+            confidence=confidence,
             studies=_listed(studies),
-            where=where,
+            where=where or {},
         )
 
 

@@ -21,7 +21,13 @@ class Limit:
     bound: float
 
     def __post_init__(self) -> None:
-        if self.metric in DIRECTIONS and not 0 <= self.bound <= 1:
+        if self.metric in DIRECTIONS:
+            self.check_fraction()
+        elif not math.isfinite(self.bound):
+            raise ValueError(f"the limit on {self.metric} is {self.bound}, which is no number")
+
+    def check_fraction(self) -> None:
+        if not 0 <= self.bound <= 1:
             raise ValueError(
                 f"the limit on {self.metric} is {self.bound:g}, but metrics are fractions "
                 "from 0 to 1: five points is 0.05"
@@ -56,4 +62,4 @@ class Limit:
         return self.violation(metrics) <= 0
 
     def __str__(self) -> str:
-        return f"{self.metric}{self.operator}{self.bound:g}"
+        return f"{self.metric}{self.operator}{self.bound:.12g}"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import moocore
 import numpy as np
 
+from fairtune.analysis.directions import is_fraction
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Array
 from fairtune.limits import Limit
@@ -47,8 +48,10 @@ def own_front(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
     return [trial for group in groups for trial in front_of(group, objectives)]
 
 
-def hypervolume(trials: Sequence[Trial], objectives: Objectives) -> float:
-    """Measured from accuracy 0 and gap 1."""
+def hypervolume(trials: Sequence[Trial], objectives: Objectives) -> float | None:
+    """Measured from accuracy 0 and gap 1. A trainer's own numbers have no such worst case."""
+    if not all(map(is_fraction, objectives)):
+        return None
     worst = [0.0 if direction == "max" else 1.0 for direction in objectives.values()]
     return float(moocore.hypervolume(_costs(trials, objectives), worst))
 

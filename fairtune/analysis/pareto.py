@@ -1,70 +1,28 @@
 """A sweep's fronts for one pair of metrics: what `fairtune pareto` shows."""
 
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from fairtune.analysis.floor import Floor, floor_of
-from fairtune.analysis.fronts import (
-    Objectives,
-    choose,
-    comparable_groups,
-    front_of,
-    hypervolume,
-    is_constant,
-    rankable,
-)
-from fairtune.analysis.selection import data_labels, matching, named_studies
-from fairtune.analysis.trials import Trial, trials_of
-from fairtune.errors import FairtuneError, InputError
+from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
+from fairtune.analysis.certificate import Certificate, Shortfall, Verdict, certify, has_real_bags
+from fairtune.analysis.floor import Floor, floor_of, floor_within_reach
+from fairtune.analysis.fronts import choose, comparable_groups, front_of, hypervolume, rankable
+from fairtune.analysis.question import Options, Question, ask
+from fairtune.analysis.selection import data_labels
+from fairtune.analysis.trials import Trial, by_study, trials_of
+from fairtune.errors import InputError
 from fairtune.limits import Limit
-from fairtune.metrics import DIRECTIONS, Metrics
-from fairtune.spec.places import Place
 from fairtune.store.folder import SweepFolder
-
-_NO_LABELS = "no val instance has a label of its own"
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A trial, with its means over seeds."""
-
-    study: str
-    trial: int
-    n_seeds: int
-    params: dict[str, Any]
-    val: Metrics
-    test: Metrics
-    swept: list[str]
-    constant: bool
-    deployable: bool
-
-    @classmethod
-    def of(cls, trial: Trial) -> "Candidate":
-        return cls(
-            study=trial.study.name,
-            trial=trial.number,
-            n_seeds=len(trial.rows),
-            params=trial.settings,
-            val=trial.val,
-            test=trial.test,
-            swept=list(trial.study.space),
-            constant=is_constant(trial),
-            deployable=trial.rows[0]["deployable"],
-        )
-
-
-@dataclass(frozen=True)
-class Chosen(Candidate):
-    run_id: str
-    seed: int
+from fairtune.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class StudyFront:
     study: str
-    hypervolume: float
+    hypervolume: float | None
+    """None unless both metrics are fractions."""
     front: list[Candidate]
     reference: bool
     n_trials: int
@@ -81,18 +39,32 @@ class Comparison:
     front: list[Candidate]
     floor: Floor
     trials: list[Trial] = field(repr=False)
+    pool: list[Trial] = field(repr=False)
+    """All but the references. Runs that several studies asked for stand once, under the first."""
 
 
 @dataclass(frozen=True)
 class Pareto:
     sweep: str
     description: str
-    metric: str
-    against: str
-    limits: list[Limit]
+    question: Question
     comparisons: list[Comparison]
-    choice: Chosen | None
     notices: list[str]
+    choice: Chosen | None = None
+    certificate: Certificate | None = None
+    shortfall: Shortfall | None = None
+
+    @property
+    def metric(self) -> str:
+        return self.question.metric
+
+    @property
+    def against(self) -> str:
+        return self.question.against
+
+    @property
+    def limits(self) -> list[Limit]:
+        return self.question.limits
 
     @property
     def studies(self) -> list[StudyFront]:
@@ -111,82 +83,95 @@ class Pareto:
             "studies": [asdict(study) for study in self.studies],
             "front": [asdict(member) for member in self.front],
             "choice": self.choice and asdict(self.choice),
+            "certificate": self.certificate and asdict(self.certificate),
+            "shortfall": self.shortfall and asdict(self.shortfall),
             "floors": [{"data": each.data, **asdict(each.floor)} for each in self.comparisons],
         }
 
 
-def find_pareto(
-    folder: SweepFolder,
-    metric: str,
-    *,
-    against: str | None = None,
-    maximum: float | None = None,
-    limits: Sequence[str] = (),
-    studies: Sequence[str] = (),
-    where: Mapping[str, Any] | None = None,
-) -> Pareto:
-    metric = Place("--metric").match("metric", metric, DIRECTIONS)
-    against = against and Place("--against").match("metric", against, DIRECTIONS)
-    with Place("--max").blamed():
-        bounds = [] if maximum is None else [Limit(metric, "<=", maximum)]
-    with Place("--limit").blamed():
-        bounds += [Limit.parse(text) for text in limits]
+def find_pareto(folder: SweepFolder, metric: str, **options: Any) -> Pareto:
+    """`options` are the other fields of `Options`."""
+    stored = Snapshot(folder)
+    return with_choice(find_fronts(stored, ask(stored, Options(metric, **options))), stored)
 
-    manifest = folder.manifest()
-    trials = trials_of(folder.runs(), named_studies(manifest.studies, studies))
-    if not any(trial.is_complete for trial in trials):
-        raise FairtuneError(f"no trial of {folder.name} is complete; see `fairtune status`")
-    trials = matching(trials, where or {})
-    notices = []
-    if not against and _has_no_labels(trials):
-        against = "bag_accuracy"
-        notices.append(f"{_NO_LABELS}, so accuracy is null and the front is on {against}")
-    against = against or "accuracy"
-    if metric == against:
-        raise InputError(f"--metric: a front needs two metrics, and --against is {metric} too")
-    objectives = {against: DIRECTIONS[against], metric: DIRECTIONS[metric]}
-    ranked = rankable(trials, objectives)
-    used = [*objectives, *(limit.metric for limit in bounds)]
-    _check_measured(trials, used, folder.name)
 
-    groups = comparable_groups(ranked, used)
-    labels = data_labels(groups)
-    counts = folder.details("counts", [group[0].rows[0]["run_id"] for group in groups]).to_pylist()
+def find_fronts(stored: Snapshot, question: Question) -> Pareto:
+    ranked = rankable(question.trials, question.objectives)
+    groups = comparable_groups(ranked, question.metrics)
     comparisons = [
-        _compare(group, label, objectives, counts)
-        for group, label in zip(groups, labels, strict=True)
+        _compare(group, label, question, stored)
+        for group, label in zip(groups, data_labels(groups), strict=True)
     ]
-    return Pareto(
-        sweep=folder.name,
-        description=manifest.description,
-        metric=metric,
-        against=against,
-        limits=bounds,
-        comparisons=comparisons,
-        choice=_choice(comparisons, objectives, bounds) if bounds else None,
-        notices=[*notices, *_left_out(trials, ranked, objectives)],
-    )
+    notices = [*question.notices, *_left_out(question, len(ranked))]
+    if any(_is_in_real_bags(group[0], stored) for group in groups):
+        notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
+    return Pareto(stored.folder.name, stored.manifest.description, question, comparisons, notices)
+
+
+def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
+    question = fronts.question
+    if not question.limits or not (pool := _only_pool(fronts.comparisons)):
+        return fronts
+    if question.confidence is not None:
+        return with_verdict(fronts, stored, certify(stored, pool, question))
+    if (chosen := choose(pool, question.objectives, question.limits)) is None:
+        return fronts
+    [candidate] = candidates_of([chosen[0]], stored, question.metrics)
+    return replace(fronts, choice=Chosen.of(candidate, chosen[1]))
+
+
+def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
+    notices = [*fronts.notices, *verdict.notices]
+    if (certificate := verdict.certificate) is None:
+        return replace(fronts, shortfall=verdict.shortfall, notices=notices)
+    studies = stored.manifest.studies
+    eligible = {
+        name: studies[name]
+        for name in fronts.question.studies or studies
+        if not studies[name].reference
+    }
+    rows = [row for row in stored.rows if row["run_id"] == certificate.run_id]
+    [run] = trials_of(rows, eligible)[0].runs()
+    [candidate] = candidates_of([run], stored, fronts.question.metrics)
+    if floor := floor_within_reach(stored, certificate.run_id, fronts.against):
+        further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
+        notices.append(
+            f"on val the certified model is not clearly better than always predicting "
+            f"{floor.predicts}, and no better one could be certified{further}"
+        )
+    choice = Chosen.of(candidate, run.rows[0])
+    return replace(fronts, choice=choice, certificate=certificate, notices=notices)
 
 
 def _compare(
-    trials: list[Trial], data: dict[str, Any], objectives: Objectives, counts: list[dict[str, Any]]
+    trials: list[Trial], data: dict[str, Any], question: Question, stored: Snapshot
 ) -> Comparison:
-    studies = []
-    for name in dict.fromkeys(trial.study.name for trial in trials):
-        own = [trial for trial in trials if trial.study.name == name]
-        front = front_of(own, objectives)
-        members = [Candidate.of(trial) for trial in front]
-        reference = own[0].study.reference
-        studies.append(
-            StudyFront(name, hypervolume(front, objectives), members, reference, len(own), data)
-        )
-    pooled = [Candidate.of(trial) for trial in front_of(_pool(trials), objectives)]
-    own_counts = [row for row in counts if row["run_id"] == trials[0].rows[0]["run_id"]]
-    return Comparison(data, studies, pooled, floor_of(own_counts, next(iter(objectives))), trials)
+    objectives, studies = question.objectives, by_study(trials)
+    fronts = {name: front_of(own, objectives) for name, own in studies.items()}
+    members = [trial for front in fronts.values() for trial in front]
+    shown = dict(zip(members, candidates_of(members, stored, question.metrics), strict=True))
+    pool = _pool(trials)
+    return Comparison(
+        data=data,
+        studies=[
+            StudyFront(
+                study=name,
+                hypervolume=hypervolume(front, objectives),
+                front=[shown[trial] for trial in front],
+                reference=front[0].study.reference,
+                n_trials=len(studies[name]),
+                data=data,
+            )
+            for name, front in fronts.items()
+        ],
+        front=[shown[each] for each in front_of([t for t in pool if t in shown], objectives)],
+        floor=floor_of(stored, members[0].rows[0]["run_id"], question.against),
+        trials=trials,
+        pool=pool,
+    )
 
 
 def _pool(trials: Sequence[Trial]) -> list[Trial]:
-    """All but the references. Runs that several studies asked for stand once, under the first."""
     pooled: dict[frozenset[str], Trial] = {}
     for trial in trials:
         if not trial.study.reference:
@@ -194,9 +179,7 @@ def _pool(trials: Sequence[Trial]) -> list[Trial]:
     return list(pooled.values())
 
 
-def _choice(
-    comparisons: list[Comparison], objectives: Objectives, limits: list[Limit]
-) -> Chosen | None:
+def _only_pool(comparisons: list[Comparison]) -> list[Trial]:
     contenders = [comparison for comparison in comparisons if comparison.front]
     if len(contenders) > 1:
         options = " ".join(
@@ -207,39 +190,20 @@ def _choice(
             f"the trials were scored on {len(contenders)} different sets of val and test data, "
             f"so a choice needs one of them, such as {options or '--study NAME'}"
         )
-    chosen = choose(_pool(contenders[0].trials), objectives, limits) if contenders else None
-    if chosen is None:
-        return None
-    candidate, row = Candidate.of(chosen[0]), chosen[1]
-    shared = {each.name: getattr(candidate, each.name) for each in fields(Candidate)}
-    return Chosen(**shared, run_id=row["run_id"], seed=row["seed"])
+    return contenders[0].pool if contenders else []
 
 
-def _has_no_labels(trials: Sequence[Trial]) -> bool:
-    return all(trial.val.get("accuracy") is None for trial in trials if trial.is_complete)
+def _is_in_real_bags(trial: Trial, stored: Snapshot) -> bool:
+    counts = stored.counts([trial.rows[0]["run_id"]]).values()
+    return any(has_real_bags(trial, each["test"]) for each in counts)
 
 
-def _check_measured(trials: Sequence[Trial], metrics: Sequence[str], sweep: str) -> None:
-    complete = [trial for trial in trials if trial.is_complete]
-    if not complete:
-        raise FairtuneError(f"none of the selected trials of {sweep} is complete")
-    for metric in metrics:
-        if all(trial.val.get(metric) is None for trial in complete):
-            defined = [name for name, value in complete[0].val.items() if value is not None]
-            why = _NO_LABELS if _has_no_labels(trials) else "a cell that it needs is empty"
-            raise InputError(
-                f"{metric} is undefined on the val data of {sweep}: {why}; "
-                f"choose from: {', '.join(defined)}"
-            )
-
-
-def _left_out(
-    trials: Sequence[Trial], ranked: Sequence[Trial], objectives: Objectives
-) -> list[str]:
+def _left_out(question: Question, ranked: int) -> list[str]:
+    trials = question.trials
     incomplete = sum(not trial.is_complete for trial in trials)
     reasons = {
         "a seed failed or has yet to run": incomplete,
-        f"{' or '.join(objectives)} is undefined": len(trials) - incomplete - len(ranked),
+        f"{' or '.join(question.objectives)} is undefined": len(trials) - incomplete - ranked,
     }
     return [
         f"left out {count} of {len(trials)} trials: {reason}"

@@ -16,6 +16,7 @@ from fairtune.store.rows import COMPLETE, Row, metrics_of, param_column
 class Trial:
     study: StudySpec
     rows: Sequence[Row]
+    is_single_run: bool = False
 
     @property
     def number(self) -> int:
@@ -25,7 +26,7 @@ class Trial:
     def is_complete(self) -> bool:
         """Only then does it count: a mean over the seeds that survived would flatter it."""
         done = {row["seed"] for row in self.rows if row["status"] == COMPLETE}
-        return done.issuperset(self.study.seeds)
+        return self.is_single_run or done.issuperset(self.study.seeds)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -40,6 +41,10 @@ class Trial:
     def test(self) -> Metrics:
         return self._means("test")
 
+    def runs(self) -> list["Trial"]:
+        """Each seed as a trial of its own: a certificate is about one trained model."""
+        return [Trial(self.study, [row], is_single_run=True) for row in self.rows]
+
     def spread(self, column: str) -> float | None:
         """The sample standard deviation over seeds, which one seed leaves undefined."""
         values = [row[column] for row in self.rows if row.get(column) is not None]
@@ -48,6 +53,13 @@ class Trial:
     def _means(self, split: str) -> Metrics:
         seeds = [metrics_of(row, split) for row in self.rows]
         return {name: mean_over_seeds(seed.get(name) for seed in seeds) for name in seeds[0]}
+
+
+def by_study(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    grouped = defaultdict(list)
+    for trial in trials:
+        grouped[trial.study.name].append(trial)
+    return grouped
 
 
 def trials_of(rows: Iterable[Row], studies: Mapping[str, StudySpec]) -> list[Trial]:

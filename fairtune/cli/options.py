@@ -37,3 +37,22 @@ Studies = Annotated[
 TrackingUri = Annotated[
     str | None, Option(metavar="URI", help="An MLflow server, instead of the local mlflow.db.")
 ]
+
+# Choosing a model.
+Metric = Annotated[str, Option("--metric", help="The fairness metric: rd, eo, ...")]
+Against = Annotated[
+    str | None, Option("--against", help="By default accuracy, or bag_accuracy without labels.")
+]
+Maximum = Annotated[
+    float | None, Option("--max", help="Choose the best model with --metric at most this.")
+]
+Limits = Annotated[
+    list[str] | None, Option("--limit", metavar="'eo<=0.1'", help="A further limit. Repeatable.")
+]
+Confidence = Annotated[
+    float | None,
+    Option("--confidence", metavar="0.95", help="Certify the limits on the audit data."),
+]
+Where = Annotated[
+    list[str] | None, Option("--where", metavar="KEY=VALUE", help="Only trials with this setting.")
+]

@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from fairtune.cli.options import DataDir, ResultsDir, StoredSweep, Studies
+from fairtune.cli.options import (
+    Against,
+    Confidence,
+    DataDir,
+    Limits,
+    Maximum,
+    Metric,
+    ResultsDir,
+    StoredSweep,
+    Studies,
+    Where,
+)
 from fairtune.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
@@ -17,22 +28,13 @@ _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 def pareto(
     sweep: StoredSweep = None,
-    metric: Annotated[str, Option(help="The fairness metric: rd, eo, ...")] = "rd",
-    against: Annotated[
-        str | None, Option(help="By default accuracy, or bag_accuracy without labels.")
-    ] = None,
-    maximum: Annotated[
-        float | None,
-        Option("--max", help="Choose the best trial with --metric at most this on val."),
-    ] = None,
-    limits: Annotated[
-        list[str] | None,
-        Option("--limit", metavar="'eo<=0.1'", help="A further limit. Repeatable."),
-    ] = None,
+    metric: Metric = "rd",
+    against: Against = None,
+    maximum: Maximum = None,
+    limits: Limits = None,
+    confidence: Confidence = None,
     studies: Studies = None,
-    where: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Only trials with this setting.")
-    ] = None,
+    where: Where = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
     plot: Annotated[
         Path | None,
@@ -57,6 +59,7 @@ def pareto(
         against=against,
         max=maximum,
         limits=limits or [],
+        confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
     )

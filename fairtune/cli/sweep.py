@@ -88,7 +88,7 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     if spec.description:
         show(f"\n{spec.description.strip()}")
     objectives = [name for study in studies.values() for name in study.objectives]
-    gap = next((name for name in objectives if DIRECTIONS[name] == "min"), "rd")
+    gap = next((name for name in objectives if DIRECTIONS.get(name) == "min"), "rd")
     there = ["--results", str(results)] if results else []
     show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, '--metric', gap, *there])}")
     show(f"  or: {shlex.join(['fairtune', 'ui', *there])}")

@@ -11,6 +11,10 @@ def figure(value: float | None, spread: float | None = None) -> str:
     return f"{value:.3f}" if spread is None else f"{value:.3f} ± {spread:.3f}"
 
 
+def figure_within(value: float | None, interval: tuple[float, float] | None) -> str:
+    return figure(value) + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")
+
+
 def setting_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from fairtune.analysis.candidates import Candidate
+from fairtune.analysis.certificate import Certificate, percent
 from fairtune.analysis.floor import Floor
-from fairtune.analysis.pareto import Candidate, Comparison, Pareto
+from fairtune.analysis.pareto import Comparison, Pareto
 from fairtune.report.console import show, show_table
-from fairtune.report.formats import counted, figure, settings_text
+from fairtune.report.formats import counted, figure, figure_within, settings_text
 
 
 def show_pareto(pareto: Pareto) -> None:
@@ -17,11 +19,26 @@ def show_pareto(pareto: Pareto) -> None:
     if pareto.choice is None:
         return
     choice = pareto.choice
-    show(f"\nChoice for {limits_text(pareto)}: study {choice.study}, trial {choice.trial}", "bold")
+    kind = "Certified choice" if pareto.certificate else "Choice"
+    show(f"\n{kind} for {limits_text(pareto)}: study {choice.study}, trial {choice.trial}", "bold")
     if choice.swept:
         show(f"  {_swept_text(choice)}")
-    show(f"  {_scores_text(pareto, choice)} (mean of {counted(choice.n_seeds, 'seed')})")
-    show(f"  best seed within the limits: {choice.seed}, run {choice.run_id}")
+    scores = _scores_text(pareto, choice)
+    if pareto.certificate:
+        show(f"  {scores}")
+        show(f"  seed {choice.seed}, run {choice.run_id}")
+        show(f"  {certificate_text(pareto.certificate)}")
+    else:
+        show(f"  {scores} (mean of {counted(choice.n_seeds, 'seed')})")
+        show(f"  best seed within the limits: {choice.seed}, run {choice.run_id}")
+
+
+def certificate_text(certificate: Certificate) -> str:
+    return (
+        f"{' and '.join(certificate.limits)} holds with {percent(certificate.confidence)} "
+        f"confidence, by a test on {certificate.audit_size:,} audit rows that "
+        f"{certificate.passed} of {counted(certificate.candidates, 'candidate')} passed"
+    )
 
 
 def limits_text(pareto: Pareto) -> str:
@@ -31,6 +48,11 @@ def limits_text(pareto: Pareto) -> str:
 def why_no_choice(pareto: Pareto) -> str:
     if not pareto.front:
         return "every selected study is a reference, and a reference is never chosen"
+    if pareto.shortfall and pareto.question.confidence:
+        return (
+            f"no model can be certified for {limits_text(pareto)} with "
+            f"{percent(pareto.question.confidence)} confidence: {pareto.shortfall.reason}"
+        )
     return (
         f"no model meets {limits_text(pareto)} on val, leaving aside references, constant "
         "predictors, models that one of those beats, and models that need the bias as an input"
@@ -47,7 +69,7 @@ def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
                 each.study + (" (reference)" if each.reference else ""),
                 each.n_trials,
                 len(each.front),
-                f"{each.hypervolume:.4f}",
+                "-" if each.hypervolume is None else f"{each.hypervolume:.4f}",
             ]
             for each in comparison.studies
         ],
@@ -63,15 +85,17 @@ def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
 
 
 def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
-    columns = [(split, name) for split in ("val", "test") for name in _metrics(pareto)]
+    metrics = pareto.question.metrics
+    headers = [f"val {name}" for name in metrics] + [f"test {name} (95%)" for name in metrics]
     show_table(
         title,
-        ["study", "trial", *(f"{split} {name}" for split, name in columns), "settings"],
+        ["study", "trial", *headers, "settings"],
         [
             [
                 member.study,
                 member.trial,
-                *(figure(getattr(member, split).get(name)) for split, name in columns),
+                *(figure(member.val.get(name)) for name in metrics),
+                *(_test_text(member, name) for name in metrics),
                 " ".join([_swept_text(member), *_remarks(member, pareto)]).strip(),
             ]
             for member in front
@@ -79,9 +103,9 @@ def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
     )
 
 
-def _metrics(pareto: Pareto) -> list[str]:
-    limited = [limit.metric for limit in pareto.limits]
-    return list(dict.fromkeys([pareto.against, pareto.metric, *limited]))
+def _test_text(scored: Candidate | Floor, metric: str) -> str:
+    bounds = scored.test_interval.get(metric) if isinstance(scored, Candidate) else None
+    return figure_within(scored.test.get(metric), bounds)
 
 
 def _remarks(member: Candidate, pareto: Pareto) -> list[str]:
@@ -99,7 +123,7 @@ def _swept_text(member: Candidate) -> str:
 
 
 def _scores_text(pareto: Pareto, scored: Candidate | Floor) -> str:
-    return "; ".join(
-        f"{split} " + ", ".join(f"{name} {figure(metrics.get(name))}" for name in _metrics(pareto))
-        for split, metrics in (("val", scored.val), ("test", scored.test))
-    )
+    metrics = pareto.question.metrics
+    val = ", ".join(f"{name} {figure(scored.val.get(name))}" for name in metrics)
+    test = ", ".join(f"{name} {_test_text(scored, name)}" for name in metrics)
+    return f"val {val}; test {test}"

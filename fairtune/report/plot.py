@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairtune.analysis.pareto import Comparison, Pareto
-from fairtune.metrics import DIRECTIONS, Metrics
+from fairtune.metrics import Metrics
 from fairtune.report.formats import settings_text
 
 MAX_PANEL_ROWS = 8
@@ -32,7 +32,7 @@ def save_plot(pareto: Pareto, path: Path) -> None:
         for (val, test), comparison in zip(panels, comparisons, strict=True):
             _draw(val, pareto, comparison, "val")
             _draw(test, pareto, comparison, "test")
-            val.set_ylabel(_axis_label(pareto.against))
+            val.set_ylabel(_axis_label(pareto, pareto.against))
             # Named outright, since Matplotlib would skip a label that starts with an underscore.
             labels = [str(line.get_label()) for line in test.lines]
             test.legend(test.lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -69,7 +69,7 @@ def _draw(axes: Axes, pareto: Pareto, comparison: Comparison, split: str) -> Non
         axes.plot(*chosen, "k*", markersize=17, markerfacecolor="none", label="choice")
     on_data = f" ({settings_text(comparison.data)})" if comparison.data else ""
     axes.set_title(("Fronts on val" if split == "val" else "The same trials on test") + on_data)
-    axes.set_xlabel(_axis_label(pareto.metric))
+    axes.set_xlabel(_axis_label(pareto, pareto.metric))
 
 
 def _draw_other_trials(axes: Axes, pareto: Pareto, comparison: Comparison) -> None:
@@ -88,5 +88,6 @@ def _coordinates(pareto: Pareto, scored: list[Metrics]) -> list[list[float]]:
     ]
 
 
-def _axis_label(metric: str) -> str:
-    return f"{metric} ({'higher' if DIRECTIONS[metric] == 'max' else 'lower'} is better)"
+def _axis_label(pareto: Pareto, metric: str) -> str:
+    better = "higher" if pareto.question.objectives[metric] == "max" else "lower"
+    return f"{metric} ({better} is better)"

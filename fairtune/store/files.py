@@ -1,14 +1,19 @@
 """Durable files that carry the format version."""
 
+import json
 import os
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 from fairtune.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "fairtune.format"
@@ -49,6 +54,15 @@ def read_table(path: Path) -> pa.Table:
     metadata: Mapping[bytes, bytes] = table.schema.metadata or {}
     check_format(path, int(metadata.get(FORMAT_KEY.encode(), FORMAT_VERSION)))
     return table
+
+
+def read_model(path: Path, model: type[M]) -> M:
+    try:
+        stored = json.loads(path.read_bytes())
+        check_format(path, stored["format"])
+        return model.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: the file is damaged: {str(error).splitlines()[0]}") from None
 
 
 def check_format(path: Path, version: int) -> None:

@@ -1,7 +1,6 @@
 """Finding and reading a sweep's folder. Reading is safe while the sweep runs."""
 
-import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from fairtune.errors import InputError, match_name
 from fairtune.spec.model import Frozen, StudySpec
-from fairtune.store.files import FORMAT_VERSION, check_format, read_table
+from fairtune.store.files import FORMAT_VERSION, read_model, read_table
 from fairtune.store.rows import COLUMNS, Row, key_of
 
 
@@ -47,6 +46,10 @@ class SweepFolder:
     def models_path(self) -> Path:
         return self.path / "models"
 
+    @property
+    def certifications_path(self) -> Path:
+        return self.path / "certifications"
+
     def table_path(self, table: str) -> Path:
         return self.path / f"{table}.parquet"
 
@@ -77,39 +80,21 @@ class SweepFolder:
         return max(path.stat().st_mtime for path in paths if path.exists())
 
     def manifest(self) -> Manifest:
-        try:
-            stored = json.loads(self.manifest_path.read_bytes())
-            check_format(self.manifest_path, stored["format"])
-            return Manifest.model_validate(stored)
-        except (ValueError, KeyError, TypeError) as error:
-            problem = str(error).splitlines()[0]
-            raise InputError(f"{self.manifest_path}: the file is damaged: {problem}") from None
+        return read_model(self.manifest_path, Manifest)
 
     def parts(self, table: str) -> list[Path]:
         return sorted(self.parts_path.glob(f"*.{table}.parquet"))
 
     def runs(self) -> list[Row]:
         """One row for each (study, trial, seed), in that order. A retry replaces a failure."""
-        latest = {key_of(row): row for piece in self._pieces("runs") for row in piece.to_pylist()}
+        latest = {key_of(row): row for piece in self.pieces("runs") for row in piece.to_pylist()}
         return [latest[key] for key in sorted(latest)]
 
     def details(self, table: str, run_ids: Collection[str]) -> pa.Table:
         """The `curves` or `counts` of these runs."""
-        wanted = set(run_ids)
-        kept = []
-        # After a crash a run can stand in two pieces; the later one belongs to its row.
-        for piece in reversed(self._pieces(table)):
-            held = pc.unique(piece["run_id"])
-            found = {each: at for at, each in enumerate(held.to_pylist()) if each in wanted}
-            if found:
-                # Slices, since `pa.array` imports pandas, which `pareto` can't afford.
-                ids = pa.concat_arrays([held.slice(at, 1) for at in found.values()])
-                kept.append(piece.filter(pc.is_in(piece["run_id"], ids)))
-                wanted -= found.keys()
-        empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
-        return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
+        return details_among(self.pieces(table), table, run_ids)
 
-    def _pieces(self, table: str) -> list[pa.Table]:
+    def pieces(self, table: str) -> list[pa.Table]:
         """Oldest first. Parts are read first: one that vanishes is in the main file by then."""
         parts = []
         for path in self.parts(table):
@@ -117,6 +102,22 @@ class SweepFolder:
                 parts.append(read_table(path))
         main = self.table_path(table)
         return [read_table(main), *parts] if main.exists() else parts
+
+
+def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[str]) -> pa.Table:
+    wanted = set(run_ids)
+    kept = []
+    # After a crash a run can stand in two pieces; the later one belongs to its row.
+    for piece in reversed(pieces):
+        held = pc.unique(piece["run_id"])
+        found = {each: at for at, each in enumerate(held.to_pylist()) if each in wanted}
+        if found:
+            # Slices, since `pa.array` imports pandas, which `pareto` can't afford.
+            ids = pa.concat_arrays([held.slice(at, 1) for at in found.values()])
+            kept.append(piece.filter(pc.is_in(piece["run_id"], ids)))
+            wanted -= found.keys()
+    empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
+    return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
 
 
 def sweep_folders(results: Path) -> list[SweepFolder]:

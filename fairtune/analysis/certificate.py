@@ -1,0 +1,178 @@
+"""Certifying a sweep's choice on its audit counts, and keeping account of their use."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fairtune.analysis.pareto_testing import (
+    POWER,
+    candidates_among,
+    lowest_score,
+    passing_runs,
+    size_needed,
+    testing_order,
+)
+from fairtune.analysis.question import Question
+from fairtune.analysis.trials import Trial
+from fairtune.counts import Counts
+from fairtune.errors import InputError
+from fairtune.store.certifications import Certification, log_certification, read_certifications
+from fairtune.store.folder import SweepFolder
+from fairtune.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """With this confidence, the run meets the limits on the audit data's distribution."""
+
+    run_id: str
+    limits: list[str]
+    confidence: float
+    audit_size: int
+    candidates: int
+    passed: int
+    other_certifications: int
+    """How many others have used the same audit data. Each has its own chance of being wrong."""
+
+    @classmethod
+    def of(cls, logged: Certification, others: int) -> "Certificate | None":
+        if logged.run_id is None:
+            return None
+        return cls(
+            logged.run_id,
+            logged.limits,
+            logged.confidence,
+            logged.audit_size,
+            len(logged.order),
+            logged.passed,
+            others,
+        )
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why testing stopped at a run that meets the limits on val."""
+
+    reason: str
+    audit_size: int
+    audit_size_needed: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    certificate: Certificate | None = None
+    shortfall: Shortfall | None = None
+    notices: tuple[str, ...] = ()
+
+
+def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Verdict:
+    """`trials` were scored on the same data, and hold no reference."""
+    limits, confidence = question.limits, question.confidence
+    assert confidence is not None
+    runs = {run.rows[0]["run_id"]: run for trial in reversed(trials) for run in trial.runs()}
+    front = candidates_among(reversed(runs.values()), question.objectives, limits)
+    if not front:
+        return Verdict()
+    counts = stored.counts(run.rows[0]["run_id"] for run in front)
+    for run in front:
+        _check_auditable(run, counts.get(run.rows[0]["run_id"], {}))
+    best_first = [run.rows[0]["run_id"] for run in front]
+    order = testing_order({run_id: counts[run_id]["val"] for run_id in best_first}, limits)
+    audit = {run_id: counts[run_id]["audit"] for run_id in order}
+    passed = passing_runs(order, audit, limits, confidence)
+    record = Certification(
+        metric=question.metric,
+        against=question.against,
+        limits=[str(limit) for limit in limits],
+        confidence=confidence,
+        studies=list(question.studies),
+        where=dict(question.where),
+        data=front[0].rows[0]["scored_instances"],
+        audit_size=int(audit[order[0]].instances.sum()),
+        order=order,
+        passed=len(passed),
+        run_id=min(passed, key=best_first.index, default=None),
+    )
+    failed = order[len(passed) :]
+    shortfall = _shortfall(counts[failed[0]], question, confidence) if failed else None
+    verdict = logged_verdict(stored.folder, record)
+    try:
+        log_certification(stored.folder, record)
+    except OSError as error:
+        unlogged = f"this certification can't be logged in {stored.folder.path}: {error.strerror}"
+        verdict = replace(verdict, notices=(*verdict.notices, unlogged))
+    return replace(verdict, shortfall=shortfall)
+
+
+def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
+    """The record's certificate, with a warning if other certifications used its audit data."""
+    others = [
+        each
+        for each in read_certifications(folder)
+        if each.data == record.data and each.key != record.key
+    ]
+    certificate = Certificate.of(record, len(others))
+    if not others:
+        return Verdict(certificate)
+    asked = ", ".join(
+        dict.fromkeys(
+            f"{' and '.join(each.limits)} at {percent(each.confidence)}"
+            + (" with other candidates" if each.claim == record.claim else "")
+            for each in others
+        )
+    )
+    risk = min(1, sum(1 - each.confidence for each in [record, *others]))
+    warning = (
+        f"this certification spends the same audit data as others did ({asked}). The chance that "
+        f"one of them is wrong is up to {percent(risk)}, and limits chosen after seeing a "
+        "verdict need fresh audit data"
+    )
+    return Verdict(certificate, notices=(warning,))
+
+
+def percent(fraction: float) -> str:
+    return f"{round(100 * fraction, 8):.10g}%"
+
+
+def has_real_bags(trial: Trial, counts: Counts) -> bool:
+    """Whether rows were sampled together, as households are, and not bagged afterwards."""
+    if counts.bags is not None and counts.bags.sum() == counts.instances.sum():
+        return False
+    settings = trial.settings
+    from_own_trainer = counts.bags is not None and settings.get("data.bags") is None
+    return (
+        bool(settings.get("data.bag") or settings.get("data.bags") == "household")
+        or from_own_trainer
+    )
+
+
+def _check_auditable(run: Trial, counts: Mapping[str, Counts]) -> None:
+    if "audit" not in counts:
+        raise InputError(
+            f"--confidence: the runs of study {run.study.name} have no audit counts, so they can't "
+            "be certified; their trainer must return an `audit` split"
+        )
+    if has_real_bags(run, counts["audit"]):
+        raise InputError(
+            f"--confidence: the rows of study {run.study.name} come in real bags, so they aren't "
+            "independent and a certificate would promise too much; certify on data with one row "
+            "from each bag, or choose without --confidence"
+        )
+
+
+def _shortfall(counts: Mapping[str, Counts], question: Question, confidence: float) -> Shortfall:
+    """`counts` are those of the run that failed."""
+    val, audit = counts["val"], counts["audit"]
+    size = int(audit.instances.sum())
+    both = Counts(val.vocabulary, val.instances + audit.instances)
+    # Val alone gives nothing of audit away, but it can't explain a failure that it didn't foresee.
+    estimates = (size_needed(each, question.limits, confidence) for each in (val, both, audit))
+    needed = next((each for each in estimates if each and each > size), None)
+    if lowest_score(audit, question.limits) == float("-inf"):
+        reason = f"the {size:,} audit rows leave a group or class empty that the limits need"
+    else:
+        reason = f"the safest candidate left failed the test on {size:,} audit rows"
+    if needed:
+        reason += f"; it would take about {needed:,} for a chance of {percent(POWER)} to pass"
+    else:
+        reason += "; more of them are unlikely to help, so search for fairer models"
+    return Shortfall(reason, size, needed)

@@ -1,0 +1,53 @@
+"""The log of certifications: one JSON file each, so that writing one needs no lock."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import Field
+
+from fairtune.spec.model import Frozen
+from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
+from fairtune.store.folder import SweepFolder
+
+
+class Certification(Frozen):
+    """One use of the audit data, whether or not a run passed."""
+
+    format: int = FORMAT_VERSION
+    time: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    metric: str
+    against: str
+    limits: list[str]
+    confidence: float
+    studies: list[str]
+    where: dict[str, Any]
+    data: str
+    """The runs' `scored_instances`."""
+    audit_size: int
+    order: list[str]
+    passed: int
+    run_id: str | None
+
+    @property
+    def claim(self) -> tuple[list[str], float]:
+        return sorted(self.limits), self.confidence
+
+    @property
+    def key(self) -> str:
+        """Equal for a repeat, which learns nothing new from the audit data."""
+        return hashlib.sha256(json.dumps([self.claim, self.order]).encode()).hexdigest()[:16]
+
+
+def log_certification(folder: SweepFolder, record: Certification) -> None:
+    path = folder.certifications_path / f"{record.key}.json"
+    write_durably(path, record.model_dump_json(indent=1).encode())
+
+
+def read_certifications(folder: SweepFolder) -> list[Certification]:
+    """Oldest first."""
+    records = [
+        read_model(path, Certification) for path in folder.certifications_path.glob("*.json")
+    ]
+    return sorted(records, key=lambda record: record.time)
