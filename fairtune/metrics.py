@@ -46,6 +46,40 @@ def compute_metrics(counts: Counts, train_make_up: Array | None = None) -> Metri
     return metrics
 
 
+def shift_metrics(counts: Counts, train_make_up: Array) -> Metrics:
+    """UrbanCars' figures: accuracy at train's own mix of aligned and conflicting instances and,
+    with several attributes, its change where one of them, or all, go against the bias."""
+    attributes = list(counts.vocabulary.attributes)
+    # By cell, a number whose bits tell which attributes conflict there.
+    kind = np.tensordot(2 ** np.arange(len(attributes)), conflicts(train_make_up), 1)[..., :-1]
+    labelled = counts.instances[..., :-1, :]
+
+    def by_kind(by_cell: Array) -> Array:
+        return np.bincount(kind.ravel(), by_cell.ravel(), 2 ** len(attributes))
+
+    in_train = by_kind(train_make_up[..., :-1])
+    with np.errstate(invalid="ignore"):
+        accuracy = by_kind(labelled.diagonal(axis1=-2, axis2=-1)) / by_kind(labelled.sum(axis=-1))
+    usual = np.average(accuracy[in_train > 0], weights=in_train[in_train > 0])
+    metrics = {"in_distribution_accuracy": usual}
+    if len(attributes) > 1:
+        for bit, attribute in enumerate(attributes):
+            metrics[f"gap_{attribute}"] = accuracy[1 << bit] - usual
+        metrics[f"gap_{'_and_'.join(attributes)}"[:200]] = accuracy[-1] - usual
+    return {name: _defined(value) for name, value in metrics.items()}
+
+
+def conflicts(train_make_up: Array) -> Array:
+    """By attribute, then by cell: whether that attribute's value goes against the bias there."""
+    axes = range(train_make_up.ndim - 1)
+    found = []
+    for axis in axes:
+        others = tuple(other for other in axes if other != axis)
+        against = _against_the_bias(train_make_up.sum(axis=others))
+        found.append(np.broadcast_to(np.expand_dims(against, others), train_make_up.shape))
+    return np.array(found, np.int64)
+
+
 def _group_metrics(table: Array, train_make_up: Array | None) -> Metrics:
     """`table` is indexed by one attribute's group, the true class and the predicted class."""
     labelled = table[:, :-1]

@@ -1,6 +1,7 @@
 import os
 import socketserver
 import sys
+import tempfile
 import threading
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from hypothesis import settings
 from fairtune.cli.app import main
 from fairtune.data.sources import AdultSettings, BiasedMnistSettings
 from fairtune.tracking import QUIET_ENVIRONMENT
+from tests.image_trees import BENCHMARKS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -20,6 +22,9 @@ for name in ("FAIRTUNE_RESULTS", "FAIRTUNE_DATA", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 # No test may reach the Census Bureau: a download that a test didn't set up finds no file.
 os.environ["FAIRTUNE_ACS_URL"] = "file:///no-downloads-in-tests"
+os.environ["HF_HUB_OFFLINE"] = "1"
+_image_cache = tempfile.TemporaryDirectory(prefix="fairtune-tests-")
+os.environ["FAIRTUNE_CACHE"] = _image_cache.name
 
 
 @pytest.fixture(scope="session")
@@ -71,3 +76,12 @@ def stock_environment(proxy, tmp_path_factory):
     prefixes = ("MLFLOW_", "RAY_", "DO_NOT_TRACK", "PYTEST_", "CI", "GITHUB_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     return kept | proxy.env | {"HOME": str(tmp_path_factory.mktemp("home"))}
+
+
+@pytest.fixture(scope="session")
+def benchmarks(tmp_path_factory):
+    """A data folder with a generated tree for each published image benchmark."""
+    folder = tmp_path_factory.mktemp("benchmarks")
+    for name, generate in BENCHMARKS.items():
+        generate(folder / name)
+    return folder

@@ -13,7 +13,7 @@ import psutil
 import yaml
 
 from fairtune.counts import Tally, Vocabulary
-from fairtune.data.dataset import Dataset, Split
+from fairtune.data.dataset import Split
 from fairtune.metrics import compute_metrics
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
@@ -45,7 +45,7 @@ def first_rows(data, train, held_out):
         return Split(split.x[:rows], split.y[:rows], {k: v[:rows] for k, v in split.group.items()})
 
     splits = {name: cut(data[name], train if name == "train" else held_out) for name in data.splits}
-    return Dataset(splits, data.vocabulary)
+    return replace(data, splits=splits, recolour=None)
 
 
 def made_up_row(study, trial, seed=0, point=None, *, val, test=None, **columns):

@@ -1,6 +1,10 @@
-"""Biased-MNIST (Bahng et al., 2020): white digits on a background whose colour gives them away."""
+"""Biased-MNIST (Bahng et al., 2020): white digits on a background whose colour gives them away.
+
+FB-Biased-MNIST colours the digit too.
+"""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -20,7 +24,20 @@ COLOURS = {
     "violet": (128, 0, 255),
     "grey": (128, 128, 128),
 }
-VOCABULARY = Vocabulary(classes=tuple("0123456789"), attributes={"background": tuple(COLOURS)})
+# In the order of the classes, which is one on from the backgrounds' so that no digit vanishes.
+FOREGROUNDS = {
+    "green": (50, 255, 50),
+    "blue": (50, 50, 255),
+    "yellow": (225, 225, 50),
+    "magenta": (225, 50, 225),
+    "cyan": (50, 255, 255),
+    "orange": (255, 128, 50),
+    "rose": (255, 50, 128),
+    "violet": (128, 50, 255),
+    "grey": (50, 50, 50),
+    "red": (255, 50, 50),
+}
+_PALETTES = {"background": COLOURS, "foreground": FOREGROUNDS}
 UNBIASED_Q = 0.1
 _SIDE = 28
 
@@ -35,9 +52,18 @@ def load(settings: BiasedMnistSettings) -> Dataset:
 
     splits = {}
     for name, chosen, rng in zip(SPLITS, rows, colour_rngs, strict=True):
-        colour = assign_colours(labels[chosen], settings.q if name == "train" else UNBIASED_Q, rng)
-        splits[name] = Split(_paint(masks[chosen], colour), labels[chosen], {"background": colour})
-    return Dataset(splits, VOCABULARY, settings.seed, {"size": _SIDE, "range": [-1, 1]})
+        q = settings.q if name == "train" else UNBIASED_Q
+        group = {each: assign_colours(labels[chosen], q, rng) for each in settings.attributes}
+        strokes = np.unpackbits(masks[chosen], axis=1).reshape(-1, _SIDE, _SIDE)
+        splits[name] = Split(_paint(strokes, group), labels[chosen], group)
+    attributes = {each: tuple(_PALETTES[each]) for each in settings.attributes}
+    return Dataset(
+        splits,
+        Vocabulary(tuple("0123456789"), attributes),
+        settings.seed,
+        {"size": _SIDE, "range": [-1, 1]},
+        recolour=recolour,
+    )
 
 
 def assign_colours(labels: Array, q: float, rng: np.random.Generator) -> Array:
@@ -52,7 +78,25 @@ def assign_colours(labels: Array, q: float, rng: np.random.Generator) -> Array:
     return colour
 
 
-def _paint(packed_masks: Array, colour: Array) -> Array:
-    white_strokes = np.unpackbits(packed_masks, axis=1).reshape(-1, _SIDE, _SIDE, 1) * np.uint8(255)
-    background = np.array(list(COLOURS.values()), np.uint8)[colour]
-    return np.asarray(np.maximum(white_strokes, background[:, None, None, :]))
+def recolour(split: Split, count: int) -> Array:
+    background = _colours("background", split.group["background"][:count])
+    strokes = (split.x[:count] != background[:, None, None]).any(axis=-1).astype(np.uint8)
+    copies = [
+        _paint(strokes, dict.fromkeys(split.group, np.full(len(strokes), digit)))
+        for digit in range(len(COLOURS))
+    ]
+    return np.stack(copies, axis=1)
+
+
+def _paint(strokes: Array, group: Mapping[str, Array]) -> Array:
+    pairs = np.full((len(strokes), 2, 3), 255, np.uint8)
+    for place, attribute in enumerate(group):
+        pairs[:, place] = _colours(attribute, group[attribute])
+    # As one three-byte item a pixel, which is several times faster than by channel.
+    paper, ink = pairs.view("V3").transpose(1, 0, 2)[..., None]
+    painted = np.asarray(np.where(strokes, ink, paper))
+    return painted.view(np.uint8).reshape(*strokes.shape, 3)
+
+
+def _colours(attribute: str, codes: Array) -> Array:
+    return np.asarray(np.array(list(_PALETTES[attribute].values()), np.uint8)[codes])

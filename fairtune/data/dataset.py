@@ -1,7 +1,7 @@
 """What every data set looks like to a trainer."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,10 @@ SHOWN = ("val", "test")
 @dataclass(frozen=True)
 class Split:
     x: Array
-    """A table's numbers as standard scores, or uint8 images as (image, height, width, channel)."""
+    """A table's numbers as standard scores, or uint8 images as (image, height, width, channel).
+
+    Images from files are a `CachedImages`, which `np.asarray` maps into memory.
+    """
     y: Array
     group: Mapping[str, Array]
     bag: Array | None = None
@@ -28,7 +31,7 @@ class Split:
     codes: Array | None = None
     """A table's categories: by row and column, the place of its 1 in the one-hot features."""
     rows: Array | None = None
-    """Which of a table's rows these are, whatever features are made of them."""
+    """Which of a table's rows or of the files these are, whatever features are made of them."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -48,6 +51,8 @@ class Dataset:
     """How many one-hot features `codes` point into."""
     notices: tuple[str, ...] = ()
     """What was left out or assumed in reading the data."""
+    recolour: Callable[[Split, int], Array] | None = None
+    """A split's first so many images, by (image, copy, ...), with each class's bias in turn."""
 
     def __getitem__(self, split: str) -> Split:
         return self.splits[split]

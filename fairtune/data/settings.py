@@ -60,7 +60,7 @@ class DataSettings(Settings):
         return dataset
 
     def contents_hash(self) -> str:
-        first, *others = map(_file_hash, self.files())
+        first, *others = map(file_hash, self.files())
         return (
             hashlib.sha256("".join([first, *others]).encode()).hexdigest() if others else first
         )[:16]
@@ -73,7 +73,7 @@ class BagSettings(DataSettings):
     bags: Literal["similar", "random"] = "similar"
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     try:
         facts = path.stat()
         if facts.st_size > MAX_FILE_BYTES:

@@ -1,10 +1,19 @@
 """The data sets that `data.name` can name."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import Field
 
 from fairtune.data.acs.settings import AcsIncomeSettings
+from fairtune.data.images.settings import (
+    CelebASettings,
+    CorruptedCifarSettings,
+    ImageTableSettings,
+    UrbanCarsSettings,
+    UtkFaceSettings,
+    WaterbirdsSettings,
+)
 from fairtune.data.settings import BagSettings, DataSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.settings import Number
@@ -22,11 +31,21 @@ class AdultSettings(BagSettings):
 class BiasedMnistSettings(DataSettings):
     kind = "images"
     loader = "fairtune.data.biased_mnist:load"
+    attributes: ClassVar[tuple[str, ...]] = ("background",)
 
     q: Number = Field(0.99, ge=0, le=1)
 
+    def lacks_for(self, metric: str) -> str | None:
+        return None if metric == "feature_similarity" else super().lacks_for(metric)
+
     def files(self) -> list[Path]:
         return [BUNDLED / "mnist-masks.npz"]
+
+
+class FbBiasedMnistSettings(BiasedMnistSettings):
+    attributes = ("background", "foreground")
+
+    q: Number = Field(0.95, ge=0, le=1)
 
 
 SOURCES: dict[str, type[DataSettings]] = {
@@ -34,4 +53,11 @@ SOURCES: dict[str, type[DataSettings]] = {
     "acs-income": AcsIncomeSettings,
     "table": TableSettings,
     "biased-mnist": BiasedMnistSettings,
+    "fb-biased-mnist": FbBiasedMnistSettings,
+    "biased-utkface": UtkFaceSettings,
+    "celeba": CelebASettings,
+    "waterbirds": WaterbirdsSettings,
+    "urbancars": UrbanCarsSettings,
+    "corrupted-cifar10": CorruptedCifarSettings,
+    "images": ImageTableSettings,
 }

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fairtune.trainers.badd.bias import corrupt
-from fairtune.trainers.badd.network import ConvNet, load_weights, seeded_network
+from fairtune.trainers.badd.building import on_device
+from fairtune.trainers.badd.convnet import ConvNet
+from fairtune.trainers.badd.labels import balancing_weights, corrupt
+from fairtune.trainers.badd.network import load_weights
 from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.badd.trainer import balancing_weights
 from fairtune.trainers.protocol import Job, train, train_shared
 from tests.helpers import first_rows, same_weights, val_metrics, with_split
 
@@ -31,7 +32,7 @@ def test_inference_needs_no_bias_input(few_digits, device, layer, fusion, source
     trained = train_one(
         few_digits, device, layer=layer, fusion=fusion, bias_source=source, batch_size=32
     )
-    network = seeded_network(1, device, "compact", 10, layer, concatenate=fusion == "concat")
+    network = on_device(ConvNet("compact", 10, layer, concatenate=fusion == "concat"), device)
     assert_images_alone_give_the_counts(network, trained, few_digits, device)
 
 
@@ -47,7 +48,7 @@ def test_mixed_precision_acts_only_where_native_and_saves_float32(
     )
     assert same_weights(plain.weights, mixed.weights) != native
     assert mixed.weights["head.weight"].dtype == np.float32
-    network = seeded_network(1, device, "compact", 10)
+    network = on_device(ConvNet("compact", 10), device)
     assert_images_alone_give_the_counts(network, mixed, few_digits, device)
 
 

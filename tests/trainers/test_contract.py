@@ -30,7 +30,7 @@ def test_it_counts_every_held_out_instance_and_reports_its_last_epoch(job):
     [trained] = train(replace(job, on_epoch=lambda epoch, figures: heard.extend(figures)))
     for split in HELD_OUT:
         assert trained.counts[split].instances.sum() == len(job.data[split].y)
-    assert heard[-2:] == list(trained.curve)
+    assert heard[-len(trained.curve) :] == list(trained.curve)
     assert trained.curve[-1]["val_accuracy"] == val_metrics(trained)["accuracy"]
     assert trained.curve[1]["train_loss"] < trained.curve[0]["train_loss"]
     assert all(name.startswith(("train_", "val_")) for name in trained.curve[0])

@@ -1,125 +1,159 @@
-"""Where the bias features b come from: a frozen bias-capturing model, or a label's projection."""
+"""Where the bias features b come from: frozen bias-capturing models, or the labels' projections.
 
-from collections.abc import Callable
+Each protected attribute has its own, and b is their sum.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.counts import Array
-from fairtune.trainers.badd.fitting import fit, for_all_rows
-from fairtune.trainers.badd.network import (
-    CHANNELS,
-    ConvNet,
-    load_weights,
-    seeded_network,
-    weights_of,
-)
+from fairtune.trainers.badd.building import blank_network, load_stages, on_device, starting_network
+from fairtune.trainers.badd.fitting import fit
+from fairtune.trainers.badd.labels import SEED_OFFSET, Labels
+from fairtune.trainers.badd.network import Network, load_weights, weights_of
+from fairtune.trainers.badd.pixels import Pixels
 from fairtune.trainers.badd.settings import POOLED_LAYER, BaddSettings
+from fairtune.trainers.badd.weight_files import path_of
 from fairtune.trainers.protocol import Job, Weights
 
-BiasOfRows = Callable[[Tensor], Tensor | None]
+BiasOfBatch = Callable[[Tensor, Tensor], Tensor | None]
+"""From a batch's row numbers and its images to its scaled bias features."""
 
-# Keeps the bias model's and the projection's draws apart from the main model's with the same seed.
-_SEED_OFFSET = 0x9E3779B9
-
-
-def bias_values(job: Job[BaddSettings]) -> int:
-    [values] = job.data.vocabulary.attributes.values()
-    return len(values)
+KEPT_PREFIX = "bias."
+"""Marks the bias source's weights in the file of a model that needs it at inference."""
 
 
-def bias_labels(job: Job[BaddSettings], split: str) -> Tensor:
-    """A split's bias labels as the trainer knows them: train's carry the `bias_noise`."""
-    [labels] = job.data[split].group.values()
-    if split == "train":
-        labels = corrupt(labels, job.settings[0].bias_noise, bias_values(job), job.data.seed)
-    return torch.tensor(labels, device=job.device)
+def train_bias_models(job: Job[BaddSettings]) -> Weights:
+    """They have a recipe of their own, so that runs which differ in batch size or lr share them."""
+    labels, pixels = Labels.of(job), Pixels(job.data, "train", job.device)
+    return _joined(
+        [_trained(job, pixels, labels, attribute) for attribute in range(len(labels.values))]
+    )
 
 
-def corrupt(labels: Array, share: float, values: int, seed: int) -> Array:
-    """Replace that share of the labels by another value. A larger share extends a smaller one."""
-    rng = np.random.default_rng([seed, _SEED_OFFSET])
-    is_replaced = rng.permutation(len(labels)) < round(share * len(labels))
-    return np.where(is_replaced, (labels + rng.integers(1, values, len(labels))) % values, labels)
-
-
-def train_bias_model(job: Job[BaddSettings]) -> Weights:
-    """Its recipe is fixed, so that runs which differ in batch size or learning rate share it."""
-    model = _untrained_bias_model(job)
-    images = torch.tensor(job.data["train"].x, device=job.device)
-    labels = bias_labels(job, "train")
+def _trained(job: Job[BaddSettings], pixels: Pixels, labels: Labels, attribute: int) -> Network:
+    settings, seed = job.settings[0], job.seed + SEED_OFFSET + attribute
+    model = starting_network(settings, pixels.size, labels.values[attribute], seed, fused=False)
+    model, images = on_device(model, job.device), pixels.for_training(settings.augment, seed)
     losses = fit(
         model.parameters(),
-        lambda rows: functional.cross_entropy(model(images[rows]), labels[rows]),
-        rows=len(images),
+        lambda rows: functional.cross_entropy(model(images(rows)), labels.bias[attribute, rows]),
+        rows=len(pixels),
         batch_size=128,
-        epochs=job.settings[0].bias_epochs,
-        lr=1e-3,
+        epochs=settings.bias_epochs,
+        lr=settings.bias_lr,
         schedule="constant",
         weight_decay=1e-4,
-        seed=job.seed + _SEED_OFFSET,
+        seed=seed,
         device=job.device,
     )
     for epoch, loss in enumerate(losses, start=1):
         job.on_epoch(epoch, [{"bias_model_loss": loss}])
-    return weights_of(model)
+    return model
 
 
-def _untrained_bias_model(job: Job[BaddSettings]) -> ConvNet:
-    seed = job.seed + _SEED_OFFSET
-    return seeded_network(seed, job.device, job.settings[0].backbone, bias_values(job))
+def _prefix(index: int) -> str:
+    return f"{index}." if index else ""
+
+
+def _joined(models: list[Network]) -> Weights:
+    return {
+        _prefix(index) + name: array
+        for index, model in enumerate(models)
+        for name, array in weights_of(model).items()
+    }
+
+
+def _separated(job: Job[BaddSettings], weights: Weights) -> Iterator[Network]:
+    """The inverse of `_joined`."""
+    index = 0
+    while (head := weights.get(f"{_prefix(index)}head.bias")) is not None:
+        model = _blank(job, len(head))
+        load_weights(model, {name: weights[_prefix(index) + name] for name in model.state_dict()})
+        yield model
+        index += 1
+
+
+def _blank(job: Job[BaddSettings], classes: int) -> Network:
+    return blank_network(job.settings[0], job.data.preprocessing["size"], classes, fused=False)
+
+
+def _from_checkpoints(job: Job[BaddSettings]) -> Iterator[Network]:
+    for entry in job.settings[0].bias_checkpoint:
+        model = _blank(job, classes=1)
+        load_stages(model, path_of(entry))
+        # The head is never used, and its random start would make equal runs' files differ.
+        model.head.weight.data.zero_()
+        model.head.bias.data.zero_()
+        yield model
 
 
 class BiasSource(Protocol):
-    def features(self, images: Tensor, labels: Tensor) -> BiasOfRows:
-        """A function from row numbers of these images to their scaled bias features."""
+    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch: ...
 
     def weights(self) -> Weights: ...
 
 
 class CapturedBias:
-    """The bias model's own output at the block where it joins the main model."""
+    """The bias models' own output at the stage where it joins the main model."""
 
-    def __init__(self, job: Job[BaddSettings]) -> None:
+    def __init__(self, job: Job[BaddSettings], channels: int) -> None:
         self._settings = job.settings[0]
-        self._model = _untrained_bias_model(job).eval().requires_grad_(False)
-        load_weights(self._model, job.shared or train_bias_model(job))
+        if self._settings.bias_checkpoint and not job.shared:
+            models = _from_checkpoints(job)
+        else:
+            models = _separated(job, job.shared or train_bias_models(job))
+        self._models = [on_device(each, job.device).eval().requires_grad_(False) for each in models]
 
-    def features(self, images: Tensor, labels: Tensor) -> BiasOfRows:
-        def compute(rows: Tensor) -> Tensor:
-            captured = self._model.block_output(images[rows], self._settings.layer)
-            return captured * self._settings.bias_scale
-
-        # Earlier blocks' maps are too large to keep for a whole data set.
+    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch:
+        # Earlier stages' maps follow the augmentation, and are too large to keep for a data set.
         if self._settings.layer < POOLED_LAYER:
-            return compute
-        return for_all_rows(compute, images).__getitem__
+            return lambda rows, images: self._captured(images)
+        kept = pixels.for_all_rows(lambda rows: self._captured(pixels[rows]))
+        return lambda rows, images: kept[rows]
 
     def weights(self) -> Weights:
-        return weights_of(self._model)
+        return _joined(self._models)
+
+    def _captured(self, images: Tensor) -> Tensor:
+        first, *others = (each.block_output(images, self._settings.layer) for each in self._models)
+        return sum(others, first) * self._settings.bias_scale
 
 
 class ProjectedBias:
     """A fixed unit-normal vector for each bias label, the same at every position."""
 
-    def __init__(self, job: Job[BaddSettings]) -> None:
-        settings = job.settings[0]
-        generator = torch.Generator().manual_seed(job.seed + _SEED_OFFSET)
-        shape = (bias_values(job), CHANNELS[settings.layer - 1], 1, 1)
-        self._vectors = torch.randn(shape, generator=generator).to(job.device)
-        self._scale = settings.bias_scale
+    def __init__(self, job: Job[BaddSettings], channels: int) -> None:
+        generator = torch.Generator().manual_seed(job.seed + SEED_OFFSET)
+        self._vectors = [
+            torch.randn((len(values), channels, 1, 1), generator=generator).to(job.device)
+            for values in job.data.vocabulary.attributes.values()
+        ]
+        self._scale = job.settings[0].bias_scale
 
-    def features(self, images: Tensor, labels: Tensor) -> BiasOfRows:
-        return lambda rows: self._vectors[labels[rows]] * self._scale
+    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch:
+        def projected(rows: Tensor, images: Tensor) -> Tensor:
+            pairs = zip(self._vectors, labels.bias, strict=True)
+            first, *others = (vectors[label[rows]] for vectors, label in pairs)
+            return sum(others, first) * self._scale
+
+        return projected
 
     def weights(self) -> Weights:
-        return {"projection": self._vectors.cpu().numpy()}
+        return {
+            f"{_prefix(index)}projection": vectors.cpu().numpy()
+            for index, vectors in enumerate(self._vectors)
+        }
 
 
-BIAS_SOURCES: dict[str, Callable[[Job[BaddSettings]], BiasSource]] = {
+_SOURCES: dict[str, Callable[[Job[BaddSettings], int], BiasSource]] = {
     "model": CapturedBias,
     "projection": ProjectedBias,
 }
+
+
+def bias_source(job: Job[BaddSettings], network: Network) -> BiasSource:
+    return _SOURCES[job.settings[0].bias_source](job, network.channels[network.layer - 1])

@@ -1,14 +1,11 @@
 """The optimisation loop that the main model, its head and the bias model all use."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
 
 from fairtune.trainers.schedules import LR_FACTORS, Schedule
-
-_IMAGES_AT_ONCE = 256
 
 
 def fit(
@@ -23,17 +20,26 @@ def fit(
     weight_decay: float,
     seed: int,
     device: str,
+    chances: Tensor | None = None,
 ) -> Iterator[float]:
-    """Run Adam over shuffled batches of row numbers, and yield each epoch's mean loss."""
+    """Run Adam over batches of row numbers, and yield each epoch's mean loss.
+
+    An epoch is a shuffle of the rows, or as many draws by their `chances`.
+    """
     optimizer = torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=True)
-    total_steps = epochs * math.ceil(rows / batch_size)
+    sizes = batch_sizes(rows, batch_size)
     scheduler = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: LR_FACTORS[schedule](step / total_steps)
+        optimizer, lambda step: LR_FACTORS[schedule](step / (epochs * len(sizes)))
     )
     generator = torch.Generator().manual_seed(seed)
     for _ in range(epochs):
+        order = (
+            torch.randperm(rows, generator=generator)
+            if chances is None
+            else torch.multinomial(chances.cpu(), rows, replacement=True, generator=generator)
+        )
         loss_sum = torch.zeros((), device=device)
-        for batch in torch.randperm(rows, generator=generator).to(device).split(batch_size):
+        for batch in order.to(device).split(sizes):
             loss = loss_of(batch)
             optimizer.zero_grad()
             loss.backward()
@@ -43,8 +49,9 @@ def fit(
         yield float(loss_sum) / rows
 
 
-@torch.no_grad()
-def for_all_rows(compute: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """`compute` on every row number of `images`, a batch at a time."""
-    rows = torch.arange(len(images), device=images.device)
-    return torch.cat([compute(batch) for batch in rows.split(_IMAGES_AT_ONCE)])
+def batch_sizes(rows: int, batch_size: int) -> list[int]:
+    """A last row joins the batch before it: batch norm can't train on one pooled image."""
+    full, rest = divmod(rows, batch_size)
+    if rest == 1 and full:
+        return [batch_size] * (full - 1) + [batch_size + 1]
+    return [batch_size] * full + [rest] * (rest > 0)

@@ -1,15 +1,31 @@
 """The settings of the `badd` trainer."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, model_validator
 
-from fairtune.settings import Integer, Number
+from fairtune.data.dataset import Dataset
+from fairtune.settings import FieldError, Integer, Number
+from fairtune.trainers.badd.weight_files import WeightFiles, digests_of, published_weights
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.schedules import Schedule
 
 POOLED_LAYER = 4
+PLAIN_BACKBONES = ("compact", "paper")
+
+Backbone = Literal[
+    "compact", "paper", "resnet18", "resnet50", "efficientnet_b0", "swin_tiny", "vit_b16"
+]
+Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
+
+_OWN_SETTINGS = {
+    "badd": {"layer", "fusion", "bias_source", "bias_scale"},
+    "groupdro": {"dro_step"},
+    "bias_balance": {"prior_scale"},
+    "dfr": {"dfr_epochs"},
+}
+_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_lr"}
 
 
 class BaddSettings(TrainerSettings):
@@ -17,16 +33,32 @@ class BaddSettings(TrainerSettings):
     data_kind = "images"
     module = "fairtune.trainers.badd.trainer"
     gpu_share = 0.5
+    paths = ("backbone_weights", "bias_checkpoint")
+    added_later: ClassVar[Mapping[str, object]] = {
+        "width": 1.0,
+        "backbone_weights": None,
+        "augment": "none",
+        "bias_lr": 1e-3,
+        "bias_checkpoint": None,
+    }
 
-    method: Literal["vanilla", "badd"] = "badd"
-    backbone: Literal["compact", "paper"] = "compact"
+    method: Literal["vanilla", "badd", "groupdro", "bias_balance", "dfr"] = "badd"
+    backbone: Backbone = "compact"
+    width: Number = Field(1.0, ge=0.125, le=16)
     pretrained: bool = False
+    backbone_weights: WeightFiles = Field((), max_length=1)
     layer: Integer = Field(POOLED_LAYER, ge=1, le=POOLED_LAYER)
     fusion: Literal["add", "concat", "concat_keep"] = "add"
     bias_source: Literal["model", "projection"] = "model"
     bias_noise: Number = Field(0.0, ge=0, le=1)
     bias_scale: Number = Field(1.0, ge=0)
     bias_epochs: Integer = Field(1, ge=1)
+    bias_lr: Number = Field(1e-3, gt=0)
+    bias_checkpoint: WeightFiles = ()
+    dro_step: Number = Field(0.01, ge=0)
+    prior_scale: Number = Field(1.0, ge=0)
+    dfr_epochs: Integer = Field(5, ge=1)
+    augment: Augmentation = "none"
     batch_size: Integer = Field(128, ge=1)
     epochs: Integer = Field(8, ge=1)
     head_epochs: Integer = Field(0, ge=0)
@@ -36,12 +68,27 @@ class BaddSettings(TrainerSettings):
     weight_decay: Number = Field(1e-4, ge=0)
     mixed_precision: bool = False
 
-    @field_validator("pretrained")
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.pretrained and self.is_plain and not self.backbone_weights:
+            raise FieldError(
+                "pretrained", "the compact and paper networks have no pretrained weights"
+            )
+        if self.backbone_weights and not self.pretrained:
+            raise FieldError("backbone_weights", "is where to start from: set pretrained to true")
+        return self
+
     @classmethod
-    def _has_no_weights(cls, pretrained: bool) -> bool:
-        if pretrained:
-            raise ValueError("the compact and paper networks have no pretrained weights")
-        return pretrained
+    def of_stored_model(cls, stored: Mapping[str, Any]) -> Self:
+        """Enough to rebuild its network, on a machine that lacks the files it started from."""
+        wanted = cls.model_fields.keys() - {*cls.paths, "pretrained"}
+        return cls.model_validate(
+            {key: stored[key] for key in wanted if stored.get(key) is not None}
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        return self.backbone in PLAIN_BACKBONES
 
     @property
     def adds_bias(self) -> bool:
@@ -52,20 +99,56 @@ class BaddSettings(TrainerSettings):
         """Whether the bias features are an input at inference too."""
         return self.adds_bias and self.fusion == "concat_keep"
 
+    @property
+    def _has_bias_model(self) -> bool:
+        return self.adds_bias and self.bias_source == "model"
+
     def is_deployable(self) -> bool:
         return not self.keeps_bias
 
+    def check_on(self, data: Dataset) -> None:
+        if self.pretrained and not self.backbone_weights:
+            published_weights(self.backbone)
+        if not self.is_plain or self.backbone_weights or self.bias_checkpoint:
+            # Only now is PyTorch worth its import in the driver.
+            from fairtune.trainers.badd.building import check_fit
+
+            check_fit(self, data)
+
     def shared_model(self) -> Mapping[str, Any] | None:
-        if not self.adds_bias or self.bias_source != "model":
+        if not self._has_bias_model or self.bias_checkpoint:
             return None
-        return self.model_dump(include={"backbone", "bias_noise", "bias_epochs"})
+        network = {"backbone", "width", "backbone_weights", "augment"}
+        own = self.identity()
+        shared = {key: own[key] for key in own.keys() & (network | _BIAS_MODEL_TRAINING)}
+        return (
+            shared
+            | {"bias_noise": self.bias_noise}
+            | ({"pretrained": True} if self.pretrained else {})
+        )
+
+    def identity(self) -> dict[str, Any]:
+        """A file counts by its contents, not by where it lies."""
+        own = super().identity()
+        return own | {key: digests_of(getattr(self, key)) for key in self.paths if key in own}
 
     def unused(self) -> set[str]:
-        unused = set() if self.head_epochs else {"head_balance"}
-        if self.shared_model() is None:
-            unused.add("bias_epochs")
-        if not self.adds_bias:
-            unused |= {"layer", "fusion", "bias_source", "bias_scale"}
-            if not (self.head_epochs and self.head_balance):
-                unused.add("bias_noise")
+        unused = {
+            key for method, keys in _OWN_SETTINGS.items() if method != self.method for key in keys
+        }
+        if not self.is_plain:
+            unused.add("width")
+        if not self.head_epochs or self.method == "dfr":
+            unused.add("head_balance")
+        if self.method == "dfr":
+            unused.add("head_epochs")
+        if not self._has_bias_model:
+            unused.add("bias_checkpoint")
+        if not self._has_bias_model or self.bias_checkpoint:
+            unused |= _BIAS_MODEL_TRAINING
+        needs_no_bias_label = self.method == "vanilla" or (
+            self._has_bias_model and self.bias_checkpoint
+        )
+        if needs_no_bias_label and not (self.head_epochs and self.head_balance):
+            unused.add("bias_noise")
         return unused

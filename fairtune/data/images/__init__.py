@@ -1,0 +1,1 @@
+"""Data sets of image files: a user's own, and the published benchmarks."""

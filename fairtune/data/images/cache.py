@@ -1,0 +1,98 @@
+"""Decoded images in a file that is mapped into memory, made once on each node."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import joblib
+import numpy as np
+from filelock import FileLock
+
+from fairtune.counts import Array
+from fairtune.data.images.decode import decoded
+from fairtune.data.images.digests import cache_folder, digest_of, read_image_file
+from fairtune.errors import InputError
+
+# Raise it when the same file would decode to other pixels.
+_DECODER_VERSION = 1
+_IMAGES_IN_FLIGHT = 256
+_FAULTS_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CachedImages:
+    """Small enough to send to a worker. `np.asarray` gives the pixels, as `Split.x` holds them."""
+
+    files: Sequence[str]
+    digests: Array
+    side: int
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), self.side, self.side, 3
+
+    @property
+    def path(self) -> Path:
+        contents = hashlib.sha256(self.digests.tobytes()).hexdigest()[:32]
+        return cache_folder() / f"{contents}-{self.side}-v{_DECODER_VERSION}.rgb"
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
+        self.ensure()
+        return np.array(np.memmap(self.path, np.uint8, "r", shape=self.shape), copy=copy)
+
+    def ensure(self) -> None:
+        """Raises `InputError`, naming the files that can't be read."""
+        path, size = self.path, int(np.prod(self.shape))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists() or path.stat().st_size != size:
+                    self._build(path, size)
+        except OSError as error:
+            raise InputError(
+                f"{path.parent}: can't hold {size / 10**9:.1f} GB of decoded images "
+                f"({error.strerror}); name another folder in FAIRTUNE_CACHE, or lower data.size"
+            ) from None
+
+    def _build(self, path: Path, size: int) -> None:
+        unfinished = path.with_suffix(".tmp")
+        unfinished.unlink(missing_ok=True)
+        if (free := shutil.disk_usage(path.parent).free) < size:
+            raise OSError(0, f"{free / 10**9:.1f} GB are free")
+        try:
+            with unfinished.open("wb") as file:
+                self._write(file)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def _write(self, file: BinaryIO) -> None:
+        faults: list[InputError] = []
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            for start in range(0, len(self), _IMAGES_IN_FLIGHT):
+                for each in pool.map(self._pixels, range(len(self))[start:][:_IMAGES_IN_FLIGHT]):
+                    if isinstance(each, InputError):
+                        faults.append(each)
+                    else:
+                        file.write(each.tobytes())
+                if len(faults) >= _FAULTS_NAMED:
+                    break
+        if faults:
+            raise InputError("; ".join(map(str, faults[:_FAULTS_NAMED])))
+
+    def _pixels(self, index: int) -> Array | InputError:
+        name = self.files[index]
+        try:
+            content = read_image_file(name)
+            if digest_of(content) != int(self.digests[index]):
+                raise InputError(f"{name}: is not the file that the sweep started with")
+            return decoded(content, self.side, name)
+        except InputError as fault:
+            return fault

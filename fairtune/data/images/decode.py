@@ -1,0 +1,42 @@
+"""From an image file's bytes to upright RGB pixels."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from fairtune.counts import Array
+from fairtune.errors import InputError
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+MAX_PIXELS = 80 * 10**6
+
+
+def decoded(content: bytes, side: int, name: str) -> Array:
+    """As uint8 (height, width, channel). The whole image is squeezed into the square."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"it is over the limit of {MAX_PIXELS:,} pixels")
+        # A large JPEG is decoded at a fraction of its size, which is many times faster.
+        image.draft(None, (2 * side, 2 * side))
+        upright = _as_rgb(ImageOps.exif_transpose(image))
+        return np.asarray(upright.resize((side, side), Image.Resampling.BILINEAR))
+    except UnidentifiedImageError:
+        raise InputError(f"{name}: is no image in any of {', '.join(_FORMATS)}") from None
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise InputError(f"{name}: can't be read as an image: {error}") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    # Pillow's own conversion cuts off at 255, which would turn most of such an image white.
+    if image.mode.startswith("I;16"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ValueError("its 32-bit values have no agreed range; save it with 8 or 16 bits")
+    if image.has_transparency_data:
+        # What lies under a transparent pixel is arbitrary, and no viewer shows it.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

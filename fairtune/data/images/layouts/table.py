@@ -1,0 +1,72 @@
+"""A user's table with a row for each image: its file, its label and its biases."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fairtune.counts import Array, Vocabulary
+from fairtune.data.images.digests import digests_of
+from fairtune.data.images.files import named_files
+from fairtune.data.images.listing import Listing, drawn_splits
+from fairtune.data.images.settings import ImageTableSettings
+from fairtune.data.table.column import NO, YES, Column, listed
+from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
+from fairtune.data.table.names import column_key
+from fairtune.data.table.reader import read_table
+from fairtune.data.table.splits import read_splits
+from fairtune.errors import InputError
+
+MAX_CLASSES = 1000
+# Counts are kept by group, true class and predicted class.
+MAX_COUNTED = 10_000_000
+
+
+def listing(settings: ImageTableSettings) -> Listing:
+    path, roles = Path(settings.path), settings.roles()
+    wanted = {column_key(name) for _, name in roles}
+    table = read_table(
+        path,
+        [(f"data.{role}", name) for role, name in roles],
+        is_read=lambda key: key in wanted,
+        sheet=settings.sheet,
+        encoding=settings.encoding,
+    )
+    classes, label = _categories(table[settings.label], MAX_CLASSES)
+    attributes, group = {}, {}
+    for name in settings.bias:
+        attribute = re.sub(r"[\W_]+", "_", column_key(name)).strip("_")[:100] or "group"
+        if attribute in attributes:
+            raise table[name].error("its name is too like another bias column's; rename one")
+        attributes[attribute], group[attribute] = _categories(table[name], MAX_GROUPS)
+    combinations = math.prod(map(len, attributes.values()))
+    if combinations > MAX_COMBINATIONS or combinations * len(classes) ** 2 > MAX_COUNTED:
+        raise InputError(
+            f"{path}: data.bias: {combinations:,} combinations of values and {len(classes):,} "
+            f"classes are over the limit of {MAX_COMBINATIONS:,} combinations, "
+            f"or of {MAX_COUNTED:,} for combinations × classes²"
+        )
+    files = named_files(table[settings.file], path.parent / Path(settings.root or "").expanduser())
+    notices = list(table.notices)
+    if isinstance(settings.split, str):
+        split_of, split_notices = read_splits(table[settings.split], None, settings.seed)
+        notices += split_notices
+    else:
+        split_of = drawn_splits(digests_of(files), settings.split, settings.seed)
+    vocabulary = Vocabulary(classes, attributes)
+    return Listing(files, label, group, vocabulary, split_of, [path], notices=notices)
+
+
+def _categories(column: Column, most: int) -> tuple[tuple[str, ...], Array]:
+    column.refuse(column.is_missing, "is blank; fill it in, or remove the row")
+    if column.is_yes_or_no and len(column.values) > 2:
+        found = {"no": NO, "yes": YES}
+    else:
+        found = {value: frozenset([value]) for value in column.values}
+    if len(found) < 2:
+        raise column.error(f"it has one value only ({listed(found)})")
+    if len(found) > most:
+        raise column.error(f"its {len(found):,} values are over the limit of {most:,}")
+    codes = np.select([column.holds(keys) for keys in found.values()], range(len(found)))
+    return tuple(found), codes

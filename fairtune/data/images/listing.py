@@ -1,0 +1,71 @@
+"""Which image files a data set has, and what is known of each. Nothing is decoded here."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fairtune.counts import Array, Vocabulary
+from fairtune.data.dataset import SPLITS
+from fairtune.data.images.digests import digests_of
+from fairtune.data.settings import file_hash
+
+UNUSED = -1
+TRAIN, VAL, AUDIT, TEST = range(len(SPLITS))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Every array has one entry a file. Which files are listed follows from no swept key."""
+
+    files: Sequence[str]
+    label: Array
+    group: Mapping[str, Array]
+    vocabulary: Vocabulary
+    split_of: Array
+    """An index into `SPLITS`, or `UNUSED`."""
+    tables: Sequence[Path] = ()
+    """The files that hold the labels. Without any, the images' names do."""
+    root: Path = Path()
+    notices: Sequence[str] = ()
+
+    def contents_hash(self) -> str:
+        digest = hashlib.sha256(digests_of(self.files).tobytes())
+        names = (file.removeprefix(str(self.root)) for file in self.files)
+        for text in map(file_hash, self.tables) if self.tables else names:
+            digest.update(text.encode(errors="surrogateescape"))
+        return digest.hexdigest()[:16]
+
+
+def drawn_splits(digests: Array, fractions: Sequence[float], seed: int) -> Array:
+    """By content, so that neither a copy of an image nor the order of the files can leak one."""
+    distinct, unit = np.unique(digests, return_inverse=True)
+    place = np.random.default_rng(seed).permutation(len(distinct))
+    ends = np.round(np.cumsum(fractions[:-1]) * len(place))
+    return np.asarray(np.searchsorted(ends, place, side="right")[unit])
+
+
+def with_audit(split_of: Array, cells: Array, seed: int) -> Array:
+    """A published val, halved within each cell so that a rare one reaches both halves."""
+    in_val = np.random.default_rng(seed).permutation(np.flatnonzero(split_of == VAL))
+    halved = split_of.copy()
+    halved[in_val[np.argsort(cells[in_val], kind="stable")][1::2]] = AUDIT
+    return halved
+
+
+def published(
+    files: Sequence[str],
+    label: Array,
+    group: Mapping[str, Array],
+    vocabulary: Vocabulary,
+    split_of: Array,
+    *,
+    seed: int,
+    root: Path,
+    tables: Sequence[Path] = (),
+) -> Listing:
+    """A benchmark that comes with train, val and test."""
+    split_of = with_audit(split_of, vocabulary.cells_of(label, group), seed)
+    return Listing(files, label, group, vocabulary, split_of, tables, root)

@@ -1,0 +1,28 @@
+"""GroupDRO (Sagawa et al., "Distributionally Robust Neural Networks for Group Shifts")."""
+
+import torch
+from torch import Tensor
+
+from fairtune.trainers.badd.labels import Labels, balancing_weights
+from fairtune.trainers.badd.methods.vanilla import Phase, Vanilla
+from fairtune.trainers.badd.settings import BaddSettings
+
+
+class GroupDRO(Vanilla):
+    """Draws every (class, bias) cell equally often, and shifts weight to those that do worst."""
+
+    def __init__(self, labels: Labels, settings: BaddSettings) -> None:
+        super().__init__(labels, settings)
+        occupied, self._cell = labels.cells().unique(return_inverse=True)
+        self._log_weights = torch.zeros(len(occupied), device=occupied.device)
+
+    def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
+        losses, cell = self.row_losses(logits, rows), self._cell[rows]
+        nothing = torch.zeros_like(self._log_weights)
+        sizes = nothing.index_add(0, cell, torch.ones_like(losses))
+        by_cell = nothing.index_add(0, cell, losses) / sizes.clamp_min(1)
+        self._log_weights += self.settings.dro_step * by_cell.detach()
+        return (self._log_weights.softmax(dim=0) * by_cell).sum()
+
+    def network_phase(self) -> Phase:
+        return Phase(self.settings.epochs, self.loss, balancing_weights(self._cell))
