@@ -1,5 +1,6 @@
 """The settings of the `badd` trainer."""
 
+import pkgutil
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
@@ -111,9 +112,7 @@ class BaddSettings(TrainerSettings):
             published_weights(self.backbone)
         if not self.is_plain or self.backbone_weights or self.bias_checkpoint:
             # Only now is PyTorch worth its import in the driver.
-            from fairtune.trainers.badd.building import check_fit
-
-            check_fit(self, data)
+            pkgutil.resolve_name("fairtune.trainers.badd.building:check_fit")(self, data)
 
     def shared_model(self) -> Mapping[str, Any] | None:
         if not self._has_bias_model or self.bias_checkpoint:
