@@ -42,7 +42,8 @@ def with_split(data, name, **changes):
 
 def first_rows(data, train, held_out):
     def cut(split, rows):
-        return Split(split.x[:rows], split.y[:rows], {k: v[:rows] for k, v in split.group.items()})
+        group = {attribute: codes[:rows] for attribute, codes in split.group.items()}
+        return Split(np.asarray(split.x)[:rows], split.y[:rows], group)
 
     splits = {name: cut(data[name], train if name == "train" else held_out) for name in data.splits}
     return replace(data, splits=splits, recolour=None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairtune.counts import Array, Tally, Vocabulary
+from fairtune.metrics import conflicts
 
 SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]
@@ -74,6 +75,11 @@ class Dataset:
 
     def train_make_up(self) -> Array:
         return self.vocabulary.make_up(self["train"].y, self["train"].group)
+
+    def is_conflicting(self, name: str) -> Array:
+        """Whether each of a split's instances goes against train's bias in any attribute."""
+        cells = self.vocabulary.cells_of(self[name].y, self[name].group)
+        return np.asarray(np.any(conflicts(self.train_make_up()), axis=0)).ravel()[cells]
 
     def scored_instances_hash(self) -> str:
         """Equal for two data sets whose instance metrics can be compared."""

@@ -1,9 +1,10 @@
 import math
 
 import numpy as np
+import pytest
 
 from fairtune.data.biased_mnist import COLOURS
-from fairtune.data.sources import BiasedMnistSettings
+from fairtune.data.sources import BiasedMnistSettings, FbBiasedMnistSettings
 
 
 def by_class_and_colour(data, split):
@@ -34,3 +35,19 @@ def test_q_changes_train_alone(biased_mnist):
     other = BiasedMnistSettings(name="biased-mnist", q=0.5).load()
     assert other.scored_instances_hash() == biased_mnist.scored_instances_hash()
     assert np.trace(by_class_and_colour(other, "train")) <= 25_000
+
+
+def test_fb_colours_the_digit_too_and_draws_the_two_colours_apart():
+    data = FbBiasedMnistSettings(name="fb-biased-mnist", q=0.9).load()
+    train = data["train"]
+    agrees = [train.group[attribute] == train.y for attribute in ("background", "foreground")]
+    assert np.mean([*agrees, agrees[0] & agrees[1]], axis=1) == pytest.approx(
+        [0.9, 0.9, 0.81], abs=0.003
+    )
+    for digit, colours in ((0, {(255, 0, 0), (50, 255, 50)}), (9, {(128,) * 3, (255, 50, 50)})):
+        image = train.x[(train.y == digit) & agrees[0] & agrees[1]][0]
+        assert set(map(tuple, image.reshape(-1, 3).tolist())) == colours
+    copies = data.recolour(train, 50)
+    aligned = np.flatnonzero((agrees[0] & agrees[1])[:50])
+    assert np.array_equal(copies[aligned, train.y[aligned]], train.x[aligned])
+    assert [tuple(each) for each in copies[0, :, 0, 0].tolist()] == list(COLOURS.values())

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from fairtune.spec.load import load_sweep
+from fairtune.spec.runs import RunSpec
 from fairtune.trainers.badd.building import on_device
 from fairtune.trainers.badd.convnet import ConvNet
 from fairtune.trainers.badd.labels import balancing_weights, corrupt
@@ -84,6 +86,12 @@ def test_badd_beats_vanilla_on_unbiased_digits(biased_mnist, device):
         for method in ("vanilla", "badd")
     )
     assert badd["accuracy"] > vanilla["accuracy"] + 0.15
+
+
+def test_ids_never_change_between_releases():
+    study = load_sweep("badd-ablations").studies["batch-size"]
+    run = RunSpec.of(study, {"batch_size": 32}, seed=0)
+    assert (run.id, run.shared_id) == ("1cd4bf770ad9cc91", "3df394b7388e9fa0")
 
 
 def test_a_shared_bias_model_gives_the_same_run_as_ones_own(few_digits, device):

@@ -1,29 +1,23 @@
 """Figures that show whether a network still leans on the bias. None of them affects training."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fairtune.data.dataset import Dataset
-from fairtune.metrics import Metrics, conflicts
+from fairtune.metrics import Metrics
 from fairtune.trainers.badd.network import Network
 from fairtune.trainers.badd.pixels import images_at_once
 
 _IMAGES_RECOLOURED = 1000
 
 
-def is_conflicting(data: Dataset, split: str) -> Tensor:
-    """Whether each row goes against train's bias in any attribute."""
-    cells = data.vocabulary.cells_of(data[split].y, data[split].group)
-    return torch.tensor(np.any(conflicts(data.train_make_up()), axis=0).ravel()[cells])
-
-
 class LossByAlignment:
     """Mean cross-entropy over an epoch's bias-aligned rows, and over its conflicting ones."""
 
     def __init__(self, data: Dataset, device: str) -> None:
-        self._sides = functional.one_hot(is_conflicting(data, "train").long(), 2).float().to(device)
+        side = torch.tensor(data.is_conflicting("train"), dtype=torch.int64, device=device)
+        self._sides = functional.one_hot(side, 2).float()
         self._seen: list[tuple[Tensor, Tensor]] = []
 
     def note(self, losses: Tensor, rows: Tensor) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fairtune.counts import Counts
 from fairtune.data.dataset import HELD_OUT, SHOWN, SPLITS
 from fairtune.metrics import Metrics, shift_metrics
+from fairtune.trainers.badd import gradcam
 from fairtune.trainers.badd.bias import KEPT_PREFIX, BiasOfBatch, bias_source, train_bias_models
 from fairtune.trainers.badd.building import on_device, starting_network
 from fairtune.trainers.badd.diagnostics import LossByAlignment, feature_similarity
@@ -24,6 +25,7 @@ from fairtune.trainers.protocol import Job, Outcome, Trained, Weights, diverged,
 from fairtune.trainers.runtime import has_native_bfloat16
 
 train_shared = train_bias_models
+explain = gradcam.explain
 
 
 def train(job: Job[BaddSettings]) -> list[Outcome]:
