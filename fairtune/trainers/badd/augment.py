@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -72,7 +73,10 @@ def augmented(images: Tensor, size: int, kind: Augmentation, rng: np.random.Gene
     views = _VIEWS[kind](len(images), images.shape[1], size, rng)
     pixels = images.permute(0, 3, 1, 2).float()
     theta = pixels.new_tensor(np.dstack([views.matrix, views.centre]))
-    grid = functional.affine_grid(theta, [len(images), 3, size, size], align_corners=False)
+    # As `affine_grid`, whose product for each image takes longer than the sampling.
+    centres = (2 * torch.arange(size).to(theta) + 1) / size - 1
+    points = torch.cartesian_prod(centres, centres, theta.new_ones(1))[:, [1, 0, 2]]
+    grid = (theta.flatten(0, 1) @ points.T).view(-1, 2, size, size).permute(0, 2, 3, 1)
     sampled = functional.grid_sample(
         pixels, grid, views.interpolation, views.padding, align_corners=False
     )
