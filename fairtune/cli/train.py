@@ -29,8 +29,9 @@ def train(
     from fairtune.driver.single import train_once
 
     by_split = train_once(spec)
+    names = dict.fromkeys(name for metrics in by_split.values() for name in metrics)
     show_table(
         "Last epoch",
         ["metric", *by_split],
-        [[name, *(figure(each[name]) for each in by_split.values())] for name in by_split["val"]],
+        [[name, *(figure(each.get(name)) for each in by_split.values())] for name in names],
     )

@@ -115,8 +115,12 @@ class Coordinator:
             rows += [row_for(request, self._results[run.id]) for request in requests]
             if isinstance(outcome, Trained):
                 curves += curve_rows(run, outcome)
-                counts += count_rows(run.id, outcome.counts, facts.train_make_up)
-                if any(request.study.keep_models != "none" for request in requests):
+                counts += count_rows(run.id, outcome.counts, facts.behind(outcome).train_make_up)
+                if outcome.scored_on:
+                    self._datasets.note_nulls(outcome)
+                if outcome.weights and any(
+                    request.study.keep_models != "none" for request in requests
+                ):
                     self._writer.save_model(run.id, outcome.weights, about_model(run, facts))
         self._writer.append(rows, curves, counts)
         self._announce(rows, trained=len(runs))

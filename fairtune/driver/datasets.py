@@ -7,8 +7,10 @@ from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import undefined_metrics
 from fairtune.errors import InputError
+from fairtune.metrics import DIRECTIONS, compute_metrics
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.runs import RunSpec
+from fairtune.trainers.protocol import Trained
 
 _BYTES_KEPT = 500 * 10**6
 # A study that sweeps its data more widely has the rest checked as they come up.
@@ -34,25 +36,48 @@ class Datasets:
             for run in islice(_data_variants(study), _VARIANTS_CHECKED):
                 data = self.of(run)
                 run.params.check_on(data)
-                undefined, reason = undefined_metrics(data, "val")
-                for metric in [*study.objectives, *(limit.metric for limit in study.limits)]:
-                    if metric in undefined:
-                        raise InputError(
-                            f"{run.data.title}: study {study.name} needs {metric} on val, "
-                            f"which is undefined: {reason}"
-                        )
+                if data.splits:
+                    _check_metrics(study, run, data)
             for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
                 run.params.check_on(self.of(run))
 
     def _load(self, run: RunSpec) -> Dataset:
         data = run.data.load()
         if run.data.contents_hash() != run.data_contents:
-            raise InputError(f"{run.data.title}: the data changed while the sweep was running")
-        for text in [*data.notices, *_null_notices(data)]:
+            raise InputError(f"{run.data.title}: the data has changed since the sweep started")
+        self._tell([*data.notices, *_null_notices(data)] if data.splits else [])
+        return data
+
+    def note_nulls(self, trained: Trained) -> None:
+        """For a trainer's own data, which shows what it can't measure only once it has run."""
+        for split in SHOWN:
+            metrics = compute_metrics(trained.counts[split])
+            if undefined := [name for name, value in metrics.items() if value is None]:
+                reason = (
+                    f"the trainer's {split} predictions lack labels, a group or a group's class"
+                )
+                self._tell([f"{reason}, so these are null on {split}: {', '.join(undefined)}"])
+
+    def _tell(self, texts: Iterable[str]) -> None:
+        for text in texts:
             if text not in self._told:
                 self._told.add(text)
                 self._notice(text)
-        return data
+
+
+def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
+    undefined, reason = undefined_metrics(data, "val")
+    attributes = data.vocabulary.attributes
+    for metric in study.needed_metrics:
+        needs = f"{run.data.title}: study {study.name} needs {metric} on val"
+        if metric in undefined:
+            raise InputError(f"{needs}, which is undefined: {reason}")
+        if metric in DIRECTIONS or study.has_own_trainer:
+            continue
+        if len(attributes) == 1:
+            raise InputError(f"{needs}; with one protected attribute, use the metric's plain name")
+        if metric not in {f"{plain}_{each}" for plain in DIRECTIONS for each in attributes}:
+            raise InputError(f"{needs}, but the protected attributes are {', '.join(attributes)}")
 
 
 def _data_variants(study: StudySpec) -> Iterator[RunSpec]:

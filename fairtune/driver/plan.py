@@ -46,7 +46,9 @@ def make_plan(
 ) -> Plan:
     sweep, stored = asked, []
     if folder.exists():
-        sweep, stored = resumed(asked, folder.manifest().studies), folder.runs()
+        stored = folder.runs()
+        fruitless = asked.studies.keys() - {r["study"] for r in stored if r["status"] == COMPLETE}
+        sweep = resumed(asked, folder.manifest().studies, fruitless, retry_failed)
     elif folder.table_path("runs").exists():
         raise InputError(
             f"{folder.path}: holds results but no {folder.manifest_path.name}; "

@@ -4,42 +4,41 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from fairtune.counts import Array
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.engine.worker import PackResult
 from fairtune.search.study import Request
 from fairtune.spec.runs import RunSpec
 from fairtune.store.rows import COMPLETE, FAILED, Row, param_column
-from fairtune.trainers.protocol import Failed, Outcome, Trained
+from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Trained
 
 
 @dataclass(frozen=True)
 class DataFacts:
     """What rows need to know of a data set, small enough to outlive its arrays."""
 
-    train_make_up: Array
-    scored_instances: str
-    scored_bags: str
+    scored_on: ScoredOn
     about: dict[str, Any]
 
     @classmethod
     def of(cls, data: Dataset) -> "DataFacts":
         about = {"classes": data.vocabulary.classes, "preprocessing": data.preprocessing}
-        return cls(
-            data.train_make_up(), data.scored_instances_hash(), data.scored_bags_hash(), about
-        )
+        return cls(ScoredOn.of(data), about)
+
+    def behind(self, outcome: Outcome) -> ScoredOn:
+        return (isinstance(outcome, Trained) and outcome.scored_on) or self.scored_on
 
 
 def result_columns(outcome: Outcome, pack: PackResult, facts: DataFacts) -> Row:
     """The part of a row that equal runs share."""
     share = max(len(pack.outcomes), 1)
+    scored_on = facts.behind(outcome)
     row: Row = {
         "seconds": None if pack.seconds is None else pack.seconds / share,
         "node": pack.node,
         "device": pack.device,
         "finished": time.time(),
-        "scored_instances": facts.scored_instances,
-        "scored_bags": facts.scored_bags,
+        "scored_instances": scored_on.instances,
+        "scored_bags": scored_on.bags,
     }
     if isinstance(outcome, Failed):
         return row | {"status": FAILED, "error": outcome.error}
@@ -49,7 +48,7 @@ def result_columns(outcome: Outcome, pack: PackResult, facts: DataFacts) -> Row:
         "constant": outcome.counts["val"].is_constant,
     }
     for split in SHOWN:
-        metrics = outcome.metrics(split, facts.train_make_up)
+        metrics = outcome.metrics(split, scored_on.train_make_up)
         row |= {f"{split}_{name}": value for name, value in metrics.items()}
     return row
 

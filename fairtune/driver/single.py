@@ -2,37 +2,55 @@
 
 from collections.abc import Sequence
 
-from fairtune.data.dataset import SHOWN
+from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.driver.datasets import Datasets
+from fairtune.engine.capacity import Amount
+from fairtune.engine.worker import prepared_device
 from fairtune.errors import FairtuneError, InputError
 from fairtune.metrics import Metrics
 from fairtune.report.console import notice, say
 from fairtune.report.formats import figure, settings_text
-from fairtune.spec.model import SweepSpec
+from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.protocol import Failed, Job, train
-from fairtune.trainers.runtime import prepare_device, usable_gpus
+from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained, train
+from fairtune.trainers.runtime import usable_gpus
 
 
 def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
     """The first study's metrics. A swept key takes its first choice, or its range's middle."""
     study = next(iter(sweep.studies.values()))
-    gpus = usable_gpus()
-    if study.resources.gpus and not gpus:
+    if study.resources.gpus and not usable_gpus():
         raise InputError(f"{sweep.source}: resources.gpus: this machine has no GPU")
     point = {key: dimension.typical() for key, dimension in study.space.items()}
-    run = RunSpec.of(study, point, study.seeds[0])
-    use_gpu = study.resources.gpus != 0 and gpus > 0
-    device = prepare_device(use_gpu, threads=max(1, int(study.resources.cpus or 1)))
+    trained, data = train_here(study, RunSpec.of(study, point, study.seeds[0]))
+    make_up = (trained.scored_on or ScoredOn.of(data)).train_make_up
+    return {split: trained.metrics(split, make_up) for split in SHOWN}
+
+
+def train_here(study: StudySpec, run: RunSpec) -> tuple[Trained, Dataset]:
+    gpus = study.gpu_share if study.resources.gpus is None else study.resources.gpus
+    device = prepared_device(study, Amount(study.resources.cpus or 1, min(gpus, usable_gpus())))
     say(f"Study {study.name}, seed {run.seed}, on {device}: {settings_text(run.settings)}")
 
     def print_epoch(epoch: int, figures: Sequence[Metrics]) -> None:
         shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[0].items())
         say(f"epoch {epoch}: {shown}")
 
-    data = Datasets(notice).of(run)
+    datasets = Datasets(notice)
+    data = datasets.of(run)
     run.params.check_on(data)
-    [outcome] = train(Job(data, [run.params], run.seed, device, on_epoch=print_epoch))
+    job = Job(
+        data,
+        [run.params],
+        run.seed,
+        device,
+        on_epoch=print_epoch,
+        run_id=run.id,
+        needed_metrics=study.needed_metrics,
+    )
+    [outcome] = train(job)
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")
-    return {split: outcome.metrics(split, data.train_make_up()) for split in SHOWN}
+    if outcome.scored_on:
+        datasets.note_nulls(outcome)
+    return outcome, data

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from fairtune.errors import InputError
 from fairtune.spec.model import StudySpec, SweepSpec
-from fairtune.trainers.registry import TRAINERS
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Capacity:
     def demand(self, study: StudySpec) -> Amount:
         """What one of the study's packs takes: a GPU share by default, if there are GPUs."""
         asked = study.resources
-        default_gpus = TRAINERS[study.trainer].gpu_share if self.total.gpus else 0
+        default_gpus = study.gpu_share if self.total.gpus else 0
         return Amount(asked.cpus or 1, default_gpus if asked.gpus is None else asked.gpus)
 
     def slots(self, study: StudySpec) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 
 from fairtune.data.dataset import Dataset
 from fairtune.engine.capacity import Amount
-from fairtune.errors import cause
+from fairtune.errors import FairtuneError, cause
 from fairtune.search.packs import Pack
+from fairtune.spec.model import StudySpec
 from fairtune.trainers.protocol import Failed, Job, Outcome, Weights, train, train_shared
 
 
@@ -23,11 +24,17 @@ class PackResult:
 
 
 def run_pack(pack: Pack, data: Dataset, shared: Weights | None, demand: Amount) -> PackResult:
-    # The driver imports this module too, and shouldn't pay for PyTorch.
-    from fairtune.trainers.runtime import prepare_device
-
-    device = prepare_device(use_gpu=demand.gpus > 0, threads=max(1, int(demand.cpus)))
-    job = Job(data, [run.params for run in pack.runs], pack.first.seed, device, shared)
+    device = prepared_device(pack.study, demand)
+    job = Job(
+        data,
+        [run.params for run in pack.runs],
+        pack.first.seed,
+        device,
+        shared,
+        time_limit=pack.study.run_timeout,
+        run_id=pack.first.id,
+        needed_metrics=pack.study.needed_metrics,
+    )
     started = time.monotonic()
     outcomes: list[Outcome] = []
     shared_model = None
@@ -42,18 +49,33 @@ def run_pack(pack: Pack, data: Dataset, shared: Weights | None, demand: Amount) 
     return PackResult(outcomes, shared_model, seconds, socket.gethostname(), device)
 
 
+def prepared_device(study: StudySpec, demand: Amount) -> str:
+    # PyTorch takes seconds to import, which neither the driver nor every trainer should pay.
+    if study.code and not study.code.imports_torch:
+        return "cuda" if demand.gpus else "cpu"
+    from fairtune.trainers.runtime import prepare_device
+
+    return prepare_device(use_gpu=demand.gpus > 0, threads=max(1, int(demand.cpus)))
+
+
 def _train_sparing_the_others(job: Job[Any], timeout: float | None) -> list[Outcome]:
     """If a pack raises, each run is tried alone, so that only the culprit fails."""
     try:
         return train(_with_timeout(job, timeout))
     except Exception as error:
         if len(job.settings) == 1:
-            return [Failed(cause(error))]
+            return [Failed(_described(error))]
     return [
         outcome
         for settings in job.settings
         for outcome in _train_sparing_the_others(replace(job, settings=[settings]), timeout)
     ]
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, FairtuneError):
+        return str(error)
+    return " ".join([cause(error), *getattr(error, "__notes__", [])]).strip()
 
 
 def _with_timeout(job: Job[Any], timeout: float | None) -> Job[Any]:

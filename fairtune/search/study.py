@@ -10,7 +10,6 @@ from fairtune.search.samplers import make_sampler
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.rows import COMPLETE, Row, metrics_of, param_column
-from fairtune.trainers.registry import TRAINERS
 
 # An adaptive sampler gets at least this many rounds of results, however wide packs could be.
 _MIN_ROUNDS = 4
@@ -23,6 +22,10 @@ class Request:
     study: StudySpec
     trial: int
     run: RunSpec
+
+
+def point_of(study: StudySpec, row: Row) -> Point:
+    return {key: each.as_written(row[param_column(key)]) for key, each in study.space.items()}
 
 
 class StudySearch:
@@ -44,7 +47,7 @@ class StudySearch:
         self.runs_left = len(self._unasked) * len(study.seeds)
         for number, rows in sorted(by_trial.items()):
             kept = [row for row in rows if row["status"] == COMPLETE or not retry_failed]
-            self._restore(number, {key: rows[0][param_column(key)] for key in study.space}, kept)
+            self._restore(number, point_of(study, rows[0]), kept)
 
     @property
     def has_more(self) -> bool:
@@ -107,7 +110,7 @@ class StudySearch:
 
     def _batch_size(self, slots: int) -> int:
         """As many trials as a pack holds, unless that would leave slots idle."""
-        size = min(TRAINERS[self.study.trainer].max_pack, math.ceil(self.study.runs / slots))
+        size = min(self.study.max_pack, math.ceil(self.study.runs / slots))
         if self._sampler.learns:
             return min(size, math.ceil(self.study.trials / _MIN_ROUNDS))
         return size

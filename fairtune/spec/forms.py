@@ -4,12 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from fairtune.errors import match_name, quoted
-from fairtune.limits import Limit
-from fairtune.metrics import DIRECTIONS, Direction
+from fairtune.errors import quoted
 from fairtune.settings import Form, Integer, Number, Seed
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.model import KeepModels, Resources, SamplerName
+from fairtune.trainers.own.code import reference_to
 
 MAX_STUDIES = 1000
 
@@ -38,14 +37,22 @@ class StudyForm(Form):
     sampler: SamplerName = "tpe"
     trials: Integer = Field(64, ge=1)
     seeds: list[Seed] = Field([0], min_length=1)
-    objectives: dict[str, Direction] = Field({"accuracy": "max", "rd": "min"}, min_length=1)
+    objectives: list[tuple[str, str | None]] = Field(
+        [("accuracy", None), ("rd", None)], min_length=1
+    )
+    """Each metric with its direction, where that is given."""
     search_seed: Seed = 0
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[str, ...] = ()
     resources: Annotated[Resources, _Empty] = Resources()
     early_stopping: bool = False
     keep_models: KeepModels = "all"
     run_timeout: float | None = None
     reference: bool = False
+
+    @field_validator("trainer", mode="before")
+    @classmethod
+    def _function_by_name(cls, trainer: object) -> object:
+        return reference_to(trainer) if callable(trainer) else trainer
 
     @field_validator("data", mode="before")
     @classmethod
@@ -68,20 +75,22 @@ class StudyForm(Form):
 
     @field_validator("objectives", mode="before")
     @classmethod
-    def _with_directions(cls, given: object) -> dict[str, str]:
-        objectives = {}
-        for written in given if isinstance(given, dict) else _as_list(given):
-            metric = match_name("metric", written, DIRECTIONS)
-            if metric in objectives:
-                raise ValueError(f"{metric} is listed twice")
-            direction = given[written] if isinstance(given, dict) else DIRECTIONS[metric]
-            objectives[metric] = match_name("direction", direction, ["min", "max"])
-        return objectives
+    def _with_directions(cls, given: object) -> list[tuple[str, str | None]]:
+        if isinstance(given, dict):
+            return [(str(metric), str(direction)) for metric, direction in given.items()]
+        # In a list, `[accuracy, cost: min]` is YAML for a name and a mapping.
+        return [
+            pair
+            for each in _as_list(given)
+            for pair in (
+                cls._with_directions(each) if isinstance(each, dict) else [(str(each), None)]
+            )
+        ]
 
     @field_validator("limits", mode="before")
     @classmethod
-    def _parsed_limits(cls, given: object) -> tuple[Limit, ...]:
-        return tuple(Limit.parse(str(text)) for text in _as_list(given))
+    def _limits_as_text(cls, given: object) -> tuple[str, ...]:
+        return tuple(map(str, _as_list(given)))
 
     @field_validator("resources")
     @classmethod

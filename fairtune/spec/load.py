@@ -8,6 +8,7 @@ from typing import Any
 from platformdirs import user_cache_dir
 
 from fairtune.errors import InputError, quoted
+from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, set_layers
 from fairtune.spec.locate import locate
@@ -15,6 +16,7 @@ from fairtune.spec.model import SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
 from fairtune.spec.yaml_text import read_yaml
+from fairtune.trainers.own.importing import refuse_a_sweep_within_a_trainer
 
 MAX_RUNS = 100_000
 _MAX_NAME_BYTES = 200
@@ -31,6 +33,7 @@ def load_sweep(
     data_dir: str | Path | None = None,
 ) -> SweepSpec:
     """Raises `InputError` for any fault, also in a study that isn't among `studies`."""
+    refuse_a_sweep_within_a_trainer()
     try:
         path = locate("sweeps", str(source))
     except ValueError as error:
@@ -51,10 +54,11 @@ def load_sweep(
             raise draft.place_of("space" if draft.is_grid else "trials").error(
                 f"the sweep expands to {runs:,} runs or more; the limit is {MAX_RUNS:,}"
             )
-    resolved = {study: draft.finish() for study, draft in drafts.items()}
+    finished = {study: draft.finish() for study, draft in drafts.items()}
+    resolved = with_storable_settings(finished, str(path))
 
     chosen = [Place("--study").match("study", each, resolved) for each in studies] or list(resolved)
-    notices = [notice for study in chosen for notice in drafts[study].notices]
+    notices = list(dict.fromkeys(text for study in chosen for text in drafts[study].notices))
     if trials is not None and (grids := [study for study in chosen if resolved[study].is_grid]):
         notices.append(f"--trials doesn't apply to a grid, which runs whole: {', '.join(grids)}")
     return SweepSpec(

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
 from fairtune.limits import Limit
 from fairtune.metrics import Direction
 from fairtune.settings import Form, Number
+from fairtune.trainers.own.code import OwnCode
+from fairtune.trainers.registry import TRAINERS
 
 SamplerName = Literal["tpe", "nsga2", "gp", "random", "grid"]
 KeepModels = Literal["all", "front", "none"]
@@ -35,6 +37,10 @@ class Choice(Frozen):
 
     def typical(self) -> Any:
         return self.values[0]
+
+    def as_written(self, stored: Any) -> Any:
+        """A column that also holds 0.5 gives 1 back as 1.0."""
+        return self.values[self.values.index(stored)]
 
     def __str__(self) -> str:
         return f"[{', '.join(map(str, self.values))}]"
@@ -66,6 +72,9 @@ class Range(Frozen):
             return self.value_at(int((middle - self.low) / (self.step or 1)))
         return middle
 
+    def as_written(self, stored: int | float) -> int | float:
+        return int(stored) if self.is_integer else stored
+
     def __str__(self) -> str:
         manner = " (log)" if self.log else f" (step {self.step})" if self.step else ""
         return f"{self.low} to {self.high}{manner}"
@@ -84,7 +93,8 @@ class Resources(Form):
 class StudySpec(Frozen):
     name: str
     trainer: str
-    trainer_version: int
+    trainer_version: int | str
+    """For a user's trainer, a hash of its source."""
     data_contents: str
     settings: dict[str, Any]
     """Every setting that isn't swept. The data's keys start with `data.`."""
@@ -101,6 +111,27 @@ class StudySpec(Frozen):
     reference: bool
     defaulted: tuple[str, ...]
     """The settings and fields that nobody gave, so that a resumed sweep can keep their values."""
+    as_text: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
+    """The settings of a user's trainer that are held as text, here and in the results."""
+    code: InstanceOf[OwnCode] | None = Field(None, exclude=True, repr=False)
+    """A user's trainer. It isn't stored."""
+
+    @property
+    def has_own_trainer(self) -> bool:
+        return isinstance(self.trainer_version, str)
+
+    @property
+    def max_pack(self) -> int:
+        return 1 if self.has_own_trainer else TRAINERS[self.trainer].max_pack
+
+    @property
+    def gpu_share(self) -> float:
+        """Waiting for a GPU would leave the cores idle under a trainer that can't use one."""
+        return float(self.code.imports_torch) if self.code else TRAINERS[self.trainer].gpu_share
+
+    @property
+    def needed_metrics(self) -> list[str]:
+        return [*self.objectives, *(limit.metric for limit in self.limits)]
 
     @property
     def is_grid(self) -> bool:

@@ -1,9 +1,10 @@
 """Which changes to a sweep extend its stored results, and which would mix unlike runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fairtune.errors import InputError
+from fairtune.spec.columns import check_storable
 from fairtune.spec.model import DATA_PATH, Dimension, StudySpec, SweepSpec
 
 _FIXED_FIELDS = {
@@ -17,23 +18,43 @@ _FIXED_FIELDS = {
 }
 
 
-def resumed(sweep: SweepSpec, stored: Mapping[str, StudySpec]) -> SweepSpec:
-    """The sweep with the defaults and seeds it was started with; refused if a study changed."""
+def resumed(
+    sweep: SweepSpec,
+    stored: Mapping[str, StudySpec],
+    fruitless: Collection[str] = (),
+    retry_failed: bool = False,
+) -> SweepSpec:
+    """The sweep with the defaults and seeds it was started with; refused if a study changed.
+
+    A `fruitless` study has no complete run, so a retry may mend its trainer.
+    """
+    both = [*stored.values(), *sweep.studies.values()]
     studies, notices = dict(sweep.studies), list(sweep.notices)
     for name, asked in sweep.studies.items():
         if name not in stored:
             continue
         study = _with_stored_defaults(asked, stored[name])
         if differences := list(_differences(stored[name], study)):
-            raise InputError(
-                f"{sweep.source}: study {name} differs from the stored results of {sweep.name}: "
-                f"{'; '.join(differences)}. Undo that, or start a new sweep with --name"
-            )
+            is_mended = name in fruitless and _is_mended(stored[name], study)
+            if not (is_mended and retry_failed):
+                advice = "No run of it is complete, so add --retry-failed" if is_mended else None
+                raise InputError(
+                    f"{sweep.source}: study {name} differs from the stored results of "
+                    f"{sweep.name}: {'; '.join(differences)}. {advice or 'Undo that'}, "
+                    "or start a new sweep with --name"
+                )
         seeds = tuple(dict.fromkeys(stored[name].seeds + study.seeds))
         if len(seeds) > len(study.seeds):
             notices.append(f"study {name} keeps its earlier seeds, so it has {len(seeds)}")
         studies[name] = study.model_copy(update={"seeds": seeds})
+    check_storable(both, sweep.source, "rename it, or start a new sweep with --name")
     return sweep.model_copy(update={"studies": studies, "notices": tuple(notices)})
+
+
+def _is_mended(old: StudySpec, new: StudySpec) -> bool:
+    """Whether nothing changed but a user's source, and the metrics that are asked of it."""
+    mendable = {key: getattr(old, key) for key in ("trainer_version", "objectives", "limits")}
+    return old.has_own_trainer and not any(_differences(old, new.model_copy(update=mendable)))
 
 
 def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
@@ -49,6 +70,8 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for field, label in _FIXED_FIELDS.items():
         before, after = getattr(old, field), getattr(new, field)
         if _shown(before) != _shown(after) and (field != "sampler" or new.space):
+            if field == "trainer_version" and new.has_own_trainer:
+                label = f"the source of {new.trainer}"
             yield f"{label} was {_shown(before)} and is now {_shown(after)}"
     if old.trainer != new.trainer:
         return
@@ -60,7 +83,8 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
             continue
         if key in old.space and key in new.space and _covers(new, new.space[key], old.space[key]):
             continue
-        yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}"
+        held = " (as text)" if key in new.as_text and key not in old.as_text else ""
+        yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}{held}"
 
 
 def _covers(study: StudySpec, new: Dimension, old: Dimension) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
 from fairtune.spec.model import DATA_PREFIX, Point, StudySpec
+from fairtune.trainers.own.settings import NoData, OwnSettings
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.registry import TRAINERS
 
@@ -26,8 +27,10 @@ class RunSpec:
         params, data = split_settings({**study.settings, **point})
         return cls(
             study.trainer,
-            TRAINERS[study.trainer].model_validate(params),
-            SOURCES[data["name"]].model_validate(data),
+            TRAINERS[study.trainer].model_validate(params)
+            if study.code is None
+            else OwnSettings.of(study.code, params, study.as_text),
+            SOURCES[data["name"]].model_validate(data) if data else NoData(),
             study.data_contents,
             seed,
         )

@@ -44,13 +44,14 @@ def check_values(dimension: Dimension, given: Given, valid: Callable[[Given], An
         valid(Given(dimension.low, given.place / "low"))
         valid(Given(dimension.high, given.place / "high"))
         return dimension
-    values: dict[Any, None] = {}
+    values: dict[Any, Any] = {}
     for written in dimension.values:
         value = valid(Given(written, given.place))
-        if value in values:
+        key = (repr(value),) if isinstance(value, list | dict) else value
+        if key in values:
             raise given.place.error(f"{quoted(written)} is listed twice")
-        values[value] = None
-    return Choice(values=tuple(values))
+        values[key] = value
+    return Choice(values=tuple(values.values()))
 
 
 def _read_range(given: Given, setting_type: object, on_grid: bool) -> Range:

@@ -1,19 +1,32 @@
 """Folding a study's layers into one checked description."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
-from fairtune.errors import quoted
-from fairtune.metrics import LABEL_FREE, Direction
+from fairtune.errors import match_name, quoted
+from fairtune.limits import Limit
+from fairtune.metrics import Direction
+from fairtune.spec.goals import check_measurable, read_limits, read_objectives
 from fairtune.spec.layers import Layer
-from fairtune.spec.model import DATA_PATH, DATA_PREFIX, Choice, Resources, StudySpec
+from fairtune.spec.model import (
+    DATA_PATH,
+    DATA_PREFIX,
+    Choice,
+    Dimension,
+    Range,
+    Resources,
+    StudySpec,
+)
+from fairtune.spec.own import range_type, written_settings
 from fairtune.spec.places import Given, Place, validate_each
 from fairtune.spec.runs import join_settings, split_settings
 from fairtune.spec.space import check_values, read_dimension, written_space
+from fairtune.trainers.own.code import FORMS, OwnCode, is_own, read_code
+from fairtune.trainers.own.settings import NoData, OwnSettings
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.registry import TRAINERS
 
@@ -29,20 +42,21 @@ class StudyDraft:
         self._data_dir = data_dir
         self.notices: list[str] = []
         self._layers = layers
-        self._trainer_name, self._trainer = self._find_trainer()
+        self._trainer_name, self._trainer, self._code = self._find_trainer()
         self._data_name, self._source = self._find_data()
-        self._types = self._trainer.annotations() | {
-            DATA_PREFIX + key: kind for key, kind in self._source.annotations().items()
-        }
+        self._data_types = self._source.annotations() if self._data_name else {}
+        prefixed = {DATA_PREFIX + key: kind for key, kind in self._data_types.items()}
+        self._param_types = self._trainer.annotations()
+        if self._code:
+            names, self.notices = written_settings(layers, prefixed)
+            self._param_types = dict.fromkeys(names)
+        self._types = self._param_types | prefixed
         self._fixed: dict[str, Given] = {}
         self._swept: dict[str, Given] = {}
         for layer in layers:
             self._apply(layer)
         on_grid = self._option("sampler") == "grid"
-        self._space = {
-            key: read_dimension(given, self._types[key], on_grid)
-            for key, given in self._swept.items()
-        }
+        self._space = {key: self._dimension(key, on_grid) for key in self._swept}
         self.is_grid = on_grid or not self._space
         self.trials: int = (
             math.prod(dimension.size() for dimension in self._space.values())
@@ -57,8 +71,7 @@ class StudyDraft:
 
     def finish(self) -> StudySpec:
         params, data = self._validated()
-        objectives = self._objectives(data)
-        self._check_metrics(objectives, data)
+        objectives, limits = self._goals(data)
         space = {
             key: check_values(dimension, self._swept[key], self._validator_of(key))
             for key, dimension in self._space.items()
@@ -69,7 +82,7 @@ class StudyDraft:
         return StudySpec(
             name=self.name,
             trainer=self._trainer_name,
-            trainer_version=self._trainer.version,
+            trainer_version=self._code.digest if self._code else self._trainer.version,
             data_contents=data.contents_hash(),
             settings={key: value for key, value in settings.items() if key not in space},
             space=space,
@@ -77,7 +90,7 @@ class StudyDraft:
             trials=self.trials,
             seeds=self._option("seeds"),
             objectives=objectives,
-            limits=self._option("limits"),
+            limits=tuple(limits),
             search_seed=self._option("search_seed"),
             resources=self._resources(),
             keep_models=self._option("keep_models"),
@@ -87,6 +100,7 @@ class StudyDraft:
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
             ),
+            code=self._code,
         )
 
     def _last_with(self, key: str) -> Layer | None:
@@ -105,14 +119,33 @@ class StudyDraft:
                 amounts = kept | layer.form.resources.model_dump(exclude_unset=True)
         return Resources(**amounts)
 
-    def _find_trainer(self) -> tuple[str, type[TrainerSettings]]:
-        place = self.place_of("trainer")
-        if not self._option("trainer"):
-            raise place.error(f"this key is required; choose from: {', '.join(TRAINERS)}")
-        name = place.match("trainer", self._option("trainer"), TRAINERS)
-        return name, TRAINERS[name]
+    def _dimension(self, key: str, on_grid: bool) -> Dimension:
+        given = self._swept[key]
+        dimension = read_dimension(given, self._types[key] or range_type(given), on_grid)
+        is_unit_range = isinstance(dimension, Range) and (dimension.low, dimension.high) == (0, 1)
+        if is_unit_range and self._types[key] is None and range_type(given) is int:
+            self.notices.append(
+                f"{key} is either 0 or 1; for the values between, write 0.0 and 1.0"
+            )
+        return dimension
 
-    def _find_data(self) -> tuple[Given, type[DataSettings]]:
+    def _find_trainer(self) -> tuple[str, type[TrainerSettings], OwnCode | None]:
+        place, layer = self.place_of("trainer"), self._last_with("trainer")
+        if layer is None or not layer.form.trainer:
+            raise place.error(f"this key is required; choose from: {', '.join(TRAINERS)}, {FORMS}")
+        if is_own(layer.form.trainer):
+            with place.blamed():
+                code = read_code(layer.form.trainer, layer.folder)
+            return code.name, OwnSettings, code
+        try:
+            name = match_name("trainer", layer.form.trainer, TRAINERS)
+        except ValueError as error:
+            raise place.error(f"{error}, {FORMS}") from None
+        return name, TRAINERS[name], None
+
+    def _find_data(self) -> tuple[Given | None, type[DataSettings]]:
+        if self._code and not any(layer.form.data for layer in self._layers):
+            return None, NoData
         names = [
             Given(value, layer.place / "data" / key)
             for layer in self._layers
@@ -124,8 +157,7 @@ class StudyDraft:
             raise place.error(f"this key is required; choose from: {', '.join(SOURCES)}")
         place = names[-1].place
         name = place.match("data set", names[-1].value, SOURCES)
-        kind = self._trainer.data_kind
-        if SOURCES[name].kind != kind:
+        if not self._code and SOURCES[name].kind != (kind := self._trainer.data_kind):
             fitting = ", ".join(each for each, source in SOURCES.items() if source.kind == kind)
             raise place.error(
                 f"the {self._trainer_name} trainer needs {kind}; choose from: {fitting}"
@@ -133,8 +165,8 @@ class StudyDraft:
         return Given(name, place), SOURCES[name]
 
     def _apply(self, layer: Layer) -> None:
-        params = _by_name(layer.form.params, layer.place / "params", self._trainer.annotations())
-        data = _by_name(layer.form.data, layer.place / "data", self._source.annotations())
+        params = _by_name(layer.form.params, layer.place / "params", self._param_types)
+        data = _by_name(layer.form.data, layer.place / "data", self._data_types)
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
             self._fixed[key] = self._anchored(key, given, layer.folder)
             if self._swept.pop(key, None) and layer.is_option:
@@ -174,8 +206,9 @@ class StudyDraft:
             for key, dimension in self._space.items()
             if isinstance(dimension, Choice)
         }
-        given = self._fixed | first_choices | changed | {_DATA_NAME: self._data_name}
-        own, of_data = split_settings(given)
+        given = self._fixed | first_choices | changed
+        named = {_DATA_NAME: self._data_name} if self._data_name else {}
+        own, of_data = split_settings(given | named)
         top = self._layers[0].place
         params = validate_each(self._trainer, own, top / "params")
         data = validate_each(self._source, of_data, top / "data")
@@ -188,27 +221,19 @@ class StudyDraft:
     def _validator_of(self, key: str) -> Callable[[Given], Any]:
         return lambda given: join_settings(*self._validated(**{key: given}))[key]
 
-    def _objectives(self, data: DataSettings) -> dict[str, Direction]:
-        if data.has_instance_labels or self._last_with("objectives"):
-            return dict(self._option("objectives"))
-        return {"bag_accuracy": "max", "rd": "min"}
-
-    def _check_metrics(self, objectives: Iterable[str], data: DataSettings) -> None:
-        used = {
-            "objectives": list(objectives),
-            "limits": [limit.metric for limit in self._option("limits")],
-        }
-        for key, metrics in used.items():
-            for metric in metrics:
-                if lack := data.lacks_for(metric):
-                    raise self.place_of(key).error(
-                        f"{metric} needs {lack}, and {self._data_name.value} has none"
-                    )
-                if metric not in LABEL_FREE and not data.has_instance_labels:
-                    raise self.place_of(key).error(
-                        f"{metric} needs instance labels, and data.label names none; "
-                        f"choose from: {', '.join(LABEL_FREE)}"
-                    )
+    def _goals(self, data: DataSettings) -> tuple[dict[str, Direction], list[Limit]]:
+        written, own = self._option("objectives"), self._code is not None
+        if not (data.has_instance_labels or self._last_with("objectives")):
+            written = [("bag_accuracy", None), ("rd", None)]
+        with self.place_of("objectives").blamed():
+            objectives = read_objectives(written, own)
+            for metric in objectives:
+                check_measurable(metric, data)
+        with self.place_of("limits").blamed():
+            limits = read_limits(self._option("limits"), objectives, own)
+            for limit in limits:
+                check_measurable(limit.metric, data)
+        return objectives, limits
 
 
 def _by_name(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
@@ -64,6 +66,28 @@ class Job(Generic[S]):
     shared: Weights | None = None
     on_epoch: Callable[[int, Sequence[Metrics]], None] = lambda epoch, figures: None
     """Hears each member's figures after every epoch. It may raise to end the job."""
+    time_limit: float | None = None
+    """In seconds, for a trainer that has no epochs."""
+    run_id: str = ""
+    """The first member's."""
+    needed_metrics: Sequence[str] = ()
+    """What the study's objectives and limits name."""
+
+
+@dataclass(frozen=True)
+class ScoredOn:
+    """What results keep of the data behind a run's counts."""
+
+    train_make_up: Array
+    instances: str
+    """Equal for runs whose instance metrics can be compared."""
+    bags: str
+
+    @classmethod
+    def of(cls, data: Dataset) -> "ScoredOn":
+        if not data.splits:
+            return cls(np.zeros(0), "", "")
+        return cls(data.train_make_up(), data.scored_instances_hash(), data.scored_bags_hash())
 
 
 @dataclass(frozen=True)
@@ -73,9 +97,11 @@ class Trained:
     curve: Sequence[Metrics]
     """Train and val figures, one entry an epoch."""
     weights: Weights
-    steps: int
+    steps: int | None
     extra: Mapping[str, Metrics] = field(default_factory=dict)
     """By split, the trainer's own numbers, which counts can't give."""
+    scored_on: ScoredOn | None = None
+    """Given by a trainer that brings its own data or groups."""
 
     def metrics(self, split: str, train_make_up: Array | None) -> Metrics:
         return compute_metrics(self.counts[split], train_make_up) | self.extra.get(split, {})

@@ -1,0 +1,70 @@
+"""A setting is one Parquet column of one type, though a user's trainer may take `[auto, 0.1]`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fairtune.errors import InputError
+from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
+from fairtune.trainers.own.settings import to_text
+
+_LARGEST_EXACT = 2**53
+
+
+def with_storable_settings(studies: Mapping[str, StudySpec], source: str) -> dict[str, StudySpec]:
+    """Where a setting's values are lists or of several types, a user's trainer's become text."""
+    mixed = _mixed(studies.values())
+    stored = {
+        name: study if study.code is None else _as_text(study, mixed)
+        for name, study in studies.items()
+    }
+    check_storable(stored.values(), source, "rename it in one of them")
+    return stored
+
+
+def check_storable(studies: Iterable[StudySpec], source: str, advice: str) -> None:
+    if mixed := _mixed(studies):
+        raise InputError(
+            f"{source}: {min(mixed)} would hold numbers in one study's results and other values "
+            f"in another's; {advice}"
+        )
+
+
+def _mixed(studies: Iterable[StudySpec]) -> set[str]:
+    kinds: dict[str, set[type]] = defaultdict(set)
+    has_own_trainer = False
+    for study in studies:
+        has_own_trainer |= study.has_own_trainer
+        for key, value in study.settings.items():
+            kinds[key].add(_kind(value))
+        for key, each in study.space.items():
+            kinds[key] |= set(map(_kind, each.values)) if isinstance(each, Choice) else {float}
+    return {
+        key
+        for key, found in kinds.items()
+        if has_own_trainer
+        and not key.startswith(DATA_PREFIX)
+        and (object in found or len(found - {type(None)}) > 1)
+    }
+
+
+def _kind(value: Any) -> type:
+    if isinstance(value, list | dict) or (type(value) is int and abs(value) > _LARGEST_EXACT):
+        return object
+    return float if type(value) is int else type(value)
+
+
+def _as_text(study: StudySpec, mixed: set[str]) -> StudySpec:
+    settings = {key: to_text(value) for key, value in study.settings.items() if key in mixed}
+    space = {
+        key: Choice(values=tuple(map(to_text, each.values)))
+        for key, each in study.space.items()
+        if key in mixed and isinstance(each, Choice)
+    }
+    return study.model_copy(
+        update={
+            "settings": study.settings | settings,
+            "space": study.space | space,
+            "as_text": (*settings, *space),
+        }
+    )

@@ -1,0 +1,77 @@
+"""A study's objectives and limits: which metrics they name, and whether the data can give them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from fairtune.data.settings import DataSettings
+from fairtune.errors import match_name, quoted
+from fairtune.limits import Limit
+from fairtune.metrics import DIRECTIONS, LABEL_FREE, Direction
+from fairtune.trainers.own.interface import OWN_METRIC
+
+_BY_ATTRIBUTE = re.compile(r"(rd|eo|(?:unbiased|worst_group|conflicting)_accuracy)_\w+")
+
+
+def read_objectives(written: Iterable[tuple[str, str | None]], own: bool) -> dict[str, Direction]:
+    """`own` says that the trainer may report metrics of its own. Raises `ValueError`."""
+    objectives: dict[str, Direction] = {}
+    for name, stated in written:
+        try:
+            metric = _metric_named(name, own and stated is not None)
+        except ValueError as error:
+            advice = ". A trainer's own metric needs its direction: {rd: min, cost: min}"
+            raise ValueError(f"{error}{advice if own else ''}") from None
+        if metric in objectives:
+            raise ValueError(f"{metric} is listed twice")
+        direction = DIRECTIONS[_plain(metric)] if stated is None else stated
+        is_min = match_name("direction", direction, ["min", "max"]) == "min"
+        objectives[metric] = "min" if is_min else "max"
+    return objectives
+
+
+def read_limits(written: Iterable[str], objectives: Mapping[str, object], own: bool) -> list[Limit]:
+    limits = []
+    for text in written:
+        name, *bound = re.split("[<>=≤≥]", text)
+        metrics = list(DIRECTIONS)
+        if bound and name.strip():
+            with suppress(ValueError):
+                name = match_name("metric", name, objectives)
+            metrics = [_metric_named(name, own)]
+        limit = Limit.parse(text, metrics)
+        # One attribute's gap is a fraction too.
+        Limit(_plain(limit.metric), limit.operator, limit.bound)
+        limits.append(limit)
+    return limits
+
+
+def check_measurable(metric: str, data: DataSettings) -> None:
+    plain = _plain(metric)
+    if lack := data.lacks_for(plain):
+        raise ValueError(f"{metric} needs {lack}, and {data.name} has none")
+    if plain in DIRECTIONS and plain not in LABEL_FREE and not data.has_instance_labels:
+        raise ValueError(
+            f"{metric} needs instance labels, and data.label names none; "
+            f"choose from: {', '.join(LABEL_FREE)}"
+        )
+
+
+def _metric_named(written: str, may_be_own: bool) -> str:
+    try:
+        return match_name("metric", written, DIRECTIONS)
+    except ValueError:
+        name = written.strip()
+        if may_be_own and OWN_METRIC.fullmatch(name):
+            return name
+        if _BY_ATTRIBUTE.fullmatch(folded := name.casefold().replace("-", "_")):
+            return folded
+        if may_be_own:
+            raise ValueError(f"{quoted(written)} isn't letters, digits and underscores") from None
+        raise
+
+
+def _plain(metric: str) -> str:
+    """`rd` for `rd_sex`."""
+    match = _BY_ATTRIBUTE.fullmatch(metric)
+    return match[1] if match else metric

@@ -1,0 +1,217 @@
+"""A trainer's classes, groups and bags, whatever their type, as the codes that are counted."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import UNKNOWN, Array, Counts, Tally, Vocabulary
+from fairtune.data.dataset import Dataset
+from fairtune.data.table.column import listed
+from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
+from fairtune.errors import quoted
+from fairtune.trainers.own.interface import RunSplit
+from fairtune.trainers.own.returned import Returned, WrongReturn
+
+MAX_CLASSES = 1000
+
+_MAX_COUNTS = 10**7
+_NO_DATA = "; for other rows, labels or bags, leave `data` out of the sweep file"
+
+
+@dataclass(frozen=True)
+class Coded:
+    predicted: Array
+    label: Array
+    group: Mapping[str, Array]
+    bag: Array | None
+    bag_label: Array | None
+
+    def counts(self, vocabulary: Vocabulary) -> Counts:
+        tally = Tally(
+            vocabulary, label=self.label, group=self.group, bag=self.bag, bag_label=self.bag_label
+        )
+        return tally(self.predicted)
+
+
+def encode(returned: Mapping[str, Returned], data: Dataset) -> tuple[Vocabulary, dict[str, Coded]]:
+    known = {name: RunSplit(data, name) for name in returned if data.splits}
+    for name, split in known.items():
+        if (rows := len(returned[name].predicted)) != len(split):
+            raise WrongReturn(
+                f"{name}: predicted has {rows:,} entries, and run.data[{name!r}] has "
+                f"{len(split):,} rows{_NO_DATA}"
+            )
+    classes = data.vocabulary.classes if known else _classes(returned)
+    # The sweep's data gives a trainer its classes as numbers.
+    spelt = [str(code) for code in range(len(classes))] if known else classes
+    attributes, groups = _groups(returned, known)
+    vocabulary = Vocabulary(classes, attributes)
+    if math.prod(vocabulary.cell_shape) * len(classes) > _MAX_COUNTS:
+        raise WrongReturn(f"the groups and classes make more than {_MAX_COUNTS:,} counts")
+    coded = {}
+    for name, each in returned.items():
+        predicted = _class_codes(f"{name}: predicted", each.predicted, spelt)
+        label = _label(name, each, spelt, known.get(name))
+        bags = _bags(name, each, label, spelt, known.get(name))
+        coded[name] = Coded(predicted, label, groups[name], *bags)
+    return vocabulary, coded
+
+
+def _name(value: Any) -> str:
+    """True, 1 and 1.0 are one class."""
+    is_whole = isinstance(value, Real | np.bool_) and float(value).is_integer()
+    return str(int(value) if is_whole else value)
+
+
+def _names(columns: Iterable[Array | None]) -> tuple[str, ...]:
+    """The distinct values: numbers in their order, then words in theirs."""
+    values = [each for column in columns if column is not None for each in pd.factorize(column)[1]]
+    numbers = sorted((each for each in values if isinstance(each, Real | np.bool_)), key=float)
+    return tuple(dict.fromkeys([*map(_name, numbers), *sorted(map(_name, values))]))
+
+
+def _codes(column: Array, names: Sequence[str]) -> Array:
+    """`UNKNOWN` for a missing value, and for one that isn't among the names."""
+    places, values = pd.factorize(column)
+    code_of = {name: code for code, name in enumerate(names)}
+    codes = [code_of.get(_name(value), UNKNOWN) for value in values]
+    return np.asarray(np.array([*codes, UNKNOWN])[places])
+
+
+def _classes(returned: Mapping[str, Returned]) -> tuple[str, ...]:
+    for name, each in returned.items():
+        _refuse_scores(f"{name}: predicted", each.predicted)
+        _refuse_scores(f"{name}: label", each.label)
+    truths = [column for each in returned.values() for column in (each.label, each.bag_label)]
+    true = _names(truths)
+    every = _names([*truths, *(each.predicted for each in returned.values())])
+    if set(every) <= {"0", "1"}:
+        return ("0", "1")
+    if len(every) > MAX_CLASSES:
+        raise WrongReturn(f"{len(every):,} classes are over the limit of {MAX_CLASSES:,}")
+    # Among many classes a rare one may be predicted and never be true. Beside two, it is a slip.
+    if true and len(every) > max(len(true), 2) and len(true) <= 2:
+        raise WrongReturn(
+            f"predicted holds {listed(name for name in every if name not in true)}, "
+            f"but the labels are {listed(true)}"
+        )
+    predicted = _names(each.predicted for each in returned.values())
+    if true and set(true).isdisjoint(predicted):
+        raise WrongReturn(f"predicted holds {listed(predicted)}, but the labels are {listed(true)}")
+    return every
+
+
+def _refuse_scores(what: str, column: Array | None) -> None:
+    for value in [] if column is None else pd.factorize(column)[1]:
+        if isinstance(value, Real) and not float(value).is_integer():
+            raise WrongReturn(
+                f"{what} holds {float(value):.4g}, which is no class; "
+                "turn a score into one, like score >= 0.5"
+            )
+
+
+def _class_codes(what: str, column: Array, spelt: Sequence[str]) -> Array:
+    _refuse_scores(what, column)
+    codes = _codes(column, spelt)
+    if (strange := codes == UNKNOWN).any():
+        raise WrongReturn(
+            f"{what} holds {quoted(_name(column[strange.argmax()]))}, "
+            f"but the classes are {listed(spelt)}"
+        )
+    return codes
+
+
+def _label(name: str, given: Returned, spelt: Sequence[str], known: RunSplit | None) -> Array:
+    if given.label is None:
+        return np.full(len(given.predicted), UNKNOWN) if known is None else known.y
+    label = _codes(given.label, spelt)
+    if known is not None and not np.array_equal(label, known.y):
+        raise WrongReturn(f"{name}: label isn't run.data[{name!r}].y, in that order{_NO_DATA}")
+    return label
+
+
+def _groups(
+    returned: Mapping[str, Returned], known: Mapping[str, RunSplit]
+) -> tuple[dict[str, tuple[str, ...]], dict[str, dict[str, Array]]]:
+    """Each attribute's groups, and by split each attribute's codes."""
+    attributes = list(returned["val"].groups)
+    for name, each in returned.items():
+        if not (each.groups or known):
+            raise WrongReturn(f"{name}: group is missing")
+        if each.groups.keys() != set(attributes):
+            raise WrongReturn(f"{name}: group has other attributes than val's")
+    if known and (chosen := _as_in_the_data(returned, known)):
+        names = known["val"].group_names
+        return (
+            {attribute: names[attribute] for attribute in chosen},
+            {name: {each: split.groups[each] for each in chosen} for name, split in known.items()},
+        )
+    found = {
+        attribute: _names(each.groups[attribute] for each in returned.values())
+        for attribute in attributes
+    }
+    sizes = [len(groups) for groups in found.values()]
+    if max(sizes) > MAX_GROUPS or math.prod(sizes) > MAX_COMBINATIONS:
+        raise WrongReturn(
+            f"group has {' × '.join(map(str, sizes))} values; the limit is {MAX_GROUPS} for an "
+            f"attribute and {MAX_COMBINATIONS:,} combinations, so merge them into bands"
+        )
+    return found, {
+        name: {attribute: _codes(each.groups[attribute], found[attribute]) for attribute in found}
+        for name, each in returned.items()
+    }
+
+
+def _as_in_the_data(returned: Mapping[str, Returned], known: Mapping[str, RunSplit]) -> list[str]:
+    """The data's attributes that the trainer's groups are, or none if it has groups of its own."""
+    every = list(known["val"].group_names)
+
+    def matches(given: str, attribute: str | None) -> bool:
+        return all(
+            np.array_equal(
+                returned[name].groups[given], split.groups[attribute] if attribute else split.group
+            )
+            for name, split in known.items()
+        )
+
+    given = list(returned["val"].groups)
+    if not given or (len(given) == 1 and matches(given[0], None)):
+        return every
+    chosen = [each for each in every if any(matches(name, each) for name in given)]
+    return chosen if len(chosen) >= len(given) else []
+
+
+def _bags(
+    name: str, given: Returned, label: Array, spelt: Sequence[str], known: RunSplit | None
+) -> tuple[Array | None, Array | None]:
+    if known is not None and known.bag is not None:
+        # A certificate goes by the data's settings to tell whether rows are independent.
+        if given.bag is not None and not np.array_equal(given.bag, known.bag):
+            raise WrongReturn(f"{name}: bag isn't run.data[{name!r}].bag{_NO_DATA}")
+        return known.bag, known.bag_label
+    if given.bag is None:
+        return None, None
+    if len(spelt) != 2:
+        raise WrongReturn(f"{name}: bags need two classes, and there are {listed(spelt)}")
+    bag, ids = pd.factorize(given.bag, sort=True)
+    if given.bag_label is None:
+        if (label == UNKNOWN).any():
+            raise WrongReturn(f"{name}: bag needs bag_label, or a label in every row")
+        return bag, (np.bincount(bag, label) > 0).astype(np.int64)
+    stated = _class_codes(f"{name}: bag_label", given.bag_label, spelt)
+    if len(stated) == len(bag):
+        of_bag = (np.bincount(bag, stated) > 0).astype(np.int64)
+        if (differs := of_bag[bag] != stated).any():
+            raise WrongReturn(f"{name}: bag {_name(given.bag[differs.argmax()])} has two labels")
+        return bag, of_bag
+    if len(stated) != len(ids):
+        raise WrongReturn(
+            f"{name}: bag_label has {len(stated):,} entries, for {len(bag):,} rows in "
+            f"{len(ids):,} bags"
+        )
+    return bag, stated

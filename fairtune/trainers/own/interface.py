@@ -1,0 +1,101 @@
+"""What a user's trainer is given, and what it returns."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairtune.counts import Array
+from fairtune.data.dataset import Dataset
+
+OWN_METRIC = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
+"""The names that MLflow takes for a metric, and a query needs no quotes for."""
+
+
+class RunSplit:
+    """One split of the sweep's data. Every array but `bag_label` has one entry a row."""
+
+    def __init__(self, data: Dataset, name: str) -> None:
+        self._data, self._split = data, data[name]
+        self.y: Array = self._split.y.copy()
+        """Indices into `classes`, or -1 where a row has no label."""
+        self.classes = data.vocabulary.classes
+        self.groups = {name: codes.copy() for name, codes in self._split.group.items()}
+        """By protected attribute, indices into its `group_names`."""
+        self.group_names = data.vocabulary.attributes
+        self.group: Array = np.asarray(
+            np.ravel_multi_index(
+                tuple(self.groups[name] for name in self.group_names),
+                data.vocabulary.cell_shape[:-1],
+            )
+        )
+        """The protected attribute's code; with several, one code for each combination."""
+        self.bag = None if self._split.bag is None else self._split.bag.copy()
+        self.bag_label = None if self._split.bag_label is None else self._split.bag_label.copy()
+        """One label for each bag."""
+
+    @cached_property
+    def x(self) -> Array:
+        """A table's standard scores and one-hot categories, or uint8 images."""
+        if self._split.codes is None:
+            return np.asarray(self._split.x)
+        rows, numbers = self._split.x.shape
+        x = np.zeros((rows, numbers + self._data.categories), np.float32)
+        x[:, :numbers] = self._split.x
+        for column in self._split.codes.T:
+            x[np.arange(rows), numbers + column] += 1
+        return x
+
+    @property
+    def columns(self) -> list[str]:
+        """What each column of a table's `x` holds."""
+        encoding = self._data.preprocessing
+        return [
+            *encoding["means"],
+            *(f"{name} is missing" for name in encoding["flagged"]),
+            *(f"{name}={each}" for name, known in encoding["categories"].items() for each in known),
+            "other categories",
+        ]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+
+class RunData(dict[str, RunSplit]):
+    def __missing__(self, name: str) -> RunSplit:
+        if not self:
+            raise LookupError("run.data is empty, since the sweep file has no `data`")
+        raise LookupError(f"run.data has no {name!r}; its splits are {', '.join(self)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One configuration with one seed."""
+
+    params: dict[str, Any] = field(default_factory=dict)
+    """The sweep's fixed settings, and this trial's value for each swept one."""
+    seed: int = 0
+    device: str = "cpu"
+    data: Mapping[str, RunSplit] = field(default_factory=RunData)
+    """train, val, audit and test, where the sweep names `data`."""
+    id: str = ""
+    """The `run_id` in the results: a name to save the model under."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """A model's classes on one split. Where the sweep names `data`, `predicted` is enough."""
+
+    predicted: ArrayLike
+    label: ArrayLike | None = None
+    """None or NaN for a row whose class is unknown."""
+    group: ArrayLike | Mapping[str, ArrayLike] | None = None
+    bag: ArrayLike | None = None
+    bag_label: ArrayLike | None = None
+    """One for each row, or one for each bag in the order of the sorted ids."""
+    extra: Mapping[str, float | None] | None = None
+    """The trainer's own numbers, such as a loss or a cost."""

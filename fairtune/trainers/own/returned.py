@@ -1,0 +1,134 @@
+"""Checking what a user's trainer returned, and making plain arrays of it."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+from fairtune.data.dataset import SHOWN, SPLITS
+from fairtune.errors import InputError, quoted, unknown
+from fairtune.metrics import Metrics
+from fairtune.trainers.own.interface import OWN_METRIC, Predictions
+
+LONE_ATTRIBUTE = "group"
+_RIGHT = (
+    '{"val": fairtune.Predictions(label=y, predicted=p, group=z), "audit": ..., "test": ...}, '
+    "with one entry a row in y, p and z; audit is optional"
+)
+
+
+class WrongReturn(InputError):
+    def __init__(self, problem: str, *, show_the_right_one: bool = True) -> None:
+        super().__init__(f"{problem}. Return {_RIGHT}" if show_the_right_one else problem)
+
+
+@dataclass(frozen=True)
+class Returned:
+    """One split's `Predictions`, as arrays of equal length."""
+
+    predicted: Array
+    label: Array | None
+    groups: dict[str, Array]
+    bag: Array | None
+    bag_label: Array | None
+    extra: Metrics
+
+
+def read_returned(value: object) -> dict[str, Returned]:
+    if not isinstance(value, Mapping):
+        raise WrongReturn(f"the trainer returned {_described(value)}")
+    for name, each in value.items():
+        if not isinstance(each, Predictions):
+            raise WrongReturn(f"the trainer returned {_described(each)} under {quoted(name)}")
+        if name not in SPLITS:
+            raise WrongReturn(f"the trainer returned an {unknown('split', name, SPLITS)}")
+    for name in SHOWN:
+        if name not in value:
+            raise WrongReturn(f"the trainer returned no {name!r}")
+    return {name: _read_split(name, value[name]) for name in SPLITS if name in value}
+
+
+def _described(value: object) -> str:
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def _read_split(split: str, given: Predictions) -> Returned:
+    predicted = _column(f"{split}: predicted", given.predicted)
+    if not len(predicted):
+        raise WrongReturn(f"{split}: predicted is empty")
+
+    def by_row(name: str, values: object, may_lack: bool = False) -> Array:
+        column = _column(f"{split}: {name}", values, may_lack)
+        if len(column) != len(predicted):
+            raise WrongReturn(
+                f"{split}: {name} has {len(column):,} entries and predicted has {len(predicted):,}"
+            )
+        return column
+
+    groups: Any = {} if given.group is None else given.group
+    if not isinstance(groups, Mapping | pd.DataFrame):
+        groups = {LONE_ATTRIBUTE: groups}
+    attributes = {_attribute(name): by_row("group", each) for name, each in groups.items()}
+    if len(attributes) < len(groups.keys()):
+        raise WrongReturn(f"{split}: two of group's attributes have nearly the same name")
+    if given.bag is None and given.bag_label is not None:
+        raise WrongReturn(f"{split}: bag_label needs bag, which names each row's bag")
+    bag_label = given.bag_label
+    return Returned(
+        predicted=predicted,
+        label=None if given.label is None else by_row("label", given.label, may_lack=True),
+        groups=attributes,
+        bag=None if given.bag is None else by_row("bag", given.bag),
+        bag_label=None if bag_label is None else _column(f"{split}: bag_label", bag_label),
+        extra=_own_numbers(split, {} if given.extra is None else given.extra),
+    )
+
+
+def _attribute(name: object) -> str:
+    """It becomes part of metrics' names, as a table's protected column does."""
+    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")[:100] or LONE_ATTRIBUTE
+
+
+def _column(what: str, values: Any, may_lack: bool = False) -> Array:
+    # NumPy refuses a tensor that is on a GPU or has a gradient.
+    values = values.detach().cpu() if hasattr(values, "detach") else values
+    try:
+        column = np.asarray(values)
+        if column.dtype.kind == "U":
+            # Among words, NumPy would turn a NaN into the word "nan".
+            column = np.asarray(values, object)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise WrongReturn(f"{what} can't be made an array ({error})") from None
+    if column.ndim == 2 and column.shape[1] == 1:
+        column = column[:, 0]
+    if column.ndim != 1:
+        found = f"has the shape {column.shape}" if column.ndim else f"is {quoted(values)}"
+        advice = "; for a class from scores take argmax(axis=1)" if column.ndim == 2 else ""
+        raise WrongReturn(f"{what} {found}{advice}")
+    if not may_lack and (missing := pd.isna(column)).any():
+        raise WrongReturn(f"{what} is missing (None or NaN) at index {missing.argmax()}")
+    return column
+
+
+def _own_numbers(split: str, extra: object) -> Metrics:
+    def wrong(problem: str) -> WrongReturn:
+        advice = 'write it like extra={"cost": 1.5}'
+        return WrongReturn(f"{split}: extra {problem}; {advice}", show_the_right_one=False)
+
+    if not isinstance(extra, Mapping):
+        raise wrong(f"is {_described(extra)}")
+    numbers: Metrics = {}
+    for name, value in extra.items():
+        if not (isinstance(name, str) and OWN_METRIC.fullmatch(name)):
+            raise wrong(f"has the name {quoted(name)}, which isn't letters, digits and underscores")
+        try:
+            number = math.nan if value is None else float(value)
+        except (TypeError, ValueError, RuntimeError, OverflowError):
+            raise wrong(f"has {quoted(value)} under {name!r}, which isn't a number") from None
+        numbers[name] = number if math.isfinite(number) else None
+    return numbers

@@ -1,0 +1,126 @@
+"""Calling a user's trainer, and counting what it returns."""
+
+import hashlib
+import random
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+
+from fairtune.counts import Counts, Vocabulary
+from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
+from fairtune.errors import unknown
+from fairtune.metrics import compute_metrics
+from fairtune.trainers.own.coding import Coded, encode
+from fairtune.trainers.own.importing import function_of, line_of
+from fairtune.trainers.own.interface import Run, RunData, RunSplit
+from fairtune.trainers.own.returned import WrongReturn, read_returned
+from fairtune.trainers.own.settings import OwnSettings
+from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
+
+
+def train(job: Job[OwnSettings]) -> list[Outcome]:
+    returned = read_returned(_call(job))
+    vocabulary, coded = encode(returned, job.data)
+    counts = {name: coded[name].counts(vocabulary) for name in HELD_OUT if name in coded}
+    no_make_up = np.zeros(vocabulary.cell_shape)
+    computed = {"bag_accuracy", *compute_metrics(counts["val"], no_make_up)}
+    for name in SHOWN:
+        if taken := computed & returned[name].extra.keys():
+            raise WrongReturn(
+                f"{name}: extra has {min(taken)!r}, which is a metric of fairtune's own; rename it",
+                show_the_right_one=False,
+            )
+    trained = Trained(
+        counts,
+        curve=[],
+        weights={},
+        steps=None,
+        extra={name: returned[name].extra for name in SHOWN},
+        scored_on=_scored_on(job.data, vocabulary, coded, counts),
+    )
+    measured = trained.metrics("val", no_make_up)
+    for metric in job.needed_metrics:
+        if metric not in measured:
+            raise WrongReturn(
+                f"the study needs {metric} on val, where it is an "
+                f"{unknown('metric', metric, measured)}. A number of the trainer's own goes in "
+                f'Predictions(..., extra={{"{metric}": 1.5}})',
+                show_the_right_one=False,
+            )
+    return [trained]
+
+
+def _call(job: Job[OwnSettings]) -> object:
+    [settings] = job.settings
+    data = RunData({name: RunSplit(job.data, name) for name in job.data.splits})
+    run = Run(params=settings.values(), seed=job.seed, device=job.device, data=data, id=job.run_id)
+    with function_of(settings.code) as function:
+        _seed_global_generators(job.seed)
+        try:
+            with _time_limit(job.time_limit):
+                return function(run)
+        except SystemExit as error:
+            line = line_of(error, settings.code)
+            raise RuntimeError(f"the trainer called exit({error.code!r}) {line}") from error
+        except Exception as error:
+            error.add_note(line_of(error, settings.code))
+            raise
+
+
+def _seed_global_generators(seed: int) -> None:
+    """A worker trains many runs, and none may depend on those before it."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+@contextmanager
+def _time_limit(seconds: float | None) -> Iterator[None]:
+    """A user's trainer reports no epochs to check the time at."""
+    if seconds is None:
+        yield
+        return
+
+    def interrupt(number: int, frame: object) -> None:
+        raise TimeoutError(f"over the run_timeout of {seconds:g} s")
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+def _scored_on(
+    data: Dataset, vocabulary: Vocabulary, coded: Mapping[str, Coded], counts: Mapping[str, Counts]
+) -> ScoredOn | None:
+    """None where the run was scored on the sweep's data as it is."""
+    if vocabulary == data.vocabulary and all(
+        np.array_equal(coded[name].group[attribute], codes)
+        for name in SHOWN
+        for attribute, codes in data[name].group.items()
+    ):
+        return None
+    make_up = np.zeros(vocabulary.cell_shape, np.int64)
+    if "train" in coded:
+        make_up = vocabulary.make_up(coded["train"].label, coded["train"].group)
+    # From the cells' sizes, so that a trainer may return its rows in any order.
+    cells = [counts[name].instances.sum(axis=-1).ravel() for name in SHOWN]
+    bags = [each.sum(axis=-1) for name in SHOWN if (each := counts[name].bags) is not None]
+    return ScoredOn(
+        make_up,
+        instances=_hash(
+            [dict(vocabulary.attributes), *(each[each > 0].tolist() for each in cells)]
+        ),
+        bags=_hash([each.tolist() for each in bags]),
+    )
+
+
+def _hash(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
