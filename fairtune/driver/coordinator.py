@@ -8,6 +8,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.driver.datasets import Datasets
 from fairtune.driver.records import DataFacts, about_model, curve_rows, result_columns, row_for
+from fairtune.driver.retention import Retention
 from fairtune.engine.worker import PackResult
 from fairtune.report.progress import Progress
 from fairtune.search.packs import Pack, PackQueue
@@ -42,6 +43,7 @@ class Coordinator:
         self._waiting: dict[str, list[Request]] = {}
         self._facts: dict[DataSettings, DataFacts] = {}
         self._datasets = datasets
+        self._retention = Retention(writer, reusable)
 
     def next_pack(self) -> Pack | None:
         if self._is_out_of_time():
@@ -132,4 +134,5 @@ class Coordinator:
             search = self._searches[row["study"]]
             if trial_rows := search.record(row):
                 finished.append(Trial(search.study, trial_rows))
+        self._retention.advance(rows, finished)
         self._progress.advance(rows, finished, trained)
