@@ -46,7 +46,9 @@ def load_table(folder, table, **keys):
 
 
 def assert_same_data(found, expected):
-    assert (found.vocabulary, found.preprocessing) == (expected.vocabulary, expected.preprocessing)
+    assert found.vocabulary == expected.vocabulary
+    # Only the record of how the file was written may differ.
+    assert {**found.preprocessing, "written": 0} == {**expected.preprocessing, "written": 0}
     for name, split in expected.splits.items():
         np.testing.assert_equal(vars(found[name]), vars(split))
 

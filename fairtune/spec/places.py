@@ -58,7 +58,7 @@ def validate(model: type[M], value: object, place: Place) -> M:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        keys, message = _first_fault(error)
+        keys, message = first_fault(error)
         for key in keys:
             place /= key
         raise place.error(message) from None
@@ -69,12 +69,12 @@ def validate_each(model: type[M], given: Mapping[str, Given], home: Place) -> M:
     try:
         return model.model_validate({key: each.value for key, each in given.items()})
     except ValidationError as error:
-        keys, message = _first_fault(error)
+        keys, message = first_fault(error)
         key = str(keys[0])
         raise (given[key].place if key in given else home / key).error(message) from None
 
 
-def _first_fault(error: ValidationError) -> tuple[list[object], str]:
+def first_fault(error: ValidationError) -> tuple[list[object], str]:
     fault = error.errors(include_url=False)[0]
     keys: list[object] = list(fault["loc"])
     raised = fault.get("ctx", {}).get("error")

@@ -12,6 +12,7 @@ from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
+from fairtune.data.table.written import Written
 from fairtune.errors import InputError, quoted
 
 MAX_ONE_HOT = 20_000
@@ -34,7 +35,7 @@ _DATE = (
 )
 
 
-def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, list[str]]:
+def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, Written, list[str]]:
     """Numbers as floats and categories as text, with notices of what was left out."""
     kept, categorical = (
         set(map(column_key, each)) for each in (settings.keep, settings.categorical)
@@ -64,7 +65,13 @@ def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
         else:
             features[key] = as_categories(column)
     _check_width(table, features)
-    return pd.DataFrame(features), notices
+    written = Written(
+        headers={key: candidates[key].header for key in features},
+        units={key: each.unit for key, each in numbers.items() if each.unit},
+        decimal=settings.decimal or usual,
+        separator=table.separator,
+    )
+    return pd.DataFrame(features), written, notices
 
 
 def as_categories(column: Column) -> pd.Categorical:

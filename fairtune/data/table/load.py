@@ -1,7 +1,7 @@
 """A user's table as four splits in bags."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ def load(settings: TableSettings) -> Dataset:
     attributes, group = read_groups(table, settings)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     label, bag_label, classes = _labels(table, settings, bags)
-    features, feature_notices = read_features(table, settings)
+    features, written, feature_notices = read_features(table, settings)
     everyone = Population(
         features,
         label,
@@ -47,7 +47,11 @@ def load(settings: TableSettings) -> Dataset:
         split_of = people.draw_splits(settings.split, settings.seed)
     data = people.as_dataset(split_of, settings)
     name = Path(settings.path).name
-    return replace(data, notices=tuple(f"{name}: {each}" for each in [summary(data), *notices]))
+    return replace(
+        data,
+        preprocessing={**data.preprocessing, "written": asdict(written)},
+        notices=tuple(f"{name}: {each}" for each in [summary(data), *notices]),
+    )
 
 
 def _read(settings: TableSettings) -> Table:

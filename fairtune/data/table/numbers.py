@@ -35,7 +35,9 @@ class Numbers:
         scale = np.where(texts.str.endswith("%"), 100, 1)
         texts = texts.str.removesuffix("%").str.rstrip()
         self._is_given = ~column.keys.isin(_NO_NUMBER).to_numpy()
-        texts = _without_common_unit(texts, self._is_given)
+        unit = _common_unit(texts[self._is_given])
+        texts = texts.str.removesuffix(unit) if unit else texts
+        self.unit = unit and unit.strip()
         self._readings = {
             mark: np.where(np.isnan(column.stored), _read(texts, mark) / scale, column.stored)
             for mark in _MARKS
@@ -102,12 +104,10 @@ def usual_mark(columns: Iterable[Numbers], separator: str | None) -> str | None:
     return "." if separator == "," and not any(each.has_comma for each in columns) else None
 
 
-def _without_common_unit(texts: "pd.Series[str]", is_given: Array) -> "pd.Series[str]":
+def _common_unit(given: "pd.Series[str]") -> str | None:
     """`71.3 kg` is a number only if every cell is in kg: `5k` beside `300` would be misread."""
-    unit = is_given.any() and re.search(r"(?<=[0-9]) ?[a-z][a-z/]*$", texts[is_given].iloc[0])
-    if unit and texts[is_given].str.endswith(unit[0]).all():
-        return texts.str.removesuffix(unit[0])
-    return texts
+    unit = re.search(r"(?<=[0-9]) ?[a-z][a-z/]*$", given.iloc[0]) if len(given) else None
+    return unit[0] if unit and given.str.endswith(unit[0]).all() else None
 
 
 def _read(texts: "pd.Series[str]", mark: str) -> Array:

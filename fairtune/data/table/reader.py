@@ -132,11 +132,11 @@ def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> 
     named = {place: column for place, column in by_place.items() if column.header}
     filled = {place: column.by_row(column.texts != "") for place, column in by_place.items()}
     cells_in_row = np.sum([filled[place] for place in named], axis=0)
-    if not (cells_in_row > 1).any():
+    is_full = cells_in_row >= min(2, len(named))
+    if not is_full.any():
         raise InputError(f"{source}: there are no rows under the header")
     rows = next(iter(named.values())).rows
-    last = np.flatnonzero(cells_in_row > 1)[-1]
-    is_footnote = (cells_in_row == 1) & (rows > rows[last])
+    is_footnote = (cells_in_row == 1) & (rows > rows[is_full][-1])
     is_data = (cells_in_row > 0) & ~is_footnote
     notices = []
     if is_footnote.any():

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtune.data.settings import BagSettings
 from fairtune.data.table.names import column_key
@@ -27,6 +27,20 @@ Groups = dict[str, tuple[str, ...]]
 _DECIMAL_MARKS = {"point": ".", "dot": ".", "comma": ","}
 
 
+def decimal_mark(written: str | None) -> str | None:
+    return _DECIMAL_MARKS.get(str(written).lower(), written)
+
+
+def text_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, UnicodeError):
+        raise ValueError(
+            f"unknown encoding {quoted(encoding)}; common ones are utf-8, cp1252 and utf-16"
+        ) from None
+    return encoding
+
+
 def _as_json(given: object) -> str | None:
     def texts(part: object) -> object:
         if isinstance(part, dict):
@@ -41,11 +55,8 @@ class TableSettings(BagSettings):
 
     path: DataPath
     sheet: Text | None = None
-    encoding: Text = "utf-8"
-    decimal: Annotated[
-        Literal[".", ","] | None,
-        BeforeValidator(lambda mark: _DECIMAL_MARKS.get(str(mark).lower(), mark)),
-    ] = None
+    encoding: Annotated[Text, AfterValidator(text_encoding)] = "utf-8"
+    decimal: Annotated[Literal[".", ","] | None, BeforeValidator(decimal_mark)] = None
     sensitive: Texts = Field(min_length=1)
     groups: Annotated[str | None, BeforeValidator(_as_json)] = None
     label: Text | None = None
@@ -57,17 +68,6 @@ class TableSettings(BagSettings):
     keep: Texts = ()
     categorical: Texts = ()
     split: SplitRule = DEFAULT_FRACTIONS
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_a_text_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except (LookupError, UnicodeError):
-            raise ValueError(
-                f"unknown encoding {quoted(encoding)}; common ones are utf-8, cp1252 and utf-16"
-            ) from None
-        return encoding
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:

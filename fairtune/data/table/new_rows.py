@@ -1,0 +1,103 @@
+"""Rows to predict for, as a model's features. What a column is was settled in training."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+from fairtune.data.encoding import MISSING, Encoding
+from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
+from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.data.table.reader import Table
+from fairtune.data.table.written import Written
+from fairtune.errors import quoted
+
+# In standard deviations from train's mean.
+_FAR = 10
+_BEYOND_FLOAT32 = 1e30
+
+
+class NewRows:
+    def __init__(
+        self, table: Table, encoding: Encoding, written: Written, decimal: str | None = None
+    ) -> None:
+        self._encoding, self._written = encoding, written
+        self.notices: list[str] = []
+        numbers = {
+            name: Numbers(table[name])
+            for name in encoding.means
+            if not (self._was_yes_or_no(name) and table[name].is_yes_or_no)
+        }
+        usual = self._usual_mark(list(numbers.values()), table.separator)
+        features: dict[str, Array] = {}
+        for name in encoding.means:
+            column = table[name]
+            if name in numbers:
+                features[name] = self._read_numbers(name, column, numbers[name], decimal, usual)
+            else:
+                features[name] = np.where(column.is_missing, np.nan, column.holds(YES))
+            self._compare_with_train(name, column, features[name])
+        for name, known in encoding.categories.items():
+            features[name] = self._read_categories(table[name], known)
+        self.features = pd.DataFrame(features)
+
+    def _was_yes_or_no(self, name: str) -> bool:
+        """Only a column of 0 and 1 has this variance. One that never varied has a scale of 1."""
+        mean, scale = self._encoding.means[name], self._encoding.scales[name]
+        return math.isclose(scale**2, mean * (1 - mean)) or (mean in (0, 1) and scale == 1)
+
+    def _usual_mark(self, numbers: list[Numbers], separator: str | None) -> str | None:
+        """The file's own cells decide. Without them, training's mark holds for a file like its."""
+        shown, trained = usual_mark(numbers, separator), self._written.decimal
+        if trained is None or any(each.marks for each in numbers):
+            return shown
+        if separator == self._written.separator:
+            return trained
+        return shown if shown == trained else None
+
+    def _read_numbers(
+        self, name: str, column: Column, numbers: Numbers, stated: str | None, usual: str | None
+    ) -> Array:
+        trained = self._written.units.get(name)
+        if numbers.unit not in (None, trained):
+            had = quoted(trained) if trained else "none"
+            column.refuse(~column.is_missing, f"has a unit, and in training the column had {had}")
+        advice = "write yes or no" if self._was_yes_or_no(name) else "correct it"
+        return numbers.by_row(stated, usual, advice)
+
+    def _compare_with_train(self, name: str, column: Column, values: Array) -> None:
+        mean, is_missing = self._encoding.means[name], np.isnan(values)
+        distance = np.abs(values - mean) / self._encoding.scales[name]
+        column.refuse(distance > _BEYOND_FLOAT32, "is too large a number")
+        if name not in self._encoding.flagged:
+            self._note(column, is_missing, "no number, unlike any in training; its mean stands in")
+        if 2 * np.sum(distance > _FAR) > np.sum(~is_missing):
+            far = f"a number far from training's mean of {mean:.4g}; check the unit"
+            self._note(column, distance > _FAR, far)
+
+    def _read_categories(self, column: Column, known: list[str]) -> Array:
+        """A benchmark's categories aren't keys, so they are made so to be compared."""
+        keys = list(value_keys(known))
+        by_key = dict(zip(keys, known, strict=True))
+        if (YES | NO | {MISSING}).issuperset(keys):
+            by_key = {word: by_key[key] for key in keys for word in with_synonyms([key])} | by_key
+        by_key |= {each: each for each in known}
+        found = column.keys.map(by_key)
+        unseen = listed(_distinct(column.texts[found.isna()]), at_most=3)
+        self._note(
+            column, column.by_row(found.isna()), f"a value that the model doesn't know: {unseen}"
+        )
+        return column.by_row(found)
+
+    def _note(self, column: Column, rows: Array, what: str) -> None:
+        if rows.any():
+            more = f" and {rows.sum() - 1:,} more have" if rows.sum() > 1 else " has"
+            self.notices.append(
+                f"column {quoted(column.header)}: row {column.rows[rows.argmax()]}{more} {what}"
+            )
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

@@ -1,0 +1,13 @@
+"""How a model's training file wrote its features."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Written:
+    """Saved with the model, so that a few new rows are read as the whole file was."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    decimal: str | None = None
+    separator: str | None = None

@@ -1,0 +1,1 @@
+"""A chosen run as an MLflow model, and predicting with one."""

@@ -1,0 +1,180 @@
+"""The model card: what an exported model was trained on, and how it treats each group."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import PurePath
+
+from fairtune.analysis.certificate import Certificate
+from fairtune.analysis.intervals import interval
+from fairtune.analysis.rates import tables_by_attribute
+from fairtune.counts import Array, Counts
+from fairtune.export.model_file import ModelFile
+from fairtune.export.table_model import TableModel
+from fairtune.metrics import Metrics
+from fairtune.report.console import plain
+from fairtune.report.formats import counted, figure, figure_within, settings_text
+from fairtune.report.fronts import certificate_text
+from fairtune.spec.model import DATA_PATH, StudySpec
+from fairtune.spec.runs import split_settings
+from fairtune.store.rows import Row
+
+CARD_FILE = "MODEL_CARD.md"
+
+
+@dataclass(frozen=True)
+class Facts:
+    sweep: str
+    study: StudySpec
+    row: Row
+    metrics: Mapping[str, Metrics]
+    counts: Mapping[str, Counts]
+    train_size: int
+    chosen_as: str | None = None
+    certificate: Certificate | None = None
+    is_another_model: bool = False
+    """It was trained again, and came out differently."""
+
+    @property
+    def run_id(self) -> str:
+        return str(self.row["run_id"])
+
+
+def model_card(facts: Facts, model: ModelFile) -> str:
+    sections = {
+        "Data": _data(facts, model),
+        "Figures": _figures(facts),
+        "Rates by group, on test": _rates(facts.counts["test"]),
+        "Certificate": _certificate(facts.certificate),
+        "Input and output": _interface(model),
+    }
+    blocks = [f"# Model {facts.run_id}", *_origin(facts, model)]
+    for title, paragraphs in sections.items():
+        blocks += [f"## {title}", *paragraphs]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
+    row = facts.row
+    chosen = f" It was chosen for {_code(facts.chosen_as)}." if facts.chosen_as else ""
+    yield (
+        f"Trial {row['trial']}, seed {row['seed']} of study {_code(row['study'])} in sweep "
+        f"{_code(facts.sweep)}, exported by fairtune {version('fairtune')}.{chosen}"
+    )
+    if facts.is_another_model:
+        yield "It was trained again and differs from the recorded run. The figures are its own."
+    if row["constant"]:
+        yield "**On val it predicts the same class for everyone.**"
+    params, _ = split_settings(model.about["settings"])
+    yield f"Trainer {_code(model.about['trainer'])}, with {_code(settings_text(params))}."
+
+
+def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
+    settings = dict(model.about["settings"])
+    if settings.get(DATA_PATH):
+        settings[DATA_PATH] = PurePath(settings[DATA_PATH]).name
+    val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))
+    yield (
+        f"{_code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
+        f"{_code(facts.study.data_contents)}: {counted(facts.train_size, 'instance')} in train, "
+        f"{val:,} in val and {test:,} in test."
+    )
+
+
+def _figures(facts: Facts) -> Iterator[str]:
+    val, test = facts.metrics["val"], facts.metrics["test"]
+    yield _table(
+        ["metric", "val", "test (95% interval)"],
+        [
+            [_code(name), figure(val.get(name)), figure_within(test[name], bounds)]
+            for name in test
+            if test[name] is not None
+            for bounds in [interval(facts.counts["test"], name)]
+        ],
+    )
+    yield "Val steered the search and the choice, so test gives the fairer estimate."
+
+
+def _rates(counts: Counts) -> Iterator[str]:
+    classes = counts.vocabulary.classes
+    headers = ["attribute", "group", "instances", "accuracy"]
+    if len(classes) == 2:
+        headers += [f"predicted {_code(classes[1])}", "true positive rate", "false positive rate"]
+    else:
+        headers += ["accuracy on its worst class"]
+    yield _table(
+        headers,
+        [
+            [_code(attribute), _code(group), f"{table.sum():,}", *map(figure, _rates_of(table))]
+            for attribute, tables in tables_by_attribute(counts).items()
+            for group, table in zip(counts.vocabulary.attributes[attribute], tables, strict=True)
+        ],
+    )
+
+
+def _rates_of(table: Array) -> list[float | None]:
+    """`table` is one group's, by true class and predicted class."""
+
+    def share(hits: int, among: Array) -> float | None:
+        return hits / among.sum() if among.any() else None
+
+    labelled = table[:-1]
+    accuracy = share(labelled.trace(), labelled)
+    if len(labelled) == 2:
+        return [
+            accuracy,
+            share(table[:, 1].sum(), table),
+            *(share(row[1], row) for row in labelled[::-1]),
+        ]
+    by_class = [row[label] / row.sum() for label, row in enumerate(labelled) if row.any()]
+    return [accuracy, min(by_class, default=None)]
+
+
+def _certificate(certificate: Certificate | None) -> Iterator[str]:
+    if certificate is None:
+        yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
+        return
+    yield (
+        f"{_code(certificate_text(certificate))}. That covers independent instances from the "
+        "distribution that the audit data came from, and no other population."
+    )
+    if others := certificate.other_certifications:
+        yield (
+            f"The same audit data served {counted(others, 'other certification')}, each with a "
+            "chance of its own of being wrong."
+        )
+
+
+def _interface(model: ModelFile) -> Iterator[str]:
+    classes = list(map(_code, model.about["classes"]))
+    score = f"that of {classes[1]}" if len(classes) == 2 else "that of the predicted class"
+    output = f"`prediction` is one of {', '.join(classes)}, and `score` is a probability: {score}."
+    if model.takes_images:
+        size = model.about["preprocessing"]["size"]
+        yield f"A column `image` of image files' bytes, each brought to {size} × {size} pixels."
+        yield output
+    else:
+        table = TableModel(model)
+        for kind, names in (("Numbers or yes/no", table.numbers), ("Categories", table.categories)):
+            if names:
+                yield f"{kind}: {', '.join(map(_code, names))}."
+        yield f"{output} The threshold is {table.threshold:.6g}."
+    yield (
+        "```sh\nfairtune predict MODEL_DIR INPUT --to predictions.csv\n"
+        "mlflow models serve -m MODEL_DIR --env-manager local\n```"
+    )
+
+
+def _code(text: object) -> str:
+    """As a code span, in which a user's name can't be a link, an image or HTML."""
+    line = " ".join(plain(text).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headers, ["---"] * len(headers), *rows]
+    # A backslash before a bar would undo the bar's own.
+    escaped = ([re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)

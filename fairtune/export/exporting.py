@@ -1,0 +1,151 @@
+"""From a stored run to an exported model's folder."""
+
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairtune.analysis.certificate import Certificate, logged_verdict
+from fairtune.analysis.pareto import Pareto
+from fairtune.data.dataset import SHOWN
+from fairtune.errors import FairtuneError, InputError, quoted
+from fairtune.export.card import CARD_FILE, Facts, model_card
+from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
+from fairtune.export.package import save_mlflow_model
+from fairtune.report.console import notice
+from fairtune.report.fronts import limits_text, why_no_choice
+from fairtune.store.certifications import read_certifications
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import COMPLETE, Row, metrics_of
+from fairtune.store.snapshot import Snapshot
+
+
+def export(
+    folder: SweepFolder,
+    to: Path,
+    run_id: str | None,
+    choose: Callable[..., Pareto],
+    options: Mapping[str, Any],
+    retrain: bool,
+) -> Facts:
+    """`choose` takes `options`, which are those of `pareto`."""
+    # Checked before the choice, since a certification spends the audit data.
+    if to.exists() and not (to.is_dir() and not any(to.iterdir())):
+        raise InputError(f"--to: {to} exists already; remove it, or name a new folder")
+    given = {name for name, value in options.items() if value or value == 0} - {"metric"}
+    if run_id is not None and given:
+        raise InputError("--run names the run, so leave out the options that choose one")
+    if run_id is None and not given & {"max", "limits"}:
+        raise InputError(
+            "say which model to export: give a limit, like --max 0.05, or --run RUN_ID"
+        )
+    facts = _facts(folder, run_id) if run_id is not None else _chosen(folder, choose(**options))
+    return _write(folder, facts, to, retrain)
+
+
+def _chosen(folder: SweepFolder, found: Pareto) -> Facts:
+    for text in found.notices:
+        notice(text)
+    if found.choice is None:
+        raise FairtuneError(why_no_choice(found))
+    facts = _facts(folder, found.choice.run_id, found.choice.study)
+    chosen_as = f"the best {found.against} on val with {limits_text(found)}"
+    certificate = found.certificate or facts.certificate
+    return replace(facts, chosen_as=chosen_as, certificate=certificate)
+
+
+def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
+    """The start of an id is enough."""
+    start = run_id.strip().lower()
+    rows = [row for row in stored.rows if start and row["run_id"].startswith(start)]
+    if len(ids := {row["run_id"] for row in rows}) != 1:
+        raise InputError(
+            f"--run: {len(ids) or 'no'} runs of {stored.folder.name} have an id that starts with "
+            f"{quoted(run_id)}; give the run_id from runs.parquet or `fairtune pareto`"
+        )
+    row = max(rows, key=lambda row: (row["status"] == COMPLETE, row["study"] == study))
+    if row["status"] != COMPLETE:
+        raise InputError(f"--run: run {row['run_id']} failed, so it has no model: {row['error']}")
+    if not row["deployable"]:
+        raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
+    if (spec := stored.manifest.studies[row["study"]]).has_own_trainer:
+        raise InputError(
+            f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
+            f"is from {spec.trainer}, which returns predictions and no model to export. Have the "
+            "trainer save its model under run.id, or call it with this row's settings and seed"
+        )
+    return row
+
+
+def _facts(folder: SweepFolder, run_id: str, study: str | None = None) -> Facts:
+    stored = Snapshot(folder)
+    row = _row_of(stored, run_id, study)
+    return Facts(
+        sweep=stored.folder.name,
+        study=stored.manifest.studies[row["study"]],
+        row=row,
+        metrics={split: metrics_of(row, split) for split in SHOWN},
+        counts=stored.counts([row["run_id"]])[row["run_id"]],
+        train_size=int(stored.train_make_up(row["run_id"]).sum()),
+        certificate=_logged_certificate(stored.folder, row["run_id"]),
+    )
+
+
+def _logged_certificate(folder: SweepFolder, run_id: str) -> Certificate | None:
+    own = [each for each in read_certifications(folder) if each.run_id == run_id]
+    return logged_verdict(folder, own[-1]).certificate if own else None
+
+
+def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
+    run_id = facts.run_id
+    kept = folder.model_path(run_id)
+    if not (kept.exists() or retrain):
+        again = ["fairtune", "export", facts.sweep, "--run", run_id, "--retrain", "--to", str(to)]
+        raise InputError(
+            f"the weights of run {run_id} weren't kept (keep_models: {facts.study.keep_models}). "
+            f"To train it again: {shlex.join([*again, '--results', str(folder.path.parent)])}"
+        )
+    try:
+        to.absolute().parent.mkdir(parents=True, exist_ok=True)
+        # Built beside its place and then moved, so that a failure leaves no half of a model.
+        with tempfile.TemporaryDirectory(dir=to.absolute().parent, prefix=".export-") as scratch:
+            weights, built = Path(scratch, WEIGHTS_FILE), Path(scratch, "model")
+            if kept.exists():
+                model = ModelFile.read(kept)
+                shutil.copyfile(kept, weights)
+            else:
+                facts = _retrained(facts, weights)
+                model = ModelFile.read(weights)
+            certificate = facts.certificate and asdict(facts.certificate)
+            metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
+            save_mlflow_model(built, weights, model, metadata)
+            (built / CARD_FILE).write_text(model_card(facts, model), encoding="utf-8")
+            built.replace(to)
+    except OSError as error:
+        raise InputError(f"--to: {to} can't be written: {error.strerror}") from None
+    return facts
+
+
+def _retrained(facts: Facts, weights: Path) -> Facts:
+    """Rounding can lead to another model. That one is described as it is, and isn't certified."""
+    from fairtune.export.retraining import train_again
+
+    trained, metrics = train_again(facts.study, facts.row, weights)
+    if all(
+        np.array_equal(trained.counts[split].instances, recorded.instances)
+        for split, recorded in facts.counts.items()
+    ):
+        return facts
+    lost = ", and the certificate doesn't cover it" if facts.certificate else ""
+    notice(
+        "trained again, the model doesn't give the recorded counts, as rounding differs between "
+        f"packs and machines; its card has its own figures{lost}"
+    )
+    return replace(
+        facts, metrics=metrics, counts=trained.counts, certificate=None, is_another_model=True
+    )

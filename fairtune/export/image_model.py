@@ -1,0 +1,50 @@
+"""A model of images: from files, or their contents, to classes and scores."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairtune.data.images.files import listed_images
+from fairtune.errors import InputError
+from fairtune.export.model_file import ModelFile
+
+IMAGE = "image"
+
+
+class ImageModel:
+    def __init__(self, file: ModelFile) -> None:
+        self._about = file.about
+        self._predictor = file.predictor()
+
+    def predict_file(self, path: Path) -> pd.DataFrame:
+        files = listed_images(path, self._about)
+        return pd.DataFrame({"file": list(map(str, files))}).join(self._predict(files))
+
+    def predict_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if IMAGE not in frame:
+            raise InputError(f"the input needs a column {IMAGE!r}, of image files' bytes")
+        images = [_image(cell, number) for number, cell in enumerate(frame[IMAGE], start=1)]
+        return self._predict(images).set_axis(frame.index)
+
+    def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
+        """Of two classes the score is the second's probability, as for a table."""
+        probabilities = self._predictor.probabilities(images).astype(np.float64)
+        classes = np.array(self._predictor.classes, object)
+        score = probabilities[:, 1] if len(classes) == 2 else probabilities.max(axis=1)
+        return pd.DataFrame({"prediction": classes[probabilities.argmax(axis=1)], "score": score})
+
+
+def _image(cell: object, number: int) -> Path | bytes:
+    """Text is never taken for a path: a server's client must not name the server's files."""
+    if isinstance(cell, Path | bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(str(cell).split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise InputError(
+            f"image {number}: expected a file's bytes, those in base64, or a pathlib.Path"
+        ) from None

@@ -1,0 +1,77 @@
+"""Predicting with an exported model, without MLflow."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fairtune.data.table.settings import decimal_mark, text_encoding
+from fairtune.errors import InputError
+from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
+from fairtune.export.table_model import TableModel
+from fairtune.spec.places import Place
+
+_FORMULA = re.compile(r"(?![+-]?[0-9]*[.,]?[0-9]+\Z)[=+\-@\t\r]")
+
+
+def predict(
+    model: str | Path,
+    source: str | Path | pd.DataFrame,
+    *,
+    keep: str | Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    notify: Callable[[str], None] = warnings.warn,
+) -> pd.DataFrame:
+    """`prediction` and `score` for each row or image: `predict("model", "people.csv")`.
+
+    The keywords are the options of `fairtune predict`, for a table's file.
+    """
+    weights = Path(model).expanduser() / "data" / WEIGHTS_FILE
+    if not weights.is_file():
+        raise InputError(f"{model}: expected a folder that `fairtune export` wrote")
+    file = ModelFile.read(weights)
+    if not isinstance(source, pd.DataFrame):
+        source = Path(source).expanduser()
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+    options = {"keep": keep, "sheet": sheet, "encoding": encoding, "decimal": decimal}
+    if file.takes_images or isinstance(source, pd.DataFrame):
+        for name in filter(options.get, options):
+            raise InputError(f"--{name}: applies only to a file of rows for a model of a table")
+
+    if file.takes_images:
+        from fairtune.export.image_model import ImageModel
+
+        images = ImageModel(file)
+        return (
+            images.predict_file(source)
+            if isinstance(source, Path)
+            else images.predict_frame(source)
+        )
+    if isinstance(source, pd.DataFrame):
+        return TableModel(file).predict_frame(source, notify)
+    with Place("--encoding").blamed():
+        encoding = text_encoding(encoding or "utf-8")
+    if (decimal := decimal_mark(decimal)) not in (None, ".", ","):
+        raise InputError("--decimal: expected '.' or ','")
+    keep = [keep] if isinstance(keep, str) else keep
+    return TableModel(file).predict_file(
+        source, notify, keep=keep, sheet=sheet, encoding=encoding, decimal=decimal
+    )
+
+
+def as_csv(predictions: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def inert(text: str) -> str:
+        return f"'{text}" if _FORMULA.match(text) else text
+
+    texts = predictions.select_dtypes(exclude="number").astype(object)
+    safe = predictions.assign(**{str(name): texts[name].map(inert) for name in texts})
+    text = safe.rename(columns=inert).to_csv(index=False)
+    # A file's name may be in any encoding.
+    return text.encode(errors="surrogateescape")

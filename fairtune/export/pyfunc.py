@@ -1,0 +1,33 @@
+"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+
+from fairtune.errors import InputError
+from fairtune.export.model_file import ModelFile
+from fairtune.export.table_model import TableModel
+
+
+class Served:
+    def __init__(self, path: str) -> None:
+        file = ModelFile.read(Path(path))
+        self._predict: Callable[[pd.DataFrame], pd.DataFrame]
+        if file.takes_images:
+            from fairtune.export.image_model import ImageModel
+
+            self._predict = ImageModel(file).predict_frame
+        else:
+            warn = logging.getLogger("fairtune").warning
+            self._predict = partial(TableModel(file).predict_frame, notify=warn)
+
+    def predict(self, model_input: pd.DataFrame) -> pd.DataFrame:
+        try:
+            return self._predict(model_input)
+        except InputError as error:
+            # The server passes on the message of this kind alone.
+            raise MlflowException.invalid_parameter_value(str(error)) from None
