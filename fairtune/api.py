@@ -14,6 +14,8 @@ from fairtune.store.rows import as_table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fairtune.export.card import Facts
+
 
 class Results:
     """A sweep's stored results. Every access reads them anew, so it follows a running sweep."""
@@ -70,6 +72,14 @@ class Results:
             studies=_listed(studies),
             where=where or {},
         )
+
+    def export(
+        self, to: str | Path, *, run: str | None = None, retrain: bool = False, **options: Any
+    ) -> "Facts":
+        """Write `run`, or the choice under `pareto`'s options: `export("model", max=0.05)`."""
+        from fairtune.export.exporting import export
+
+        return export(self._folder, Path(to).expanduser(), run, self.pareto, options, retrain)
 
 
 def sweep(

@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 
-from fairtune.cli import browse, mlflow_commands, pareto, sweep, train
+from fairtune.cli import browse, export, mlflow_commands, pareto, sweep, train
 from fairtune.errors import FairtuneError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(sweep.sweep)
 app.command()(pareto.pareto)
+app.command()(export.export)
+app.command()(export.predict)
 app.command()(train.train)
 app.command("list")(browse.list_sweeps)
 app.command()(browse.status)
