@@ -20,13 +20,20 @@ def fit(
     weight_decay: float,
     seed: int,
     device: str,
+    decay_all: bool = True,
     chances: Tensor | None = None,
 ) -> Iterator[float]:
     """Run Adam over batches of row numbers, and yield each epoch's mean loss.
 
     An epoch is a shuffle of the rows, or as many draws by their `chances`.
     """
-    optimizer = torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=True)
+    # Where the loss is near 0, Adam's decay can take a norm's scale to 0 and the network with it.
+    decays = {each: weight_decay if decay_all or each.ndim > 1 else 0.0 for each in parameters}
+    groups = [
+        {"params": [each for each in decays if decays[each] == decay], "weight_decay": decay}
+        for decay in dict.fromkeys(decays.values())
+    ]
+    optimizer = torch.optim.Adam(groups, lr=lr, fused=True)
     sizes = batch_sizes(rows, batch_size)
     scheduler = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: LR_FACTORS[schedule](step / (epochs * len(sizes)))

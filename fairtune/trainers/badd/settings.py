@@ -39,6 +39,7 @@ class BaddSettings(TrainerSettings):
         "width": 1.0,
         "backbone_weights": None,
         "augment": "none",
+        "decay_all": True,
         "bias_lr": 1e-3,
         "bias_checkpoint": None,
     }
@@ -67,6 +68,7 @@ class BaddSettings(TrainerSettings):
     lr: Number = Field(1e-3, gt=0)
     schedule: Schedule = "cosine"
     weight_decay: Number = Field(1e-4, ge=0)
+    decay_all: bool = True
     mixed_precision: bool = False
 
     @model_validator(mode="after")

@@ -137,6 +137,7 @@ class _Run:
             weight_decay=self._settings.weight_decay,
             seed=self._job.seed,
             device=self._job.device,
+            decay_all=self._settings.decay_all,
             chances=phase.chances,
         )
         return ((loss, self._losses.end_epoch()) for loss in losses)
