@@ -1,8 +1,8 @@
 """A model of images: from files, or their contents, to classes and scores."""
 
 import base64
-import binascii
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -40,11 +40,12 @@ class ImageModel:
 
 def _image(cell: object, number: int) -> Path | bytes:
     """Text is never taken for a path: a server's client must not name the server's files."""
-    if isinstance(cell, Path | bytes):
+    if isinstance(cell, Path):
         return cell
-    try:
-        return base64.b64decode("".join(str(cell).split()), validate=True)
-    except (binascii.Error, ValueError):
-        raise InputError(
-            f"image {number}: expected a file's bytes, those in base64, or a pathlib.Path"
-        ) from None
+    # Under `inputs` or `instances`, MLflow's server hands base64 on as bytes, still encoded.
+    content = bytes(cell) if isinstance(cell, bytes) else str(cell).encode(errors="replace")
+    with suppress(ValueError):
+        return base64.b64decode(b"".join(content.splitlines()), validate=True)
+    if isinstance(cell, bytes):
+        return content
+    raise InputError(f"image {number}: expected a file's bytes, those in base64, or a pathlib.Path")

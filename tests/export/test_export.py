@@ -178,9 +178,10 @@ def test_mlflow_serves_a_model(fmil, folder, adult):
 
 def test_an_image_is_bytes_or_a_path_but_text_never_names_a_file(badd, folder):
     file = folder / "images" / "000.png"
-    forms = [file, file.read_bytes(), base64.encodebytes(file.read_bytes()).decode()]
+    encoded = base64.encodebytes(file.read_bytes())
+    forms = [file, file.read_bytes(), encoded, encoded.decode()]
     found = fairtune.predict(folder / "badd", pd.DataFrame({"image": forms}))
-    assert found["score"].tolist() == pytest.approx([found["score"][0]] * 3, abs=1e-6)
+    assert found["score"].tolist() == pytest.approx([found["score"][0]] * 4, abs=1e-6)
     with pytest.raises(fairtune.InputError, match="image 1: expected a file's bytes"):
         fairtune.predict(folder / "badd", pd.DataFrame({"image": [str(file)]}))
 

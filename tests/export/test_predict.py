@@ -94,6 +94,7 @@ def test_a_row_is_the_same_however_it_is_saved(predict, text, options):
         (CLEAN.replace(",", ";").replace("1250", "1,250"), "three decimals; set --decimal"),
         (CLEAN.replace("nurse", "café owner").encode("cp1252"), "name its encoding in --encoding"),
         (CLEAN + "41,1250,cook, head,yes,70,1001\n", "row 3 has more cells than the header"),
+        (f"id,{HEADER}a,41,1,nurse,no,70,1001\nTotal,41,1,,,70,\n", "row 3: 'Total' seems to mark"),
         (HEADER, "there are no rows under the header"),
     ],
 )
@@ -107,6 +108,7 @@ def test_a_row_that_could_be_misread_is_refused(predict, text, expected):
     ("text", "expected"),
     [
         (CLEAN.replace("nurse", "nures"), "row 2 has a value that the model doesn't know: 'nures'"),
+        (HEADER + "-,-,,,,\n", "row 2 has no value that the model can use"),
         (CLEAN.replace("1250", ""), "column 'Savings': row 2 has no number"),
         (CLEAN.replace("70", "70000"), "row 2 has a number far from training's mean"),
     ],

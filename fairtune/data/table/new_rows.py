@@ -1,7 +1,6 @@
 """Rows to predict for, as a model's features. What a column is was settled in training."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from fairtune.errors import quoted
 # In standard deviations from train's mean.
 _FAR = 10
 _BEYOND_FLOAT32 = 1e30
+_TOTAL = r"(?:grand |sub-?)?totals?:?|sum:?|average:?|mean:?"
 
 
 class NewRows:
@@ -42,6 +42,23 @@ class NewRows:
         for name, known in encoding.categories.items():
             features[name] = self._read_categories(table[name], known)
         self.features = pd.DataFrame(features)
+        self._check_for_people(table)
+
+    def _check_for_people(self, table: Table) -> None:
+        """In training, a total or a row of units stands out by having no protected value."""
+        has_category = self.features[list(self._encoding.categories)].fillna(MISSING) != MISSING
+        for column in table.columns.values():
+            column.refuse(
+                column.by_row(column.keys.str.fullmatch(_TOTAL))
+                & ~has_category.to_numpy().any(axis=1),
+                "seems to mark a row of totals; remove that row",
+            )
+        has_number = self.features[list(self._encoding.means)].notna()
+        is_blank = ~np.hstack([has_category, has_number]).any(axis=1)
+        if is_blank.any():
+            self.notices.append(
+                f"{_rows_have(table.rows[is_blank])} no value that the model can use"
+            )
 
     def _was_yes_or_no(self, name: str) -> bool:
         """Only a column of 0 and 1 has this variance. One that never varied has a scale of 1."""
@@ -85,7 +102,7 @@ class NewRows:
             by_key = {word: by_key[key] for key in keys for word in with_synonyms([key])} | by_key
         by_key |= {each: each for each in known}
         found = column.keys.map(by_key)
-        unseen = listed(_distinct(column.texts[found.isna()]), at_most=3)
+        unseen = listed(column.texts[found.isna()].unique(), at_most=3)
         self._note(
             column, column.by_row(found.isna()), f"a value that the model doesn't know: {unseen}"
         )
@@ -93,11 +110,12 @@ class NewRows:
 
     def _note(self, column: Column, rows: Array, what: str) -> None:
         if rows.any():
-            more = f" and {rows.sum() - 1:,} more have" if rows.sum() > 1 else " has"
             self.notices.append(
-                f"column {quoted(column.header)}: row {column.rows[rows.argmax()]}{more} {what}"
+                f"column {quoted(column.header)}: {_rows_have(column.rows[rows])} {what}"
             )
 
 
-def _distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
+def _rows_have(rows: Array) -> str:
+    return (
+        f"row {rows[0]} and {len(rows) - 1:,} more have" if len(rows) > 1 else f"row {rows[0]} has"
+    )
