@@ -27,13 +27,18 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
     return {split: trained.metrics(split, make_up) for split in SHOWN}
 
 
-def train_here(study: StudySpec, run: RunSpec) -> tuple[Trained, Dataset]:
+def train_here(
+    study: StudySpec, run: RunSpec, pack: Sequence[RunSpec] = ()
+) -> tuple[Trained, Dataset]:
+    """`pack` holds the run among those to train it with."""
+    members = list(pack or [run])
+    place = members.index(run)
     gpus = study.gpu_share if study.resources.gpus is None else study.resources.gpus
     device = prepared_device(study, Amount(study.resources.cpus or 1, min(gpus, usable_gpus())))
     say(f"Study {study.name}, seed {run.seed}, on {device}: {settings_text(run.settings)}")
 
     def print_epoch(epoch: int, figures: Sequence[Metrics]) -> None:
-        shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[0].items())
+        shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[place].items())
         say(f"epoch {epoch}: {shown}")
 
     datasets = Datasets(notice)
@@ -41,14 +46,14 @@ def train_here(study: StudySpec, run: RunSpec) -> tuple[Trained, Dataset]:
     run.params.check_on(data)
     job = Job(
         data,
-        [run.params],
+        [each.params for each in members],
         run.seed,
         device,
         on_epoch=print_epoch,
         run_id=run.id,
         needed_metrics=study.needed_metrics,
     )
-    [outcome] = train(job)
+    outcome = train(job)[place]
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")
     if outcome.scored_on:

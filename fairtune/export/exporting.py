@@ -119,7 +119,7 @@ def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
                 model = ModelFile.read(kept)
                 shutil.copyfile(kept, weights)
             else:
-                facts = _retrained(facts, weights)
+                facts = _retrained(folder, facts, weights)
                 model = ModelFile.read(weights)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
@@ -131,11 +131,11 @@ def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
     return facts
 
 
-def _retrained(facts: Facts, weights: Path) -> Facts:
+def _retrained(folder: SweepFolder, facts: Facts, weights: Path) -> Facts:
     """Rounding can lead to another model. That one is described as it is, and isn't certified."""
     from fairtune.export.retraining import train_again
 
-    trained, metrics = train_again(facts.study, facts.row, weights)
+    trained, metrics = train_again(Snapshot(folder), facts.row, weights)
     if all(
         np.array_equal(trained.counts[split].instances, recorded.instances)
         for split, recorded in facts.counts.items()
@@ -144,7 +144,7 @@ def _retrained(facts: Facts, weights: Path) -> Facts:
     lost = ", and the certificate doesn't cover it" if facts.certificate else ""
     notice(
         "trained again, the model doesn't give the recorded counts, as rounding differs between "
-        f"packs and machines; its card has its own figures{lost}"
+        f"machines; its card has its own figures{lost}"
     )
     return replace(
         facts, metrics=metrics, counts=trained.counts, certificate=None, is_another_model=True

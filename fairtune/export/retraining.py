@@ -10,25 +10,35 @@ from fairtune.driver.single import train_here
 from fairtune.errors import InputError
 from fairtune.metrics import Metrics
 from fairtune.search.study import point_of
-from fairtune.spec.model import StudySpec
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
+from fairtune.store.snapshot import Snapshot
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import Trained
 
+_SHARED = ("trainer", "seed", "seconds")
 
-def train_again(study: StudySpec, row: Row, weights: Path) -> tuple[Trained, dict[str, Metrics]]:
+
+def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dict[str, Metrics]]:
     """Saves the weights, and returns the run with its metrics by split."""
+    studies = stored.manifest.studies
     refusal = f"--retrain: run {row['run_id']} can't be trained again"
+    # Rounding depends on the pack, so that is trained whole. Its runs share its time equally.
+    mates = [each for each in stored.rows if all(each[key] == row[key] for key in _SHARED)]
     try:
-        run = RunSpec.of(study, point_of(study, row), row["seed"])
+        pack = {
+            each["run_id"]: RunSpec.of(study, point_of(study, each), each["seed"])
+            for each in sorted(mates, key=lambda each: each["finished"])
+            for study in [studies[each["study"]]]
+        }
     except ValidationError as error:
         raise InputError(f"{refusal}: {first_fault(error)[1]}") from None
+    run = pack[row["run_id"]]
     if run.id != row["run_id"]:
         raise InputError(f"{refusal}: its trainer, or a file that it names, has changed since")
-    trained, data = train_here(study, run)
+    trained, data = train_here(studies[row["study"]], run, list(pack.values()))
     scratch = SweepFolder(weights.parent)
     SweepWriter(scratch).save_model(run.id, trained.weights, about_model(run, DataFacts.of(data)))
     scratch.model_path(run.id).replace(weights)

@@ -22,29 +22,29 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from PIL import Image
+from safetensors.numpy import load_file
 
 import fairtune
 from fairtune.data import biased_mnist as mnist_module
 from fairtune.data.sources import BUNDLED
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
-from tests.helpers import first_rows, free_port, started, wait_until
+from tests.helpers import first_rows, free_port, same_weights, started, wait_until
 
 IN_A_NEW_PROCESS = """
 import json, sys
 from pathlib import Path
+
+model, source = map(Path, sys.argv[1:3])
+sys.modules.update(dict.fromkeys(json.loads(sys.argv[3])))
 import mlflow.pyfunc, pandas as pd
 
-people, images, fmil, badd = map(Path, sys.argv[1:])
-found = {"fmil": mlflow.pyfunc.load_model(str(fmil)).predict(pd.read_csv(people))}
-imported = {"fmil": list(sys.modules)}
-files = pd.DataFrame({"image": [file.read_bytes() for file in sorted(images.iterdir())]})
-found["badd"] = mlflow.pyfunc.load_model(str(badd)).predict(files)
-print(json.dumps({
-    "predicted": {name: frame["prediction"].tolist() for name, frame in found.items()},
-    "imported": imported | {"badd": list(sys.modules)},
-    "code": sys.modules["fairtune"].__file__,
-}))
+if source.is_dir():
+    frame = pd.DataFrame({"image": [file.read_bytes() for file in sorted(source.iterdir())]})
+else:
+    frame = pd.read_csv(source)
+predicted = mlflow.pyfunc.load_model(str(model)).predict(frame)["prediction"].tolist()
+print(json.dumps({"predicted": predicted, "code": sys.modules["fairtune"].__file__}))
 """
 
 
@@ -102,31 +102,33 @@ def installed_by(requirements, found=None):
     return found
 
 
-def test_a_process_without_fairtune_gets_the_recorded_counts(fmil, badd, folder, adult, digits):
-    inputs = [folder / name for name in ("people.csv", "images", "fmil", "badd")]
+@pytest.mark.parametrize(
+    ("name", "source", "data"), [("fmil", "people.csv", "adult"), ("badd", "images", "digits")]
+)
+def test_a_process_with_only_the_requirements_gets_the_recorded_counts(
+    request, folder, name, source, data
+):
+    results, model = request.getfixturevalue(name), folder / name
+    installed = installed_by([*(model / "requirements.txt").read_text().split(), "setuptools"])
+    assert ("fairtune" in installed, "torch" in installed) == (False, name == "badd")
+    hidden = [
+        module
+        for module, owners in packages_distributions().items()
+        if module not in {"fairtune", *sys.stdlib_module_names}
+        and installed.isdisjoint(map(canonicalize_name, owners))
+    ]
     # Without `site`, Python doesn't follow the link to an editable install.
     shown = subprocess.run(
-        [sys.executable, "-S", "-c", IN_A_NEW_PROCESS, *inputs],
+        [sys.executable, "-S", "-c", IN_A_NEW_PROCESS, model, folder / source, json.dumps(hidden)],
         env=os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")},
-        cwd=folder / "images",
+        cwd=folder,
         capture_output=True,
         text=True,
     )
     assert shown.returncode == 0, shown.stderr
     found = json.loads(shown.stdout)
-    assert Path(found["code"]).is_relative_to(folder / "fmil")
-    assert_as_recorded(found["predicted"]["fmil"], fmil, folder / "fmil", adult)
-    assert_as_recorded(found["predicted"]["badd"], badd, folder / "badd", digits)
-
-    assert "torch" not in found["imported"]["fmil"]
-    ours = {canonicalize_name(Requirement(each).name) for each in requires("fairtune")}
-    owners = packages_distributions()
-    for name, modules in found["imported"].items():
-        installed = installed_by((folder / name / "requirements.txt").read_text().split())
-        used = {canonicalize_name(each) for module in modules for each in owners.get(module, [])}
-        assert "fairtune" not in installed
-        # Libraries import these where they find them, and do without elsewhere.
-        assert (used & ours) - installed <= {"rich", "psutil", "typer", "filelock"}
+    assert Path(found["code"]).is_relative_to(model)
+    assert_as_recorded(found["predicted"], results, model, request.getfixturevalue(data))
 
 
 def test_the_predict_command_gets_the_recorded_counts(fmil, badd, folder, adult, digits, cli):
@@ -204,17 +206,15 @@ def without_weights(fmil, tmp_path):
     return tmp_path / "results/adult"
 
 
-def test_a_run_without_weights_says_how_to_train_it_again(
-    sweep_here, cli, tmp_path, folder, adult, fmil
-):
-    found = sweep_here("unkept", params={"epochs": 2, "lr": 0.01}, keep_models="none")
-    refused = cli("export", "unkept", "--max", 1, "--to", "model", "--results", found.path.parent)
-    assert (refused.status, list(tmp_path.iterdir())) == (2, [])
-    assert "weren't kept (keep_models: none)" in refused.err
+def test_a_run_without_weights_says_how_to_train_it_again(without_weights, cli, tmp_path, folder):
+    refused = cli("export", "--max", 0.1, "--confidence", 0.95, "--to", "model")
+    assert (refused.status, Path("model").exists()) == (2, False)
     shown = cli(*shlex.split(re.search("To train it again: fairtune (.*)", refused.err)[1]))
-    assert (shown.status, "recorded counts" in shown.err) == (0, False)
-    predicted = fairtune.predict("model", folder / "people.csv")["prediction"]
-    assert_as_recorded(predicted, found, tmp_path / "model", adult)
+    assert "holds with 95% confidence" in shown.out
+    kept, again = (
+        load_file(each / "data/model.safetensors") for each in (folder / "fmil", tmp_path / "model")
+    )
+    assert same_weights(kept, again)
 
 
 def test_a_model_that_comes_out_differently_loses_the_certificate(

@@ -125,6 +125,18 @@ def test_the_output_has_each_row_and_no_formula(predict):
     assert table["prediction"].tolist() == [f"'{POSITIVE}", "no", "no"]
 
 
+def test_a_model_of_one_feature_takes_a_file_of_one_column(sweep_here, trained, tmp_path):
+    data = table_data(trained[0] / "people.csv", positive=POSITIVE) | {
+        "path": str(trained[0] / "people.csv")
+    }
+    data["drop"] = ["age", "job", "owns home", "weight", "zip", "note"]
+    found = sweep_here("single", data=data, params={"lr": 0.05, "alpha": 1.0})
+    found.export(tmp_path / "model", max=1)
+    (tmp_path / "new.csv").write_text("savings\n10.5\n9000\n")
+    predicted = fairtune.predict(tmp_path / "model", tmp_path / "new.csv")["prediction"]
+    assert predicted.tolist() == ["no", POSITIVE]
+
+
 def test_names_stay_text_in_the_card(trained):
     from markdown_it import MarkdownIt
 
