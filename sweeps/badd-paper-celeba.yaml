@@ -15,7 +15,11 @@ params:
   head_epochs: 20
 sampler: grid
 seeds: [0, 1, 2, 3, 4]
-objectives: [unbiased_accuracy, conflicting_accuracy]
+objectives:
+  - unbiased_accuracy_wearing_lipstick
+  - conflicting_accuracy_wearing_lipstick
+  - unbiased_accuracy_heavy_makeup
+  - conflicting_accuracy_heavy_makeup
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}

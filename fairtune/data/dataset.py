@@ -1,7 +1,7 @@
 """What every data set looks like to a trainer."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,6 +93,13 @@ class Dataset:
         """Equal for two data sets that also put those instances in the same bags."""
         shown = [self[name] for name in SHOWN]
         return _hash(array for split in shown for array in (split.bag, split.bag_label))
+
+
+def draw_splits(unit: Array, fractions: Sequence[float], seed: int) -> Array:
+    """Each row's index into `SPLITS`. Rows of one `unit`, numbered from 0, stay together."""
+    place = np.random.default_rng(seed).permutation(unit.max() + 1)
+    ends = np.round(np.cumsum(fractions[:-1]) * len(place))
+    return np.asarray(np.searchsorted(ends, place, side="right")[unit])
 
 
 def _hash(arrays: Iterable[Array | None]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairtune.counts import Array, Vocabulary
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
-from fairtune.data.dataset import SPLITS, Dataset, Split
+from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
 from fairtune.data.settings import BagSettings
 from fairtune.errors import InputError
@@ -40,9 +40,7 @@ class Population:
     def draw_splits(self, fractions: Sequence[float], seed: int) -> Array:
         """Each row's index into `SPLITS`. Whole bags are drawn, so none straddles two."""
         unit = np.arange(len(self.label)) if self.bag is None else self.bag
-        place = np.random.default_rng(seed).permutation(unit.max() + 1)
-        ends = np.round(np.cumsum(fractions[:-1]) * len(place))
-        return np.asarray(np.searchsorted(ends, place, side="right")[unit])
+        return draw_splits(unit, fractions, seed)
 
     def as_dataset(self, split_of: Array, settings: BagSettings) -> Dataset:
         rows = {name: np.flatnonzero(split_of == index) for index, name in enumerate(SPLITS)}

@@ -129,7 +129,7 @@ def test_several_checkpoints_are_summed(few_digits, tmp_path):
     assert torch.equal(features(paths), features(paths[0]) + features(paths[1]))
 
 
-def test_a_checkpoint_counts_by_its_contents(tmp_path):
+def test_a_checkpoint_counts_by_its_contents(few_digits, tmp_path):
     def sweep(file):
         keys = {"trainer": "badd", "data": "biased-mnist", "params": {"bias_checkpoint": file}}
         return load_sweep(write_sweep(tmp_path, **keys))
@@ -144,6 +144,10 @@ def test_a_checkpoint_counts_by_its_contents(tmp_path):
     assert run_id("bias.pt") != first
     with pytest.raises(InputError, match="bias_checkpoint was"):
         resumed(sweep("bias.pt"), stored)
+    started = RunSpec.of(stored["sweep"], {}, 0)
+    assert started.id == first
+    with pytest.raises(InputError, match="is not the file that the sweep started with"):
+        train(Job(few_digits, [started.params], 0))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fairtune.counts import Array, Vocabulary
-from fairtune.data.dataset import SPLITS
+from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.settings import file_hash
 
@@ -39,12 +39,9 @@ class Listing:
         return digest.hexdigest()[:16]
 
 
-def drawn_splits(digests: Array, fractions: Sequence[float], seed: int) -> Array:
-    """By content, so that neither a copy of an image nor the order of the files can leak one."""
-    distinct, unit = np.unique(digests, return_inverse=True)
-    place = np.random.default_rng(seed).permutation(len(distinct))
-    ends = np.round(np.cumsum(fractions[:-1]) * len(place))
-    return np.asarray(np.searchsorted(ends, place, side="right")[unit])
+def splits_by_content(files: Sequence[str], fractions: Sequence[float], seed: int) -> Array:
+    """So that identical files share a split, and the order of the files plays no part."""
+    return draw_splits(np.unique(digests_of(files), return_inverse=True)[1], fractions, seed)
 
 
 def with_audit(split_of: Array, cells: Array, seed: int) -> Array:

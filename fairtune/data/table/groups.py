@@ -25,8 +25,7 @@ def read_groups(
     chosen = settings.groups_by_column()
     names, codes = {}, {}
     for key in map(column_key, settings.sensitive):
-        # It becomes part of metrics' names, where MLflow allows few symbols.
-        attribute = re.sub(r"[\W_]+", "_", key).strip("_")[:100] or "group"
+        attribute = attribute_name(key)
         if attribute in names:
             raise table[key].error("its name is too like another protected column's; rename one")
         names[attribute], codes[attribute] = _read(table[key], chosen.get(key))
@@ -38,13 +37,18 @@ def read_groups(
     return names, codes
 
 
+def attribute_name(column: str) -> str:
+    """It becomes part of metrics' names, where MLflow allows few symbols."""
+    return re.sub(r"[\W_]+", "_", column_key(column)).strip("_")[:100] or "group"
+
+
 def _read(column: Column, groups: Groups | None) -> tuple[tuple[str, ...], Array]:
     column.refuse(
         column.is_missing,
         "is a blank protected value; fill it in (a word such as 'unknown' makes a group), "
         "or remove the row if it is a total or a note",
     )
-    found = _stated(column, groups) if groups else _found(column)
+    found = _stated(column, groups) if groups else found_groups(column)
     if len(found) < 2:
         raise column.error(f"it has one group only ({listed(found)}), so no gap can be measured")
     if len(found) > MAX_GROUPS:
@@ -60,7 +64,7 @@ def _read(column: Column, groups: Groups | None) -> tuple[tuple[str, ...], Array
     return tuple(found), codes
 
 
-def _found(column: Column) -> dict[str, frozenset[str]]:
+def found_groups(column: Column) -> dict[str, frozenset[str]]:
     if column.is_yes_or_no and len(column.values) > 2:
         return {"no": NO, "yes": YES}
     return {value: frozenset([value]) for value in column.values}

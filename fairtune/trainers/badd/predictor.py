@@ -20,7 +20,10 @@ from fairtune.trainers.protocol import Weights
 
 class ImagePredictor:
     def __init__(self, weights: Weights, about: Mapping[str, Any]) -> None:
-        settings = BaddSettings.of_stored_model(about["settings"])
+        stored = about["settings"]
+        settings = BaddSettings(
+            **{key: stored[key] for key in stored.keys() & BaddSettings.model_fields}
+        )
         if not settings.is_deployable():
             raise InputError("this model needs the bias as an input, so it can't predict alone")
         self.classes = tuple(about["classes"])

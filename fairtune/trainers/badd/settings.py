@@ -81,14 +81,6 @@ class BaddSettings(TrainerSettings):
             raise FieldError("backbone_weights", "is where to start from: set pretrained to true")
         return self
 
-    @classmethod
-    def of_stored_model(cls, stored: Mapping[str, Any]) -> Self:
-        """Enough to rebuild its network, on a machine that lacks the files it started from."""
-        wanted = cls.model_fields.keys() - {*cls.paths, "pretrained"}
-        return cls.model_validate(
-            {key: stored[key] for key in wanted if stored.get(key) is not None}
-        )
-
     @property
     def is_plain(self) -> bool:
         return self.backbone in PLAIN_BACKBONES

@@ -23,7 +23,11 @@ _DIGEST = re.compile(r"#[0-9a-f]{16}$")
 
 
 def path_of(entry: str) -> Path:
-    return Path(_DIGEST.sub("", entry))
+    """Raises `InputError` unless the file still has the entry's digest."""
+    path = Path(entry.rpartition("#")[0])
+    if _entry(path) != entry:
+        raise InputError(f"{path}: is not the file that the sweep started with")
+    return path
 
 
 def digests_of(entries: tuple[str, ...]) -> list[str]:
@@ -35,11 +39,17 @@ def _as_texts(given: object) -> tuple[str, ...]:
     return as_texts(given if paths is None else list(map(str, paths)))
 
 
-def _with_digests(entries: tuple[str, ...]) -> tuple[str, ...]:
-    """As PATH#DIGEST, so that resuming notices a file that has changed."""
-    paths = [path_of(entry).expanduser().absolute() for entry in entries]
+def _entry(path: Path) -> str:
+    return f"{path}#{file_hash(path)[:16]}"
+
+
+def _with_digests(given: tuple[str, ...]) -> tuple[str, ...]:
+    """As PATH#DIGEST, so that a change to a file shows. A stored entry needs no file to be read."""
     try:
-        return tuple(f"{path}#{file_hash(path)[:16]}" for path in paths)
+        return tuple(
+            each if _DIGEST.search(each) else _entry(Path(each).expanduser().absolute())
+            for each in given
+        )
     except InputError as error:
         raise ValueError(str(error)) from None
 

@@ -1,18 +1,16 @@
 """A user's table with a row for each image: its file, its label and its biases."""
 
 import math
-import re
 from pathlib import Path
 
 import numpy as np
 
 from fairtune.counts import Array, Vocabulary
-from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
-from fairtune.data.images.listing import Listing, drawn_splits
+from fairtune.data.images.listing import Listing, splits_by_content
 from fairtune.data.images.settings import ImageTableSettings
-from fairtune.data.table.column import NO, YES, Column, listed
-from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
+from fairtune.data.table.column import Column, listed
+from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS, attribute_name, found_groups
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.splits import read_splits
@@ -36,7 +34,7 @@ def listing(settings: ImageTableSettings) -> Listing:
     classes, label = _categories(table[settings.label], MAX_CLASSES)
     attributes, group = {}, {}
     for name in settings.bias:
-        attribute = re.sub(r"[\W_]+", "_", column_key(name)).strip("_")[:100] or "group"
+        attribute = attribute_name(name)
         if attribute in attributes:
             raise table[name].error("its name is too like another bias column's; rename one")
         attributes[attribute], group[attribute] = _categories(table[name], MAX_GROUPS)
@@ -53,17 +51,14 @@ def listing(settings: ImageTableSettings) -> Listing:
         split_of, split_notices = read_splits(table[settings.split], None, settings.seed)
         notices += split_notices
     else:
-        split_of = drawn_splits(digests_of(files), settings.split, settings.seed)
+        split_of = splits_by_content(files, settings.split, settings.seed)
     vocabulary = Vocabulary(classes, attributes)
     return Listing(files, label, group, vocabulary, split_of, [path], notices=notices)
 
 
 def _categories(column: Column, most: int) -> tuple[tuple[str, ...], Array]:
     column.refuse(column.is_missing, "is blank; fill it in, or remove the row")
-    if column.is_yes_or_no and len(column.values) > 2:
-        found = {"no": NO, "yes": YES}
-    else:
-        found = {value: frozenset([value]) for value in column.values}
+    found = found_groups(column)
     if len(found) < 2:
         raise column.error(f"it has one value only ({listed(found)})")
     if len(found) > most:

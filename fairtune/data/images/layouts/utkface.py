@@ -5,9 +5,8 @@ import re
 import numpy as np
 
 from fairtune.counts import Array, Vocabulary
-from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import images_in
-from fairtune.data.images.listing import TRAIN, UNUSED, Listing, drawn_splits
+from fairtune.data.images.listing import TRAIN, UNUSED, Listing, splits_by_content
 from fairtune.data.images.settings import UtkFaceSettings
 from fairtune.errors import InputError
 
@@ -28,7 +27,7 @@ def listing(settings: UtkFaceSettings) -> Listing:
     bias = (race > 0 if attribute == "race" else age <= 10).astype(np.int64)
 
     assert not isinstance(settings.split, str)
-    split_of = drawn_splits(digests_of(list(fields)), settings.split, settings.seed)
+    split_of = splits_by_content(list(fields), settings.split, settings.seed)
     if attribute == "age":
         split_of[(age > 10) & (age < 20)] = UNUSED
     split_of[_cut(split_of == TRAIN, gender, bias, settings.seed)] = UNUSED
