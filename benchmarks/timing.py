@@ -1,5 +1,6 @@
 """Whole-process time and memory of fairtune's commands."""
 
+import os
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ _SECONDS_BETWEEN_SAMPLES = 1.0
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
+    """Of the command and the processes that it waited for."""
     peak_gigabytes: float
     """Of the command and all it started, with shared pages counted once; 0 unless asked."""
 
@@ -23,6 +26,7 @@ def measure(*arguments: object, cwd: Path, status: int = 0, memory: bool = False
     """Sampling memory takes CPU time from the command, so it is asked for apart."""
     command = [sys.executable, "-m", "fairtune", *map(str, arguments)]
     log = cwd / "output.log"
+    cpu_before = _childrens_cpu_seconds()
     started, peak = time.perf_counter(), 0
     with (
         log.open("w") as file,
@@ -35,7 +39,12 @@ def measure(*arguments: object, cwd: Path, status: int = 0, memory: bool = False
     seconds = time.perf_counter() - started
     if ended_with != status:
         raise subprocess.SubprocessError(f"{command} gave {ended_with}:\n{log.read_text()}")
-    return Cost(seconds, peak / 1e9)
+    return Cost(seconds, _childrens_cpu_seconds() - cpu_before, peak / 1e9)
+
+
+def _childrens_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _memory(process: psutil.Process) -> int:

@@ -49,8 +49,8 @@ def candidates_of(
             trial=trial.number,
             n_seeds=len(trial.rows),
             params=trial.settings,
-            val=trial.val,
-            test=trial.test,
+            val=dict(trial.val),
+            test=dict(trial.test),
             test_interval=intervals_over_seeds(
                 [counts[row["run_id"]]["test"] for row in trial.rows if row["run_id"] in counts],
                 [metric for metric in metrics if trial.test.get(metric) is not None],

@@ -68,8 +68,8 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     """`trials` were scored on the same data, and hold no reference."""
     limits, confidence = question.limits, question.confidence
     assert confidence is not None
-    runs = {run.rows[0]["run_id"]: run for trial in reversed(trials) for run in trial.runs()}
-    front = candidates_among(reversed(runs.values()), question.objectives, limits)
+    runs = [run for trial in trials for run in trial.runs()]
+    front = candidates_among(runs, question.objectives, limits)
     if not front:
         return Verdict()
     counts = stored.counts(run.rows[0]["run_id"] for run in front)

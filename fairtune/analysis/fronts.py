@@ -7,11 +7,11 @@ import moocore
 import numpy as np
 
 from fairtune.analysis.directions import is_fraction
-from fairtune.analysis.trials import Trial
+from fairtune.analysis.trials import Means, Trial
 from fairtune.counts import Array
 from fairtune.limits import Limit
 from fairtune.metrics import Direction
-from fairtune.store.rows import Row, metrics_of
+from fairtune.store.rows import Row
 
 Objectives = Mapping[str, Direction]
 
@@ -61,7 +61,7 @@ def choose(
 ) -> tuple[Trial, Row] | None:
     """The best trial in the first objective that meets the limits, and its best such seed."""
     lead, direction = next(iter(objectives.items()))
-    within = [trial for trial in trials if all(limit.holds(trial.val) for limit in limits)]
+    within = [trial for trial in trials if meets(trial, limits)]
     shippable = {trial: rows for trial in within if (rows := _shippable_runs(trial, limits))}
     # A constant predictor is never chosen, but neither is a model that it beats.
     rivals = [trial for trial in within if trial in shippable or is_constant(trial)]
@@ -70,6 +70,10 @@ def choose(
         if trial in shippable:
             return trial, best(shippable[trial], key=lambda row: row[f"val_{lead}"])
     return None
+
+
+def meets(trial: Trial, limits: Sequence[Limit]) -> bool:
+    return all(limit.holds(trial.val) for limit in limits)
 
 
 def is_constant(trial: Trial) -> bool:
@@ -82,7 +86,7 @@ def _shippable_runs(trial: Trial, limits: Sequence[Limit]) -> list[Row]:
         for row in trial.rows
         if row["deployable"]
         and not row["constant"]
-        and all(limit.holds(metrics_of(row, "val")) for limit in limits)
+        and all(limit.holds(Means([row], "val")) for limit in limits)
     ]
 
 

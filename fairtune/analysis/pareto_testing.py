@@ -14,7 +14,7 @@ import numpy as np
 
 from fairtune.analysis.binomial import gap_p_value, gap_score, rate_p_value, rate_score
 from fairtune.analysis.directions import GAPS, split_metric
-from fairtune.analysis.fronts import Objectives, front_of, is_constant, rankable
+from fairtune.analysis.fronts import Objectives, front_of, is_constant, meets, rankable
 from fairtune.analysis.rates import compared_rates, correct_rates
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Array, Counts
@@ -35,15 +35,12 @@ def candidates_among(
     runs: Iterable[Trial], objectives: Objectives, limits: Sequence[Limit]
 ) -> list[Trial]:
     """The val front of these one-run trials, within the limits and best first."""
-    within = [
-        run
-        for run in rankable(runs, objectives)
-        if run.rows[0]["deployable"] and all(limit.holds(run.val) for limit in limits)
-    ]
+    within = [run for run in runs if run.rows[0]["deployable"] and meets(run, limits)]
     limited: Objectives = {
         limit.metric: "min" if limit.operator == "<=" else "max" for limit in limits
     }
-    return [run for run in front_of(within, {**objectives, **limited}) if not is_constant(run)]
+    front = front_of(rankable(within, objectives), {**objectives, **limited})
+    return [run for run in front if not is_constant(run)]
 
 
 def testing_order(val: Mapping[str, Counts], limits: Sequence[Limit]) -> list[str]:

@@ -35,6 +35,8 @@ def matching(trials: list[Trial], where: Mapping[str, Any]) -> list[Trial]:
 
 def data_labels(groups: Sequence[Sequence[Trial]]) -> list[dict[str, Any]]:
     """For each group, the data settings that set it apart from the others."""
+    if len(groups) == 1:
+        return [{}]
     common = [
         {
             key: value

@@ -2,12 +2,12 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from fairtune.metrics import Metrics, mean_over_seeds
+from fairtune.metrics import mean_over_seeds
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import COMPLETE, Row, metrics_of, param_column
 
@@ -22,7 +22,7 @@ class Trial:
     def number(self) -> int:
         return int(self.rows[0]["trial"])
 
-    @property
+    @cached_property
     def is_complete(self) -> bool:
         """Only then does it count: a mean over the seeds that survived would flatter it."""
         done = {row["seed"] for row in self.rows if row["status"] == COMPLETE}
@@ -34,15 +34,17 @@ class Trial:
         return {key: self.rows[0].get(param_column(key)) for key in keys}
 
     @cached_property
-    def val(self) -> Metrics:
-        return self._means("val")
+    def val(self) -> "Means":
+        return Means(self.rows, "val")
 
     @cached_property
-    def test(self) -> Metrics:
-        return self._means("test")
+    def test(self) -> "Means":
+        return Means(self.rows, "test")
 
     def runs(self) -> list["Trial"]:
         """Each seed as a trial of its own: a certificate is about one trained model."""
+        if len(self.rows) == 1 and self.is_complete:
+            return [self]
         return [Trial(self.study, [row], is_single_run=True) for row in self.rows]
 
     def spread(self, column: str) -> float | None:
@@ -50,9 +52,30 @@ class Trial:
         values = [row[column] for row in self.rows if row.get(column) is not None]
         return statistics.stdev(values) if len(values) == len(self.rows) > 1 else None
 
-    def _means(self, split: str) -> Metrics:
-        seeds = [metrics_of(row, split) for row in self.rows]
-        return {name: mean_over_seeds(seed.get(name) for seed in seeds) for name in seeds[0]}
+
+class Means(Mapping[str, float | None]):
+    """A split's metrics over seeds, each worked out when asked for: most never are."""
+
+    __slots__ = ("_known", "_rows", "_split")
+
+    def __init__(self, rows: Sequence[Row], split: str) -> None:
+        self._rows = rows
+        self._split = split
+        self._known: dict[str, float | None] = {}
+
+    def __getitem__(self, metric: str) -> float | None:
+        if metric not in self._known:
+            column = f"{self._split}_{metric}"
+            first, *others = self._rows
+            values = [first[column], *[row.get(column) for row in others]]
+            self._known[metric] = mean_over_seeds(values) if others else values[0]
+        return self._known[metric]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(metrics_of(self._rows[0], self._split))
+
+    def __len__(self) -> int:
+        return len(metrics_of(self._rows[0], self._split))
 
 
 def by_study(trials: Iterable[Trial]) -> dict[str, list[Trial]]:

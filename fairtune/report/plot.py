@@ -1,5 +1,6 @@
 """Pareto fronts as a figure: val, where they were found, beside the same trials on test."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -7,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairtune.analysis.pareto import Comparison, Pareto
-from fairtune.metrics import Metrics
 from fairtune.report.formats import settings_text
 
 MAX_PANEL_ROWS = 8
@@ -80,7 +80,7 @@ def _draw_other_trials(axes: Axes, pareto: Pareto, comparison: Comparison) -> No
         axes.plot(*_coordinates(pareto, own), ".", color=f"C{index}", alpha=0.25, zorder=1)
 
 
-def _coordinates(pareto: Pareto, scored: list[Metrics]) -> list[list[float]]:
+def _coordinates(pareto: Pareto, scored: Sequence[Mapping[str, float | None]]) -> list[list[float]]:
     """An undefined figure becomes NaN, which isn't drawn."""
     return [
         [float("nan") if (value := each.get(metric)) is None else value for each in scored]

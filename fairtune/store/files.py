@@ -46,9 +46,12 @@ def write_table(path: Path, table: pa.Table) -> None:
     write_durably(path, buffer.getvalue().to_pybytes())
 
 
-def read_table(path: Path) -> pa.Table:
+def read_table(path: Path, *, text_as_codes: bool = False) -> pa.Table:
+    """As codes, text that repeats over millions of rows is read several times faster."""
     try:
-        table = pq.ParquetFile(pa.BufferReader(path.read_bytes())).read()
+        content = pa.BufferReader(path.read_bytes())
+        coded = pq.read_schema(content).names if text_as_codes else None
+        table = pq.ParquetFile(content, read_dictionary=coded).read()
     except pa.ArrowException as error:
         raise InputError(f"{path}: the file is damaged: {error}") from None
     metadata: Mapping[bytes, bytes] = table.schema.metadata or {}

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from fairtune.errors import InputError, match_name
@@ -96,12 +96,13 @@ class SweepFolder:
 
     def pieces(self, table: str) -> list[pa.Table]:
         """Oldest first. Parts are read first: one that vanishes is in the main file by then."""
+        read = partial(read_table, text_as_codes=table != "runs")
         parts = []
         for path in self.parts(table):
             with suppress(FileNotFoundError):
-                parts.append(read_table(path))
+                parts.append(read(path))
         main = self.table_path(table)
-        return [read_table(main), *parts] if main.exists() else parts
+        return [read(main), *parts] if main.exists() else parts
 
 
 def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[str]) -> pa.Table:
@@ -109,15 +110,27 @@ def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[st
     kept = []
     # After a crash a run can stand in two pieces; the later one belongs to its row.
     for piece in reversed(pieces):
-        held = pc.unique(piece["run_id"])
-        found = {each: at for at, each in enumerate(held.to_pylist()) if each in wanted}
-        if found:
-            # Slices, since `pa.array` imports pandas, which `pareto` can't afford.
-            ids = pa.concat_arrays([held.slice(at, 1) for at in found.values()])
-            kept.append(piece.filter(pc.is_in(piece["run_id"], ids)))
-            wanted -= found.keys()
+        found = set()
+        for batch in reversed(piece.to_batches()):
+            held = batch["run_id"].dictionary.to_pylist()
+            if here := wanted.intersection(held):
+                mask = _booleans([each in here for each in held]).take(batch["run_id"].indices)
+                kept.append(_decoded(batch.filter(mask)))
+                found |= here
+        wanted -= found
     empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
     return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
+
+
+def _booleans(values: list[bool]) -> pa.Array:
+    # From a buffer, since `pa.array` imports pandas, which `pareto` can't afford.
+    buffers = [None, pa.py_buffer(bytes(values))]
+    return pa.Array.from_buffers(pa.uint8(), len(values), buffers).cast(pa.bool_())
+
+
+def _decoded(batch: pa.RecordBatch) -> pa.Table:
+    fields = [(each.name, getattr(each.type, "value_type", each.type)) for each in batch.schema]
+    return pa.Table.from_batches([batch.cast(pa.schema(fields))])
 
 
 def sweep_folders(results: Path) -> list[SweepFolder]:

@@ -1,0 +1,137 @@
+"""How often a choice breaks its limit, on candidates whose true gaps are known.
+
+python benchmarks/certificates.py [REPEATS]
+
+Each repeat draws 200 candidates with true gaps around the limit, scores them on new val and audit
+samples, and chooses with the functions that `fairtune pareto` uses.
+"""
+
+import sys
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairtune.analysis.fronts import choose
+from fairtune.analysis.pareto_testing import candidates_among, passing_runs, testing_order
+from fairtune.analysis.trials import Trial
+from fairtune.counts import Counts, Vocabulary
+from fairtune.limits import Limit
+from fairtune.metrics import DIRECTIONS
+
+CANDIDATES = 200
+CONFIDENCE = 0.95
+SEED = 0
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    sizes: tuple[int, ...]
+    """Of each group, in val and again in audit. Half of each is positive."""
+    metric: str = "rd"
+    limit: float = 0.05
+    gaps: tuple[float, float] = (0, 0.1)
+
+
+SCENARIOS = [
+    Scenario("equal groups", (3000, 3000)),
+    Scenario("very unequal groups", (5700, 300)),
+    Scenario("very unequal, ten times the data", (57_000, 3000)),
+    Scenario("four groups", (12_000, 6000, 4000, 2000)),
+    Scenario("small groups", (400, 60), limit=0.2, gaps=(0, 0.4)),
+    Scenario("eo", (12_000, 6000), metric="eo"),
+    Scenario("all just over the limit, equal", (3000, 3000), gaps=(0.0501, 0.0502)),
+    Scenario("all just over the limit, very unequal", (5700, 300), gaps=(0.0501, 0.0502)),
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """True figures of the chosen candidate, by repeat; NaN where none was chosen."""
+
+    gap: np.ndarray
+    accuracy: np.ndarray
+
+
+def simulate(scenario: Scenario, repeats: int) -> tuple[Outcome, Outcome]:
+    """The plain and the certified choice."""
+    rng = np.random.default_rng(SEED)
+    limits = [Limit(scenario.metric, "<=", scenario.limit)]
+    objectives = {name: DIRECTIONS[name] for name in ("accuracy", scenario.metric)}
+    groups = tuple(map(str, range(len(scenario.sizes))))
+    vocabulary = Vocabulary(("no", "yes"), {"group": groups})
+    found = np.full((2, 2, repeats), np.nan)
+    for repeat in range(repeats):
+        gap = rng.uniform(*scenario.gaps, CANDIDATES)
+        # A point of gap buys a quarter of a point of accuracy, about as on Adult.
+        accuracy = 0.65 + gap / 4 + rng.normal(0, 0.002, CANDIDATES)
+        val, audit = (_sample(scenario, gap, accuracy, rng) for _ in range(2))
+        runs = _runs(val, scenario.metric)
+        plain = choose(runs, objectives, limits)
+        front = [run.number for run in candidates_among(runs, objectives, limits)]
+        val_counts, audit_counts = (
+            {number: Counts(vocabulary, tables[number]) for number in front}
+            for tables in (val, audit)
+        )
+        passed = passing_runs(testing_order(val_counts, limits), audit_counts, limits, CONFIDENCE)
+        certified = min(passed, key=front.index, default=None)
+        for way, number in enumerate([plain and plain[0].number, certified]):
+            if number is not None:
+                found[way, :, repeat] = gap[number], accuracy[number]
+    return Outcome(*found[0]), Outcome(*found[1])
+
+
+def _sample(
+    scenario: Scenario, gap: np.ndarray, accuracy: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Counts by candidate, group, true class and prediction.
+
+    A group's true and false positive rates are shifted alike, which leaves its accuracy alone and
+    makes both rd and eo equal to `gap`.
+    """
+    shift = np.outer(gap, np.linspace(0.5, -0.5, len(scenario.sizes)))
+    rates = np.stack([1 - accuracy[:, None] + shift, accuracy[:, None] + shift], axis=-1)
+    chances = np.stack([1 - rates, rates], axis=-1) / 2
+    drawn = rng.multinomial(scenario.sizes, chances.reshape(*shift.shape, 4))
+    return np.pad(drawn.reshape(chances.shape), [(0, 0), (0, 0), (0, 1), (0, 0)])
+
+
+def _runs(tables: np.ndarray, metric: str) -> list[Trial]:
+    labelled = tables[:, :, :2]
+    compared = labelled if metric == "eo" else labelled.sum(axis=2, keepdims=True)
+    gaps = np.ptp(compared[..., 1] / compared.sum(axis=-1), axis=1).max(axis=1)
+    accuracies = np.einsum("cgkk->c", labelled) / labelled[0].sum()
+    common = {"seed": 0, "status": "complete", "constant": False, "deployable": True}
+    # No study is needed to rank single runs.
+    return [
+        Trial(
+            None,
+            [{"trial": number, "val_accuracy": accuracy, f"val_{metric}": gap, **common}],
+            True,
+        )
+        for number, (accuracy, gap) in enumerate(zip(accuracies, gaps, strict=True))
+    ]
+
+
+def main(repeats: int) -> None:
+    headers = ["case", "group sizes", "limit", "plain breaks it", "certified breaks it"]
+    print(f"| {' | '.join(headers)} | one is certified | accuracy given up |")
+    print("|---" * 7 + "|")
+    for scenario in SCENARIOS:
+        plain, certified = simulate(scenario, repeats)
+        exists = ~np.isnan(certified.gap)
+        cells = [
+            scenario.name,
+            ", ".join(f"{size:,}" for size in scenario.sizes),
+            f"{scenario.metric} ≤ {scenario.limit}",
+            *(f"{np.mean(each.gap > scenario.limit):.1%}" for each in (plain, certified)),
+            f"{exists.mean():.1%}",
+            f"{np.mean((plain.accuracy - certified.accuracy)[exists]):.4f}" if exists.any() else "",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"{repeats:,} repeats each, in {time.process_time():.0f} s of CPU time")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
