@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairtune.analysis.findings import findings_of
 from fairtune.analysis.pareto import Pareto, find_pareto
-from fairtune.driver.options import Launch
+from fairtune.analysis.question import Options
+from fairtune.driver.options import Launch, sweep_command
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder, find_sweep
 from fairtune.store.rows import as_table
+from fairtune.store.snapshot import Snapshot
+from fairtune.tracking import check_uri
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,6 +85,38 @@ class Results:
 
         return export(self._folder, Path(to).expanduser(), run, self.pareto, options, retrain)
 
+    def report(
+        self,
+        metric: str | None = None,
+        *,
+        against: str | None = None,
+        max: float | None = None,
+        limits: str | Sequence[str] = (),
+        confidence: float | None = None,
+        studies: str | Sequence[str] = (),
+        where: Mapping[str, Any] | None = None,
+        to: str | Path | None = None,
+        tracking_uri: str | None = None,
+    ) -> Path:
+        """Write the HTML report, log it to MLflow, and return its path.
+
+        It chooses as `pareto` does. With no arguments it shows the last certified choice, if any.
+        """
+        check_uri(tracking_uri)
+        options = Options(
+            metric or "",
+            against,
+            max,
+            tuple(_listed(limits)),
+            confidence,
+            tuple(_listed(studies)),
+            where or {},
+        )
+        findings = findings_of(Snapshot(self._folder), options)
+        from fairtune.driver.reporting import publish_report
+
+        return publish_report(findings, Path(to).expanduser() if to else None, tracking_uri)
+
 
 def sweep(
     source: str | Path,
@@ -110,7 +146,10 @@ def sweep(
         seeds=seeds,
         data_dir=data_dir,
     )
-    launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
+    command = sweep_command(source, name, set or {}, _listed(studies), trials, seeds)
+    launch = Launch.checked(
+        results_path(results), address, tracking_uri, time_budget, retry_failed, command
+    )
     from fairtune.driver.launch import run_sweep
 
     return Results(run_sweep(spec, launch))

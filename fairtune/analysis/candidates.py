@@ -28,6 +28,10 @@ class Candidate:
     constant: bool
     deployable: bool
 
+    @property
+    def swept_settings(self) -> dict[str, Any]:
+        return {key: self.params[key] for key in self.swept}
+
 
 @dataclass(frozen=True)
 class Chosen(Candidate):

@@ -74,6 +74,11 @@ class Pareto:
     def front(self) -> list[Candidate]:
         return [member for comparison in self.comparisons for member in comparison.front]
 
+    @property
+    def contenders(self) -> list[Comparison]:
+        """The sets of data that have more than references."""
+        return [comparison for comparison in self.comparisons if comparison.front]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "sweep": self.sweep,
@@ -110,7 +115,7 @@ def find_fronts(stored: Snapshot, question: Question) -> Pareto:
 
 def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
     question = fronts.question
-    if not question.limits or not (pool := _only_pool(fronts.comparisons)):
+    if not question.limits or not (pool := _only_pool(fronts.contenders)):
         return fronts
     if question.confidence is not None:
         return with_verdict(fronts, stored, certify(stored, pool, question))
@@ -179,8 +184,7 @@ def _pool(trials: Sequence[Trial]) -> list[Trial]:
     return list(pooled.values())
 
 
-def _only_pool(comparisons: list[Comparison]) -> list[Trial]:
-    contenders = [comparison for comparison in comparisons if comparison.front]
+def _only_pool(contenders: list[Comparison]) -> list[Trial]:
     if len(contenders) > 1:
         options = " ".join(
             "--where " + shlex.quote(f"{key}={'null' if value is None else value}")

@@ -33,6 +33,10 @@ class Trial:
         keys = [*self.study.space, *self.study.settings]
         return {key: self.rows[0].get(param_column(key)) for key in keys}
 
+    @property
+    def swept_settings(self) -> dict[str, Any]:
+        return {key: self.rows[0].get(param_column(key)) for key in self.study.space}
+
     @cached_property
     def val(self) -> "Means":
         return Means(self.rows, "val")
@@ -83,6 +87,18 @@ def by_study(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     for trial in trials:
         grouped[trial.study.name].append(trial)
     return grouped
+
+
+def in_grid_order(trials: Sequence[Trial]) -> list[Trial]:
+    """One grid study's trials. Their numbers don't give the order once the grid has grown."""
+    places = {
+        key: {value: place for place, value in enumerate(dimension.grid())}
+        for key, dimension in trials[0].study.space.items()
+    }
+    return sorted(
+        trials,
+        key=lambda trial: [places[key][value] for key, value in trial.swept_settings.items()],
+    )
 
 
 def trials_of(rows: Iterable[Row], studies: Mapping[str, StudySpec]) -> list[Trial]:

@@ -32,7 +32,6 @@ def sync(
     # The lock keeps a running sweep from mirroring the same rows.
     with open_writer(folder):
         folder.manifest()
-        tracking.import_mlflow()
         try:
             written = tracking.Mirror(folder, tracking_uri).catch_up()
         except Exception as error:

@@ -78,10 +78,11 @@ def pareto(
 
 def _save_plot(found: "Pareto", path: Path) -> None:
     from fairtune.report.console import notice, say
-    from fairtune.report.plot import MAX_PANEL_ROWS, save_plot
+    from fairtune.report.front_chart import MAX_PANEL_ROWS, front_chart
+    from fairtune.report.plot import chart_file
 
     try:
-        save_plot(found, path)
+        path.write_bytes(chart_file(front_chart(found), path.suffix.lower()[1:]))
     except OSError as error:
         notice(f"no plot: {path} can't be written ({error.strerror}); name another with --plot")
         return

@@ -39,21 +39,25 @@ def sweep(
 ) -> None:
     """Run a sweep. Running it again resumes or extends it."""
     from fairtune.api import results_path
-    from fairtune.driver.options import Launch
+    from fairtune.driver.options import Launch, sweep_command
     from fairtune.report.console import say
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep
 
+    assigned = parse_assignments(assignments or [], "--set")
     spec = load_sweep(
         source,
         name=name,
-        assignments=parse_assignments(assignments or [], "--set"),
+        assignments=assigned,
         studies=studies or [],
         trials=trials,
         seeds=seeds,
         data_dir=data_dir,
     )
-    launch = Launch.checked(results_path(results), address, tracking_uri, time_budget, retry_failed)
+    command = sweep_command(source, name, assigned, studies or [], trials, seeds)
+    launch = Launch.checked(
+        results_path(results), address, tracking_uri, time_budget, retry_failed, command
+    )
     if dry_run:
         from fairtune.cli.dry_run import show_plan
 
@@ -91,4 +95,5 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     gap = next((name for name in objectives if DIRECTIONS.get(name) == "min"), "rd")
     there = ["--results", str(results)] if results else []
     show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, '--metric', gap, *there])}")
+    show(f"  or: {shlex.join(['fairtune', 'report', spec.name, *there])}")
     show(f"  or: {shlex.join(['fairtune', 'ui', *there])}")

@@ -13,6 +13,7 @@ from fairtune.report.progress import Progress
 from fairtune.search.study import StudySearch
 from fairtune.spec.model import SweepSpec
 from fairtune.store.folder import SweepFolder
+from fairtune.store.launches import log_launch
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring
 
@@ -49,6 +50,7 @@ def _train_what_is_left(
     with connected(launch.address) as capacity:
         capacity.check(plan.sweep)
         writer.declare(plan.sweep)
+        log_launch(writer.folder, launch.command)
         say(f"Running on {capacity.name}: {capacity.total}")
         searches = [
             StudySearch(study, plan.stored_of(name), capacity.slots(study), launch.retry_failed)

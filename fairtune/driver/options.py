@@ -1,8 +1,11 @@
 """How to run a sweep, as opposed to what it is. None of this changes a result."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from fairtune.report.formats import assignment_text, command_text
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.places import Place
 from fairtune.tracking import check_uri
@@ -15,6 +18,8 @@ class Launch:
     tracking_uri: str | None = None
     time_budget: float | None = None
     retry_failed: bool = False
+    command: str = ""
+    """Kept with the results, for the report."""
 
     @classmethod
     def checked(
@@ -24,8 +29,28 @@ class Launch:
         tracking_uri: str | None,
         time_budget: str | None,
         retry_failed: bool,
+        command: str = "",
     ) -> "Launch":
         check_uri(tracking_uri)
         with Place("--time-budget").blamed():
             seconds = None if time_budget is None else parse_duration(time_budget)
-        return cls(results, address, tracking_uri, seconds, retry_failed)
+        return cls(results, address, tracking_uri, seconds, retry_failed, command)
+
+
+def sweep_command(
+    source: str | Path,
+    name: str | None,
+    assignments: Mapping[str, Any],
+    studies: Sequence[str],
+    trials: int | None,
+    seeds: int | None,
+) -> str:
+    """The options that decide what a sweep finds. The others may hold a password."""
+    options = [
+        ("--name", name),
+        *(("--set", assignment_text(key, value)) for key, value in assignments.items()),
+        *(("--study", study) for study in studies),
+        ("--trials", trials),
+        ("--seeds", seeds),
+    ]
+    return command_text("sweep", str(source), options)

@@ -1,6 +1,8 @@
 """Numbers, settings and times as they are shown."""
 
-from collections.abc import Mapping
+import json
+import shlex
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -25,6 +27,25 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     return " ".join(
         f"{key}={setting_text(value)}" for key, value in settings.items() if value is not None
     )
+
+
+def study_label(name: str, is_reference: bool) -> str:
+    return f"{name} (reference)" if is_reference else name
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def assignment_text(key: str, value: object) -> str:
+    """As `--set` and `--where` read it back: JSON is YAML too."""
+    return f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
+
+
+def command_text(command: str, argument: str, options: Iterable[tuple[str, object]]) -> str:
+    """For a shell. An option whose value is None is left out."""
+    words = [str(word) for option in options if option[1] is not None for word in option]
+    return shlex.join(["fairtune", command, argument, *words])
 
 
 def clock(seconds: float) -> str:

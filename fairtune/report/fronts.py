@@ -7,7 +7,7 @@ from fairtune.analysis.certificate import Certificate, percent
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Comparison, Pareto
 from fairtune.report.console import show, show_table
-from fairtune.report.formats import counted, figure, figure_within, settings_text
+from fairtune.report.formats import counted, figure, figure_within, settings_text, study_label
 
 
 def show_pareto(pareto: Pareto) -> None:
@@ -22,7 +22,7 @@ def show_pareto(pareto: Pareto) -> None:
     kind = "Certified choice" if pareto.certificate else "Choice"
     show(f"\n{kind} for {limits_text(pareto)}: study {choice.study}, trial {choice.trial}", "bold")
     if choice.swept:
-        show(f"  {_swept_text(choice)}")
+        show(f"  {settings_text(choice.swept_settings)}")
     scores = _scores_text(pareto, choice)
     if pareto.certificate:
         show(f"  {scores}")
@@ -66,7 +66,7 @@ def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
         ["study", "trials", "on its front", "val hypervolume"],
         [
             [
-                each.study + (" (reference)" if each.reference else ""),
+                study_label(each.study, each.reference),
                 each.n_trials,
                 len(each.front),
                 "-" if each.hypervolume is None else f"{each.hypervolume:.4f}",
@@ -96,7 +96,7 @@ def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
                 member.trial,
                 *(figure(member.val.get(name)) for name in metrics),
                 *(_test_text(member, name) for name in metrics),
-                " ".join([_swept_text(member), *_remarks(member, pareto)]).strip(),
+                " ".join([settings_text(member.swept_settings), *_remarks(member, pareto)]).strip(),
             ]
             for member in front
         ],
@@ -116,10 +116,6 @@ def _remarks(member: Candidate, pareto: Pareto) -> list[str]:
         "(needs the bias as an input)": not member.deployable,
     }
     return [remark for remark, applies in remarks.items() if applies]
-
-
-def _swept_text(member: Candidate) -> str:
-    return settings_text({key: member.params[key] for key in member.swept})
 
 
 def _scores_text(pareto: Pareto, scored: Candidate | Floor) -> str:

@@ -1,93 +1,91 @@
-"""Pareto fronts as a figure: val, where they were found, beside the same trials on test."""
+"""Charts as PNG, PDF or SVG."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import io
+import warnings
+from typing import Any
 
 import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairtune.analysis.pareto import Comparison, Pareto
-from fairtune.report.formats import settings_text
+from fairtune.report.charts import GREY, INK, Chart, Panel, Series, Style
+from fairtune.report.formats import shortened
 
-MAX_PANEL_ROWS = 8
-_MARKERS = "osD^v<>pP"
 _STYLE = {
     "text.parse_math": False,
+    "pdf.fonttype": 42,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 11,
     "grid.alpha": 0.25,
 }
+_LOOKS: dict[Style, dict[str, Any]] = {
+    # Steps, since no model lies on the straight line between two trials.
+    "front": {"marker": "o", "markersize": 5, "drawstyle": "steps-post"},
+    "points": {"marker": "o", "markersize": 5, "linestyle": "none"},
+    "cloud": {"marker": ".", "linestyle": "none", "alpha": 0.25, "zorder": 1},
+    "star": {"marker": "*", "markersize": 17, "linestyle": "none", "markerfacecolor": "none"},
+    "line": {"marker": ".", "markersize": 3},
+    "steps": {"drawstyle": "steps-post"},
+}
+_WIDTH, _LEGEND_WIDTH, _TITLE_HEIGHT = 12, 2.3, 0.75
 
 
-def save_plot(pareto: Pareto, path: Path) -> None:
-    comparisons = pareto.comparisons[:MAX_PANEL_ROWS]
-    height = 4.6 * len(comparisons)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(12, height))
+def chart_file(chart: Chart, kind: str) -> bytes:
+    """`kind` is png, pdf or svg."""
+    rows, columns = chart.shape
+    height = rows * (4.2 if columns < 3 else 3.2) + _TITLE_HEIGHT
+    content = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(figsize=(_WIDTH, height))
+        top, right = 1 - _TITLE_HEIGHT / height, 1 - _LEGEND_WIDTH / _WIDTH
         # Fixed margins: a layout engine would draw the figure twice.
-        figure.subplots_adjust(0.065, 0.6 / height, 0.8, 1 - 0.75 / height, 0.07, 0.3)
-        panels = figure.subplots(len(comparisons), 2, sharex="row", sharey="row", squeeze=False)
-        for (val, test), comparison in zip(panels, comparisons, strict=True):
-            _draw(val, pareto, comparison, "val")
-            _draw(test, pareto, comparison, "test")
-            val.set_ylabel(_axis_label(pareto, pareto.against))
-            # Named outright, since Matplotlib would skip a label that starts with an underscore.
-            labels = [str(line.get_label()) for line in test.lines]
-            test.legend(test.lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-            _draw_other_trials(val, pareto, comparison)
-        figure.suptitle(
-            f"{pareto.sweep}: {pareto.against} against {pareto.metric}", y=1 - 0.1 / height
+        figure.subplots_adjust(0.065, 0.85 / height, right, top, 0.1 * columns, 0.4)
+        legend: dict[str, Artist] = {}
+        for place, panel in enumerate(chart.panels, start=1):
+            for label, artist in _draw(figure.add_subplot(rows, columns, place), panel):
+                legend.setdefault(label, artist)
+        # Named outright, since Matplotlib would skip a label that starts with an underscore.
+        labels = [shortened(label, 26) for label in legend]
+        figure.legend(
+            legend.values(), labels, loc="upper left", bbox_to_anchor=(right, top), frameon=False
         )
-        figure.savefig(path, dpi=120)
+        figure.suptitle(shortened(chart.title, 110), y=1 - 0.1 / height)
+        figure.savefig(content, format=kind, dpi=120)
+    return content.getvalue()
 
 
-def _draw(axes: Axes, pareto: Pareto, comparison: Comparison, split: str) -> None:
-    for index, study in enumerate(comparison.studies):
-        line = "none" if split == "test" else "--" if study.reference else "-"
-        axes.plot(
-            *_coordinates(pareto, [getattr(member, split) for member in study.front]),
-            marker=_MARKERS[index % len(_MARKERS)],
-            markersize=5,
-            markerfacecolor="white" if study.reference else None,
-            color=f"C{index}",
-            linestyle=line,
-            # Steps, since no model lies on the straight line between two trials.
-            drawstyle="steps-pre",
-            label=study.study + (" (reference)" if study.reference else ""),
-        )
-    if (floor := getattr(comparison.floor, split).get(pareto.against)) is not None:
-        axes.axhline(
-            floor, color="grey", linestyle=":", label=f"always {comparison.floor.predicts}"
-        )
-    for limit in pareto.limits:
-        if draw := {pareto.metric: axes.axvline, pareto.against: axes.axhline}.get(limit.metric):
-            draw(limit.bound, color="black", linewidth=0.8, label=str(limit))
-    if pareto.choice and comparison.front:
-        chosen = _coordinates(pareto, [getattr(pareto.choice, split)])
-        axes.plot(*chosen, "k*", markersize=17, markerfacecolor="none", label="choice")
-    on_data = f" ({settings_text(comparison.data)})" if comparison.data else ""
-    axes.set_title(("Fronts on val" if split == "val" else "The same trials on test") + on_data)
-    axes.set_xlabel(_axis_label(pareto, pareto.metric))
+def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
+    drawn = [(series.label, _draw_series(axes, series)) for series in panel.series]
+    for rule in panel.rules:
+        line = axes.axvline if rule.axis == "x" else axes.axhline
+        look = {"color": GREY, "linestyle": ":"} if rule.dotted else {"color": INK, "lw": 0.8}
+        drawn.append((rule.label, line(rule.at, **look)))
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_span, ylim=panel.y_span)
+    # Placed outright: finding room for a title measures every tick.
+    axes.set_title(shortened(panel.title, 60), y=1)
+    if panel.categories:
+        names = [shortened(name, 16) for name in panel.categories]
+        tilt = {"rotation": 25, "ha": "right"} if sum(map(len, names)) > 36 else {}
+        axes.set_xticks(range(len(names)), names, **tilt)  # type: ignore[arg-type]
+        axes.set_xlim(-0.6, len(names) - 0.4)
+        axes.grid(visible=False, axis="x")
+    return drawn
 
 
-def _draw_other_trials(axes: Axes, pareto: Pareto, comparison: Comparison) -> None:
-    """Faint, and left out of the axes' range so that a poor trial can't squash the fronts."""
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    for index, study in enumerate(comparison.studies):
-        own = [trial.val for trial in comparison.trials if trial.study.name == study.study]
-        axes.plot(*_coordinates(pareto, own), ".", color=f"C{index}", alpha=0.25, zorder=1)
-
-
-def _coordinates(pareto: Pareto, scored: Sequence[Mapping[str, float | None]]) -> list[list[float]]:
-    """An undefined figure becomes NaN, which isn't drawn."""
-    return [
-        [float("nan") if (value := each.get(metric)) is None else value for each in scored]
-        for metric in (pareto.metric, pareto.against)
-    ]
-
-
-def _axis_label(pareto: Pareto, metric: str) -> str:
-    better = "higher" if pareto.question.objectives[metric] == "max" else "lower"
-    return f"{metric} ({better} is better)"
+def _draw_series(axes: Axes, series: Series) -> Artist:
+    x, y = np.array(series.x, float), np.array(series.y, float)
+    if series.low:
+        low, high = np.array(series.low, float), np.array(series.high, float)
+        axes.vlines(x, low, high, color=INK if series.style == "bars" else series.colour, zorder=3)
+    if series.style == "bars":
+        return axes.bar(x, y, series.width, color=series.colour).patches[0]
+    hollow: dict[str, Any] = (
+        {"markerfacecolor": "white", "linestyle": "--"} if series.hollow else {}
+    )
+    return axes.plot(x, y, color=series.colour, **hollow | _LOOKS[series.style])[0]

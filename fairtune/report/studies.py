@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fairtune.analysis.fronts import own_front
-from fairtune.analysis.trials import Trial, trials_of
+from fairtune.analysis.trials import Trial, in_grid_order, trials_of
 from fairtune.report.console import show_table
 from fairtune.report.formats import counted, figure, setting_text
 from fairtune.spec.model import StudySpec
@@ -15,18 +15,14 @@ _CAUSES_SHOWN = 10
 
 def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
     """Every point in the grid's order, as mean ± standard deviation over seeds."""
-    places = {
-        key: {value: place for place, value in enumerate(dimension.grid())}
-        for key, dimension in study.space.items()
-    }
     trials = trials_of(rows, {study.name: study})
     if not trials:
         return
-    trials.sort(key=lambda trial: [places[key][trial.settings[key]] for key in places])
+    trials = in_grid_order(trials)
     # Short runs are a count of steps as much as of epochs, so the table gives both.
     settings = list(dict.fromkeys([*study.space, *({"epochs"} & study.settings.keys())]))
     columns = [(split, name) for split in ("val", "test") for name in study.objectives]
-    remarks = [_remark(trial) for trial in trials]
+    remarks = [remark_on(trial) for trial in trials]
 
     def cells(trial: Trial, remark: str) -> list[object]:
         figures = [
@@ -49,7 +45,7 @@ def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
     )
 
 
-def _remark(trial: Trial) -> str:
+def remark_on(trial: Trial) -> str:
     if failed := sum(row["status"] == FAILED for row in trial.rows):
         return f"{counted(failed, 'seed')} failed"
     if not trial.is_complete:

@@ -50,6 +50,10 @@ class SweepFolder:
     def certifications_path(self) -> Path:
         return self.path / "certifications"
 
+    @property
+    def launches_path(self) -> Path:
+        return self.path / "launches.json"
+
     def table_path(self, table: str) -> Path:
         return self.path / f"{table}.parquet"
 

@@ -1,113 +1,57 @@
 """MLflow as a mirror of the Parquet store: exactly one run for each row."""
 
-import logging
-import os
 import queue
-import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote, urlsplit
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from filelock import FileLock
-
-from fairtune.errors import InputError, cause
+from fairtune.analysis.trials import Trial
+from fairtune.spec.model import DATA_PATH, DATA_PREFIX
+from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row, RowKey, figures_of, key_of, param_column
+from fairtune.store.rows import COMPLETE, Row, RowKey, figures_of, key_of
+from fairtune.tracking.connection import (
+    all_runs,
+    artifacts_path,
+    describe_failure,
+    import_mlflow,
+    opening,
+)
+from fairtune.tracking.fronts import GrowingFronts
+from fairtune.tracking.ui import FRONT_TAG, view_tags
 
-if TYPE_CHECKING:
-    from mlflow.entities import Run
-
-QUIET_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_ENABLE_AI_GATEWAY": "false",
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # MLflow's default backs off for about four minutes before it gives up on a server.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-}
-_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
 _METRICS_A_BATCH = 800
-
-
-def database_path(results: Path) -> Path:
-    return results.resolve() / "mlflow.db"
-
-
-def artifacts_path(results: Path) -> Path:
-    return results.resolve() / "mlflow-artifacts"
-
-
-def local_uri(results: Path) -> str:
-    return f"sqlite:///{quote(str(database_path(results)))}"
-
-
-def server_command(results: Path, host: str, port: int) -> list[str]:
-    """Python's arguments for MLflow's UI on these results."""
-    return [
-        *("-m", "mlflow", "server", "--backend-store-uri", local_uri(results)),
-        *("--artifacts-destination", str(artifacts_path(results))),
-        *("--host", host, "--port", str(port), "--workers", "1"),
-        *("--uvicorn-opts", "--log-level warning"),
-    ]
-
-
-def runs_pages(results: Path) -> dict[str, str]:
-    """Each experiment's table of runs in the UI, which by itself opens on language-model traces."""
-    query = "SELECT name, experiment_id FROM experiments WHERE lifecycle_stage = 'active'"
-    # Read directly, since importing MLflow's client takes seconds. A new store has no tables.
-    with suppress(sqlite3.Error), closing(sqlite3.connect(database_path(results))) as database:
-        return {
-            name: f"/#/experiments/{number}/runs?workflowType=machine_learning"
-            for name, number in database.execute(query)
-        }
-    return {}
-
-
-def check_uri(uri: str | None) -> None:
-    # The message leaves the URI out: it may hold a password.
-    if uri is not None and uri.partition(":")[0].partition("+")[0] not in _SCHEMES:
-        raise InputError(
-            "--tracking-uri: expected an MLflow server or database, "
-            "like http://HOST:5000 or sqlite:///FILE"
-        )
+_LONGEST_NAME = 80
 
 
 class Mirror:
     """A connection to the sweep's experiment. Writing a row twice leaves one run."""
 
     def __init__(self, folder: SweepFolder, uri: str | None) -> None:
-        from mlflow import MlflowClient
-
         self._folder = folder
         self._manifest = folder.manifest()
         self._is_local = uri is None
-        results = folder.path.parent
-        # Processes that open a new SQLite store together race on its migrations.
-        with FileLock(results / ".mlflow.lock") if self._is_local else nullcontext():
-            self._client = MlflowClient(uri or local_uri(results))
+        with opening(folder.path.parent, uri) as self._client:
             self._experiment = self._open_experiment()
+        self._fronts = GrowingFronts(self._manifest.studies)
+        self._tagged: set[RowKey] = set()
         self._run_ids: dict[RowKey, str] = {}
         self._end_times: dict[RowKey, int] = {}
 
     def catch_up(self) -> int:
         """Write the rows that MLflow lacks or holds unfinished, and return how many."""
         rows = {key_of(row): row for row in self._folder.runs()}
-        for run in self._existing_runs():
+        self._save_views()
+        for run in all_runs(self._client, self._experiment):
             tags = run.data.tags
             if tags.get("fairtune.sweep_id") != self._manifest.id:
                 # Locally, that is a deleted sweep of the same name; on a server, someone else's.
                 if self._is_local and "fairtune.sweep_id" in tags:
                     self._client.delete_run(run.info.run_id)
                 continue
-            key = RowKey(
-                tags["fairtune.study"], int(tags["fairtune.trial"]), int(tags["fairtune.seed"])
-            )
+            key = key_in_tags(tags)
             if (
                 key not in rows
                 or key in self._run_ids
@@ -116,17 +60,21 @@ class Mirror:
                 self._client.delete_run(run.info.run_id)
                 continue
             self._run_ids[key] = run.info.run_id
+            if FRONT_TAG in tags:
+                self._tagged.add(key)
             if run.info.status == _status(rows[key]):
                 self._end_times[key] = run.info.end_time
         return self.write(list(rows.values()))
 
     def write(self, rows: Sequence[Row]) -> int:
+        self._fronts.add(rows)
         rows = [row for row in rows if self._end_times.get(key_of(row)) != _end_time(row)]
         curves = defaultdict(list)
         for epoch in self._folder.details("curves", {row["run_id"] for row in rows}).to_pylist():
             curves[epoch["run_id"]].append(epoch)
         for row in rows:
             self._write_run(row, curves[row["run_id"]])
+        self._tag_fronts()
         return len(rows)
 
     def _write_run(self, row: Row, curve: Sequence[Row]) -> None:
@@ -136,6 +84,8 @@ class Mirror:
         if key in self._run_ids:
             # An unfinished copy, or the failure that this row replaces.
             self._client.delete_run(self._run_ids.pop(key))
+            self._tagged.discard(key)
+        run = Trial(self._manifest.studies[key.study], [row])
         tags = {
             "fairtune.sweep_id": self._manifest.id,
             **{
@@ -148,13 +98,11 @@ class Mirror:
             self._experiment,
             start_time=ended - int((row["seconds"] or 0) * 1000),
             tags=tags,
-            run_name=f"{key.study}-{key.trial}-seed{key.seed}",
+            run_name=_run_name(run),
         ).info.run_id
 
-        study = self._manifest.studies[key.study]
-        settings = {name: row.get(param_column(name)) for name in [*study.settings, *study.space]}
-        named = {"trainer": study.trainer, "seed": key.seed, **settings}
-        params = [Param(name, str(value)) for name, value in named.items() if value is not None]
+        named = {"trainer": run.study.trainer, "seed": key.seed, **_settings_in_effect(run)}
+        params = [Param(name, str(value)) for name, value in named.items()]
         # The final figures are the last epoch's, so they share its step and MLflow shows them.
         by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
         by_step[len(curve)] = by_step.get(len(curve), {}) | figures_of(row)
@@ -184,13 +132,45 @@ class Mirror:
             self._client.restore_experiment(experiment.experiment_id)
         return str(experiment.experiment_id)
 
-    def _existing_runs(self) -> list["Run"]:
-        page = self._client.search_runs([self._experiment])
-        runs = list(page)
-        while page.token:
-            page = self._client.search_runs([self._experiment], page_token=page.token)
-            runs += page
-        return runs
+    def _save_views(self) -> None:
+        saved = self._client.get_experiment(self._experiment).tags
+        for key, view in view_tags(list(self._manifest.studies.values())).items():
+            if saved.get(key) != view:
+                self._client.set_experiment_tag(self._experiment, key, view)
+
+    def _tag_fronts(self) -> None:
+        members = self._fronts.members
+        for key in self._tagged - members:
+            self._client.delete_tag(self._run_ids[key], FRONT_TAG)
+        for key in members - self._tagged:
+            self._client.set_tag(self._run_ids[key], FRONT_TAG, "true")
+        self._tagged = members
+
+
+def key_in_tags(tags: Mapping[str, str]) -> RowKey:
+    return RowKey(tags["fairtune.study"], int(tags["fairtune.trial"]), int(tags["fairtune.seed"]))
+
+
+def _run_name(run: Trial) -> str:
+    """Such as `rd-3-seed0 alpha=0.47 pooling=max`, with as many swept settings as fit."""
+    name = f"{run.study.name}-{run.number}-seed{run.rows[0]['seed']}"
+    for key, value in run.swept_settings.items():
+        word = f" {key}={value:.3g}" if isinstance(value, float) else f" {key}={value}"
+        if len(name + word) <= _LONGEST_NAME:
+            name += word
+    return name
+
+
+def _settings_in_effect(run: Trial) -> dict[str, Any]:
+    """A fixed setting that does nothing here, such as `lambda` under rd, would be a false lead."""
+    idle = set()
+    if not run.study.has_own_trainer:
+        spec = RunSpec.of(run.study, run.swept_settings, run.rows[0]["seed"])
+        idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
+    idle -= {DATA_PATH, *run.study.space}
+    return {
+        key: value for key, value in run.settings.items() if key not in idle and value is not None
+    }
 
 
 def _end_time(row: Row) -> int:
@@ -199,21 +179,6 @@ def _end_time(row: Row) -> int:
 
 def _status(row: Row) -> str:
     return "FINISHED" if row["status"] == COMPLETE else "FAILED"
-
-
-def import_mlflow() -> None:
-    """MLflow reads these variables, telemetry's among them, as it is imported."""
-    for name, value in QUIET_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    import mlflow  # noqa: F401
-
-    logging.getLogger("alembic").setLevel(logging.ERROR)
-
-
-def describe_failure(error: Exception, uri: str | None) -> str:
-    password = urlsplit(uri or "").password
-    problem = cause(error).replace(password, "***") if password else cause(error)
-    return problem[:300]
 
 
 @contextmanager

@@ -1,0 +1,155 @@
+"""What a report says of a sweep, with a sensible question where the user asked none."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from fairtune.analysis.candidates import Candidate, candidates_of
+from fairtune.analysis.certificate import logged_verdict
+from fairtune.analysis.directions import GAPS, split_metric
+from fairtune.analysis.fronts import choose, front_of
+from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
+from fairtune.analysis.question import Options, Question, ask
+from fairtune.analysis.selection import named_studies
+from fairtune.analysis.trials import Trial, by_study
+from fairtune.errors import InputError
+from fairtune.limits import Limit
+from fairtune.spec.model import StudySpec
+from fairtune.store.certifications import read_certifications
+from fairtune.store.snapshot import Snapshot
+
+USUAL_GAP = 0.05
+
+
+@dataclass(frozen=True)
+class Findings:
+    stored: Snapshot
+    pareto: Pareto
+    assumed: str
+    """Where the limits came from, if not from the user."""
+    unlimited: Candidate | None
+    """What would be chosen with no limit at all: the measure of what the limits cost."""
+    other_fronts: list[Pareto]
+    """On the objectives of studies that searched for something else."""
+    leaders: list[Trial]
+    """Each study's best trial within the limits, or else its fairest, on each set of data."""
+
+    @property
+    def question(self) -> Question:
+        return self.pareto.question
+
+    @property
+    def studies(self) -> dict[str, StudySpec]:
+        return named_studies(self.stored.manifest.studies, self.question.studies)
+
+
+def findings_of(stored: Snapshot, options: Options) -> Findings:
+    """`options.metric` may be empty. With no option at all, the last certificate stands."""
+    pareto, assumed = _last_certified(stored) if options == Options("") else (None, "")
+    if pareto is None:
+        pareto, assumed = _chosen_now(stored, options)
+    return Findings(
+        stored,
+        pareto,
+        assumed,
+        _unlimited(pareto, stored),
+        _other_fronts(pareto.question, stored),
+        [
+            _leader(trials, pareto.question)
+            for comparison in pareto.comparisons
+            for trials in by_study(comparison.trials).values()
+        ],
+    )
+
+
+def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
+    """From the log: testing again, on a sweep that has grown, would spend the audit data anew."""
+    passed = [record for record in read_certifications(stored.folder) if record.run_id]
+    if not passed:
+        return None, ""
+    last = passed[-1]
+    options = Options(
+        last.metric, last.against, None, last.limits, last.confidence, last.studies, last.where
+    )
+    fronts = find_fronts(stored, ask(stored, options))
+    assumed = f"This is the choice that was certified last, on {last.time:%Y-%m-%d}."
+    return with_verdict(fronts, stored, logged_verdict(stored.folder, last)), assumed
+
+
+def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
+    studies = named_studies(stored.manifest.studies, options.studies).values()
+    lead = min(studies, key=lambda study: study.reference)
+    assumed = ""
+    if not options.metric:
+        against, metric = _pair_of(lead, options.against)
+        options = replace(options, metric=metric, against=against)
+    if options.maximum is None and not options.limits and lead.limits:
+        options = replace(options, limits=[str(limit) for limit in lead.limits])
+        assumed = "The limits are the sweep file's."
+    fronts = find_fronts(stored, ask(stored, options))
+    if not fronts.limits and (limit := _usual_limit(fronts)):
+        fronts = replace(fronts, question=replace(fronts.question, limits=[limit]))
+        assumed = f"No limit was given, so this report assumes {limit}; --max or --limit sets one."
+    if len(fronts.contenders) > 1 and options.confidence is None:
+        return fronts, assumed
+    return with_choice(fronts, stored), assumed
+
+
+def _pair_of(study: StudySpec, against: str | None = None) -> tuple[str | None, str]:
+    """A study's objectives as `--against` and `--metric`."""
+    names = [name for name in study.objectives if name != against]
+    gaps = [name for name in names if split_metric(name)[0] in GAPS]
+    others = [name for name in names if name not in ("accuracy", "bag_accuracy")]
+    metric = gaps[0] if gaps else others[-1] if others else "rd"
+    return against or next((name for name in names if name != metric), None), metric
+
+
+def _usual_limit(fronts: Pareto) -> Limit | None:
+    """Five points of gap, or where no model gets there, the best that one does."""
+    metric = fronts.metric
+    usable = [each for each in fronts.front if each.deployable and not each.constant]
+    values = [value for each in usable if (value := each.val[metric]) is not None]
+    if not values:
+        return None
+    if fronts.question.objectives[metric] == "max":
+        return Limit(metric, ">=", math.floor(max(values) * 1000) / 1000)
+    reached = math.ceil(min(values) * 1000) / 1000
+    return Limit(
+        metric, "<=", max(reached, USUAL_GAP) if split_metric(metric)[0] in GAPS else reached
+    )
+
+
+def _unlimited(pareto: Pareto, stored: Snapshot) -> Candidate | None:
+    if len(pareto.contenders) != 1:
+        return None
+    pool = pareto.contenders[0].pool
+    # Like is compared with like: a certified choice is one run, and a plain one a trial.
+    rivals = [run for trial in pool for run in trial.runs()] if pareto.certificate else pool
+    best = choose(rivals, pareto.question.objectives, [])
+    return best and candidates_of([best[0]], stored, pareto.question.metrics)[0]
+
+
+def best_within(
+    comparison: Comparison, question: Question, limits: Sequence[Limit]
+) -> Trial | None:
+    chosen = choose(comparison.pool, question.objectives, limits)
+    return chosen and chosen[0]
+
+
+def _leader(trials: list[Trial], question: Question) -> Trial:
+    chosen = choose(trials, question.objectives, question.limits)
+    return chosen[0] if chosen else front_of(trials, question.objectives)[-1]
+
+
+def _other_fronts(question: Question, stored: Snapshot) -> list[Pareto]:
+    studies = {trial.study.name: trial.study for trial in question.trials}.values()
+    pairs = dict.fromkeys(_pair_of(study) for study in studies if len(study.objectives) > 1)
+    fronts = []
+    for against, metric in pairs:
+        if {against, metric} != set(question.objectives):
+            options = Options(metric, against, studies=question.studies, where=question.where)
+            # An objective may be undefined on this data.
+            with suppress(InputError):
+                fronts.append(find_fronts(stored, ask(stored, options)))
+    return fronts

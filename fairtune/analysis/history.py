@@ -1,0 +1,31 @@
+"""How a study's front grew as its trials finished."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fairtune.analysis.fronts import Objectives, front_of, hypervolume
+from fairtune.analysis.trials import Trial
+
+_GROWTH_A_STEP = 0.02
+
+
+class Step(NamedTuple):
+    trials: int
+    seconds: float
+    """Of training, summed over runs: the clock would count the pauses before a resume."""
+    hypervolume: float | None
+
+
+def hypervolume_history(trials: Sequence[Trial], objectives: Objectives) -> list[Step]:
+    ordered = sorted(trials, key=lambda trial: max(row["finished"] for row in trial.rows))
+    steps: list[Step] = []
+    front: list[Trial] = []
+    done, seconds = 0, 0.0
+    while done < len(ordered):
+        # Trial by trial at first, where the front moves most.
+        new = ordered[done : done + 1 + int(done * _GROWTH_A_STEP)]
+        front = front_of([*front, *new], objectives)
+        done += len(new)
+        seconds += sum(row["seconds"] or 0 for trial in new for row in trial.rows)
+        steps.append(Step(done, seconds, hypervolume(front, objectives)))
+    return steps

@@ -1,0 +1,45 @@
+"""`fairtune report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fairtune.cli import options
+
+
+def report(
+    sweep: options.StoredSweep = None,
+    metric: Annotated[
+        str | None, Option(help="The fairness metric; by default the sweep's own.")
+    ] = None,
+    against: options.Against = None,
+    maximum: options.Maximum = None,
+    limits: options.Limits = None,
+    confidence: options.Confidence = None,
+    studies: options.Studies = None,
+    where: options.Where = None,
+    to: Annotated[Path | None, Option(metavar="DIR", help="By default the sweep's folder.")] = None,
+    tracking_uri: options.TrackingUri = None,
+    results: options.ResultsDir = None,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Write a sweep's report: one HTML file, with its tables and figures beside it."""
+    from fairtune.api import load
+    from fairtune.report.console import show
+    from fairtune.spec.layers import parse_assignments
+
+    stored = load(sweep, results=results)
+    page = stored.report(
+        metric,
+        against=against,
+        max=maximum,
+        limits=limits or [],
+        confidence=confidence,
+        studies=studies or [],
+        where=parse_assignments(where or [], "--where"),
+        to=to,
+        tracking_uri=tracking_uri,
+    )
+    show(f"Report of sweep {stored.name}: {page}")
+    show(f"Tables and figures: {page.parent / 'tables'}, {page.parent / 'figures'}")

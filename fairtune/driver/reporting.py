@@ -1,0 +1,49 @@
+"""Writing a sweep's report, and handing it to MLflow."""
+
+from pathlib import Path
+
+from fairtune.analysis.findings import Findings
+from fairtune.errors import InputError
+from fairtune.report.console import notice, say
+from fairtune.report.contents import build_report
+from fairtune.report.page import FIGURES, PAGE, TABLES
+from fairtune.search.importance import importances
+from fairtune.store.files import write_durably
+from fairtune.store.rows import RowKey, key_of
+from fairtune.tracking import describe_failure, log_report
+
+
+def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None) -> Path:
+    """Into `to`, or else the sweep's folder. Returns the page's path."""
+    for text in findings.pareto.notices:
+        notice(text)
+    page = _write(findings, to)
+    choice, first = findings.pareto.choice, findings.leaders[0].rows[0]
+    key = RowKey(choice.study, choice.trial, choice.seed) if choice else key_of(first)
+    try:
+        holder = log_report(findings.stored.folder, tracking_uri, key, page)
+    except Exception as error:
+        notice(f"the report isn't logged to MLflow ({describe_failure(error, tracking_uri)})")
+        return page
+    if holder is None:
+        notice("the report isn't logged, as MLflow lacks this sweep's runs; see `fairtune sync`")
+    else:
+        say(f"Logged to MLflow, among the artifacts of run {holder}")
+    return page
+
+
+def _write(findings: Findings, to: Path | None) -> Path:
+    folder = to or findings.stored.folder.path
+    files = build_report(findings, importances)
+    try:
+        # Only the sweep's own folder is cleared of an earlier report: `to` may hold other work.
+        for part in [] if to else [TABLES, FIGURES]:
+            for stale in (folder / part).glob("*.*"):
+                stale.unlink()
+        for path, content in files.items():
+            write_durably(folder / path, content)
+    except OSError as error:
+        raise InputError(
+            f"{folder}: the report can't be written: {error.strerror}; choose another with --to"
+        ) from None
+    return folder / PAGE

@@ -1,0 +1,89 @@
+"""A figure, described once: Plotly draws it for the page, and Matplotlib for a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Values = Sequence[float | None]
+Span = tuple[float, float]
+Style = Literal["front", "points", "cloud", "star", "line", "steps", "bars"]
+
+INK = "#1f2933"
+GREY = "#7b8794"
+_COLOURS = (
+    *("#2563a8", "#e07b1a", "#2f9e6e", "#c2417f", "#7a5bc7"),
+    *("#1aa3b8", "#b5471f", "#8a8f1c", "#5c6b7a", "#d4a514"),
+)
+_MARGIN = 0.06
+
+
+@dataclass(frozen=True)
+class Series:
+    """Those of one label share an entry in the legend. None leaves a gap."""
+
+    label: str
+    x: Values
+    y: Values
+    style: Style
+    colour: str
+    hollow: bool = False
+    """Open markers and a dashed line."""
+    low: Values = ()
+    high: Values = ()
+    hover: Sequence[str] = ()
+    width: float = 0.8
+    """Of a bar."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: str
+    axis: Literal["x", "y"]
+    at: float
+    dotted: bool = False
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    rules: Sequence[Rule] = ()
+    categories: Sequence[str] = ()
+    """Names for x = 0, 1, ..."""
+    x_span: Span | None = None
+    y_span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    """Of its file."""
+    title: str
+    panels: Sequence[Panel]
+    note: str = ""
+    most_columns: int = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        columns = min(self.most_columns, len(self.panels))
+        return -(-len(self.panels) // columns), columns
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def span_of(values: Values) -> Span | None:
+    defined = [value for value in values if value is not None]
+    if not defined:
+        return None
+    low, high = min(defined), max(defined)
+    margin = _MARGIN * ((high - low) or abs(high) or 1)
+    return low - margin, high + margin
+
+
+def dodged(places: int, index: int, count: int, width: float) -> list[float]:
+    """The x of one of `count` series that stand side by side at each category."""
+    return [place + (index - (count - 1) / 2) * width for place in range(places)]

@@ -1,0 +1,42 @@
+"""The report's sections, in the order in which a reader needs them."""
+
+import time
+from collections import Counter
+from pathlib import Path
+
+from fairtune.analysis.findings import Findings
+from fairtune.report.formats import counted
+from fairtune.report.page import Section, report_files
+from fairtune.report.sections.ablations import ablation_blocks
+from fairtune.report.sections.choice import choice_blocks
+from fairtune.report.sections.curves import curve_blocks
+from fairtune.report.sections.fronts import front_blocks
+from fairtune.report.sections.groups import group_blocks
+from fairtune.report.sections.record import failure_blocks, reproduction_blocks
+from fairtune.report.sections.search import Importances, hypervolume_blocks, importance_blocks
+
+
+def build_report(findings: Findings, importances: Importances) -> dict[Path, bytes]:
+    blocks = {
+        "The choice": choice_blocks(findings),
+        "Fronts": front_blocks(findings),
+        "Ablations": ablation_blocks(findings),
+        "Rates by group": group_blocks(findings),
+        "Which settings mattered": importance_blocks(findings, importances),
+        "Progress": hypervolume_blocks(findings),
+        "Curves": curve_blocks(findings),
+        "Failures": failure_blocks(findings),
+        "Reproducing it": reproduction_blocks(findings),
+    }
+    sections = [Section(title, list(each)) for title, each in blocks.items()]
+    return report_files(findings.pareto.sweep, _about(findings), [s for s in sections if s.blocks])
+
+
+def _about(findings: Findings) -> list[str]:
+    trials = findings.question.trials
+    rows = [row for trial in trials for row in trial.rows]
+    statuses = Counter(row["status"] for row in rows)
+    runs = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    day = time.strftime("%Y-%m-%d", time.localtime(max(row["finished"] for row in rows)))
+    size = f"{counted(len(trials), 'trial')} and {counted(len(rows), 'run')} ({runs}), up to {day}"
+    return [line for line in (findings.pareto.description.strip(), size) if line]

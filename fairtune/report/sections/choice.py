@@ -1,0 +1,186 @@
+"""The lead: which model to take, and what its fairness costs."""
+
+from collections.abc import Iterator
+
+from fairtune.analysis.candidates import Candidate, Chosen
+from fairtune.analysis.certificate import percent
+from fairtune.analysis.directions import GAPS, split_metric
+from fairtune.analysis.findings import Findings, best_within
+from fairtune.analysis.floor import Floor
+from fairtune.analysis.pareto import Pareto
+from fairtune.limits import Limit
+from fairtune.report.formats import counted, settings_text
+from fairtune.report.fronts import why_no_choice
+from fairtune.report.page import Block, Card, Cards, Text
+from fairtune.report.sections.words import (
+    MEANINGS,
+    amount,
+    limits_in_words,
+    metric_name,
+    score_headers,
+    scores_over_seeds,
+    sentence,
+)
+from fairtune.report.tables import Cell, Estimate, Table
+
+_OTHER_GAPS = (0.01, 0.02, 0.05, 0.1, 0.2)
+_NOTABLE = 0.02
+
+
+def choice_blocks(findings: Findings) -> Iterator[Block]:
+    pareto = findings.pareto
+    if pareto.choice and findings.unlimited:
+        yield from _the_choice(pareto, pareto.choice, findings.unlimited)
+    elif len(pareto.contenders) > 1:
+        yield Text(
+            f"The trials were scored on {len(pareto.contenders)} different sets of data, so each "
+            "has a choice of its own. --where picks one of them for a full account.",
+            "headline",
+        )
+    elif pareto.limits or not pareto.front:
+        yield Text(sentence(why_no_choice(pareto)), "headline")
+    else:
+        yield Text("No model can be chosen: the best are constant or need the bias.", "headline")
+    if findings.assumed:
+        yield Text(findings.assumed, "warning" if not pareto.certificate else "plain")
+    for notice in pareto.notices:
+        yield Text(sentence(notice), "warning")
+    if len(pareto.contenders) > 1:
+        yield _choices_by_data(pareto)
+    elif findings.unlimited:
+        yield _comparison(pareto, findings.unlimited)
+        if split_metric(pareto.metric)[0] in GAPS:
+            yield _other_limits(pareto)
+
+
+def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterator[Block]:
+    against, metric, certificate = pareto.against, pareto.metric, pareto.certificate
+    cost = _cost(pareto, choice, unlimited)
+    if cost is None or cost <= 0:
+        price = f"The limit costs no {metric_name(against)} on test." if cost is not None else ""
+    else:
+        price = (
+            f"That costs {amount(against, cost, is_difference=True)} of {metric_name(against)}: "
+            f"with no limit, the best model reaches {amount(against, unlimited.test[against])}, "
+            f"and its {metric_name(metric)} is {amount(metric, unlimited.test.get(metric))}."
+        )
+    surety = f"with {percent(certificate.confidence)} confidence" if certificate else "on val"
+    yield Text(
+        f"The chosen model keeps {limits_in_words(pareto.limits)} {surety}, and its "
+        f"{metric_name(against)} on test is {amount(against, choice.test.get(against))}. {price}",
+        "headline",
+    )
+    if certificate:
+        rows = f"confidence, from {certificate.audit_size:,} audit rows"
+        guarantee = Card("Certificate", percent(certificate.confidence), rows)
+    else:
+        guarantee = Card("Certificate", "None", "on new data it may break the limit")
+    paid = amount(against, cost and max(cost, 0), is_difference=True)
+    yield Cards(
+        [
+            *(_card(choice, name) for name in pareto.question.metrics),
+            Card("Cost of fairness", paid, f"of {metric_name(against)} on test"),
+            guarantee,
+        ]
+    )
+    settings = f" ({settings_text(choice.swept_settings)})" if choice.swept else ""
+    over = f" Figures are means of {choice.n_seeds} seeds." if choice.n_seeds > 1 else ""
+    yield Text(
+        f"It is run {choice.run_id}: study {choice.study}, trial {choice.trial}{settings}, seed "
+        f"{choice.seed}.{over} Models are chosen on the validation data (val); the test data "
+        "played no part in that."
+        + (" The certificate holds for data like the audit rows." if certificate else "")
+    )
+    if broken := [limit for limit in pareto.limits if not limit.holds(choice.test)]:
+        yield Text(f"On test it does not keep {limits_in_words(broken)}.", "warning")
+    for gap in GAPS:
+        after, before = choice.test.get(gap), unlimited.test.get(gap)
+        if gap not in pareto.question.metrics and after and before and after > before + _NOTABLE:
+            yield Text(
+                f"One kind of fairness can cost another: its {metric_name(gap)} ({gap}) on test is "
+                f"{amount(gap, after)}, against {amount(gap, before)} with no limit.",
+                "warning",
+            )
+
+
+def _cost(pareto: Pareto, choice: Candidate, unlimited: Candidate) -> float | None:
+    kept, best = choice.test.get(pareto.against), unlimited.test.get(pareto.against)
+    if kept is None or best is None:
+        return None
+    return best - kept if pareto.question.objectives[pareto.against] == "max" else kept - best
+
+
+def _card(choice: Candidate, metric: str) -> Card:
+    bounds = choice.test_interval.get(metric)
+    detail = " to ".join(amount(metric, end).removesuffix(" points") for end in bounds or ())
+    label = sentence(f"{metric_name(metric)} on test").removesuffix(".")
+    return Card(
+        label, amount(metric, choice.test.get(metric)), detail and f"95% interval: {detail}"
+    )
+
+
+def _comparison(pareto: Pareto, unlimited: Candidate) -> Table:
+    metrics, floor = pareto.question.metrics, pareto.contenders[0].floor
+
+    def row(name: str, scored: Candidate | Floor) -> list[Cell]:
+        bounds = scored.test_interval if isinstance(scored, Candidate) else {}
+        return [
+            name,
+            *(Estimate(scored.val.get(metric)) for metric in metrics),
+            *(Estimate(scored.test.get(metric), interval=bounds.get(metric)) for metric in metrics),
+        ]
+
+    rows = [
+        *([row("The choice", pareto.choice)] if pareto.choice else []),
+        row(f"Best with no limit ({unlimited.study}, trial {unlimited.trial})", unlimited),
+        row(f"Always predicting {floor.predicts}", floor),
+    ]
+    meanings = [f"{name} is {MEANINGS[name]}." for name in metrics if name in MEANINGS]
+    return Table(
+        "choice",
+        "The choice beside its alternatives" if pareto.choice else "The alternatives",
+        ["model", *score_headers(metrics)],
+        rows,
+        " ".join(["Brackets hold 95% intervals.", *meanings]),
+        highlighted=0 if pareto.choice else None,
+    )
+
+
+def _other_limits(pareto: Pareto) -> Table:
+    question = pareto.question
+    others = [limit for limit in pareto.limits if limit.metric != pareto.metric]
+    rows: list[list[Cell]] = []
+    for limit in (Limit(pareto.metric, "<=", gap) for gap in _OTHER_GAPS):
+        if best := best_within(pareto.contenders[0], question, [limit, *others]):
+            scores = scores_over_seeds(best, question.metrics)
+            rows.append([str(limit), best.study.name, best.number, *scores])
+    return Table(
+        "other-limits",
+        "What other limits would give",
+        ["limit", "study", "trial", *score_headers(question.metrics)],
+        rows,
+        "The best trial within each limit on val, uncertified. ± is the deviation over seeds.",
+        folded=True,
+    )
+
+
+def _choices_by_data(pareto: Pareto) -> Table:
+    question = pareto.question
+    rows: list[list[Cell]] = [
+        [
+            settings_text(each.data),
+            best.study.name,
+            best.number,
+            *scores_over_seeds(best, question.metrics),
+        ]
+        for each in pareto.contenders
+        if (best := best_within(each, question, pareto.limits))
+    ]
+    missing = len(pareto.contenders) - len(rows)
+    return Table(
+        "choice",
+        f"The best trial that keeps {limits_in_words(pareto.limits)} on val",
+        ["data", "study", "trial", *score_headers(question.metrics)],
+        rows,
+        f"On {counted(missing, 'set')} of data no model does." if missing else "",
+    )

@@ -1,0 +1,135 @@
+"""What failed, and what it takes to get these results again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from fairtune.analysis.findings import Findings
+from fairtune.analysis.question import Question
+from fairtune.analysis.trials import Trial
+from fairtune.data.values import unpacked
+from fairtune.report.formats import assignment_text, command_text, counted, settings_text
+from fairtune.report.page import Block, Code, Text
+from fairtune.report.tables import Cell, Table
+from fairtune.spec.model import Choice, Dimension, StudySpec
+from fairtune.spec.runs import split_settings
+from fairtune.store.launches import installed_versions, read_launches
+from fairtune.store.rows import FAILED
+
+
+def failure_blocks(findings: Findings) -> Iterator[Block]:
+    by_cause: dict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in findings.question.trials:
+        for row in trial.rows:
+            if row["status"] == FAILED:
+                by_cause[row["study"], row["error"]].append(trial)
+    if not by_cause:
+        yield Text("No run failed.")
+        return
+    rows: list[list[Cell]] = [
+        [study, len(failed), cause, failed[0].number, settings_text(failed[0].swept_settings)]
+        for (study, cause), failed in sorted(by_cause.items(), key=lambda item: -len(item[1]))
+    ]
+    yield Table(
+        "failures",
+        f"{counted(sum(map(len, by_cause.values())), 'run')} failed",
+        ["study", "runs", "cause", "first trial", "its settings"],
+        rows,
+        "A trial with a failed seed is on no front. fairtune sweep --retry-failed runs them again.",
+    )
+
+
+def reproduction_blocks(findings: Findings) -> Iterator[Block]:
+    stored, sweep = findings.stored, findings.pareto.sweep
+    launches = read_launches(stored.folder)
+    commands = [launch.command for launch in launches if launch.command]
+    commands = list(dict.fromkeys(commands)) or [command_text("sweep", f"{sweep}.yaml", [])]
+    yield Code("Commands", "\n".join([*commands, _report_command(sweep, findings.question)]))
+    file = {
+        "description": stored.manifest.description,
+        "studies": {name: _as_written(study) for name, study in stored.manifest.studies.items()},
+    }
+    text = yaml.safe_dump(file, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    yield Code(f"The same sweep as one file, {sweep}.yaml", text, folded=True)
+    yield Text(
+        "A run is repeatable from its seed, and so is a grid or random search. An adaptive "
+        "sampler's trials also depend on the order in which runs finish."
+    )
+    rows: list[list[Cell]] = [
+        [
+            name,
+            study.trainer,
+            str(study.trainer_version),
+            study.settings.get("data.name"),
+            study.data_contents or None,
+            "grid" if study.is_grid else study.sampler,
+            study.trials,
+            ", ".join(map(str, study.seeds)),
+        ]
+        for name, study in findings.studies.items()
+    ]
+    headers = [
+        "study",
+        "trainer",
+        "trainer version",
+        "data",
+        "data hash",
+        "sampler",
+        "trials",
+        "seeds",
+    ]
+    yield Table("provenance", "Trainers and data", headers, rows)
+    trained = [launch.versions for launch in launches] or [
+        {"fairtune": stored.manifest.fairtune_version}
+    ]
+    versions: list[list[Cell]] = [
+        [
+            package,
+            ", ".join(dict.fromkeys(each.get(package, "not recorded") for each in trained)),
+            now,
+        ]
+        for package, now in installed_versions().items()
+    ]
+    yield Table("versions", "Versions", ["software", "for the sweep", "for this report"], versions)
+
+
+def _report_command(sweep: str, question: Question) -> str:
+    options = [
+        ("--metric", question.metric),
+        ("--against", question.against),
+        *(("--limit", str(limit)) for limit in question.limits),
+        ("--confidence", question.confidence),
+        *(("--study", study) for study in question.studies),
+        *(("--where", assignment_text(key, value)) for key, value in question.where.items()),
+    ]
+    return command_text("report", sweep, options)
+
+
+def _as_written(study: StudySpec) -> dict[str, Any]:
+    """A study as a sweep file would give it."""
+    given = {
+        key: unpacked(value) for key, value in study.settings.items() if key not in study.defaulted
+    }
+    params, data = split_settings(given)
+    written: Mapping[str, Any] = {
+        "trainer": study.trainer,
+        "data": data,
+        "params": params,
+        "space": {key: _entry(dimension) for key, dimension in study.space.items()},
+        "sampler": study.sampler,
+        "trials": None if study.is_grid else study.trials,
+        "seeds": list(study.seeds),
+        "objectives": dict(study.objectives),
+        "limits": [str(limit) for limit in study.limits],
+        "search_seed": study.search_seed,
+        "reference": study.reference,
+    }
+    return {key: value for key, value in written.items() if value}
+
+
+def _entry(dimension: Dimension) -> object:
+    if isinstance(dimension, Choice):
+        return [unpacked(value) for value in dimension.values]
+    return dimension.model_dump(exclude_defaults=True)

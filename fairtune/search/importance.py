@@ -1,0 +1,37 @@
+"""Which settings mattered, by Optuna's PED-ANOVA."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
+from fairtune.spec.model import Dimension, Point, Range
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+_BEST_SHARE = 0.25
+
+
+def importances(
+    space: Mapping[str, Dimension], points: Sequence[Point], costs: Sequence[float]
+) -> dict[str, float]:
+    """Each setting's share in reaching the quarter of the points whose cost is lowest."""
+    distributions = {
+        key: _distribution(dimension, [point[key] for point in points])
+        for key, dimension in space.items()
+    }
+    study = optuna.create_study(direction="minimize")
+    study.add_trials(
+        optuna.trial.create_trial(params=dict(point), distributions=distributions, value=cost)
+        for point, cost in zip(points, costs, strict=True)
+    )
+    evaluator = PedAnovaImportanceEvaluator(target_quantile=_BEST_SHARE)
+    return get_param_importances(study, evaluator=evaluator)
+
+
+def _distribution(dimension: Dimension, tried: Sequence[Any]) -> BaseDistribution:
+    if isinstance(dimension, Range):
+        return FloatDistribution(min(tried), max(tried), log=dimension.log)
+    return CategoricalDistribution(list(dict.fromkeys(tried)))

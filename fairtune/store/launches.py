@@ -1,0 +1,38 @@
+"""`launches.json`: the commands that trained a sweep's runs, and the versions that they ran on."""
+
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from fairtune.spec.model import Frozen
+from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
+from fairtune.store.folder import SweepFolder
+
+_PACKAGES = ("fairtune", "torch", "numpy", "scikit-learn", "optuna", "ray", "mlflow")
+
+
+class LaunchRecord(Frozen):
+    time: datetime
+    command: str
+    versions: dict[str, str]
+
+
+class _Launches(Frozen):
+    format: int = FORMAT_VERSION
+    launches: list[LaunchRecord]
+
+
+def installed_versions() -> dict[str, str]:
+    return {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def read_launches(folder: SweepFolder) -> list[LaunchRecord]:
+    path = folder.launches_path
+    return read_model(path, _Launches).launches if path.exists() else []
+
+
+def log_launch(folder: SweepFolder, command: str) -> None:
+    """Call it under the writer's lock."""
+    record = LaunchRecord(time=datetime.now(UTC), command=command, versions=installed_versions())
+    log = _Launches(launches=[*read_launches(folder), record])
+    write_durably(folder.launches_path, log.model_dump_json(indent=1).encode())

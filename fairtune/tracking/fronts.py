@@ -1,0 +1,33 @@
+"""Which rows are on their study's front, kept current as rows arrive."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from fairtune.analysis.fronts import own_front
+from fairtune.analysis.trials import Trial, by_study
+from fairtune.spec.model import StudySpec
+from fairtune.store.rows import Row, RowKey, key_of
+
+
+class GrowingFronts:
+    def __init__(self, studies: Mapping[str, StudySpec]) -> None:
+        self._studies = studies
+        self._seeds: dict[tuple[str, int], dict[int, Row]] = defaultdict(dict)
+        self._fronts: dict[str, list[Trial]] = defaultdict(list)
+
+    def add(self, rows: Iterable[Row]) -> None:
+        """A complete trial never changes, so one that is beaten stays so."""
+        changed = set()
+        for row in rows:
+            self._seeds[row["study"], row["trial"]][row["seed"]] = row
+            changed.add((row["study"], row["trial"]))
+        new = [Trial(self._studies[key[0]], list(self._seeds[key].values())) for key in changed]
+        for name, trials in by_study(new).items():
+            kept = [trial for trial in self._fronts[name] if (name, trial.number) not in changed]
+            self._fronts[name] = own_front([*kept, *trials], self._studies[name].objectives)
+
+    @property
+    def members(self) -> set[RowKey]:
+        return {
+            key_of(row) for front in self._fronts.values() for trial in front for row in trial.rows
+        }

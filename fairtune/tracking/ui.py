@@ -1,0 +1,107 @@
+"""MLflow's UI: its server, and saved views with the columns and charts that compare runs."""
+
+import base64
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from fairtune.data.dataset import SHOWN
+from fairtune.spec.model import StudySpec
+from fairtune.tracking.connection import artifacts_path, database_path, local_uri
+
+FRONT_TAG = "fairtune.front"
+REPORT_TAG = "fairtune.report"
+_VIEW_TAG = "mlflow.sharedViewState."
+_FIRST_VIEW = "fairtune-front"
+_MOST_SETTINGS = 12
+_MOST_SETTINGS_PLOTTED = 5
+
+
+def server_command(results: Path, host: str, port: int) -> list[str]:
+    """Python's arguments for MLflow's UI on these results."""
+    return [
+        *("-m", "mlflow", "server", "--backend-store-uri", local_uri(results)),
+        *("--artifacts-destination", str(artifacts_path(results))),
+        *("--host", host, "--port", str(port), "--workers", "1"),
+        *("--uvicorn-opts", "--log-level warning"),
+    ]
+
+
+def runs_pages(results: Path) -> dict[str, str]:
+    """Each experiment's table of runs in the UI, which by itself opens on language-model traces."""
+    query = """
+        SELECT name, experiments.experiment_id, key FROM experiments LEFT JOIN experiment_tags
+        ON experiments.experiment_id = experiment_tags.experiment_id AND key = ?
+        WHERE lifecycle_stage = 'active'
+    """
+    # Read directly, since importing MLflow's client takes seconds. A new store has no tables.
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database_path(results))) as database:
+        return {
+            name: f"/#/experiments/{number}/runs?workflowType=machine_learning"
+            + (f"&viewStateShareKey={_FIRST_VIEW}" if view else "")
+            for name, number, view in database.execute(query, [_VIEW_TAG + _FIRST_VIEW])
+        }
+    return {}
+
+
+def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:
+    """The experiment's tags under which the UI keeps what "Save as new view" saves."""
+    objectives = {name: way for study in studies for name, way in study.objectives.items()}
+    swept = list(dict.fromkeys(key for study in studies for key in study.space))[:_MOST_SETTINGS]
+    lead, *others = objectives
+    columns = [
+        *(f"metrics.`{split}_{name}`" for split in SHOWN for name in objectives),
+        *(f"params.`{key}`" for key in swept),
+        *(f"tags.`{tag}`" for tag in ("fairtune.study", FRONT_TAG, REPORT_TAG)),
+    ]
+    gap = ("METRIC", f"val_{others[0] if others else lead}")
+    plots = [
+        *((("METRIC", f"val_{name}"), ("METRIC", f"val_{lead}")) for name in others),
+        *((("PARAM", key), gap) for key in swept[:_MOST_SETTINGS_PLOTTED]),
+    ]
+    every_run = {
+        "selectedColumns": columns,
+        "orderByKey": f"metrics.`val_{lead}`",
+        "orderByAsc": objectives[lead] == "min",
+        "runsHiddenMode": "SHOW_ALL",
+        **_charts(plots),
+    }
+    by_study = {
+        "aggregateFunction": "average",
+        "groupByKeys": [{"mode": "tag", "groupByData": "fairtune.study"}],
+    }
+    views: dict[str, tuple[str, dict[str, Any]]] = {
+        _FIRST_VIEW: ("Front", {"searchFilter": f"tags.`{FRONT_TAG}` = 'true'"}),
+        "fairtune-studies": ("By study", {"groupBy": by_study, "useGroupedValuesInCharts": False}),
+        "fairtune-all": ("All runs", {}),
+    }
+    return {_VIEW_TAG + key: _saved(name, every_run | own) for key, (name, own) in views.items()}
+
+
+def _charts(plots: Iterable[tuple[tuple[str, str], tuple[str, str]]]) -> dict[str, Any]:
+    section = {"uuid": "fairtune", "name": "Trade-offs", "display": True, "isReordered": True}
+    charts = [
+        {
+            "uuid": f"fairtune-{number}",
+            "type": "SCATTER",
+            "metricSectionId": section["uuid"],
+            "xaxis": {"type": x[0], "key": x[1]},
+            "yaxis": {"type": y[0], "key": y[1]},
+            "runsCountToCompare": 1000,
+        }
+        for number, (x, y) in enumerate(plots)
+    ]
+    return {
+        "compareRunCharts": charts,
+        "compareRunSections": [section],
+        "isAccordionReordered": True,
+    }
+
+
+def _saved(name: str, state: dict[str, Any]) -> str:
+    packed = base64.b64encode(zlib.compress(json.dumps(state).encode())).decode()
+    return json.dumps({"name": name, "createdAt": 0, "state": f"deflate;{packed}"})
