@@ -13,6 +13,7 @@ import pyarrow as pa
 import yaml
 from timing import measure
 
+from fairtune.analysis.pareto import find_pareto
 from fairtune.counts import Counts, Vocabulary
 from fairtune.metrics import compute_metrics
 from fairtune.spec.load import load_sweep
@@ -21,6 +22,7 @@ from fairtune.store.files import write_table
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import as_table, count_rows, param_column
 from fairtune.store.writer import open_writer
+from fairtune.tracking import Mirror
 
 REPEATS = 3
 EPOCHS = 20
@@ -78,6 +80,9 @@ def make_sweep(folder: Path) -> None:
     write_table(stored.table_path("runs"), as_table("runs", runs))
     write_table(stored.table_path("counts"), as_table("counts", counts))
     write_table(stored.table_path("curves"), _curves(runs, rng))
+    # MLflow gets the one run that the report goes with, which keeps the set-up short.
+    choice = find_pareto(stored, "rd", maximum=0.05, confidence=0.95).choice
+    Mirror(stored, None).write([row for row in runs if row["run_id"] == choice.run_id])
 
 
 def _counts(alpha: float, threshold: float, rng: np.random.Generator) -> Counts:

@@ -113,8 +113,8 @@ def _usual_limit(fronts: Pareto) -> Limit | None:
     if not values:
         return None
     if fronts.question.objectives[metric] == "max":
-        return Limit(metric, ">=", math.floor(max(values) * 1000) / 1000)
-    reached = math.ceil(min(values) * 1000) / 1000
+        return Limit(metric, ">=", math.floor(round(max(values) * 1000, 9)) / 1000)
+    reached = math.ceil(round(min(values) * 1000, 9)) / 1000
     return Limit(
         metric, "<=", max(reached, USUAL_GAP) if split_metric(metric)[0] in GAPS else reached
     )

@@ -14,7 +14,7 @@ from fairtune.report.formats import shortened
 _LOOKS: dict[Style, dict[str, Any]] = {
     "front": {"mode": "lines+markers", "line_shape": "hv", "line_width": 1.5, "marker_size": 7},
     "points": {"mode": "markers", "marker_size": 8},
-    "cloud": {"mode": "markers", "marker_size": 5, "opacity": 0.25, "zorder": -1},
+    "cloud": {"mode": "markers", "marker_size": 5, "opacity": 0.25},
     "star": {"mode": "markers", "marker_size": 20, "marker_symbol": "star-open"},
     "line": {"mode": "lines+markers", "marker_size": 3},
     "steps": {"mode": "lines", "line_shape": "hv"},
@@ -65,8 +65,13 @@ def _draw(figure: go.Figure, panel: Panel, cell: dict[str, int], in_legend: set[
         in_legend.add(label)
         return {"name": _text(shortened(label, 40)), "legendgroup": label, "showlegend": is_new}
 
-    for series in panel.series:
-        figure.add_trace(_trace(series).update(entry(series.label)), **cell)
+    # Faint points lie beneath the rest, and leave the legend to their front.
+    for series in sorted(panel.series, key=lambda series: series.style != "cloud"):
+        is_faint = series.style == "cloud"
+        named = (
+            {"legendgroup": series.label, "showlegend": False} if is_faint else entry(series.label)
+        )
+        figure.add_trace(_trace(series).update(named), **cell)
     for rule in panel.rules:
         add = figure.add_vline if rule.axis == "x" else figure.add_hline
         line = {"color": GREY, "dash": "dot"} if rule.dotted else {"color": INK}

@@ -70,6 +70,11 @@ def opening(results: Path, uri: str | None) -> Iterator["MlflowClient"]:
         yield MlflowClient(uri or local_uri(results))
 
 
+def accepted_name(name: str) -> str:
+    """MLflow refuses a metric or setting whose name has other characters, or reads as a path."""
+    return re.sub(r"[^\w.\- :/]|^[./]|/(?=[./]|$)", "_", name)
+
+
 def all_runs(client: "MlflowClient", experiment: str, filter_string: str = "") -> list["Run"]:
     page = client.search_runs([experiment], filter_string)
     runs = list(page)

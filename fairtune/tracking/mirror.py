@@ -13,6 +13,7 @@ from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import COMPLETE, Row, RowKey, figures_of, key_of
 from fairtune.tracking.connection import (
+    accepted_name,
     all_runs,
     artifacts_path,
     describe_failure,
@@ -20,7 +21,7 @@ from fairtune.tracking.connection import (
     opening,
 )
 from fairtune.tracking.fronts import GrowingFronts
-from fairtune.tracking.ui import FRONT_TAG, view_tags
+from fairtune.tracking.ui import FRONT_TAG, colour_tag, view_tags
 
 _METRICS_A_BATCH = 800
 _LONGEST_NAME = 80
@@ -88,6 +89,7 @@ class Mirror:
         run = Trial(self._manifest.studies[key.study], [row])
         tags = {
             "fairtune.sweep_id": self._manifest.id,
+            **colour_tag(list(self._manifest.studies).index(key.study)),
             **{
                 f"fairtune.{column}": str(row[column])
                 for column in ("run_id", "study", "trial", "seed", "node", "device", "error")
@@ -102,12 +104,12 @@ class Mirror:
         ).info.run_id
 
         named = {"trainer": run.study.trainer, "seed": key.seed, **_settings_in_effect(run)}
-        params = [Param(name, str(value)) for name, value in named.items()]
+        params = [Param(accepted_name(name), str(value)) for name, value in named.items()]
         # The final figures are the last epoch's, so they share its step and MLflow shows them.
         by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
         by_step[len(curve)] = by_step.get(len(curve), {}) | figures_of(row)
         metrics = [
-            Metric(name, value, ended, step)
+            Metric(accepted_name(name), value, ended, step)
             for step, figures in by_step.items()
             for name, value in figures.items()
         ]

@@ -1,6 +1,7 @@
 """MLflow's UI: its server, and saved views with the columns and charts that compare runs."""
 
 import base64
+import colorsys
 import json
 import sqlite3
 import zlib
@@ -11,7 +12,7 @@ from typing import Any
 
 from fairtune.data.dataset import SHOWN
 from fairtune.spec.model import StudySpec
-from fairtune.tracking.connection import artifacts_path, database_path, local_uri
+from fairtune.tracking.connection import accepted_name, artifacts_path, database_path, local_uri
 
 FRONT_TAG = "fairtune.front"
 REPORT_TAG = "fairtune.report"
@@ -50,8 +51,12 @@ def runs_pages(results: Path) -> dict[str, str]:
 
 def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:
     """The experiment's tags under which the UI keeps what "Save as new view" saves."""
-    objectives = {name: way for study in studies for name, way in study.objectives.items()}
-    swept = list(dict.fromkeys(key for study in studies for key in study.space))[:_MOST_SETTINGS]
+    objectives = {
+        accepted_name(name): way for study in studies for name, way in study.objectives.items()
+    }
+    swept = list(dict.fromkeys(accepted_name(key) for study in studies for key in study.space))[
+        :_MOST_SETTINGS
+    ]
     lead, *others = objectives
     columns = [
         *(f"metrics.`{split}_{name}`" for split in SHOWN for name in objectives),
@@ -63,23 +68,24 @@ def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:
         *((("METRIC", f"val_{name}"), ("METRIC", f"val_{lead}")) for name in others),
         *((("PARAM", key), gap) for key in swept[:_MOST_SETTINGS_PLOTTED]),
     ]
-    every_run = {
-        "selectedColumns": columns,
-        "orderByKey": f"metrics.`val_{lead}`",
-        "orderByAsc": objectives[lead] == "min",
-        "runsHiddenMode": "SHOW_ALL",
-        **_charts(plots),
-    }
+    every_run = {"selectedColumns": columns, "runsHiddenMode": "SHOW_ALL", **_charts(plots)}
+    best_first = {"orderByKey": f"metrics.`val_{lead}`", "orderByAsc": objectives[lead] == "min"}
     by_study = {
         "aggregateFunction": "average",
         "groupByKeys": [{"mode": "tag", "groupByData": "fairtune.study"}],
     }
     views: dict[str, tuple[str, dict[str, Any]]] = {
-        _FIRST_VIEW: ("Front", {"searchFilter": f"tags.`{FRONT_TAG}` = 'true'"}),
+        _FIRST_VIEW: ("Front", {"searchFilter": f"tags.`{FRONT_TAG}` = 'true'", **best_first}),
         "fairtune-studies": ("By study", {"groupBy": by_study, "useGroupedValuesInCharts": False}),
-        "fairtune-all": ("All runs", {}),
+        "fairtune-all": ("All runs", best_first),
     }
     return {_VIEW_TAG + key: _saved(name, every_run | own) for key, (name, own) in views.items()}
+
+
+def colour_tag(study_number: int) -> dict[str, str]:
+    """One colour for all of a study's runs. Steps of the golden ratio keep the hues apart."""
+    rgb = colorsys.hsv_to_rgb((0.59 + 0.382 * study_number) % 1, 0.8, 0.72)
+    return {"mlflow.runColor": "#" + "".join(f"{round(255 * part):02x}" for part in rgb)}
 
 
 def _charts(plots: Iterable[tuple[tuple[str, str], tuple[str, str]]]) -> dict[str, Any]:

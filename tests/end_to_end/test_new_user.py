@@ -10,9 +10,10 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from safetensors import safe_open
 
+import fairtune
 from fairtune.tracking import local_uri
 from tests.helpers import (
     assert_mirrored,
@@ -129,8 +130,33 @@ def test_running_it_again_trains_nothing(swept, stock_environment):
     assert_mirrored(swept.runs, local_uri(swept.results), "fmil-adult")
 
 
+@pytest.fixture(scope="module")
+def reported(swept, stock_environment):
+    options = ["--max", 0.15, "--confidence", 0.95]
+    shown = run_command("report", *options, cwd=swept.folder, env=stock_environment)
+    assert shown.returncode == 0, shown.stderr
+    return re.search("artifacts of run (.*)", shown.stderr)[1]
+
+
+def test_the_report_is_certified_and_names_the_command_and_versions(swept, reported):
+    page = (swept.results / "fmil-adult/report.html").read_text()
+    assert "with 95% confidence" in page
+    assert "fairtune sweep fmil-adult --set params.epochs=5 --trials 4 --seeds 2" in page
+    assert "not recorded" not in page
+    assert_mirrored(swept.runs, local_uri(swept.results), "fmil-adult")
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_ui_shows_the_runs_in_a_browser_on_loopback(swept, stock_environment, proxy):
+def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
+    swept, reported, stock_environment, proxy
+):
+    found = fairtune.load(results=swept.results)
+    objectives = {"rd": "rd", "eo": "eo", "supervised": "rd"}
+    fronts = [
+        found.pareto(gap, studies=study).studies[0].front for study, gap in objectives.items()
+    ]
+    front = {f"{m.study}-{m.trial}-seed{seed}" for each in fronts for m in each for seed in (0, 1)}
+    assert len(front) < 24
     with (
         serving_ui(swept.results, stock_environment) as (server, url),
         sync_playwright() as playwright,
@@ -138,14 +164,32 @@ def test_the_ui_shows_the_runs_in_a_browser_on_loopback(swept, stock_environment
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
         )
-        page = browser.new_page(viewport={"width": 1500, "height": 1400})
+        page = browser.new_page(viewport={"width": 2200, "height": 1400})
         page.set_default_timeout(60_000)
         page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
         server.stdout.readline()
-        page.goto(server.stdout.readline().strip().removeprefix("fmil-adult: "))
-        names = page.get_by_text(re.compile(r"^(rd|eo|supervised)-\d-seed\d$"))
-        names.first.click()
-        page.get_by_text("val_worst_group_accuracy").first.wait_for()
-        assert page.get_by_text("warmup_epochs").count() > 0
+        link = server.stdout.readline().strip().removeprefix("fmil-adult: ")
+        page.goto(link)
+        page.get_by_text(f"{len(front)} matching runs").wait_for()
+        names = page.get_by_role("link", name=re.compile(r"-seed\d alpha="))
+        assert {name.split()[0] for name in names.all_text_contents()} == front
+
+        for row in (0, 1):
+            page.locator(".ag-row input[type=checkbox]:visible").nth(row).check()
+        page.get_by_role("button", name="Compare", exact=True).click()
+        page.get_by_text("Comparing 2 Runs").wait_for()
+
+        page.goto(f"{link}&compareRunsMode=CHART")
+        plot = page.get_by_test_id("experiment-view-compare-runs-card").filter(
+            has_text="alpha vs. val_rd"
+        )
+        expect(plot.locator(".scatterlayer .point")).to_have_count(len(front), timeout=60_000)
+
+        page.goto(link.replace("fairtune-front", "fairtune-studies"))
+        expect(page.get_by_text(re.compile("^Group: "))).to_have_count(3, timeout=60_000)
+        page.get_by_role("link", name=reported).click()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("report.html").first.click()
+        page.frame_locator("iframe").locator("#chart-0 .trace").first.wait_for(state="attached")
         assert on_loopback(listening_addresses(server))
     assert proxy.heard == []

@@ -17,6 +17,7 @@ from fairtune.spec.model import Choice, Dimension, StudySpec
 from fairtune.spec.runs import split_settings
 from fairtune.store.launches import installed_versions, read_launches
 from fairtune.store.rows import FAILED
+from fairtune.trainers.own.settings import _from_text
 
 
 def failure_blocks(findings: Findings) -> Iterator[Block]:
@@ -109,15 +110,26 @@ def _report_command(sweep: str, question: Question) -> str:
 
 def _as_written(study: StudySpec) -> dict[str, Any]:
     """A study as a sweep file would give it."""
+
+    def restored(key: str, value: Any) -> object:
+        return _from_text(value) if key in study.as_text else unpacked(value)
+
+    def entry(key: str, dimension: Dimension) -> object:
+        if isinstance(dimension, Choice):
+            return [restored(key, value) for value in dimension.values]
+        return dimension.model_dump(exclude_defaults=True)
+
     given = {
-        key: unpacked(value) for key, value in study.settings.items() if key not in study.defaulted
+        key: restored(key, value)
+        for key, value in study.settings.items()
+        if key not in study.defaulted
     }
     params, data = split_settings(given)
     written: Mapping[str, Any] = {
         "trainer": study.trainer,
         "data": data,
         "params": params,
-        "space": {key: _entry(dimension) for key, dimension in study.space.items()},
+        "space": {key: entry(key, dimension) for key, dimension in study.space.items()},
         "sampler": study.sampler,
         "trials": None if study.is_grid else study.trials,
         "seeds": list(study.seeds),
@@ -127,9 +139,3 @@ def _as_written(study: StudySpec) -> dict[str, Any]:
         "reference": study.reference,
     }
     return {key: value for key, value in written.items() if value}
-
-
-def _entry(dimension: Dimension) -> object:
-    if isinstance(dimension, Choice):
-        return [unpacked(value) for value in dimension.values]
-    return dimension.model_dump(exclude_defaults=True)
