@@ -13,9 +13,12 @@ from safetensors import safe_open
 import fairtune
 from fairtune.data import adult as adult_module
 from fairtune.data import biased_mnist as mnist_module
+from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.engine.cluster import connected
+from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
+from tests.image_trees import PETS, codes_in, pets
 from tests.tables import people, table_data
 
 QUICK = {"params": {"epochs": 3}}
@@ -215,3 +218,36 @@ def test_a_sweep_in_which_no_run_completes_is_exit_1(results, cli, tmp_path):
     assert "no run completed" in shown.err
     assert "diverged in epoch 1" in shown.out
     assert cli("pareto", "doomed", "--results", results).status == 1
+
+
+def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path, cli):
+    data = PETS | {"path": str(pets(tmp_path)[0])}
+    studies = {"vanilla": {"params": {"method": "vanilla"}}, "badd": {"space": {"layer": [2, 4]}}}
+    params = {"epochs": 6, "batch_size": 8, "augment": "flip"}
+    keys = {"trainer": "badd", "data": data, "params": params, "sampler": "grid"}
+    found = sweep(keys | {"studies": studies}, name="pets")
+    assert (found.runs["val_accuracy"] > 0.8).all()
+    assert found.runs["test_gap_place"].notna().all()
+    assert found.curves["train_conflicting_loss"].notna().all()
+
+    grid = grad_cam_grid(
+        SweepFolder(found.path), run_ids=[], studies=[], where={}, images=4, layer=None
+    )
+    assert [maps.title.split("\n")[0] for maps in grid.runs] == ["vanilla", "badd"]
+    assert grid.is_conflicting.tolist() == [False, False, True, True]
+    assert codes_in(grid.runs[0].images)[:, 0].tolist() == grid.label.tolist()
+    named = [f"--run={run_id[:6]}" for run_id in found.runs["run_id"][:2]]
+    assert cli("gradcam", "pets", *named, "--results", results, "--to", "maps.pdf").status == 0
+    assert (tmp_path / "maps.pdf").read_bytes().startswith(b"%PDF")
+    refused = cli("gradcam", "pets", "--run", "zz", "--results", results)
+    assert (refused.status, "0 complete runs" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["badd-biased-mnist", "badd-fb-mnist", "badd-tune"])
+def test_the_sweeps_for_two_cores_run_whole(results, monkeypatch, name):
+    load = mnist_module.load
+    monkeypatch.setattr(mnist_module, "load", lambda asked: first_rows(load(asked), 200, 1000))
+    shorter = {"params.epochs": 1, "objectives": ["accuracy", "rd"]}
+    runs = fairtune.sweep(name, set=shorter, seeds=1, trials=2, results=results).runs
+    assert set(runs["status"]) == {"complete"}
+    assert {"vanilla", "badd"} <= set(runs["param_method"])

@@ -15,6 +15,7 @@ from fairtune.trainers.badd.bias import bias_source
 from fairtune.trainers.badd.building import blank_network
 from fairtune.trainers.badd.diagnostics import feature_similarity
 from fairtune.trainers.badd.fitting import fit
+from fairtune.trainers.badd.gradcam import grad_cam
 from fairtune.trainers.badd.labels import Labels
 from fairtune.trainers.badd.methods import METHODS
 from fairtune.trainers.badd.network import load_weights
@@ -182,3 +183,26 @@ def test_each_image_gets_a_view_of_its_own_with_no_new_colour_at_the_edge(kind):
     _, found = views(kind)
     assert len(found.flatten(1).unique(dim=0)) == 40
     assert found.min() >= 1
+
+
+@pytest.mark.parametrize("decay_all", [True, False])
+def test_weight_decay_can_spare_scales_and_offsets(decay_all):
+    matrix, scale = torch.nn.Parameter(torch.ones(2, 2)), torch.nn.Parameter(torch.ones(2))
+    recipe = {"rows": 1, "batch_size": 1, "epochs": 1, "schedule": "constant", "seed": 0}
+    recipe |= {"lr": 0.1, "weight_decay": 1, "decay_all": decay_all, "device": "cpu"}
+    list(fit([matrix, scale], lambda rows: 0 * (matrix @ scale).sum(), **recipe))
+    assert (matrix[0, 0].item(), scale[0].item()) == pytest.approx((0.9, 0.9 if decay_all else 1))
+
+
+def test_grad_cam_finds_the_place_that_decides():
+    network = blank_network(BaddSettings(), 28, 2).eval()
+    for block in network.blocks:
+        block[0].weight.data.fill_(0.01)
+    network.head.weight.data[0], network.head.weight.data[1] = 0, 1
+    images = torch.zeros(2, 28, 28, 3)
+    images[0, :9, 19:] = images[1, 19:, :9] = 255
+    heat, predicted = grad_cam(network, images, None, layer=None)
+    assert predicted.tolist() == [1, 1]
+    for image, found in zip(images, heat, strict=True):
+        assert image.flatten(0, 1)[found.argmax()].all()
+        assert found[12:16, 12:16].max() == 0
