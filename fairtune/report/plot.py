@@ -33,6 +33,7 @@ _LOOKS: dict[Style, dict[str, Any]] = {
     "steps": {"drawstyle": "steps-post"},
 }
 _WIDTH, _LEGEND_WIDTH, _TITLE_HEIGHT = 12, 2.3, 0.75
+_CHARACTERS_AN_INCH = 12
 
 
 def chart_file(chart: Chart, kind: str) -> bytes:
@@ -70,11 +71,14 @@ def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
     # Placed outright: finding room for a title measures every tick.
     axes.set_title(shortened(panel.title, 60), y=1)
     if panel.categories:
-        names = [shortened(name, 16) for name in panel.categories]
-        tilt = {"rotation": 25, "ha": "right"} if sum(map(len, names)) > 36 else {}
+        names = [shortened(name, 22) for name in panel.categories]
+        room = axes.get_position().width * _WIDTH * _CHARACTERS_AN_INCH / len(names)
+        tilt = {"rotation": 25, "ha": "right"} if max(map(len, names)) > room else {}
         axes.set_xticks(range(len(names)), names, **tilt)  # type: ignore[arg-type]
         axes.set_xlim(-0.6, len(names) - 0.4)
         axes.grid(visible=False, axis="x")
+    else:
+        axes.locator_params("x", nbins=6)
     return drawn
 
 

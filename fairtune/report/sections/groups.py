@@ -30,7 +30,9 @@ def group_blocks(findings: Findings) -> Iterator[Block]:
         title, about = f"The chosen run by {attribute}", f"Run {choice.run_id} on test."
         if rates:
             panels = _panels(groups, rates)
-            yield Chart(f"groups-{attribute}", title, panels, f"{about} Lines are 95% intervals.")
+            yield Chart(
+                f"groups-{attribute}", title, panels, f"{about} Lines are 95% intervals.", 3
+            )
         rows: list[list[Cell]] = [
             [group, int(table[at].sum()), *(each[at] for each in rates.values())]
             for at, group in enumerate(groups)
