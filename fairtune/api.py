@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairtune.analysis.findings import findings_of
 from fairtune.analysis.pareto import Pareto, find_pareto
 from fairtune.analysis.question import Options
 from fairtune.driver.options import Launch, sweep_command
@@ -112,6 +111,8 @@ class Results:
             tuple(_listed(studies)),
             where or {},
         )
+        from fairtune.analysis.findings import findings_of
+
         findings = findings_of(Snapshot(self._folder), options)
         from fairtune.driver.reporting import publish_report
 

@@ -68,11 +68,12 @@ class Means(Mapping[str, float | None]):
         self._known: dict[str, float | None] = {}
 
     def __getitem__(self, metric: str) -> float | None:
+        column, rows = f"{self._split}_{metric}", self._rows
+        first: float | None = rows[0][column]
+        if len(rows) == 1:
+            return first
         if metric not in self._known:
-            column = f"{self._split}_{metric}"
-            first, *others = self._rows
-            values = [first[column], *[row.get(column) for row in others]]
-            self._known[metric] = mean_over_seeds(values) if others else values[0]
+            self._known[metric] = mean_over_seeds([row.get(column) for row in rows])
         return self._known[metric]
 
     def __iter__(self) -> Iterator[str]:

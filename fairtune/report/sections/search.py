@@ -32,7 +32,7 @@ def importance_blocks(findings: Findings, importances: Importances) -> Iterator[
             shares[name] = _shares(ranked[:: 1 + (len(ranked) - 1) // _MOST_TRIALS], importances)
     if not shares:
         yield Text(
-            f"Ranking settings takes a study of {_FEWEST_TRIALS} or more trials that varies several."
+            f"Ranking settings takes a study of {_FEWEST_TRIALS}+ trials that varies several."
         )
         return
     metrics = list(dict.fromkeys(metric for each in shares.values() for metric in each))
