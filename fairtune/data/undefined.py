@@ -5,13 +5,15 @@ import numpy as np
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.errors import quoted
-from fairtune.metrics import compute_metrics
+from fairtune.metrics import compute_metrics, shift_metrics
 
 
 def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:
     """The metrics that will be null on this split, and the reason."""
     counts = data.tally(split)(np.zeros_like(data[split].y))
     metrics = compute_metrics(counts, data.train_make_up())
+    if counts.bags is None:
+        metrics |= shift_metrics(counts, data.train_make_up())
     undefined = [name for name, value in metrics.items() if value is None]
     return undefined, _reason(data, split, counts.instances.sum(axis=-1)) if undefined else ""
 
@@ -33,4 +35,6 @@ def _reason(data: Dataset, split: str, cells: Array) -> str:
                 f"no {split} instance with {attribute} {quoted(attributes[attribute][group])} "
                 f"has the label {quoted(data.vocabulary.classes[label])}"
             )
+    if len(attributes) > 1 and not cells[..., :-1].all():
+        return f"no {split} instance has some combinations of label, {' and '.join(attributes)}"
     return "train's labels show no bias to go against"

@@ -1,5 +1,6 @@
 """Choosing the runs and the test images of a Grad-CAM grid, and computing its maps."""
 
+import math
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,18 +9,21 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
+from safetensors import SafetensorError
 
-from fairtune.analysis.selection import matching, named_studies
+from fairtune.analysis.selection import data_labels, matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset, Split
 from fairtune.errors import FairtuneError, InputError, quoted
+from fairtune.report.console import notice
 from fairtune.report.formats import settings_text
 from fairtune.report.gradcam import Grid, Maps
+from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import COMPLETE, Row
-from fairtune.trainers.protocol import Job
+from fairtune.trainers.protocol import Job, Weights
 from fairtune.trainers.registry import TRAINERS
 
 MAX_RUNS = 8
@@ -35,7 +39,7 @@ def grad_cam_grid(
     images: int,
     layer: int | None,
 ) -> Grid:
-    """Of the named runs, or else of each study's most accurate on val."""
+    """Of the named runs, or else of each study's best on val."""
     trials = trials_of(folder.runs(), named_studies(folder.manifest().studies, studies))
     runs = [
         (trial, row)
@@ -47,11 +51,12 @@ def grad_cam_grid(
     if not chosen:
         raise FairtuneError(f"no run of {folder.name} is complete; see `fairtune status`")
     if len(chosen) > MAX_RUNS:
-        raise InputError(f"a grid holds {MAX_RUNS} runs at most; pick some with --study or --run")
+        notice(f"the grid shows the first {MAX_RUNS} runs; pick others with --study or --run")
+        del chosen[MAX_RUNS:]
     if len({row["scored_instances"] for _, row in chosen}) > 1:
         raise InputError("these runs have different test images; pick some with --where or --run")
 
-    explainers = [_explainer(folder, trial, row) for trial, row in chosen]
+    explainers = [_explainer(trial) for trial, _ in chosen]
     specs = [_run_spec(trial, row) for trial, row in chosen]
     loaded = {data: data.load() for data in dict.fromkeys(spec.data for spec in specs)}
     first = loaded[specs[0].data]
@@ -61,10 +66,12 @@ def grad_cam_grid(
     rows = _varied_rows(first[_SPLIT].y, is_conflicting, images)
 
     maps = []
-    for (trial, row), spec, explain in zip(chosen, specs, explainers, strict=True):
+    apart = data_labels([[trial] for trial, _ in chosen])
+    for (trial, row), spec, explain, of_data in zip(chosen, specs, explainers, apart, strict=True):
         job = Job(_only(loaded[spec.data], rows), [spec.params], spec.seed)
-        weights = safetensors.numpy.load_file(folder.model_path(row["run_id"]))
-        swept = [settings_text({key: trial.settings[key]}) for key in trial.study.space]
+        weights = _weights(folder, row)
+        shown = {key: trial.settings[key] for key in trial.study.space} | of_data
+        swept = [settings_text({key: value}) for key, value in shown.items()]
         title = "\n".join([trial.study.name, *swept, f"seed {spec.seed}"])
         maps.append(Maps(title, *explain(job, weights, _SPLIT, layer)))
     return Grid(first.vocabulary.classes, first[_SPLIT].y[rows], is_conflicting[rows], maps)
@@ -79,21 +86,34 @@ def _named(runs: Sequence[tuple[Trial, Row]], start: str) -> tuple[Trial, Row]:
 
 
 def _best_of_each_study(runs: Sequence[tuple[Trial, Row]]) -> list[tuple[Trial, Row]]:
-    return [
-        max(
-            (run for run in runs if run[1]["study"] == name),
-            key=lambda run: run[1]["val_accuracy"] or 0,
-        )
-        for name in dict.fromkeys(row["study"] for _, row in runs)
-    ]
+    """By the study's first objective. A run that several studies share stands once."""
+
+    def merit(run: tuple[Trial, Row]) -> float:
+        metric, direction = next(iter(run[0].study.objectives.items()))
+        value: float | None = run[1].get(f"val_{metric}")
+        return -math.inf if value is None else value if direction == "max" else -value
+
+    best: dict[str, tuple[Trial, Row]] = {}
+    for name in dict.fromkeys(row["study"] for _, row in runs):
+        run = max((each for each in runs if each[1]["study"] == name), key=merit)
+        best.setdefault(run[1]["run_id"], run)
+    return list(best.values())
 
 
-def _explainer(folder: SweepFolder, trial: Trial, row: Row) -> Any:
+def _weights(folder: SweepFolder, row: Row) -> Weights:
+    path = folder.model_path(row["run_id"])
+    try:
+        return safetensors.numpy.load_file(path)
+    except FileNotFoundError:
+        raise InputError(f"keep_models didn't keep the weights of run {row['run_id']}") from None
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path}: the file is damaged: {error}") from None
+
+
+def _explainer(trial: Trial) -> Any:
     trainer = TRAINERS.get(trial.study.trainer)
     if trainer is None or trainer.data_kind != "images":
         raise InputError(f"study {trial.study.name} trains no image network of fairtune's")
-    if not folder.model_path(row["run_id"]).is_file():
-        raise InputError(f"run {row['run_id']} has no weights, since keep_models didn't keep them")
     return pkgutil.resolve_name(trainer.module).explain
 
 
@@ -102,7 +122,7 @@ def _run_spec(trial: Trial, row: Row) -> RunSpec:
     try:
         return RunSpec.of(trial.study, point, row["seed"])
     except ValidationError as error:
-        raise InputError(f"study {trial.study.name}: {error.errors()[0]['msg']}") from None
+        raise InputError(f"study {trial.study.name}: {first_fault(error)[1]}") from None
 
 
 def _varied_rows(label: Array, is_conflicting: Array, count: int) -> Array:

@@ -20,6 +20,7 @@ Point = Mapping[str, Any]
 
 DATA_PREFIX = "data."
 DATA_PATH = DATA_PREFIX + "path"
+DATA_ROOT = DATA_PREFIX + "root"
 
 
 class Frozen(BaseModel):

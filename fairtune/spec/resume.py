@@ -1,11 +1,13 @@
 """Which changes to a sweep extend its stored results, and which would mix unlike runs."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fairtune.errors import InputError
 from fairtune.spec.columns import check_storable
-from fairtune.spec.model import DATA_PATH, Dimension, StudySpec, SweepSpec
+from fairtune.spec.model import DATA_PATH, DATA_ROOT, Dimension, StudySpec, SweepSpec
+from fairtune.trainers.registry import TRAINERS
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -79,12 +81,26 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for key in dict.fromkeys([*was, *now]):
         is_new_setting = key not in was and key in new.defaulted
         # A file may move: its contents are compared above.
-        if is_new_setting or key == DATA_PATH or was.get(key) == now.get(key):
+        if is_new_setting or key in (DATA_PATH, DATA_ROOT) or was.get(key) == now.get(key):
+            continue
+        if _is_the_same_file(key, old, new):
             continue
         if key in old.space and key in new.space and _covers(new, new.space[key], old.space[key]):
             continue
         held = " (as text)" if key in new.as_text and key not in old.as_text else ""
         yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}{held}"
+
+
+def _is_the_same_file(key: str, old: StudySpec, new: StudySpec) -> bool:
+    """Such a setting holds each file's digest after a `#`."""
+    if (
+        new.has_own_trainer
+        or key not in TRAINERS[new.trainer].paths
+        or key in old.space | new.space
+    ):
+        return False
+    before, after = (re.findall(r"#\w+", str(each.settings.get(key))) for each in (old, new))
+    return before == after
 
 
 def _covers(study: StudySpec, new: Dimension, old: Dimension) -> bool:

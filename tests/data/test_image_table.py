@@ -67,6 +67,35 @@ def test_identical_files_share_a_split_and_a_stated_leak_gets_a_notice(tmp_path)
     assert "60 of the test images are in train too" in data.notices[-1]
 
 
+def test_an_image_with_two_labels_gets_a_notice(tmp_path):
+    path, header, rows = pets(tmp_path)
+    data = settings(write_csv(path, header, [*rows, [rows[0][0], "dog", *rows[0][2:]]])).load()
+    assert "1 images are identical to one with another label" in data.notices[-1]
+
+
+def test_a_marked_val_is_halved_by_content_and_by_cell(tmp_path):
+    path, header, rows = pets(tmp_path, aligned=6, conflicting=6)
+    marked = [[*row, ("train", "val", "test")[n % 3]] for n, row in enumerate(rows)]
+    marked += [row for row in marked if row[-1] == "val"]
+    data, backwards = (
+        settings(write_csv(path, [*header, "set"], each), split="set").load()
+        for each in (marked, marked[::-1])
+    )
+    assert contents(data) == contents(backwards)
+    assert not set(data["val"].rows) & set(data["audit"].rows)
+    assert (data.vocabulary.make_up(data["val"].y, data["val"].group)[..., :-1] == 2).all()
+
+
+def test_an_objective_that_val_cant_give_is_refused(cli, tmp_path):
+    path, header, rows = pets(tmp_path)
+    marked = [[*row, {0: "val", 1: "val", 2: "test"}.get(n, "train")] for n, row in enumerate(rows)]
+    write_csv(path, [*header, "set"], marked)
+    keys = {"data": PETS | {"path": "pets.csv", "split": "set"}}
+    sweep = write_sweep(tmp_path, trainer="badd", objectives=["in_distribution_accuracy"], **keys)
+    ended = cli("sweep", sweep, "--dry-run")
+    assert (ended.status, "needs in_distribution_accuracy on val" in ended.err) == (2, True)
+
+
 def test_pixels_are_decoded_once_on_each_node_and_mapped(tmp_path, monkeypatch):
     images = settings(pets(tmp_path)[0], size=64).load()["train"].x
     sent = pickle.dumps(images)
@@ -105,6 +134,7 @@ def palette_image():
         (saved(Image.new("L", (8, 8), 90)), [90, 90, 90]),
         (saved(Image.new("1", (8, 8), 1)), [255, 255, 255]),
         (saved(Image.new("I;16", (8, 8), 90 * 257)), [90, 90, 90]),
+        (saved(Image.new("I;16", (8, 8), 90 * 257), "PPM"), [90, 90, 90]),
         (saved(Image.new("RGBA", (8, 8), (200, 100, 50, 255))), [200, 100, 50]),
         (saved(Image.new("RGBA", (8, 8), (200, 100, 50, 0))), [255, 255, 255]),
         (saved(Image.new("LA", (8, 8), (0, 128))), [127, 127, 127]),
@@ -147,6 +177,7 @@ def write_floats(path):
         (lambda path: path.unlink(), "row 9: 'Photos/img_7.png' is no file under"),
         (write_text, "img_7.png: is no image"),
         (truncate, "img_7.png: can't be read as an image"),
+        (lambda path: Image.new("I;16", (8, 8), 2000).save(path), "if it holds 12-bit values"),
         (write_floats, "img_7.png: can't be read as an image: its 32-bit values"),
     ],
 )

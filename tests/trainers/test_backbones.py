@@ -30,7 +30,9 @@ def built(request):
 def test_the_four_stages_are_timms_whole_model(built):
     pixels = built.normalised(IMAGES.permute(0, 3, 1, 2).float())
     built.eval()
-    assert torch.allclose(built.features(IMAGES), built.body(pixels), atol=1e-4)
+    features = built.features(IMAGES)
+    assert torch.allclose(features, built.body(pixels), atol=1e-4)
+    assert features.untyped_storage().nbytes() == features.nbytes
 
 
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
@@ -140,6 +142,7 @@ def test_a_checkpoint_counts_by_its_contents(few_digits, tmp_path):
     (tmp_path / "copy.pt").write_bytes(save_compact(tmp_path / "bias.pt", 1).read_bytes())
     first, stored = run_id("bias.pt"), sweep("bias.pt").studies
     assert run_id("copy.pt") == first
+    assert resumed(sweep("copy.pt"), stored).studies == sweep("copy.pt").studies
     save_compact(tmp_path / "bias.pt", 2)
     assert run_id("bias.pt") != first
     with pytest.raises(InputError, match="bias_checkpoint was"):

@@ -16,7 +16,9 @@ from tests.helpers import first_rows, same_weights, val_metrics, with_split
 
 
 def train_one(data, device, shared=None, **settings):
-    return train(Job(data, [BaddSettings(**{"epochs": 1} | settings)], 0, device, shared))[0]
+    return train(
+        Job(data, [BaddSettings(**{"epochs": 1, "bias_steps": 0} | settings)], 0, device, shared)
+    )[0]
 
 
 def assert_images_alone_give_the_counts(network, trained, data, device):
@@ -95,8 +97,8 @@ def test_ids_never_change_between_releases():
 
 
 def test_a_shared_bias_model_gives_the_same_run_as_ones_own(few_digits, device):
-    other = BaddSettings(batch_size=32, layer=2, lr=0.5)
-    assert other.shared_model() == BaddSettings().shared_model()
+    other = BaddSettings(batch_size=32, layer=2, lr=0.5, bias_steps=0)
+    assert other.shared_model() == BaddSettings(bias_steps=0).shared_model()
     shared = train_shared(Job(few_digits, [other], 0, device))
     assert same_weights(
         train_one(few_digits, device, shared).weights, train_one(few_digits, device).weights

@@ -90,6 +90,17 @@ def test_each_attribute_gets_a_bias_model_and_b_is_their_sum(two_biases):
     assert torch.allclose(found, (own[0] + own[1]) / 2, atol=1e-5)
 
 
+def test_the_bias_model_learns_the_bias_from_a_small_set_too(two_biases):
+    few = first_rows(two_biases, train=200, held_out=200)
+    shared, model = (
+        train_shared(Job(few, [BaddSettings()], 0)),
+        blank_network(BaddSettings(), 28, 10),
+    )
+    load_weights(model.eval(), {name: shared[name] for name in model.state_dict()})
+    predicted = model(torch.tensor(few["val"].x)).argmax(dim=1).numpy()
+    assert np.mean(predicted == few["val"].group["background"]) > 0.9
+
+
 def test_projections_are_summed_over_attributes(two_biases):
     job = Job(two_biases, [BaddSettings(bias_source="projection")], 0)
     source = bias_source(job, blank_network(job.settings[0], 28, 10))

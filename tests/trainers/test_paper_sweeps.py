@@ -7,7 +7,7 @@ from fairtune.trainers.protocol import Job, Trained, train
 from tests.helpers import first_rows
 
 PAPER_SWEEPS = [name for name in available("sweeps") if name.startswith("badd-paper-")]
-SHORTER = {"epochs": 1, "head_epochs": 1, "bias_epochs": 1, "pretrained": False}
+SHORTER = {"epochs": 1, "head_epochs": 1, "bias_epochs": 1, "bias_steps": 0, "pretrained": False}
 
 
 def test_there_is_one_for_each_benchmark_and_for_tables_11_to_18():
@@ -22,9 +22,13 @@ def test_every_paper_sweep_runs_a_shortened_trial(name, benchmarks, device):
     studies = load_sweep(name, assignments=assignments, data_dir=benchmarks).studies
     assert {study.seeds for study in studies.values()} == {(0, 1, 2, 3, 4)}
     study = studies.get("badd") or list(studies.values())[-1]
-    run = RunSpec.of(study, next(study.grid()), seed=0)
-    data = run.data.load()
-    run.params.check_on(data)
-    [trained] = train(Job(first_rows(data, train=6, held_out=4), [run.params], 0, device))
-    assert isinstance(trained, Trained)
-    assert [epoch["train_loss"] > 0 for epoch in trained.curve] == [True, True]
+    points = list(study.grid())
+    # What a table varies in the trainer is tried at both its ends.
+    varies_the_trainer = any(not key.startswith("data.") for key in study.space)
+    for point in [points[0], *points[-1:] * varies_the_trainer]:
+        run = RunSpec.of(study, point, seed=0)
+        data = run.data.load()
+        run.params.check_on(data)
+        [trained] = train(Job(first_rows(data, train=6, held_out=4), [run.params], 0, device))
+        assert isinstance(trained, Trained)
+        assert [epoch["train_loss"] > 0 for epoch in trained.curve] == [True, True]

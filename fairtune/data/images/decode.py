@@ -22,18 +22,25 @@ def decoded(content: bytes, side: int, name: str) -> Array:
             raise ValueError(f"it is over the limit of {MAX_PIXELS:,} pixels")
         # A large JPEG is decoded at a fraction of its size, which is many times faster.
         image.draft(None, (2 * side, 2 * side))
-        upright = _as_rgb(ImageOps.exif_transpose(image))
+        upright = _as_rgb(ImageOps.exif_transpose(image), image.format)
         return np.asarray(upright.resize((side, side), Image.Resampling.BILINEAR))
     except UnidentifiedImageError:
         raise InputError(f"{name}: is no image in any of {', '.join(_FORMATS)}") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except Exception as error:
+        # Each of Pillow's decoders has kinds of error of its own.
         raise InputError(f"{name}: can't be read as an image: {error}") from None
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image, kind: str | None) -> Image.Image:
     # Pillow's own conversion cuts off at 255, which would turn most of such an image white.
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith("I;16") or (image.mode, kind) == ("I", "PPM"):
+        levels = np.asarray(image)
+        if 0 < levels.max() < 2**12:
+            raise ValueError(
+                f"its brightest pixel is {levels.max()} of 65,535, so it would be all but black; "
+                "if it holds 12-bit values, scale them to 8 or 16 bits"
+            )
+        image = Image.fromarray((levels >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise ValueError("its 32-bit values have no agreed range; save it with 8 or 16 bits")
     if image.has_transparency_data:

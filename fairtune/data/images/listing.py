@@ -44,12 +44,13 @@ def splits_by_content(files: Sequence[str], fractions: Sequence[float], seed: in
     return draw_splits(np.unique(digests_of(files), return_inverse=True)[1], fractions, seed)
 
 
-def with_audit(split_of: Array, cells: Array, seed: int) -> Array:
-    """A published val, halved within each cell so that a rare one reaches both halves."""
-    in_val = np.random.default_rng(seed).permutation(np.flatnonzero(split_of == VAL))
-    halved = split_of.copy()
-    halved[in_val[np.argsort(cells[in_val], kind="stable")][1::2]] = AUDIT
-    return halved
+def with_audit(split_of: Array, files: Sequence[str], cells: Array, seed: int) -> Array:
+    """Val halved by content, and within each cell so that a rare one reaches both halves."""
+    digests, in_val = digests_of(files), split_of == VAL
+    distinct, first = np.unique(digests[in_val], return_index=True)
+    order = np.random.default_rng(seed).permutation(len(distinct))
+    order = order[np.argsort(cells[in_val][first][order], kind="stable")]
+    return np.where(in_val & np.isin(digests, distinct[order[1::2]]), AUDIT, split_of)
 
 
 def published(
@@ -64,5 +65,5 @@ def published(
     tables: Sequence[Path] = (),
 ) -> Listing:
     """A benchmark that comes with train, val and test."""
-    split_of = with_audit(split_of, vocabulary.cells_of(label, group), seed)
+    split_of = with_audit(split_of, files, vocabulary.cells_of(label, group), seed)
     return Listing(files, label, group, vocabulary, split_of, tables, root)

@@ -1,12 +1,13 @@
 """A listing of image files as four splits, decoded before any training starts."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import cast
 
 import numpy as np
 
 from fairtune.counts import Array
-from fairtune.data.dataset import HELD_OUT, SPLITS, Dataset, Split
+from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
@@ -34,7 +35,7 @@ def load(settings: ImageFileSettings) -> Dataset:
     preprocessing: dict[str, object] = {"size": settings.size, "stored_size": settings.stored_size}
     if isinstance(settings, ImageTableSettings):
         preprocessing["file"] = settings.file
-    notices = [_summary(listing), *listing.notices, *_leaks(splits)]
+    notices = [_summary(listing), *listing.notices, *_about_copies(listing, digests)]
     return Dataset(
         splits,
         listing.vocabulary,
@@ -77,9 +78,16 @@ def _summary(listing: Listing) -> str:
     return "; ".join(parts)
 
 
-def _leaks(splits: dict[str, Split]) -> Iterator[str]:
-    for name in HELD_OUT:
-        if copies := np.isin(
-            cast(Array, splits[name].rows), cast(Array, splits["train"].rows)
-        ).sum():
-            yield f"{copies:,} of the {name} images are in train too, which flatters its figures"
+def _about_copies(listing: Listing, digests: Array) -> Iterator[str]:
+    of_split = {name: digests[listing.split_of == index] for index, name in enumerate(SPLITS)}
+    for earlier, later in combinations(SPLITS, 2):
+        if copies := np.isin(of_split[later], of_split[earlier]).sum():
+            yield f"{copies:,} of the {later} images are in {earlier} too, which flatters {later}"
+    used = np.flatnonzero(listing.split_of != UNUSED)
+    order = used[np.argsort(digests[used], kind="stable")]
+    cells = listing.vocabulary.cells_of(listing.label, listing.group)[order]
+    if len(at_odds := order[1:][(np.diff(digests[order]) == 0) & (np.diff(cells) != 0)]):
+        yield (
+            f"{len(at_odds):,} images are identical to one with another label or bias, "
+            f"such as {listing.files[at_odds[0]]}"
+        )

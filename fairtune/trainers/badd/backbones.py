@@ -124,7 +124,8 @@ class VisionTransformer(TimmNetwork):
         return timm.models.vision_transformer.checkpoint_filter_fn(dict(published), self.body)
 
     def pooled(self, hidden: Tensor) -> Tensor:
-        return hidden[:, :, :1]
+        # A view would keep every token alive for as long as the features are cached.
+        return hidden[:, :, :1].clone()
 
     def as_map(self, hidden: Tensor) -> Tensor:
         patches = hidden[:, :, 1:, 0]

@@ -3,6 +3,7 @@
 Each protected attribute has its own, and b is their sum.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.trainers.badd.building import blank_network, load_stages, on_device, starting_network
-from fairtune.trainers.badd.fitting import fit
+from fairtune.trainers.badd.fitting import batch_sizes, fit
 from fairtune.trainers.badd.labels import SEED_OFFSET, Labels
 from fairtune.trainers.badd.network import Network, load_weights, weights_of
 from fairtune.trainers.badd.pixels import Pixels
@@ -21,6 +22,8 @@ from fairtune.trainers.protocol import Job, Weights
 
 BiasOfBatch = Callable[[Tensor, Tensor], Tensor | None]
 """From a batch's row numbers and its images to its scaled bias features."""
+
+_BATCH_SIZE = 128
 
 KEPT_PREFIX = "bias."
 """Marks the bias source's weights in the file of a model that needs it at inference."""
@@ -38,12 +41,14 @@ def _trained(job: Job[BaddSettings], pixels: Pixels, labels: Labels, attribute: 
     settings, seed = job.settings[0], job.seed + SEED_OFFSET + attribute
     model = starting_network(settings, pixels.size, labels.values[attribute], seed, fused=False)
     model, images = on_device(model, job.device), pixels.for_training(settings.augment, seed)
+    # An epoch of a small set is too few steps to learn the bias, or to settle batch norm.
+    enough = math.ceil(settings.bias_steps / len(batch_sizes(len(pixels), _BATCH_SIZE)))
     losses = fit(
         model.parameters(),
         lambda rows: functional.cross_entropy(model(images(rows)), labels.bias[attribute, rows]),
         rows=len(pixels),
-        batch_size=128,
-        epochs=settings.bias_epochs,
+        batch_size=_BATCH_SIZE,
+        epochs=max(settings.bias_epochs, enough),
         lr=settings.bias_lr,
         schedule="constant",
         weight_decay=1e-4,

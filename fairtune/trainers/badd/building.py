@@ -64,7 +64,11 @@ def check_fit(settings: BaddSettings, data: Dataset) -> None:
     """Raises `InputError` unless the images and every named file fit the backbone."""
     size = data.preprocessing["size"]
     checkpoints = () if "bias_checkpoint" in settings.unused() else settings.bias_checkpoint
-    for entries, fused in ((settings.backbone_weights, True), (checkpoints, False)):
+    starts_bias_model = settings.backbone_weights if settings.shared_model() else ()
+    for entries, fused in (
+        (settings.backbone_weights, True),
+        (checkpoints + starts_bias_model, False),
+    ):
         with torch.device("meta"):
             network = blank_network(settings, size, classes=2, fused=fused)
         for entry in entries:

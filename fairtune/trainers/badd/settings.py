@@ -26,7 +26,7 @@ _OWN_SETTINGS = {
     "bias_balance": {"prior_scale"},
     "dfr": {"dfr_epochs"},
 }
-_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_lr"}
+_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_steps", "bias_lr"}
 
 
 class BaddSettings(TrainerSettings):
@@ -40,6 +40,7 @@ class BaddSettings(TrainerSettings):
         "backbone_weights": None,
         "augment": "none",
         "decay_all": True,
+        "bias_steps": 50,
         "bias_lr": 1e-3,
         "bias_checkpoint": None,
     }
@@ -55,13 +56,14 @@ class BaddSettings(TrainerSettings):
     bias_noise: Number = Field(0.0, ge=0, le=1)
     bias_scale: Number = Field(1.0, ge=0)
     bias_epochs: Integer = Field(1, ge=1)
+    bias_steps: Integer = Field(50, ge=0)
     bias_lr: Number = Field(1e-3, gt=0)
     bias_checkpoint: WeightFiles = ()
     dro_step: Number = Field(0.01, ge=0)
     prior_scale: Number = Field(1.0, ge=0)
     dfr_epochs: Integer = Field(5, ge=1)
     augment: Augmentation = "none"
-    batch_size: Integer = Field(128, ge=1)
+    batch_size: Integer = Field(128, ge=2)
     epochs: Integer = Field(8, ge=1)
     head_epochs: Integer = Field(0, ge=0)
     head_balance: bool = False

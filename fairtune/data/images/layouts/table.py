@@ -7,13 +7,13 @@ import numpy as np
 
 from fairtune.counts import Array, Vocabulary
 from fairtune.data.images.files import named_files
-from fairtune.data.images.listing import Listing, splits_by_content
+from fairtune.data.images.listing import AUDIT, Listing, splits_by_content, with_audit
 from fairtune.data.images.settings import ImageTableSettings
 from fairtune.data.table.column import Column, listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS, attribute_name, found_groups
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import read_table
-from fairtune.data.table.splits import read_splits
+from fairtune.data.table.splits import VAL_HALVED, marked_splits
 from fairtune.errors import InputError
 
 MAX_CLASSES = 1000
@@ -46,13 +46,16 @@ def listing(settings: ImageTableSettings) -> Listing:
             f"or of {MAX_COUNTED:,} for combinations × classes²"
         )
     files = named_files(table[settings.file], path.parent / Path(settings.root or "").expanduser())
-    notices = list(table.notices)
+    vocabulary, notices = Vocabulary(classes, attributes), list(table.notices)
+    if len(values := table[settings.label].values) > len(classes):
+        notices.append(f"took the labels {listed(values)} for spellings of yes and no")
     if isinstance(settings.split, str):
-        split_of, split_notices = read_splits(table[settings.split], None, settings.seed)
-        notices += split_notices
+        split_of = marked_splits(table[settings.split])
+        if AUDIT not in split_of:
+            split_of = with_audit(split_of, files, vocabulary.cells_of(label, group), settings.seed)
+            notices.append(VAL_HALVED)
     else:
         split_of = splits_by_content(files, settings.split, settings.seed)
-    vocabulary = Vocabulary(classes, attributes)
     return Listing(files, label, group, vocabulary, split_of, [path], notices=notices)
 
 
