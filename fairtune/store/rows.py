@@ -1,5 +1,6 @@
 """The columns of `runs.parquet`, `curves.parquet` and `counts.parquet`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -120,7 +121,10 @@ def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) 
 
 def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
     """The inverse of `count_rows`, for one run: its counts by split, and train's make-up."""
-    train = [row for row in rows if row["split"] == "train"]
+    by_table = defaultdict(list)
+    for row in rows:
+        by_table[row["split"], row["unit"]].append(row)
+    train = by_table["train", "instance"]
 
     def names(column: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(row[column] for row in train if row[column] is not None))
@@ -135,11 +139,10 @@ def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
     def table(split: str, unit: str) -> Array:
         axes = groups if unit == "instance" else {}
         dense = np.zeros((*map(len, axes.values()), len(classes), len(classes)), np.int64)
-        for row in rows:
-            if (row["split"], row["unit"]) == (split, unit):
-                cell = [values.index(row[column]) for column, values in axes.items()]
-                labels = classes.index(row["label"]), classes.index(row["predicted"])
-                dense[(*cell, *labels)] = row["count"]
+        for row in by_table[split, unit]:
+            cell = [values.index(row[column]) for column, values in axes.items()]
+            labels = classes.index(row["label"]), classes.index(row["predicted"])
+            dense[(*cell, *labels)] = row["count"]
         return dense
 
     counts = {}
