@@ -23,6 +23,28 @@ DIRECTIONS: dict[str, Direction] = {
 }
 LABEL_FREE = ("bag_accuracy", "rd")
 """The metrics that need no instance's label."""
+GAPS = ("rd", "eo")
+ACCURACY_GAP = "accuracy_gap"
+"""Followed by the attributes that go against the bias. Unlike the others, it can be negative."""
+_BY_ATTRIBUTE = (*GAPS, "unbiased_accuracy", "worst_group_accuracy", "conflicting_accuracy")
+
+
+def split_metric(metric: str) -> tuple[str, str | None]:
+    """`rd_sex` is rd for the attribute sex; most names have no attribute."""
+    for plain in (*_BY_ATTRIBUTE, ACCURACY_GAP):
+        if metric.startswith(f"{plain}_"):
+            return plain, metric.removeprefix(f"{plain}_")
+    return metric, None
+
+
+def direction_of(metric: str) -> Direction | None:
+    """None for a trainer's own number."""
+    plain, attribute = split_metric(metric)
+    return "max" if attribute and plain == ACCURACY_GAP else DIRECTIONS.get(plain)
+
+
+def is_fraction(metric: str) -> bool:
+    return split_metric(metric)[0] in DIRECTIONS
 
 
 def compute_metrics(counts: Counts, train_make_up: Array | None = None) -> Metrics:
@@ -64,8 +86,8 @@ def shift_metrics(counts: Counts, train_make_up: Array) -> Metrics:
     metrics = {"in_distribution_accuracy": usual}
     if len(attributes) > 1:
         for bit, attribute in enumerate(attributes):
-            metrics[f"gap_{attribute}"] = accuracy[1 << bit] - usual
-        metrics[f"gap_{'_and_'.join(attributes)}"[:200]] = accuracy[-1] - usual
+            metrics[f"{ACCURACY_GAP}_{attribute}"] = accuracy[1 << bit] - usual
+        metrics[f"{ACCURACY_GAP}_{'_and_'.join(attributes)}"[:200]] = accuracy[-1] - usual
     return {name: _defined(value) for name, value in metrics.items()}
 
 

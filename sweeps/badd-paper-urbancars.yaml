@@ -15,7 +15,11 @@ params:
   head_epochs: 20
 sampler: grid
 seeds: [0, 1, 2, 3, 4]
-objectives: [in_distribution_accuracy, worst_group_accuracy]
+objectives:
+  - in_distribution_accuracy
+  - accuracy_gap_background
+  - accuracy_gap_object
+  - accuracy_gap_background_and_object
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from fairtune.analysis.candidates import Candidate, candidates_of
 from fairtune.analysis.certificate import logged_verdict
-from fairtune.analysis.directions import GAPS, split_metric
 from fairtune.analysis.fronts import choose, front_of
 from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
 from fairtune.analysis.question import Options, Question, ask
@@ -15,6 +14,7 @@ from fairtune.analysis.selection import named_studies
 from fairtune.analysis.trials import Trial, by_study
 from fairtune.errors import InputError
 from fairtune.limits import Limit
+from fairtune.metrics import GAPS, split_metric
 from fairtune.spec.model import StudySpec
 from fairtune.store.certifications import read_certifications
 from fairtune.store.snapshot import Snapshot

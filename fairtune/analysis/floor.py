@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from fairtune.analysis.directions import GAPS, split_metric
 from fairtune.analysis.intervals import interval
 from fairtune.data.dataset import SHOWN
-from fairtune.metrics import Metrics, compute_metrics
+from fairtune.metrics import GAPS, Metrics, compute_metrics, split_metric
 from fairtune.store.snapshot import Snapshot
 
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import moocore
 import numpy as np
 
-from fairtune.analysis.directions import is_fraction
 from fairtune.analysis.trials import Means, Trial
 from fairtune.counts import Array
 from fairtune.limits import Limit
-from fairtune.metrics import Direction
+from fairtune.metrics import Direction, is_fraction
 from fairtune.store.rows import Row
 
 Objectives = Mapping[str, Direction]

@@ -5,9 +5,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairtune.analysis.directions import GAPS, split_metric
 from fairtune.analysis.rates import Rates, compared_rates, correct_rates
 from fairtune.counts import Array, Counts
+from fairtune.metrics import GAPS, split_metric
 
 Interval = tuple[float, float]
 LEVEL = 0.95

@@ -13,12 +13,12 @@ from statistics import NormalDist
 import numpy as np
 
 from fairtune.analysis.binomial import gap_p_value, gap_score, rate_p_value, rate_score
-from fairtune.analysis.directions import GAPS, split_metric
 from fairtune.analysis.fronts import Objectives, front_of, is_constant, meets, rankable
 from fairtune.analysis.rates import compared_rates, correct_rates
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Array, Counts
 from fairtune.limits import Limit
+from fairtune.metrics import GAPS, split_metric
 
 CERTIFIABLE = {"rd": "<=", "eo": "<=", "worst_group_accuracy": ">=", "accuracy": ">="}
 POWER = 0.8

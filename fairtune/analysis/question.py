@@ -1,17 +1,17 @@
 """What is asked of a sweep: `pareto`'s options, checked against the results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairtune.analysis.directions import directions_of, is_fraction
 from fairtune.analysis.fronts import Objectives
 from fairtune.analysis.pareto_testing import is_certifiable
 from fairtune.analysis.selection import matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of
 from fairtune.errors import FairtuneError, InputError
 from fairtune.limits import Limit
-from fairtune.metrics import Direction
+from fairtune.metrics import DIRECTIONS, Direction, direction_of, is_fraction
+from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
 from fairtune.store.snapshot import Snapshot
 
@@ -53,7 +53,7 @@ class Question:
 
 def ask(stored: Snapshot, options: Options) -> Question:
     sweep, studies = stored.folder.name, stored.manifest.studies
-    directions = directions_of(studies.values(), stored.measured)
+    directions = _directions(studies.values(), stored.measured)
     names = list(dict.fromkeys([*directions, *stored.measured]))
     metric = _ranked_metric("--metric", options.metric, names, directions)
     against = options.against and _ranked_metric("--against", options.against, names, directions)
@@ -151,3 +151,10 @@ def _check_measured(metrics: Sequence[str], complete: Sequence[Trial], sweep: st
                 f"{metric} is undefined on the val data of {sweep}: {why}; "
                 f"choose from: {', '.join(defined)}"
             )
+
+
+def _directions(studies: Iterable[StudySpec], measured: Iterable[str]) -> dict[str, Direction]:
+    """A trainer's own number has a direction only where a study's objectives give it one."""
+    known = {name: way for name in measured if (way := direction_of(name))}
+    declared = {name: way for study in studies for name, way in study.objectives.items()}
+    return DIRECTIONS | known | declared

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.analysis.directions import split_metric
 from fairtune.counts import Array, Counts
+from fairtune.metrics import split_metric
 
 
 class Rates(NamedTuple):

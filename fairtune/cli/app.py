@@ -7,15 +7,16 @@ from typing import Annotated
 
 import typer
 
-from fairtune.cli import browse, export, mlflow_commands, pareto, report, sweep, train
+from fairtune.cli import browse, export, gradcam, mlflow_commands, pareto, report, sweep, train
 from fairtune.errors import FairtuneError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(sweep.sweep)
 app.command()(pareto.pareto)
+app.command()(report.report)
 app.command()(export.export)
 app.command()(export.predict)
-app.command()(report.report)
+app.command()(gradcam.gradcam)
 app.command()(train.train)
 app.command("list")(browse.list_sweeps)
 app.command()(browse.status)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError
+from fairtune.metrics import ACCURACY_GAP
 from fairtune.settings import Integer, Seed, Settings
 
 DataKind = Literal["bags", "images"]
@@ -41,6 +42,7 @@ class DataSettings(Settings):
         return {
             "bag_accuracy": None if self.kind == "bags" else "bags",
             "in_distribution_accuracy": None if self.kind == "images" else "images",
+            ACCURACY_GAP: None if self.kind == "images" else "images",
             "feature_similarity": "recoloured copies of its images",
         }.get(metric)
 

@@ -5,17 +5,21 @@ import numpy as np
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.errors import quoted
-from fairtune.metrics import compute_metrics, shift_metrics
+from fairtune.metrics import Metrics, compute_metrics, shift_metrics
+
+
+def data_metrics(data: Dataset, split: str) -> Metrics:
+    """Those of a constant predictor: which are named, and which are null, holds for any model."""
+    counts = data.tally(split)(np.zeros_like(data[split].y))
+    metrics = compute_metrics(counts, data.train_make_up())
+    return metrics | (shift_metrics(counts, data.train_make_up()) if counts.bags is None else {})
 
 
 def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:
     """The metrics that will be null on this split, and the reason."""
-    counts = data.tally(split)(np.zeros_like(data[split].y))
-    metrics = compute_metrics(counts, data.train_make_up())
-    if counts.bags is None:
-        metrics |= shift_metrics(counts, data.train_make_up())
-    undefined = [name for name, value in metrics.items() if value is None]
-    return undefined, _reason(data, split, counts.instances.sum(axis=-1)) if undefined else ""
+    undefined = [name for name, value in data_metrics(data, split).items() if value is None]
+    cells = data.vocabulary.make_up(data[split].y, data[split].group)
+    return undefined, _reason(data, split, cells) if undefined else ""
 
 
 def _reason(data: Dataset, split: str, cells: Array) -> str:

@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
-from fairtune.data.undefined import undefined_metrics
+from fairtune.data.undefined import data_metrics, undefined_metrics
 from fairtune.errors import InputError
 from fairtune.metrics import DIRECTIONS, compute_metrics
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
@@ -76,7 +76,7 @@ def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
             continue
         if len(attributes) == 1:
             raise InputError(f"{needs}; with one protected attribute, use the metric's plain name")
-        if metric not in {f"{plain}_{each}" for plain in DIRECTIONS for each in attributes}:
+        if metric not in data_metrics(data, "val"):
             raise InputError(f"{needs}, but the protected attributes are {', '.join(attributes)}")
 
 

@@ -1,11 +1,11 @@
 """Running a sweep from start to end. A first run, a resume and an extension are the same path."""
 
-from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import trials_of
 from fairtune.driver.coordinator import Coordinator
 from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
+from fairtune.driver.retention import Retention
 from fairtune.engine.cluster import connected
 from fairtune.engine.tuning import run_packs
 from fairtune.report.console import notice, say
@@ -35,11 +35,12 @@ def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
                 _train_what_is_left(plan, launch, datasets, writer)
             else:
                 writer.declare(plan.sweep)
+                # `keep_models` may have changed.
+                Retention(writer, plan.stored)
                 with mirroring(folder, launch.tracking_uri, notice):
                     say("Checking that MLflow is up to date")
         finally:
             writer.merge_parts()
-        _drop_models_off_the_front(writer)
     return folder
 
 
@@ -66,16 +67,3 @@ def _train_what_is_left(
             run_packs(work, capacity, max(map(capacity.slots, studies.values())))
     if left := sum(search.runs_left for search in searches):
         notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
-
-
-def _drop_models_off_the_front(writer: SweepWriter) -> None:
-    """For studies with `keep_models: front`, unless another study holds the same run."""
-    studies = writer.folder.manifest().studies
-    trials = trials_of(writer.folder.runs(), studies)
-    beaten = set()
-    for name, study in studies.items():
-        if study.keep_models == "front":
-            complete = [trial for trial in trials if trial.study.name == name and trial.is_complete]
-            beaten |= set(complete) - set(own_front(complete, study.objectives))
-    kept = {row["run_id"] for trial in trials if trial not in beaten for row in trial.rows}
-    writer.delete_models({row["run_id"] for trial in beaten for row in trial.rows} - kept)

@@ -1,6 +1,5 @@
 """Predicting with an exported model, without MLflow."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,9 +10,8 @@ from fairtune.data.table.settings import decimal_mark, text_encoding
 from fairtune.errors import InputError
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.table_model import TableModel
+from fairtune.report.formats import no_formula
 from fairtune.spec.places import Place
-
-_FORMULA = re.compile(r"(?![+-]?[0-9]*[.,]?[0-9]+\Z)[=+\-@\t\r]")
 
 
 def predict(
@@ -66,12 +64,8 @@ def predict(
 
 def as_csv(predictions: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(text: str) -> str:
-        return f"'{text}" if _FORMULA.match(text) else text
-
     texts = predictions.select_dtypes(exclude="number").astype(object)
-    safe = predictions.assign(**{str(name): texts[name].map(inert) for name in texts})
-    text = safe.rename(columns=inert).to_csv(index=False)
+    safe = predictions.assign(**{str(name): texts[name].map(no_formula) for name in texts})
+    text = safe.rename(columns=no_formula).to_csv(index=False)
     # A file's name may be in any encoding.
     return text.encode(errors="surrogateescape")

@@ -1,6 +1,7 @@
 """Numbers, settings and times as they are shown."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -54,3 +55,9 @@ def clock(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def no_formula(text: str) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    starts_formula = re.match(r"\s*[=+\-@]|[\t\r]", text)
+    return f"'{text}" if starts_formula and not re.fullmatch(r"-[0-9]*[.,]?[0-9]+", text) else text

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fairtune.report.formats import figure, figure_within, setting_text
+from fairtune.report.formats import figure, figure_within, no_formula, setting_text
 
 _MARKDOWN_SPECIAL = re.compile(r"([\\`*_\[\]<>|&~$!#])")
 _LATEX = str.maketrans(
@@ -71,7 +71,10 @@ def as_csv(table: Table) -> str:
                 ends = (each.interval and each.interval[end] for each in estimates)
                 columns.append([f"{header} {word}", *ends])
     text = io.StringIO()
-    csv.writer(text).writerows(map(_no_formula, row) for row in zip(*columns, strict=True))
+    csv.writer(text).writerows(
+        [no_formula(cell) if isinstance(cell, str) else cell for cell in row]
+        for row in zip(*columns, strict=True)
+    )
     return text.getvalue()
 
 
@@ -106,9 +109,3 @@ FORMATS: dict[str, tuple[str, Callable[[Table], str]]] = {
 
 def markdown_text(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\1", text)
-
-
-def _no_formula(cell: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    starts_formula = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell)
-    return f"'{cell}" if starts_formula else cell

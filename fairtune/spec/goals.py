@@ -7,10 +7,8 @@ from contextlib import suppress
 from fairtune.data.settings import DataSettings
 from fairtune.errors import match_name, quoted
 from fairtune.limits import Limit
-from fairtune.metrics import DIRECTIONS, LABEL_FREE, Direction
+from fairtune.metrics import DIRECTIONS, LABEL_FREE, Direction, direction_of, split_metric
 from fairtune.trainers.own.interface import OWN_METRIC
-
-_BY_ATTRIBUTE = re.compile(r"(rd|eo|(?:unbiased|worst_group|conflicting)_accuracy)_\w+")
 
 
 def read_objectives(written: Iterable[tuple[str, str | None]], own: bool) -> dict[str, Direction]:
@@ -24,7 +22,7 @@ def read_objectives(written: Iterable[tuple[str, str | None]], own: bool) -> dic
             raise ValueError(f"{error}{advice if own else ''}") from None
         if metric in objectives:
             raise ValueError(f"{metric} is listed twice")
-        direction = DIRECTIONS[_plain(metric)] if stated is None else stated
+        direction = direction_of(metric) if stated is None else stated
         is_min = match_name("direction", direction, ["min", "max"]) == "min"
         objectives[metric] = "min" if is_min else "max"
     return objectives
@@ -41,13 +39,13 @@ def read_limits(written: Iterable[str], objectives: Mapping[str, object], own: b
             metrics = [_metric_named(name, own)]
         limit = Limit.parse(text, metrics)
         # One attribute's gap is a fraction too.
-        Limit(_plain(limit.metric), limit.operator, limit.bound)
+        Limit(split_metric(limit.metric)[0], limit.operator, limit.bound)
         limits.append(limit)
     return limits
 
 
 def check_measurable(metric: str, data: DataSettings) -> None:
-    plain = _plain(metric)
+    plain = split_metric(metric)[0]
     if lack := data.lacks_for(plain):
         raise ValueError(f"{metric} needs {lack}, and {data.name} has none")
     if plain in DIRECTIONS and plain not in LABEL_FREE and not data.has_instance_labels:
@@ -64,14 +62,8 @@ def _metric_named(written: str, may_be_own: bool) -> str:
         name = written.strip()
         if may_be_own and OWN_METRIC.fullmatch(name):
             return name
-        if _BY_ATTRIBUTE.fullmatch(folded := name.casefold().replace("-", "_")):
+        if direction_of(folded := name.casefold().replace("-", "_")):
             return folded
         if may_be_own:
             raise ValueError(f"{quoted(written)} isn't letters, digits and underscores") from None
         raise
-
-
-def _plain(metric: str) -> str:
-    """`rd` for `rd_sex`."""
-    match = _BY_ATTRIBUTE.fullmatch(metric)
-    return match[1] if match else metric

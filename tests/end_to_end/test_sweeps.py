@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 
+import moocore
 import pandas as pd
 import psutil
 import pytest
@@ -128,7 +129,10 @@ def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep):
     found = sweep(keys | {"keep_models": "front"})
     assert len(found.runs) == 6
     on_front = found.runs[found.runs["trial"].isin([each.trial for each in found.pareto().front])]
-    assert {path.stem for path in (found.path / "models").iterdir()} == set(on_front["run_id"])
+    val = found.runs[["val_accuracy", "val_rd"]].to_numpy() * [-1, 1]
+    unbeaten = found.runs[moocore.is_nondominated(val, keep_weakly=True)]
+    kept = {path.stem for path in (found.path / "models").iterdir()}
+    assert kept == {*on_front["run_id"], *unbeaten["run_id"]}
 
 
 def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, monkeypatch, cli):
@@ -227,7 +231,7 @@ def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path
     keys = {"trainer": "badd", "data": data, "params": params, "sampler": "grid"}
     found = sweep(keys | {"studies": studies}, name="pets")
     assert (found.runs["val_accuracy"] > 0.8).all()
-    assert found.runs["test_gap_place"].notna().all()
+    assert found.pareto("accuracy_gap_place", limits="accuracy_gap_flash>=-0.5").choice
     assert found.curves["train_conflicting_loss"].notna().all()
 
     grid = grad_cam_grid(

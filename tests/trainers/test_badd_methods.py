@@ -115,7 +115,7 @@ def test_every_method_reports_each_bias_and_the_gaps(two_biases, name):
     [trained] = train(Job(two_biases, [BaddSettings(method=name, epochs=1, augment="affine")], 0))
     metrics = trained.metrics("val", two_biases.train_make_up())
     assert metrics["rd"] == max(metrics["rd_background"], metrics["rd_foreground"])
-    assert metrics["gap_background_and_foreground"] is not None
+    assert metrics["accuracy_gap_background_and_foreground"] is not None
 
 
 def test_urbancars_figures_by_hand():
@@ -134,9 +134,9 @@ def test_urbancars_figures_by_hand():
     assert shift_metrics(counts, vocabulary.make_up(*instances([361, 19, 19, 1]))) == pytest.approx(
         {
             "in_distribution_accuracy": usual,
-            "gap_bg": 0.8 - usual,
-            "gap_obj": 0.9 - usual,
-            "gap_bg_and_obj": 0.4 - usual,
+            "accuracy_gap_bg": 0.8 - usual,
+            "accuracy_gap_obj": 0.9 - usual,
+            "accuracy_gap_bg_and_obj": 0.4 - usual,
         }
     )
 

@@ -1,7 +1,9 @@
 import pytest
 
+from fairtune.driver.datasets import Datasets
 from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available
+from fairtune.spec.model import Choice
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.protocol import Job, Trained, train
 from tests.helpers import first_rows
@@ -22,13 +24,15 @@ def test_every_paper_sweep_runs_a_shortened_trial(name, benchmarks, device):
     studies = load_sweep(name, assignments=assignments, data_dir=benchmarks).studies
     assert {study.seeds for study in studies.values()} == {(0, 1, 2, 3, 4)}
     study = studies.get("badd") or list(studies.values())[-1]
+    datasets = Datasets(notice=lambda text: None)
+    first_choices = {key: Choice(values=each.values[:1]) for key, each in study.space.items()}
+    datasets.check([study.model_copy(update={"space": first_choices})])
     points = list(study.grid())
     # What a table varies in the trainer is tried at both its ends.
     varies_the_trainer = any(not key.startswith("data.") for key in study.space)
     for point in [points[0], *points[-1:] * varies_the_trainer]:
         run = RunSpec.of(study, point, seed=0)
-        data = run.data.load()
-        run.params.check_on(data)
+        data = datasets.of(run)
         [trained] = train(Job(first_rows(data, train=6, held_out=4), [run.params], 0, device))
         assert isinstance(trained, Trained)
         assert [epoch["train_loss"] > 0 for epoch in trained.curve] == [True, True]

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from fairtune.analysis.candidates import Candidate, Chosen
 from fairtune.analysis.certificate import percent
-from fairtune.analysis.directions import GAPS, split_metric
 from fairtune.analysis.findings import Findings, best_within
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Pareto
 from fairtune.limits import Limit
+from fairtune.metrics import GAPS, split_metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.page import Block, Card, Cards, Text

@@ -17,7 +17,7 @@ from fairtune.spec.model import Choice, Dimension, StudySpec
 from fairtune.spec.runs import split_settings
 from fairtune.store.launches import installed_versions, read_launches
 from fairtune.store.rows import FAILED
-from fairtune.trainers.own.settings import _from_text
+from fairtune.trainers.own.settings import from_text
 
 
 def failure_blocks(findings: Findings) -> Iterator[Block]:
@@ -112,7 +112,7 @@ def _as_written(study: StudySpec) -> dict[str, Any]:
     """A study as a sweep file would give it."""
 
     def restored(key: str, value: Any) -> object:
-        return _from_text(value) if key in study.as_text else unpacked(value)
+        return from_text(value) if key in study.as_text else unpacked(value)
 
     def entry(key: str, dimension: Dimension) -> object:
         if isinstance(dimension, Choice):

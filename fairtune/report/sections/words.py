@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fairtune.analysis.directions import GAPS, is_fraction, split_metric
 from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import SHOWN
 from fairtune.limits import Limit
+from fairtune.metrics import GAPS, is_fraction, split_metric
 from fairtune.report.formats import figure
 from fairtune.report.tables import Estimate
 

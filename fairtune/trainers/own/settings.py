@@ -43,7 +43,7 @@ class OwnSettings(TrainerSettings):
 
     def values(self) -> dict[str, Any]:
         return {
-            key: _from_text(value) if key in self._as_text else value
+            key: from_text(value) if key in self._as_text else value
             for key, value in self.model_dump().items()
         }
 
@@ -83,12 +83,12 @@ class NoData(DataSettings):
 
 def to_text(value: object) -> str | None:
     """JSON, but a word goes without quotes. Nothing stays nothing."""
-    if value is None or (isinstance(value, str) and _from_text(value) == value):
+    if value is None or (isinstance(value, str) and from_text(value) == value):
         return value
     return json.dumps(value, ensure_ascii=False)
 
 
-def _from_text(text: str | None) -> Any:
+def from_text(text: str | None) -> Any:
     try:
         return None if text is None else json.loads(text)
     except ValueError:
