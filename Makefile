@@ -16,7 +16,7 @@ run: install
 	$(BIN)/fairtune pareto fmil-adult --metric rd --max 0.05
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from timing import measure
 
+import fairtune
+
 REPEATS = 7
 
 
@@ -17,11 +19,14 @@ def main(folder: Path) -> None:
     for sweep in ("fmil-adult", "badd-ablations"):
         cost = measure("sweep", sweep, cwd=folder)
         print(f"sweep {sweep}: {cost.seconds:.0f} s", flush=True)
+    adult = fairtune.load("fmil-adult", results=folder / "results")
+    print(f"certified choice, on test: {adult.pareto(max=0.05, confidence=0.95).choice.test}")
 
     (folder / "large.yaml").write_text("# padding\n" * 200_000)
     quick = {
         "--help": 0,
         "pareto fmil-adult --metric rd --max 0.05": 0,
+        "pareto fmil-adult --metric rd --max 0.05 --confidence 0.95": 0,
         "pareto badd-ablations --metric rd": 0,
         "sweep fmil-adult --set params.alpha=2": 2,
         "sweep large.yaml": 2,

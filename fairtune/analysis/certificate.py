@@ -69,6 +69,11 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     limits, confidence = question.limits, question.confidence
     assert confidence is not None
     runs = [run for trial in trials for run in trial.runs()]
+    if any(trial.is_scored_unevenly for trial in trials):
+        raise InputError(
+            "--confidence: a trial's seeds were scored on different rows, so one run's audit rows "
+            "may be another's val rows; have the trainer split its data the same way for every seed"
+        )
     front = candidates_among(runs, question.objectives, limits)
     if not front:
         return Verdict()
@@ -168,9 +173,9 @@ def _shortfall(counts: Mapping[str, Counts], question: Question, confidence: flo
     estimates = (size_needed(each, question.limits, confidence) for each in (val, both, audit))
     needed = next((each for each in estimates if each and each > size), None)
     if lowest_score(audit, question.limits) == float("-inf"):
-        reason = f"the {size:,} audit rows leave a group or class empty that the limits need"
-    else:
-        reason = f"the safest candidate left failed the test on {size:,} audit rows"
+        empty = f"the {size:,} audit rows leave a group or class empty that the limits need"
+        return Shortfall(f"{empty}; add audit rows of every group and class", size, None)
+    reason = f"the safest candidate left failed the test on {size:,} audit rows"
     if needed:
         reason += f"; it would take about {needed:,} for a chance of {percent(POWER)} to pass"
     else:

@@ -110,6 +110,8 @@ def find_fronts(stored: Snapshot, question: Question) -> Pareto:
     notices = [*question.notices, *_left_out(question, len(ranked))]
     if any(_is_in_real_bags(group[0], stored) for group in groups):
         notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
+    if any(trial.is_scored_unevenly for trial in ranked):
+        notices.append("a trial's seeds were scored on different rows, so they don't compare")
     return Pareto(stored.folder.name, stored.manifest.description, question, comparisons, notices)
 
 

@@ -28,6 +28,11 @@ class Trial:
         done = {row["seed"] for row in self.rows if row["status"] == COMPLETE}
         return self.is_single_run or done.issuperset(self.study.seeds)
 
+    @property
+    def is_scored_unevenly(self) -> bool:
+        """Whether its seeds had different val or test data, as a user's trainer may give them."""
+        return len(self.rows) > 1 and len({row["scored_instances"] for row in self.rows}) > 1
+
     @cached_property
     def settings(self) -> dict[str, Any]:
         keys = [*self.study.space, *self.study.settings]

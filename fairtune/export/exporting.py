@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from fairtune.analysis.certificate import Certificate, logged_verdict
 from fairtune.analysis.pareto import Pareto
+from fairtune.analysis.selection import named_studies
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError, quoted
 from fairtune.export.card import CARD_FILE, Facts, model_card
@@ -44,8 +45,20 @@ def export(
         raise InputError(
             "say which model to export: give a limit, like --max 0.05, or --run RUN_ID"
         )
+    if run_id is None:
+        _check_some_have_models(folder, options.get("studies") or ())
     facts = _facts(folder, run_id) if run_id is not None else _chosen(folder, choose(**options))
     return _write(folder, facts, to, retrain)
+
+
+def _check_some_have_models(folder: SweepFolder, names: str | Sequence[str]) -> None:
+    listed = [names] if isinstance(names, str) else names
+    studies = named_studies(folder.manifest().studies, listed).values()
+    if all(study.has_own_trainer for study in studies):
+        raise InputError(
+            f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
+            "save its model under run.id, which `fairtune pareto` names for the choice"
+        )
 
 
 def _chosen(folder: SweepFolder, found: Pareto) -> Facts:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairtune.data.table.settings import decimal_mark, text_encoding
-from fairtune.errors import InputError
+from fairtune.errors import InputError, quoted
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.table_model import TableModel
 from fairtune.report.formats import no_formula
@@ -32,6 +32,8 @@ def predict(
     if not weights.is_file():
         raise InputError(f"{model}: expected a folder that `fairtune export` wrote")
     file = ModelFile.read(weights)
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise InputError(f"expected a DataFrame or a path to predict for, got {quoted(source)}")
     if not isinstance(source, pd.DataFrame):
         source = Path(source).expanduser()
         if not source.exists():

@@ -96,7 +96,10 @@ class TableModel:
                 raise InputError(f"the model's input: {unknown('column', name, map(str, frame))}")
             if headers.count(key) > 1:
                 raise InputError(f"column {quoted(name)} is in the input twice")
-            columns[key] = Column.of("the input", name, rows, frame.iloc[:, headers.index(key)])
+            cells = frame.iloc[:, headers.index(key)]
+            if cells.dtype == object and not all(map(pd.api.types.is_scalar, cells)):
+                raise InputError(f"column {quoted(name)} has a cell with more than one value")
+            columns[key] = Column.of("the input", name, rows, cells)
         # In a program, as in a file separated by commas, `1.250` has a decimal point.
         with _advising({r"set data\.decimal to .*": "give it as a number, not as text"}):
             return self._predict(Table("the input", columns, ",", ()), notify).set_axis(frame.index)

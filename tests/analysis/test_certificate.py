@@ -174,3 +174,28 @@ def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
     assert find_pareto(folder, "cost", against="rd", limits=["size<=45"]).choice.trial == 1
     with pytest.raises(InputError, match="whether higher or lower is better"):
         find_pareto(folder, "size")
+
+
+def test_seeds_that_were_scored_on_different_rows_are_refused(tmp_path):
+    sweep = load_sweep(write_sweep(tmp_path, **own_trainer(tmp_path), seeds=[0, 1]))
+    [study] = sweep.studies.values()
+    runs = [
+        made_up_run(study, 0, seed, **trial(0.8, 0), scored_instances=str(seed)) for seed in (0, 1)
+    ]
+    folder = store_runs(tmp_path / "results", sweep, runs)
+    assert "scored on different rows" in find_pareto(folder, "rd").notices[0]
+    with pytest.raises(InputError, match="the same way for every seed"):
+        certified(folder)
+
+
+def test_an_empty_audit_cell_asks_for_its_rows(tmp_path):
+    audit = counts_with(0.8, 0)
+    audit.instances[1] = 0
+    folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0), "audit": audit}])
+    assert "add audit rows of every group" in certified(folder).shortfall.reason
+
+
+def test_an_export_that_has_no_model_spends_no_audit_data(tmp_path, cli):
+    folder = store_trials(tmp_path, [trial(0.8, 0)], **own_trainer(tmp_path))
+    ended = cli("export", "--max", 0.05, "--confidence", 0.95, "--to", "model")
+    assert (ended.status, read_certifications(folder)) == (2, [])

@@ -88,6 +88,7 @@ def test_a_row_is_the_same_however_it_is_saved(predict, text, options):
             "row 2: '154 lb' has a unit, and in training the column had 'kg'",
         ),
         (CLEAN.replace("1250", "5k"), "'5k' has a unit, and in training the column had none"),
+        (CLEAN.replace("41", "41%"), "'41%' is a fraction, and training's mean was"),
         (CLEAN.replace("41", "yes"), "column 'age', row 2: 'yes' isn't a number"),
         (CLEAN.replace("yes", "maybe"), "'maybe' isn't a number; write yes or no"),
         (CLEAN.replace("41", "1e90"), "is too large a number"),
@@ -109,6 +110,7 @@ def test_a_row_that_could_be_misread_is_refused(predict, text, expected):
     [
         (CLEAN.replace("nurse", "nures"), "row 2 has a value that the model doesn't know: 'nures'"),
         (HEADER + "-,-,,,,\n", "row 2 has no value that the model can use"),
+        (f"name,{HEADER}Sum,41,1,,no,70,\n", "row 2 has a word that may mark a row of totals"),
         (CLEAN.replace("1250", ""), "column 'Savings': row 2 has no number"),
         (CLEAN.replace("70", "70000"), "row 2 has a number far from training's mean"),
     ],
@@ -135,6 +137,26 @@ def test_a_model_of_one_feature_takes_a_file_of_one_column(sweep_here, trained, 
     (tmp_path / "new.csv").write_text("savings\n10.5\n9000\n")
     predicted = fairtune.predict(tmp_path / "model", tmp_path / "new.csv")["prediction"]
     assert predicted.tolist() == ["no", POSITIVE]
+
+
+def test_signs_are_read_as_in_training(sweep_here, tmp_path):
+    rows = people().assign(fee=lambda table: [f"${n % 50}" for n in range(len(table))])
+    rows.assign(share=rows["fee"].str[1:] + "%").to_csv(tmp_path / "a.csv", index=False)
+    found = sweep_here(
+        "signs", data=table_data(tmp_path / "a.csv") | {"path": str(tmp_path / "a.csv")}
+    )
+    found.export(tmp_path / "model", run=found.runs["run_id"][0])
+
+    def score(**cells):
+        return fairtune.predict(tmp_path / "model", rows[:1].assign(**cells))["score"].item()
+
+    assert score(fee="$40", share="40%") == score(fee=40, share=0.4)
+    for cells, expected in [
+        ({"fee": "¥40"}, "another currency"),
+        ({"fee": [[1, 2]]}, "more than one"),
+    ]:
+        with pytest.raises(fairtune.InputError, match=expected):
+            score(share=0.4, **cells)
 
 
 def test_names_stay_text_in_the_card(trained):

@@ -14,6 +14,8 @@ from fairtune.analysis.question import Options
 from fairtune.counts import Vocabulary
 from fairtune.report.sections.choice import choice_blocks
 from fairtune.report.sections.record import reproduction_blocks
+from fairtune.report.sections.search import importance_blocks
+from fairtune.search.importance import importances
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
 from fairtune.store.snapshot import Snapshot
@@ -232,3 +234,20 @@ def test_the_sweep_file_and_commands_that_it_gives_work(tmp_path, cli, source):
         assert reread.model_dump(exclude={"defaulted"}) == sweep.studies[name].model_dump(
             exclude={"defaulted"}
         )
+
+
+def test_a_search_whose_trials_all_tie_is_reported(tmp_path):
+    points = [{"alpha": 0.1 * n, "threshold": 0.3 + n / 20, "pooling": "max"} for n in range(1, 10)]
+    folder = store_trials(
+        tmp_path, [{"point": each, "val": counts_with(0.8, 0)} for each in points]
+    )
+    [said] = importance_blocks(findings(folder), importances)
+    assert "with scores that differ" in said.text
+
+
+def test_what_the_certificate_costs_is_told_from_what_the_limit_does(tmp_path):
+    trials = [{"val": counts_with(*each)} for each in [(0.8, 0), (0.85, 0.049), (0.86, 0.2)]]
+    said = choice_blocks(findings(store_trials(tmp_path, trials), maximum=0.05, confidence=0.95))
+    text = " ".join(getattr(block, "text", "") for block in said)
+    assert "That costs 6.0 points" in text
+    assert "safety margin costs 5.0 points" in text

@@ -112,6 +112,10 @@ WRONG = [
     ({"predicted": np.eye(2)[PREDICTED]}, "has the shape (8, 2); for a class from scores"),
     ({"predicted": PREDICTED[:5]}, "has 8 entries and predicted has 5"),
     ({"predicted": 2 * PREDICTED - 1}, "predicted holds '-1', but the labels are '0', '1'"),
+    (
+        {"label": np.arange(8) % 3 + 1, "predicted": np.arange(8) % 3},
+        "predicted holds '0', '1', '2', but the labels are '1', '2', '3'",
+    ),
     ({"predicted": [np.nan] * 8}, "predicted is missing (None or NaN) at index 0"),
     ({"group": None}, "val: group is missing"),
     ({"group": ["f"] * 7 + [np.nan]}, "group is missing (None or NaN) at index 7"),
@@ -134,6 +138,7 @@ def test_a_wrong_return_value_is_shown_the_right_one(run_trainer, returned, expe
     ("extra", "expected"),
     [
         ({"accuracy": 1}, "extra has 'accuracy', which is a metric of fairtune's own"),
+        ({"eo_fairlearn": 1}, "extra has 'eo_fairlearn'"),
         ({"tpr[f]": 1}, "isn't letters, digits and underscores"),
         ({"cost": "high"}, "'high' under 'cost', which isn't a number"),
         ({"costs": 1}, "needs cost on val.*did you mean 'costs'"),
@@ -142,6 +147,11 @@ def test_a_wrong_return_value_is_shown_the_right_one(run_trainer, returned, expe
 def test_faults_in_a_trainers_own_numbers(run_trainer, extra, expected):
     with pytest.raises(InputError, match=expected):
         run_trainer(both(replace(RIGHT, extra=extra)), needed_metrics=["cost"])
+
+
+def test_val_cant_stand_in_for_audit(run_trainer):
+    with pytest.raises(InputError, match="audit is the same as val"):
+        run_trainer(lambda run: dict.fromkeys(["val", "audit", "test"], RIGHT))
 
 
 def test_a_run_has_its_settings_and_seeded_generators(run_trainer):
@@ -191,6 +201,7 @@ def test_x_holds_the_numbers_and_the_one_hot_categories(run_trainer, table):
     [
         (lambda split: split.group, ["sex", "owns_home"], True),
         (lambda split: split.groups, ["sex", "owns_home"], True),
+        (lambda split: {"both": split.group}, ["both"], False),
         (lambda split: split.groups["sex"], ["sex"], False),
         (lambda split: {"old": split.x[:, 0] > 0}, ["old"], False),
     ],

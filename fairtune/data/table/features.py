@@ -68,6 +68,7 @@ def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
     written = Written(
         headers={key: candidates[key].header for key in features},
         units={key: each.unit for key, each in numbers.items() if each.unit},
+        signs={key: each.signs for key, each in numbers.items() if each.signs},
         decimal=settings.decimal or usual,
         separator=table.separator,
     )

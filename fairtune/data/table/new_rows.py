@@ -8,7 +8,7 @@ import pandas as pd
 from fairtune.counts import Array
 from fairtune.data.encoding import MISSING, Encoding
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
-from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.data.table.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.written import Written
 from fairtune.errors import quoted
@@ -16,6 +16,7 @@ from fairtune.errors import quoted
 # In standard deviations from train's mean.
 _FAR = 10
 _BEYOND_FLOAT32 = 1e30
+_FOOTER_ROWS = 3
 _TOTAL = r"(?:grand |sub-?)?totals?:?|sum:?|average:?|mean:?"
 
 
@@ -48,11 +49,12 @@ class NewRows:
         """In training, a total or a row of units stands out by having no protected value."""
         has_category = self.features[list(self._encoding.categories)].fillna(MISSING) != MISSING
         for column in table.columns.values():
-            column.refuse(
-                column.by_row(column.keys.str.fullmatch(_TOTAL))
-                & ~has_category.to_numpy().any(axis=1),
-                "seems to mark a row of totals; remove that row",
-            )
+            marked = column.by_row(column.keys.str.fullmatch(_TOTAL))
+            suspect = marked & ~has_category.to_numpy().any(axis=1)
+            # Such a word is also a rating or a surname. Totals come after the rows that they sum.
+            if not marked[: max(1, len(marked) - _FOOTER_ROWS)].any():
+                column.refuse(suspect, "seems to mark a row of totals; remove that row")
+            self._note(column, suspect, "a word that may mark a row of totals")
         has_number = self.features[list(self._encoding.means)].notna()
         is_blank = ~np.hstack([has_category, has_number]).any(axis=1)
         if is_blank.any():
@@ -81,8 +83,21 @@ class NewRows:
         if numbers.unit not in (None, trained):
             had = quoted(trained) if trained else "none"
             column.refuse(~column.is_missing, f"has a unit, and in training the column had {had}")
+        self._check_signs(name, column, numbers)
         advice = "write yes or no" if self._was_yes_or_no(name) else "correct it"
         return numbers.by_row(stated, usual, advice)
+
+    def _check_signs(self, name: str, column: Column, numbers: Numbers) -> None:
+        trained, mean = self._written.signs.get(name, ""), self._encoding.means[name]
+        for sign in sorted(set(numbers.signs) - set(trained)):
+            rows = column.by_row(numbers.has_sign(sign))
+            # A spreadsheet stores 90% as 0.9, so a column of fractions may well have shown it.
+            if sign == "%" and abs(mean) > 1:
+                column.refuse(
+                    rows, f"is a fraction, and training's mean was {mean:.4g}; remove the %"
+                )
+            if sign in CURRENCIES and (currencies := trained.removesuffix("%")):
+                column.refuse(rows, f"is in another currency than training's {currencies}")
 
     def _compare_with_train(self, name: str, column: Column, values: Array) -> None:
         mean, is_missing = self._encoding.means[name], np.isnan(values)

@@ -13,7 +13,8 @@ from fairtune.data.table.column import Column
 _MARKS = {".": ",", ",": "."}
 """Each decimal mark, with the thousands separator that goes with it."""
 _SPACERS = " '\u2019"
-_CURRENCY = " ?[$€£¥₹] ?"
+CURRENCIES = "$€£¥₹"
+_CURRENCY = f" ?[{CURRENCIES}] ?"
 # Among categories these may mean something; among numbers they can only mean "not given".
 _NO_NUMBER = ["", "-", "--", "\u2013", "\u2014", "none", "missing", "unknown"]
 # Keeps sums of squares finite. No measurement is this large.
@@ -48,6 +49,15 @@ class Numbers:
     def are_most_cells(self) -> bool:
         numbers, given = map(self._column.by_row, (self._is_number, self._is_given))
         return bool(2 * numbers.sum() > given.sum())
+
+    @cached_property
+    def signs(self) -> str:
+        """The currency and percent signs in its cells."""
+        return "".join(sign for sign in f"{CURRENCIES}%" if self.has_sign(sign).any())
+
+    def has_sign(self, sign: str) -> Array:
+        """By distinct text."""
+        return np.asarray(self._column.texts.str.contains(sign, regex=False))
 
     @cached_property
     def marks(self) -> set[str]:

@@ -9,5 +9,7 @@ class Written:
 
     headers: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    signs: dict[str, str] = field(default_factory=dict)
+    """The currency and percent signs that each column had."""
     decimal: str | None = None
     separator: str | None = None

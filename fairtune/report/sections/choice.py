@@ -7,6 +7,7 @@ from fairtune.analysis.certificate import percent
 from fairtune.analysis.findings import Findings, best_within
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Pareto
+from fairtune.analysis.trials import Trial
 from fairtune.limits import Limit
 from fairtune.metrics import GAPS, split_metric
 from fairtune.report.formats import counted, settings_text
@@ -83,6 +84,8 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
             guarantee,
         ]
     )
+    if certificate:
+        yield from _price_of_certainty(pareto, choice)
     settings = f" ({settings_text(choice.swept_settings)})" if choice.swept else ""
     over = f" Figures are means of {choice.n_seeds} seeds." if choice.n_seeds > 1 else ""
     yield Text(
@@ -103,7 +106,21 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
             )
 
 
-def _cost(pareto: Pareto, choice: Candidate, unlimited: Candidate) -> float | None:
+def _price_of_certainty(pareto: Pareto, choice: Chosen) -> Iterator[Block]:
+    """A shortage of audit data shouldn't be taken for what fairness costs."""
+    against = pareto.against
+    plain = best_within(pareto.contenders[0], pareto.question, pareto.limits)
+    if plain and (price := _cost(pareto, choice, plain)) and price > 0:
+        margin = amount(against, price, is_difference=True)
+        yield Text(
+            f"The certificate's safety margin costs {margin}: the best trial that keeps the limits "
+            f"on val, with no guarantee, reaches {amount(against, plain.test[against])} on test. "
+            "More audit data would narrow that.",
+            "warning" if price > _NOTABLE else "plain",
+        )
+
+
+def _cost(pareto: Pareto, choice: Candidate, unlimited: Candidate | Trial) -> float | None:
     kept, best = choice.test.get(pareto.against), unlimited.test.get(pareto.against)
     if kept is None or best is None:
         return None

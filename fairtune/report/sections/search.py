@@ -30,9 +30,11 @@ def importance_blocks(findings: Findings, importances: Importances) -> Iterator[
         ranked = [trial for group in groups for trial in group]
         if len(study.space) > 1 and len(ranked) >= _FEWEST_TRIALS:
             shares[name] = _shares(ranked[:: 1 + (len(ranked) - 1) // _MOST_TRIALS], importances)
+    shares = {name: by_metric for name, by_metric in shares.items() if by_metric}
     if not shares:
         yield Text(
-            f"Ranking settings takes a study of {_FEWEST_TRIALS}+ trials that varies several."
+            f"Ranking settings takes a study of {_FEWEST_TRIALS}+ trials that varies several, "
+            "with scores that differ."
         )
         return
     metrics = list(dict.fromkeys(metric for each in shares.values() for metric in each))

@@ -15,7 +15,7 @@ from fairtune.data.table.column import listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
 from fairtune.errors import quoted
 from fairtune.trainers.own.interface import RunSplit
-from fairtune.trainers.own.returned import Returned, WrongReturn
+from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn
 
 MAX_CLASSES = 1000
 
@@ -101,9 +101,14 @@ def _classes(returned: Mapping[str, Returned]) -> tuple[str, ...]:
             f"but the labels are {listed(true)}"
         )
     predicted = _names(each.predicted for each in returned.values())
-    if true and set(true).isdisjoint(predicted):
+    if true and (set(true).isdisjoint(predicted) or _is_off_by_one(true, predicted)):
         raise WrongReturn(f"predicted holds {listed(predicted)}, but the labels are {listed(true)}")
     return every
+
+
+def _is_off_by_one(true: Sequence[str], predicted: Sequence[str]) -> bool:
+    """As when `argmax` counts from 0 and the labels from 1."""
+    return "0" in predicted and true == tuple(map(str, range(1, len(true) + 1))) != predicted[1:]
 
 
 def _refuse_scores(what: str, column: Array | None) -> None:
@@ -180,7 +185,7 @@ def _as_in_the_data(returned: Mapping[str, Returned], known: Mapping[str, RunSpl
         )
 
     given = list(returned["val"].groups)
-    if not given or (len(given) == 1 and matches(given[0], None)):
+    if not given or (given == [LONE_ATTRIBUTE] and matches(given[0], None)):
         return every
     chosen = [each for each in every if any(matches(name, each) for name in given)]
     return chosen if len(chosen) >= len(given) else []

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from fairtune.counts import Counts, Vocabulary
+from fairtune.counts import Array, Counts, Vocabulary
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
 from fairtune.errors import unknown
-from fairtune.metrics import compute_metrics
+from fairtune.metrics import compute_metrics, split_metric
 from fairtune.trainers.own.coding import Coded, encode
 from fairtune.trainers.own.importing import function_of, line_of
 from fairtune.trainers.own.interface import Run, RunData, RunSplit
@@ -24,13 +24,17 @@ from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
 def train(job: Job[OwnSettings]) -> list[Outcome]:
     returned = read_returned(_call(job))
     vocabulary, coded = encode(returned, job.data)
+    _check_audit_is_held_back(coded)
     counts = {name: coded[name].counts(vocabulary) for name in HELD_OUT if name in coded}
     no_make_up = np.zeros(vocabulary.cell_shape)
     computed = {"bag_accuracy", *compute_metrics(counts["val"], no_make_up)}
     for name in SHOWN:
-        if taken := computed & returned[name].extra.keys():
+        if taken := [
+            each for each in returned[name].extra if each in computed or split_metric(each)[1]
+        ]:
             raise WrongReturn(
-                f"{name}: extra has {min(taken)!r}, which is a metric of fairtune's own; rename it",
+                f"{name}: extra has {min(taken)!r}, which is a metric of fairtune's own, "
+                "or starts like one; rename it",
                 show_the_right_one=False,
             )
     trained = Trained(
@@ -51,6 +55,21 @@ def train(job: Job[OwnSettings]) -> list[Outcome]:
                 show_the_right_one=False,
             )
     return [trained]
+
+
+def _check_audit_is_held_back(coded: Mapping[str, Coded]) -> None:
+    def arrays(split: str) -> list[Array]:
+        return [coded[split].predicted, coded[split].label, *coded[split].group.values()]
+
+    for name in ("val", "train"):
+        if {name, "audit"} <= coded.keys() and all(
+            map(np.array_equal, arrays(name), arrays("audit"))
+        ):
+            raise WrongReturn(
+                f"audit is the same as {name}, so a certificate would be void; give it rows that "
+                "nothing else uses, or leave it out",
+                show_the_right_one=False,
+            )
 
 
 def _call(job: Job[OwnSettings]) -> object:
