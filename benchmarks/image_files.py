@@ -2,7 +2,7 @@
 
     python benchmarks/image_files.py FOLDER
 
-Writes 5,000 of the bundled digits as JPEG files on noisy coloured backgrounds, with a table of
+Writes 5,100 of the bundled digits as JPEG files on noisy coloured backgrounds, with a table of
 them, and sweeps vanilla beside BAdd. The weights come from the Hugging Face Hub.
 """
 
@@ -16,7 +16,7 @@ from PIL import Image
 
 from fairtune.data.sources import BiasedMnistSettings
 
-SIZES = {"train": 3500, "val": 400, "audit": 100, "test": 1000}
+SIZES = {"train": 3000, "val": 1000, "audit": 100, "test": 1000}
 SWEEP = """\
 trainer: badd
 data: {name: images, path: digits.csv, label: digit, bias: colour, split: split, size: 32}
