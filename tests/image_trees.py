@@ -11,12 +11,12 @@ UTKFACE_ODD_NAMES = {
     "no race": ["39_1_20170101000000001.jpg.chip.jpg"],
     "misspelt": ["24_0_1_20170101000000002 .jpg.chip.jpg", "55_0_0_20170101000000003jpg.chip.jpg"],
 }
-_serial = itertools.count()
 
 
 def save_image(path, *codes, side=12):
     """Each code sets one channel's level, so a test can read the labels back from the pixels."""
-    noise = np.random.default_rng(next(_serial)).integers(0, 9, (side, side, 3))
+    # Splits are drawn by content, so that must not depend on which tests ran before.
+    noise = np.random.default_rng(list(path.name.encode())).integers(0, 9, (side, side, 3))
     pixels = noise + 25 * np.array([*codes, 0, 0][:3])
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.astype(np.uint8)).save(path, quality=95, subsampling=0)

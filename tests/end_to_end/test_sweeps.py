@@ -227,7 +227,7 @@ def test_a_sweep_in_which_no_run_completes_is_exit_1(results, cli, tmp_path):
 def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path, cli):
     data = PETS | {"path": str(pets(tmp_path)[0])}
     studies = {"vanilla": {"params": {"method": "vanilla"}}, "badd": {"space": {"layer": [2, 4]}}}
-    params = {"epochs": 6, "batch_size": 8, "augment": "flip"}
+    params = {"epochs": 8, "head_epochs": 4, "lr": 0.01, "batch_size": 16, "augment": "flip"}
     keys = {"trainer": "badd", "data": data, "params": params, "sampler": "grid"}
     found = sweep(keys | {"studies": studies}, name="pets")
     assert (found.runs["val_accuracy"] > 0.8).all()

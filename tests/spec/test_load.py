@@ -109,7 +109,9 @@ def test_names_are_looked_up_here_first_and_paths_beside_the_file(tmp_path, monk
 
 
 @pytest.mark.parametrize("name", available("sweeps"))
-def test_every_built_in_sweep_loads_and_describes_itself(name, tmp_path):
+def test_every_built_in_sweep_loads_and_describes_itself(name, tmp_path, benchmarks):
+    for folder in benchmarks.iterdir():
+        (tmp_path / folder.name).symlink_to(folder)
     # Only loading the data would open it.
     (tmp_path / "acs-income").mkdir()
     (tmp_path / "acs-income/ga.csv").touch()
