@@ -5,10 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from fairtune.cli.options import DataDir, ResultsDir, StoredSweep, Studies, Where
+from fairtune.cli.options import (
+    DataDir,
+    ResultsDir,
+    StoredSweep,
+    Studies,
+    Where,
+    check_figure_suffix,
+)
 from fairtune.errors import InputError
-
-_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def gradcam(
@@ -38,8 +43,7 @@ def gradcam(
     from fairtune.spec.layers import parse_assignments
     from fairtune.store.folder import find_sweep
 
-    if to is not None and to.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"--to: {to} must end in one of {', '.join(_SUFFIXES)}")
+    check_figure_suffix("--to", to)
     folder = find_sweep(results_path(results), sweep)
     grid = grad_cam_grid(
         folder,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from fairtune.errors import InputError
+
 Source = Annotated[
     str, Argument(metavar="NAME|FILE", help="A sweep in ./sweeps, a built-in one, or a YAML file.")
 ]
@@ -56,3 +58,10 @@ Confidence = Annotated[
 Where = Annotated[
     list[str] | None, Option("--where", metavar="KEY=VALUE", help="Only trials with this setting.")
 ]
+
+_FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def check_figure_suffix(option: str, path: Path | None) -> None:
+    if path is not None and path.suffix.lower() not in _FIGURE_SUFFIXES:
+        raise InputError(f"{option}: {path} must end in one of {', '.join(_FIGURE_SUFFIXES)}")

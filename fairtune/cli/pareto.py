@@ -17,13 +17,12 @@ from fairtune.cli.options import (
     StoredSweep,
     Studies,
     Where,
+    check_figure_suffix,
 )
 from fairtune.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
     from fairtune.analysis.pareto import Pareto
-
-_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def pareto(
@@ -49,8 +48,7 @@ def pareto(
     from fairtune.report.fronts import show_pareto, why_no_choice
     from fairtune.spec.layers import parse_assignments
 
-    if plot is not None and plot.suffix.lower() not in _PLOT_SUFFIXES:
-        raise InputError(f"--plot: {plot} must end in one of {', '.join(_PLOT_SUFFIXES)}")
+    check_figure_suffix("--plot", plot)
     if plot is not None and not plot.parent.is_dir():
         raise InputError(f"--plot: there is no folder {plot.parent}")
     stored = load(sweep, results=results)
