@@ -8,8 +8,8 @@ from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.engine.worker import PackResult
 from fairtune.search.study import Request
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, FAILED, Row, param_column
-from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Trained
+from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, param_column
+from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def result_columns(outcome: Outcome, pack: PackResult, facts: DataFacts) -> Row:
     }
     if isinstance(outcome, Failed):
         return row | {"status": FAILED, "error": outcome.error}
+    if isinstance(outcome, Stopped):
+        return row | {"status": STOPPED, "steps": outcome.steps}
     row |= {
         "status": COMPLETE,
         "steps": outcome.steps,

@@ -56,6 +56,7 @@ def train_here(
     outcome = train(job)[place]
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")
+    assert isinstance(outcome, Trained), "nothing stops this job early"
     if outcome.scored_on:
         datasets.note_nulls(outcome)
     return outcome, data

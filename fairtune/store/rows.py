@@ -14,6 +14,7 @@ Row = dict[str, Any]
 
 COMPLETE = "complete"
 FAILED = "failed"
+STOPPED = "stopped"
 
 _GROUP = "group_"
 _METRIC_PREFIXES = ("train_", "val_", "test_")

@@ -1,7 +1,7 @@
 """What a trainer is given, and what it gives back. Nothing here needs PyTorch."""
 
 import pkgutil
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -43,6 +43,10 @@ class TrainerSettings(Settings):
         """What defines the model that this run needs first, if any. Runs that agree share it."""
         return None
 
+    def judged_epochs(self) -> range:
+        """The epochs that early stopping may go by: none of a warm-up, and none scored with b."""
+        return range(0)
+
     def sees_instance_labels(self) -> bool:
         """False for a weak method, which learns from bag labels alone."""
         return True
@@ -53,6 +57,17 @@ class TrainerSettings(Settings):
 
 
 S = TypeVar("S", bound=TrainerSettings)
+
+
+class Checkpoint:
+    """Where a pack keeps its state between epochs. This one keeps nothing."""
+
+    def load(self) -> bytes | None:
+        """The latest state that an earlier attempt at this pack saved."""
+        return None
+
+    def offer(self, state: Callable[[], bytes]) -> None:
+        """Call it after every epoch. `state` is called only when a save is worth its time."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,10 @@ class Job(Generic[S]):
     """The first member's."""
     needed_metrics: Sequence[str] = ()
     """What the study's objectives and limits name."""
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    to_stop: Callable[[int, Mapping[int, Counts]], Collection[int]] = lambda epoch, val: ()
+    """Hears the val counts of the members still training, by their place in `settings`, after
+    every epoch but the last. Those that it returns end there, as `Stopped`."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +131,15 @@ class Failed:
     error: str
 
 
-Outcome = Trained | Failed
+@dataclass(frozen=True)
+class Stopped:
+    """Ended early, so it has no final figures and no weights."""
+
+    curve: Sequence[Metrics]
+    steps: int
+
+
+Outcome = Trained | Failed | Stopped
 
 
 def diverged(epoch: int) -> Failed:

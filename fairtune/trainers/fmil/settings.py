@@ -38,6 +38,9 @@ class FmilSettings(TrainerSettings):
     def sees_instance_labels(self) -> bool:
         return self.method == "freg"
 
+    def judged_epochs(self) -> range:
+        return range(self.warmup_epochs + 1, self.epochs + 1)
+
     def pack_key(self) -> Hashable:
         shapes = self.hidden, self.attention_width, self.batch_size
         return self.method, self.epochs, self.schedule, shapes
