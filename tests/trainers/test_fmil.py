@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from fairtune.metrics import compute_metrics
 from fairtune.trainers.fmil.methods import METHODS
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Failed, Job, train
+from fairtune.trainers.protocol import Checkpoint, Failed, Job, Stopped, Trained, diverged, train
 from tests.helpers import same_weights, val_metrics, with_split
 
 MIXED = [
@@ -18,33 +19,109 @@ MIXED = [
 WEAK_METHODS = ["fmil", "fattmil", "faab", "faar"]
 
 
-def train_pack(data, device, members, **common):
-    settings = [FmilSettings(**{"epochs": 2, **common, **member}) for member in members]
-    return train(Job(data, settings, seed=0, device=device))
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_a_run_takes_the_same_steps_packed_and_alone(adult, device, method):
+@pytest.fixture(scope="module")
+def precise(adult):
+    """In double precision, where rounding is too small to flip a decision."""
     splits = {
         name: replace(each, x=each.x.astype(np.float64)) for name, each in adult.splits.items()
     }
-    precise = replace(adult, splits=splits)
+    return replace(adult, splits=splits)
+
+
+def job_of(data, device, members, **common):
+    settings = [FmilSettings(**{"epochs": 2, **common, **member}) for member in members]
+    return Job(data, settings, seed=0, device=device)
+
+
+def train_pack(data, device, members, **common):
+    return train(job_of(data, device, members, **common))
+
+
+def assert_same_but_for_rounding(found, expected):
+    assert found.weights["hidden.weight"].dtype == np.float64
+    for name, weights in expected.weights.items():
+        np.testing.assert_allclose(found.weights[name], weights, rtol=0, atol=1e-9)
+    assert val_metrics(found) == val_metrics(expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_run_takes_the_same_steps_packed_and_alone(precise, device, method):
     for member, packed in zip(
         MIXED, train_pack(precise, device, MIXED, method=method), strict=True
     ):
         [alone] = train_pack(precise, device, [member], method=method)
-        assert packed.weights["hidden.weight"].dtype == np.float64
-        for name, weights in alone.weights.items():
-            np.testing.assert_allclose(packed.weights[name], weights, rtol=0, atol=1e-9)
-        assert val_metrics(packed) == val_metrics(alone)
+        assert_same_but_for_rounding(packed, alone)
 
 
-def test_one_members_divergence_leaves_the_others_untouched(adult, device):
-    beside_healthy = train_pack(adult, device, [{}, *MIXED])
-    failed, *beside_diverged = train_pack(adult, device, [{"lr": 1e30}, *MIXED])
-    assert isinstance(failed, Failed)
+def test_one_members_divergence_leaves_the_others_untouched(precise, device):
+    beside_healthy = train_pack(precise, device, [{}, *MIXED])
+    failed, *beside_diverged = train_pack(precise, device, [{"lr": 1e300}, *MIXED])
+    assert failed == diverged(1)
     for expected, found in zip(beside_healthy[1:], beside_diverged, strict=True):
-        assert same_weights(expected.weights, found.weights)
+        assert_same_but_for_rounding(found, expected)
+
+
+@pytest.mark.parametrize("method", ["fmil", "fattmil"])
+def test_stopped_members_leave_and_the_rest_train_on_as_before(precise, device, method):
+    asked, heard = {}, []
+
+    def to_stop(epoch, val):
+        asked[epoch] = {place: compute_metrics(each)["accuracy"] for place, each in val.items()}
+        return {1: [0], 2: [2]}[epoch]
+
+    job = job_of(precise, device, MIXED, method=method, epochs=3)
+    whole = train(job)
+    ended = train(replace(job, to_stop=to_stop, on_epoch=lambda _, figures: heard.append(figures)))
+    assert asked == {
+        epoch: {place: whole[place].curve[epoch - 1]["val_accuracy"] for place in places}
+        for epoch, places in {1: [0, 1, 2, 3], 2: [1, 2, 3]}.items()
+    }
+    assert heard[-1] == [{}, ended[1].curve[-1], {}, ended[3].curve[-1]]
+    for place, epochs in {0: 1, 2: 2}.items():
+        curve = [pytest.approx(figures) for figures in whole[place].curve[:epochs]]
+        assert ended[place] == Stopped(curve, whole[place].steps * epochs // 3)
+    for place in (1, 3):
+        assert_same_but_for_rounding(ended[place], whole[place])
+
+
+class EveryEpoch(Checkpoint):
+    def __init__(self, start=None):
+        self.start, self.saved = start, []
+
+    def load(self):
+        return self.start
+
+    def offer(self, state):
+        self.saved.append(state())
+
+
+def test_a_pack_whose_members_are_all_stopped_ends_there(adult, device):
+    checkpoint = EveryEpoch()
+    job = replace(job_of(adult, device, MIXED, epochs=5), to_stop=lambda epoch, val: val)
+    outcomes = train(replace(job, checkpoint=checkpoint))
+    assert [(type(each), len(each.curve)) for each in outcomes] == [(Stopped, 1)] * len(MIXED)
+    [saved] = checkpoint.saved
+    assert train(replace(job, checkpoint=EveryEpoch(saved))) == outcomes
+
+
+@pytest.mark.parametrize("method", ["fmil", "fattmil", "faar"])
+def test_a_pack_resumed_after_any_epoch_ends_as_an_unbroken_one(adult, device, method):
+    job = job_of(adult, device, [{"lr": 1e30}, *MIXED], method=method, epochs=3)
+    job = replace(job, to_stop=lambda epoch, val: [2] if epoch == 2 else [])
+    first = EveryEpoch()
+    unbroken = train(replace(job, checkpoint=first))
+    assert list(map(type, unbroken)) == [Failed, Trained, Stopped, Trained, Trained]
+    assert len(first.saved) == 3
+    for epochs_done, saved in enumerate(first.saved, start=1):
+        again = EveryEpoch(saved)
+        resumed = train(replace(job, checkpoint=again))
+        assert len(again.saved) == 3 - epochs_done
+        for found, expected in zip(resumed, unbroken, strict=True):
+            if isinstance(expected, Trained):
+                assert same_weights(found.weights, expected.weights)
+                assert (found.curve, found.steps) == (expected.curve, expected.steps)
+            else:
+                assert found == expected
 
 
 @pytest.mark.parametrize("method", METHODS)

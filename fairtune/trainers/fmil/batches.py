@@ -55,13 +55,13 @@ class BagBatches:
         ]
         self._bag_label = torch.tensor(bag_label).to(like)
         self._bags_per_batch = bags_per_batch
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
 
     def __len__(self) -> int:
         return -(-len(self._bag_label) // self._bags_per_batch)
 
     def __iter__(self) -> Iterator[Batch]:
-        bag_order = self._rng.permutation(len(self._bag_label))
+        bag_order = self.rng.permutation(len(self._bag_label))
         bag_place = np.argsort(bag_order)[self._bag]
         row_order = np.argsort(bag_place, kind="stable")
         batch_of_row, bag_in_batch = np.divmod(bag_place[row_order], self._bags_per_batch)

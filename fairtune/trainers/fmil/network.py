@@ -61,6 +61,10 @@ class StackedNetworks(nn.Module):
         slices = (inputs[start : start + _ROWS_AT_ONCE] for start in starts)
         return torch.cat([self._logits(self._hidden(rows)) for rows in slices], dim=1)
 
+    def keep(self, members: list[int]) -> None:
+        for name, each in list(self.named_parameters()):
+            setattr(self, name, nn.Parameter(each.detach()[..., members, :].contiguous()))
+
     def weights_of(self, member: int) -> Weights:
         """Named and shaped as `nn.Linear` layers over the numbers and the one-hot categories."""
         own = {name: each.detach()[..., member, :] for name, each in self.named_parameters()}

@@ -1,6 +1,7 @@
 """Adam with a learning rate for each member of a pack, which `torch.optim` can't express."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,3 +34,20 @@ class StackedAdam:
                 square.mul_(_SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - _SQUARE_DECAY)
                 spread = square.sqrt().add_(_EPSILON * square_correction)
                 parameter.addcmul_(torch.div(mean, spread, out=spread), step_sizes, value=-1)
+
+    def keep(self, members: list[int], parameters: Iterable[Tensor]) -> None:
+        """Carry on with these members alone, whose parameters are now those given."""
+        self._learning_rates = self._learning_rates[members]
+        self._state = [
+            (parameter, mean[..., members, :].contiguous(), square[..., members, :].contiguous())
+            for parameter, (_, mean, square) in zip(parameters, self._state, strict=True)
+        ]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self.steps, "moments": [each[1:] for each in self._state]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.steps = state["steps"]
+        for (_, mean, square), saved in zip(self._state, state["moments"], strict=True):
+            mean.copy_(saved[0])
+            square.copy_(saved[1])

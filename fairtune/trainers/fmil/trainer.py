@@ -1,107 +1,110 @@
-"""Training a pack of FMIL runs on shared batches."""
+"""Training a pack of FMIL runs, epoch by epoch: who is still in it, and how each one ends."""
 
-from dataclasses import replace
+import io
+from dataclasses import dataclass, field
 
 import torch
-from torch import Tensor
 
-from fairtune.counts import UNKNOWN, Counts
+from fairtune.counts import Counts
 from fairtune.data.dataset import HELD_OUT
 from fairtune.metrics import Metrics
-from fairtune.trainers.fmil.batches import BagBatches, Batch, Inputs
-from fairtune.trainers.fmil.members import Members
-from fairtune.trainers.fmil.methods import METHODS
-from fairtune.trainers.fmil.network import StackedNetworks
-from fairtune.trainers.fmil.optimizer import StackedAdam
-from fairtune.trainers.fmil.penalties import decisions, gap
+from fairtune.trainers.fmil.pack import Pack
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Failed, Job, Outcome, Trained, diverged, epoch_figures
+from fairtune.trainers.protocol import Job, Outcome, Stopped, Trained, diverged, epoch_figures
 from fairtune.trainers.schedules import LR_FACTORS
 
 
 def train(job: Job[FmilSettings]) -> list[Outcome]:
-    pack = _Pack(job)
-    curves: list[list[Metrics]] = [[] for _ in job.settings]
-    failures: dict[int, Failed] = {}
-    for epoch in range(1, job.settings[0].epochs + 1):
-        losses, penalties = pack.train_epoch(epoch)
-        val_counts, scores_are_finite = pack.evaluate("val")
-        for member in (~(losses.isfinite() & scores_are_finite)).nonzero().flatten().tolist():
-            failures.setdefault(member, diverged(epoch))
-        if len(failures) == len(curves):
-            break
-        for curve, counts, loss, penalty in zip(
-            curves, val_counts, losses.tolist(), penalties.tolist(), strict=True
-        ):
-            curve.append(epoch_figures(counts, loss=loss, penalty=penalty))
-        job.on_epoch(epoch, [curve[-1] for curve in curves])
-
-    final = {split: pack.evaluate(split)[0] for split in HELD_OUT}
-    return [
-        failures.get(member)
-        or Trained(
-            counts={split: counts[member] for split, counts in final.items()},
-            curve=curve,
-            weights=pack.networks.weights_of(member),
-            steps=pack.optimizer.steps,
-        )
-        for member, curve in enumerate(curves)
-    ]
+    training = _Training(job)
+    if (saved := job.checkpoint.load()) is not None:
+        training.restore(saved)
+    while not training.is_over:
+        training.next_epoch()
+        job.checkpoint.offer(training.state)
+    return training.outcomes()
 
 
-class _Pack:
+@dataclass
+class _Progress:
+    """Members go by their place in the job's settings."""
+
+    curves: list[list[Metrics]]
+    epoch: int = 0
+    diverged: set[int] = field(default_factory=set)
+    stopped: set[int] = field(default_factory=set)
+
+    @property
+    def remaining(self) -> list[int]:
+        return sorted(set(range(len(self.curves))) - self.diverged - self.stopped)
+
+
+class _Training:
     def __init__(self, job: Job[FmilSettings]) -> None:
-        common = job.settings[0]
-        self._method = METHODS[common.method]
-        split = job.data["train"]
-        if not common.sees_instance_labels():
-            split = replace(split, y=self._method.assign_labels(*split.bags(), job.seed))
-        elif (split.y == UNKNOWN).all():
-            raise ValueError(f"{common.method} needs instance labels, and train has none")
-        self._batches = BagBatches(
-            split, job.data.vocabulary, common.batch_size, job.seed, job.device
-        )
-        self._lr_factor = LR_FACTORS[common.schedule]
-        self._total_steps = common.epochs * len(self._batches)
-        self._inputs = {name: Inputs.of(job.data[name], job.device) for name in HELD_OUT}
-        like = self._inputs["val"].numbers
-        self._tallies = {name: job.data.tally(name) for name in HELD_OUT}
-        self._members = Members(job.settings, like)
-        self.networks = StackedNetworks(
-            members=len(job.settings),
-            numbers=like.shape[1],
-            categories=job.data.categories,
-            hidden=common.hidden,
-            attention=common.attention_width,
-            seed=job.seed,
-        ).to(like)
-        self.optimizer = StackedAdam(self.networks.parameters(), self._members.lr)
+        self._job = job
+        self._epochs = job.settings[0].epochs
+        self._pack = Pack(job, LR_FACTORS[job.settings[0].schedule])
+        self._progress = _Progress([[] for _ in job.settings])
 
-    def train_epoch(self, epoch: int) -> tuple[Tensor, Tensor]:
-        """Each member's mean classification loss and mean penalty."""
-        alpha = self._members.alpha_in(epoch)
-        loss_sum, penalty_sum = torch.zeros_like(alpha), torch.zeros_like(alpha)
-        for batch in self._batches:
-            outputs = self.networks(batch.inputs)
-            loss = self._method.loss(outputs, batch, self._members)
-            penalty = self._penalty(outputs.logits, batch)
-            lr_factor = self._lr_factor(self.optimizer.steps / self._total_steps)
-            self.optimizer.minimise(alpha * loss + (1 - alpha) * penalty, lr_factor)
-            loss_sum += loss.detach()
-            penalty_sum += penalty.detach()
-        return loss_sum / len(self._batches), penalty_sum / len(self._batches)
+    @property
+    def is_over(self) -> bool:
+        return self._progress.epoch == self._epochs or not self._progress.remaining
 
-    def _penalty(self, logits: Tensor, batch: Batch) -> Tensor:
-        def under(constraint: str) -> Tensor:
-            if constraint == "rd":
-                return gap(decisions(logits - self._members.threshold_logit), batch)
-            false_positive, true_positive = self._method.odds_gaps(logits, batch, self._members)
-            return false_positive + true_positive
+    def next_epoch(self) -> None:
+        progress = self._progress
+        progress.epoch += 1
+        val = self._train_and_validate()
+        if not val:
+            return
+        figures = [curve[-1] if place in val else {} for place, curve in enumerate(progress.curves)]
+        self._job.on_epoch(progress.epoch, figures)
+        if not self.is_over:
+            progress.stopped.update(val.keys() & self._job.to_stop(progress.epoch, val))
+        if 0 < len(progress.remaining) < len(self._pack.places):
+            self._pack.keep(progress.remaining)
 
-        return self._members.constraint.select(under)
+    def _train_and_validate(self) -> dict[int, Counts]:
+        """The val counts of those that haven't diverged."""
+        progress = self._progress
+        losses, penalties = self._pack.train_epoch(progress.epoch)
+        val_counts, scores_are_finite = self._pack.evaluate("val")
+        val = {}
+        for place, counts, loss, penalty, is_finite in zip(
+            self._pack.places,
+            val_counts,
+            losses.tolist(),
+            penalties.tolist(),
+            (losses.isfinite() & scores_are_finite).tolist(),
+            strict=True,
+        ):
+            if is_finite:
+                val[place] = counts
+                progress.curves[place].append(epoch_figures(counts, loss=loss, penalty=penalty))
+            else:
+                progress.diverged.add(place)
+        return val
 
-    def evaluate(self, split: str) -> tuple[list[Counts], Tensor]:
-        """Each member's counts, and whether all its scores were finite."""
-        logits = self.networks.score(self._inputs[split])
-        predicted = (logits >= self._members.threshold_logit).cpu().numpy()
-        return [self._tallies[split](row) for row in predicted], logits.isfinite().all(dim=1)
+    def outcomes(self) -> list[Outcome]:
+        progress, pack = self._progress, self._pack
+        final = {split: pack.evaluate(split)[0] for split in HELD_OUT if progress.remaining}
+
+        def outcome(place: int, curve: list[Metrics]) -> Outcome:
+            if place in progress.diverged:
+                return diverged(len(curve) + 1)
+            steps = len(curve) * pack.steps_per_epoch
+            if place in progress.stopped:
+                return Stopped(curve, steps)
+            member = pack.places.index(place)
+            counts = {split: each[member] for split, each in final.items()}
+            return Trained(counts, curve, pack.networks.weights_of(member), steps)
+
+        return [outcome(place, curve) for place, curve in enumerate(progress.curves)]
+
+    def state(self) -> bytes:
+        file = io.BytesIO()
+        torch.save({"progress": vars(self._progress), "pack": self._pack.state_dict()}, file)
+        return file.getvalue()
+
+    def restore(self, saved: bytes) -> None:
+        state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+        self._progress = _Progress(**state["progress"])
+        self._pack.load_state_dict(state["pack"])
