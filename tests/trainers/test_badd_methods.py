@@ -14,7 +14,7 @@ from fairtune.trainers.badd.augment import augmented
 from fairtune.trainers.badd.bias import bias_source
 from fairtune.trainers.badd.building import blank_network
 from fairtune.trainers.badd.diagnostics import feature_similarity
-from fairtune.trainers.badd.fitting import fit
+from fairtune.trainers.badd.fitting import Fit
 from fairtune.trainers.badd.gradcam import grad_cam
 from fairtune.trainers.badd.labels import Labels
 from fairtune.trainers.badd.methods import METHODS
@@ -61,7 +61,7 @@ def test_groupdro_and_dfrs_head_draw_every_cell_equally_often(phase):
         drawn.extend(LABELS.cells()[rows].tolist())
         return weight.sum()
 
-    list(fit([weight], loss_of, rows=6, batch_size=6, epochs=300, chances=phase.chances, **recipe))
+    list(Fit([weight], loss_of, rows=6, batch_size=6, epochs=300, chances=phase.chances, **recipe))
     assert np.bincount(drawn) / len(drawn) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3], abs=0.03)
 
 
@@ -201,7 +201,7 @@ def test_weight_decay_can_spare_scales_and_offsets(decay_all):
     matrix, scale = torch.nn.Parameter(torch.ones(2, 2)), torch.nn.Parameter(torch.ones(2))
     recipe = {"rows": 1, "batch_size": 1, "epochs": 1, "schedule": "constant", "seed": 0}
     recipe |= {"lr": 0.1, "weight_decay": 1, "decay_all": decay_all, "device": "cpu"}
-    list(fit([matrix, scale], lambda rows: 0 * (matrix @ scale).sum(), **recipe))
+    list(Fit([matrix, scale], lambda rows: 0 * (matrix @ scale).sum(), **recipe))
     assert (matrix[0, 0].item(), scale[0].item()) == pytest.approx((0.9, 0.9 if decay_all else 1))
 
 

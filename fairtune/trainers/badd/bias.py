@@ -12,10 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.trainers.badd.building import blank_network, load_stages, on_device, starting_network
-from fairtune.trainers.badd.fitting import batch_sizes, fit
+from fairtune.trainers.badd.fitting import Fit, batch_sizes
 from fairtune.trainers.badd.labels import SEED_OFFSET, Labels
 from fairtune.trainers.badd.network import Network, load_weights, weights_of
-from fairtune.trainers.badd.pixels import Pixels
+from fairtune.trainers.badd.pixels import Pixels, TrainingImages
+from fairtune.trainers.badd.progress import Progress
 from fairtune.trainers.badd.settings import POOLED_LAYER, BaddSettings
 from fairtune.trainers.badd.weight_files import path_of
 from fairtune.trainers.protocol import Job, Weights
@@ -29,21 +30,22 @@ KEPT_PREFIX = "bias."
 """Marks the bias source's weights in the file of a model that needs it at inference."""
 
 
-def train_bias_models(job: Job[BaddSettings]) -> Weights:
+def train_bias_models(job: Job[BaddSettings], progress: Progress) -> Weights:
     """They have a recipe of their own, so that runs which differ in batch size or lr share them."""
     labels, pixels = Labels.of(job), Pixels(job.data, "train", job.device)
-    return _joined(
-        [_trained(job, pixels, labels, attribute) for attribute in range(len(labels.values))]
-    )
+    attributes = range(len(labels.values))
+    return _joined([_trained(job, progress, pixels, labels, each) for each in attributes])
 
 
-def _trained(job: Job[BaddSettings], pixels: Pixels, labels: Labels, attribute: int) -> Network:
+def _trained(
+    job: Job[BaddSettings], progress: Progress, pixels: Pixels, labels: Labels, attribute: int
+) -> Network:
     settings, seed = job.settings[0], job.seed + SEED_OFFSET + attribute
     model = starting_network(settings, pixels.size, labels.values[attribute], seed, fused=False)
-    model, images = on_device(model, job.device), pixels.for_training(settings.augment, seed)
+    model, images = on_device(model, job.device), TrainingImages(pixels, settings.augment, seed)
     # An epoch of a small set is too few steps to learn the bias, or to settle batch norm.
     enough = math.ceil(settings.bias_steps / len(batch_sizes(len(pixels), _BATCH_SIZE)))
-    losses = fit(
+    fit = Fit(
         model.parameters(),
         lambda rows: functional.cross_entropy(model(images(rows)), labels.bias[attribute, rows]),
         rows=len(pixels),
@@ -55,8 +57,12 @@ def _trained(job: Job[BaddSettings], pixels: Pixels, labels: Labels, attribute: 
         seed=seed,
         device=job.device,
     )
-    for epoch, loss in enumerate(losses, start=1):
-        job.on_epoch(epoch, [{"bias_model_loss": loss}])
+    progress.keep(f"bias model {attribute}", model)
+    progress.keep(f"bias images {attribute}", images)
+    progress.keep(f"bias fit {attribute}", fit)
+    for loss in fit:
+        job.on_epoch(fit.epochs_done, [{"bias_model_loss": loss}])
+        progress.offer()
     return model
 
 
@@ -107,10 +113,7 @@ class CapturedBias:
 
     def __init__(self, job: Job[BaddSettings], channels: int) -> None:
         self._settings = job.settings[0]
-        if self._settings.bias_checkpoint and not job.shared:
-            models = _from_checkpoints(job)
-        else:
-            models = _separated(job, job.shared or train_bias_models(job))
+        models = _separated(job, job.shared) if job.shared else _from_checkpoints(job)
         self._models = [on_device(each, job.device).eval().requires_grad_(False) for each in models]
 
     def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.badd.augment import augmented
+from fairtune.trainers.badd.progress import State
 from fairtune.trainers.badd.settings import Augmentation
 
 _PIXELS_AT_ONCE = 256 * 64 * 64
@@ -37,14 +38,7 @@ class Pixels:
         return len(self._stored)
 
     def __getitem__(self, rows: Tensor) -> Tensor:
-        return centre_crop(self._whole(rows), self.size)
-
-    def for_training(self, augment: Augmentation, seed: int) -> Callable[[Tensor], Tensor]:
-        if augment == "none":
-            return self.__getitem__
-        # A stream apart from the one that orders the batches.
-        rng = np.random.default_rng([seed, 1])
-        return lambda rows: augmented(self._whole(rows), self.size, augment, rng)
+        return centre_crop(self.whole(rows), self.size)
 
     @torch.no_grad()
     def for_all_rows(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
@@ -52,10 +46,30 @@ class Pixels:
         rows = torch.arange(len(self), device=self.device)
         return torch.cat([compute(batch) for batch in rows.split(images_at_once(self.size))])
 
-    def _whole(self, rows: Tensor) -> Tensor:
+    def whole(self, rows: Tensor) -> Tensor:
         if isinstance(self._stored, Tensor):
             return self._stored[rows]
         return torch.from_numpy(self._stored[rows.cpu().numpy()]).to(self.device)
+
+
+class TrainingImages:
+    """From a batch's row numbers to its augmented images."""
+
+    def __init__(self, pixels: Pixels, augment: Augmentation, seed: int) -> None:
+        self._pixels, self._augment = pixels, augment
+        # A stream apart from the one that orders the batches.
+        self._rng = np.random.default_rng([seed, 1])
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._augment == "none":
+            return self._pixels[rows]
+        return augmented(self._pixels.whole(rows), self._pixels.size, self._augment, self._rng)
+
+    def state_dict(self) -> State:
+        return dict(self._rng.bit_generator.state)
+
+    def load_state_dict(self, state: State) -> None:
+        self._rng.bit_generator.state = state
 
 
 def images_at_once(size: int) -> int:

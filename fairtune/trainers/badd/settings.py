@@ -103,6 +103,11 @@ class BaddSettings(TrainerSettings):
     def is_deployable(self) -> bool:
         return not self.keeps_bias
 
+    def judged_epochs(self) -> range:
+        # Until its head is rebalanced, such a run shows nothing of what it will reach.
+        rebalances_head = self.method == "dfr" or (self.head_epochs and self.head_balance)
+        return range(0) if self.keeps_bias or rebalances_head else range(1, self.epochs + 1)
+
     def check_on(self, data: Dataset) -> None:
         if self.pretrained and not self.backbone_weights:
             published_weights(self.backbone)

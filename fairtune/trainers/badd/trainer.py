@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import torch
@@ -14,43 +15,75 @@ from fairtune.trainers.badd import gradcam
 from fairtune.trainers.badd.bias import KEPT_PREFIX, BiasOfBatch, bias_source, train_bias_models
 from fairtune.trainers.badd.building import on_device, starting_network
 from fairtune.trainers.badd.diagnostics import LossByAlignment, feature_similarity
-from fairtune.trainers.badd.fitting import batch_sizes, fit
+from fairtune.trainers.badd.fitting import Fit, batch_sizes
 from fairtune.trainers.badd.labels import Labels
 from fairtune.trainers.badd.methods import METHODS
 from fairtune.trainers.badd.methods.vanilla import Phase
 from fairtune.trainers.badd.network import weights_of
-from fairtune.trainers.badd.pixels import Pixels
+from fairtune.trainers.badd.pixels import Pixels, TrainingImages
+from fairtune.trainers.badd.progress import Progress, State
 from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, Outcome, Trained, Weights, diverged, epoch_figures
+from fairtune.trainers.protocol import (
+    Job,
+    Outcome,
+    Stopped,
+    Trained,
+    Weights,
+    diverged,
+    epoch_figures,
+)
 from fairtune.trainers.runtime import has_native_bfloat16
 
-train_shared = train_bias_models
 explain = gradcam.explain
+
+
+def train_shared(job: Job[BaddSettings]) -> Weights:
+    return train_bias_models(job, Progress(job.checkpoint))
 
 
 def train(job: Job[BaddSettings]) -> list[Outcome]:
     [settings] = job.settings
-    run = _Run(job)
-    curve = []
-    for epoch, (loss, by_alignment) in enumerate(chain(run.fit_network(), run.fit_head()), 1):
-        logits = run.score("val")
+    progress = Progress(job.checkpoint)
+    if not job.shared and settings.shared_model():
+        job = replace(job, shared=train_bias_models(job, progress))
+    run = _Run(job, progress)
+    progress.keep("curve", curve := _Curve())
+    epoch_steps = len(batch_sizes(len(job.data["train"].y), settings.batch_size))
+    for loss, by_alignment in chain(run.fit_network(), run.fit_head()):
+        epoch, logits = len(curve.epochs) + 1, run.score("val")
         if not (math.isfinite(loss) and logits.isfinite().all()):
             return [diverged(epoch)]
+        val = run.count("val", logits)
         train_figures = {f"train_{name}": value for name, value in by_alignment.items()}
-        curve.append(epoch_figures(run.count("val", logits), loss=loss) | train_figures)
-        job.on_epoch(epoch, curve[-1:])
+        curve.epochs.append(epoch_figures(val, loss=loss) | train_figures)
+        job.on_epoch(epoch, curve.epochs[-1:])
+        if epoch < run.epochs and 0 in job.to_stop(epoch, {0: val}):
+            return [Stopped(curve.epochs, epoch * epoch_steps)]
+        # After the verdict, so that a resumed run has skipped none.
+        progress.offer()
     counts = {split: run.count(split, run.score(split)) for split in HELD_OUT}
     extra = {
         split: shift_metrics(counts[split], job.data.train_make_up())
         | feature_similarity(run.network, job.data, split, job.device)
         for split in SHOWN
     }
-    steps = len(curve) * len(batch_sizes(len(job.data["train"].y), settings.batch_size))
-    return [Trained(counts, curve, run.weights(), steps, extra)]
+    return [Trained(counts, curve.epochs, run.weights(), run.epochs * epoch_steps, extra)]
+
+
+@dataclass
+class _Curve:
+    epochs: list[Metrics] = field(default_factory=list)
+
+    def state_dict(self) -> State:
+        return {"epochs": self.epochs}
+
+    def load_state_dict(self, state: State) -> None:
+        self.epochs = state["epochs"]
 
 
 class _Run:
-    def __init__(self, job: Job[BaddSettings]) -> None:
+    def __init__(self, job: Job[BaddSettings], progress: Progress) -> None:
+        self._progress = progress
         self._job = job
         self._settings = settings = job.settings[0]
         self._pixels = {name: Pixels(job.data, name, job.device) for name in SPLITS}
@@ -60,9 +93,13 @@ class _Run:
         self._source = bias_source(job, self.network) if settings.adds_bias else None
         self._losses = LossByAlignment(job.data, job.device)
         self._features_of: dict[str, Tensor] = {}
+        self.epochs = settings.epochs + self._method.head_phase().epochs
+        progress.keep("network", self.network)
+        progress.keep("method", self._method)
 
     def fit_network(self) -> Iterator[tuple[float, Metrics]]:
-        images_of = self._pixels["train"].for_training(self._settings.augment, self._job.seed)
+        images_of = TrainingImages(self._pixels["train"], self._settings.augment, self._job.seed)
+        self._progress.keep("images", images_of)
         bias_of = self._bias("train", wanted=True)
         # Scoring stays in float32, so that the saved weights give the stored counts.
         is_mixed = self._settings.mixed_precision and has_native_bfloat16(self._job.device)
@@ -73,7 +110,9 @@ class _Run:
                 logits: Tensor = self.network(images, bias_of(rows, images))
             return logits.float()
 
-        for figures in self._fit(self.network, logits_of, self._method.network_phase()):
+        for figures in self._fit(
+            "network fit", self.network, logits_of, self._method.network_phase()
+        ):
             self._features_of.clear()
             yield figures
             # The caller has just validated, which leaves batch norm in evaluation mode.
@@ -84,7 +123,7 @@ class _Run:
         """Tune the last layer alone, on cached features as inference will see them."""
         if (phase := self._method.head_phase()).epochs:
             head, features = self.network.head, self._features("train")
-            yield from self._fit(head, lambda rows: head(features[rows]), phase)
+            yield from self._fit("head fit", head, lambda rows: head(features[rows]), phase)
 
     @torch.no_grad()
     def score(self, split: str) -> Tensor:
@@ -119,14 +158,14 @@ class _Run:
         return self._source.features(self._pixels[split], Labels.of(self._job, split))
 
     def _fit(
-        self, module: nn.Module, logits_of: Callable[[Tensor], Tensor], phase: Phase
+        self, name: str, module: nn.Module, logits_of: Callable[[Tensor], Tensor], phase: Phase
     ) -> Iterator[tuple[float, Metrics]]:
         def loss_of(rows: Tensor) -> Tensor:
             logits = logits_of(rows)
             self._losses.note(self._method.row_losses(logits.detach(), rows), rows)
             return phase.loss(logits, rows)
 
-        losses = fit(
+        fit = Fit(
             module.parameters(),
             loss_of,
             rows=len(self._pixels["train"]),
@@ -140,4 +179,5 @@ class _Run:
             decay_all=self._settings.decay_all,
             chances=phase.chances,
         )
-        return ((loss, self._losses.end_epoch()) for loss in losses)
+        self._progress.keep(name, fit)
+        return ((loss, self._losses.end_epoch()) for loss in fit)

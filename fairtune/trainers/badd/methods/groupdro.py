@@ -5,6 +5,7 @@ from torch import Tensor
 
 from fairtune.trainers.badd.labels import Labels, balancing_weights
 from fairtune.trainers.badd.methods.vanilla import Phase, Vanilla
+from fairtune.trainers.badd.progress import State
 from fairtune.trainers.badd.settings import BaddSettings
 
 
@@ -23,6 +24,12 @@ class GroupDRO(Vanilla):
         by_cell = nothing.index_add(0, cell, losses) / sizes.clamp_min(1)
         self._log_weights += self.settings.dro_step * by_cell.detach()
         return (self._log_weights.softmax(dim=0) * by_cell).sum()
+
+    def state_dict(self) -> State:
+        return {"log_weights": self._log_weights}
+
+    def load_state_dict(self, state: State) -> None:
+        self._log_weights.copy_(state["log_weights"])
 
     def network_phase(self) -> Phase:
         return Phase(self.settings.epochs, self.loss, balancing_weights(self._cell))

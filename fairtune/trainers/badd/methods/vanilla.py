@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.trainers.badd.labels import Labels, balancing_weights
+from fairtune.trainers.badd.progress import State
 from fairtune.trainers.badd.settings import BaddSettings
 
 
@@ -28,6 +29,13 @@ class Vanilla:
 
     def row_losses(self, logits: Tensor, rows: Tensor) -> Tensor:
         return functional.cross_entropy(logits, self.labels.target[rows], reduction="none")
+
+    def state_dict(self) -> State:
+        """What the method itself has learnt, for a checkpoint."""
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        """The inverse of `state_dict`."""
 
     def network_phase(self) -> Phase:
         return Phase(self.settings.epochs, self.loss)

@@ -1,0 +1,44 @@
+"""All that training needs in order to go on after a break, kept in the job's checkpoint."""
+
+import io
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import torch
+
+from fairtune.trainers.protocol import Checkpoint
+
+State = dict[str, Any]
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: State, /) -> object: ...
+
+
+class Progress:
+    """Named parts, saved together. No network has dropout, so none draws on global random state."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._parts: dict[str, Stateful] = {}
+        saved = checkpoint.load()
+        # Each part moves its own state to its device, which may not be the one that saved it.
+        self._saved: State = (
+            torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True) if saved else {}
+        )
+
+    def keep(self, name: str, part: Stateful) -> None:
+        """Set the part to its saved state, if it has one, and save it from now on."""
+        if name in self._saved:
+            part.load_state_dict(self._saved.pop(name))
+        self._parts[name] = part
+
+    def offer(self) -> None:
+        self._checkpoint.offer(self._as_bytes)
+
+    def _as_bytes(self) -> bytes:
+        states = {name: part.state_dict() for name, part in self._parts.items()}
+        torch.save(self._saved | states, file := io.BytesIO())
+        return file.getvalue()
