@@ -1,4 +1,7 @@
+import math
 import shutil
+import sqlite3
+from contextlib import closing
 from urllib.parse import unquote
 
 import pytest
@@ -6,10 +9,12 @@ import pytest
 import fairtune
 from fairtune import tracking
 from fairtune.spec.load import load_sweep
+from fairtune.store.files import write_table
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import key_of
+from fairtune.store.rows import as_table, key_of
 from fairtune.store.writer import open_writer
-from tests.helpers import assert_mirrored, free_port, made_up_row, mlflow_runs, store, write_sweep
+from fairtune.tracking.new_store import ensure_store
+from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
 
 
 @pytest.fixture(scope="module")
@@ -139,19 +144,106 @@ def test_the_report_goes_with_one_run_and_a_copys_stays_in_the_copy(results, swe
     check(copy, sweep)
 
 
+def as_mlflow_reads_it(uri, name):
+    client, runs = mlflow_runs(uri, name)
+    own = {"run_id", "run_uuid", "experiment_id", "artifact_uri"}
+    read = {"tags": client.get_experiment_by_name(name).tags}
+    for run in runs:
+        assert run.info.artifact_uri.endswith(f"/{run.info.run_id}/artifacts")
+        history = [
+            (each.key, each.step, each.timestamp, repr(each.value))
+            for key in run.data.metrics
+            for each in client.get_metric_history(run.info.run_id, key)
+        ]
+        read[run.info.run_name] = {
+            "info": {key: value for key, value in run.info if key not in own},
+            "latest": {key: repr(value) for key, value in run.data.metrics.items()},
+            "history": sorted(history),
+            "params": run.data.params,
+            "tags": run.data.tags,
+        }
+    return read
+
+
+def test_bulk_writes_read_the_same_as_those_of_mlflows_client(results, sweep, tmp_path):
+    [study] = sweep.studies.values()
+    odd = {"accuracy": 0.5, "rd": 0.0, "a": math.nan, "b": math.inf, "c": -math.inf, "x" * 300: 1.0}
+    rows = [
+        made_up_row(study, 0, 0, {"alpha": 0.1}, val=odd),
+        made_up_row(study, 1, 0, {"alpha": 0.2}, val={}, status="failed", error="é'" * 5000),
+        made_up_row(study, 2, 0, {"alpha": 0.2}, val={}, status="stopped"),
+    ]
+    curves = [
+        {"run_id": row["run_id"], "epoch": epoch, "train_loss": 1 / epoch, "val_rd": epoch / 999}
+        for row, epochs in ((rows[0], 600), (rows[2], 3))
+        for epoch in range(1, epochs + 1)
+    ]
+    folder = store(results, sweep, [])
+    write_table(folder.table_path("runs"), as_table("runs", rows))
+    write_table(folder.table_path("curves"), as_table("curves", curves))
+    ensure_store(tmp_path)
+    uris = tracking.local_uri(results), tracking.local_uri(tmp_path)
+    assert [tracking.Mirror(folder, uri).catch_up() for uri in (None, uris[1])] == [3, 3]
+    bulk, client = (as_mlflow_reads_it(uri, sweep.name) for uri in uris)
+    assert bulk == client
+    complete, failed, stopped = (bulk[name] for name in sorted(bulk.keys() - {"tags"}))
+    statuses = [run["info"]["status"] for run in (complete, failed, stopped)]
+    assert statuses == ["FINISHED", "FAILED", "KILLED"]
+    assert [complete["latest"][name] for name in ("val_a", "val_rd")] == ["nan", "0.0"]
+    assert len(complete["history"]) > 1200
+    assert len(stopped["history"]) == 6
+
+
+def test_a_new_store_is_mlflows_own_whether_or_not_it_was_cached(tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    dumps = []
+    for results in (tmp_path / "first", tmp_path / "second"):
+        results.mkdir()
+        ensure_store(results)
+        with closing(sqlite3.connect(tracking.database_path(results))) as database:
+            dumps.append(list(database.iterdump()))
+    assert dumps[0] == dumps[1]
+    [cached] = (tmp_path / "cache/fairtune").iterdir()
+    assert b"mlruns" not in cached.read_bytes()
+    experiments = MlflowClient(tracking.local_uri(results)).search_experiments()
+    assert [each.name for each in experiments] == ["Default"]
+
+
+def test_an_experiment_deleted_in_the_ui_comes_back(results, sweep):
+    folder = stored(results, sweep)
+    tracking.Mirror(folder, None).catch_up()
+    client, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
+    client.delete_experiment(runs[0].info.experiment_id)
+    tracking.Mirror(folder, None).catch_up()
+    check(results, sweep)
+
+
+def test_a_new_runs_curve_is_found_without_reading_the_older_ones(results, sweep):
+    [study] = sweep.studies.values()
+    folder = stored(results, sweep)
+    mirror = tracking.Mirror(folder, None)
+    mirror.catch_up()
+    row = made_up_row(study, 3, 0, {"alpha": 0.1}, val={"accuracy": 0.8})
+    with open_writer(folder) as writer:
+        writer.append([made_up_row(study, 4, 0, {"alpha": 0.1}, val={})])
+        writer.append([row], [{"run_id": row["run_id"], "epoch": 1, "train_loss": 0.25}])
+        folder.table_path("curves").write_bytes(b"reading this would fail")
+        assert mirror.write([row, row]) == 1
+    _, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
+    assert sorted(run.data.metrics["train_loss"] for run in runs) == [0.25, 0.5, 0.5, 0.5]
+
+
 @pytest.mark.parametrize(
-    "uri", ["http://me:hunter%402@host", "https://hunter2@host", "mysql://host/db?password=hunter2"]
+    "uri",
+    [
+        "http://me:hunter%402@host",
+        "https://hunter2@host",
+        "mysql://host/db?password=hunter2",
+        "postgresql://me:my@Hunter2@host/db",
+    ],
 )
 def test_a_failure_is_described_without_the_uris_secret(uri):
-    assert "hunter" not in tracking.describe_failure(OSError(uri, unquote(uri)), uri)
-
-
-def test_an_unreachable_server_only_warns_and_hides_the_password(sweep, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    warnings = []
-    uri = f"http://me:hunter2@127.0.0.1:{free_port()}"
-    with tracking.mirroring(stored(tmp_path, sweep), uri, warnings.append) as mirror:
-        mirror([])
-    [warning] = warnings
-    assert "fairtune sync" in warning
-    assert "hunter2" not in warning
+    quoting = OSError(uri, unquote(uri), "hunter2@host" if "Hunter" in uri else "")
+    assert "hunter" not in tracking.describe_failure(quoting, uri).lower()

@@ -29,11 +29,15 @@ def sync(
 
     tracking.check_uri(tracking_uri)
     folder = find_sweep(results_path(results), sweep)
+    # A newer format is refused before anything is written.
+    folder.manifest()
     # The lock keeps a running sweep from mirroring the same rows.
     with open_writer(folder):
-        folder.manifest()
         try:
-            written = tracking.Mirror(folder, tracking_uri).catch_up()
+            with tracking.mirror_lock(folder):
+                written = tracking.Mirror(folder, tracking_uri).catch_up()
+        except InputError:
+            raise
         except Exception as error:
             problem = tracking.describe_failure(error, tracking_uri)
             raise FairtuneError(f"MLflow can't be updated: {problem}") from None

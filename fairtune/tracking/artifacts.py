@@ -6,22 +6,25 @@ from pathlib import Path
 
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import RowKey
-from fairtune.tracking.connection import all_runs, artifacts_path, database_path, opening
-from fairtune.tracking.mirror import key_in_tags
+from fairtune.tracking.connection import all_runs, artifacts_path, connect, database_path, local_uri
+from fairtune.tracking.new_store import ensure_store
+from fairtune.tracking.records import SWEEP_TAG, key_in_tags
 from fairtune.tracking.ui import REPORT_TAG
 
 
 def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) -> str | None:
     """Returns the name of the run that now holds the page, or None if MLflow lacks that run."""
     results = folder.path.parent
-    if uri is None and not database_path(results).exists():
-        return None
-    with opening(results, uri) as client:
-        experiment = client.get_experiment_by_name(folder.name)
+    if uri is None:
+        if not database_path(results).exists():
+            return None
+        ensure_store(results)
+    client = connect(uri or local_uri(results))
+    experiment = client.get_experiment_by_name(folder.name)
     if experiment is None:
         return None
     # A study's name is compared here, not in the filter, where its quotes would be read.
-    own = f"tags.`fairtune.sweep_id` = '{folder.manifest().id}'"
+    own = f"tags.`{SWEEP_TAG}` = '{folder.manifest().id}'"
     trial = all_runs(
         client, experiment.experiment_id, f"{own} AND tags.`fairtune.trial` = '{key.trial}'"
     )
@@ -31,9 +34,8 @@ def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) ->
     if uri is None:
         _keep_files_here(folder, run.info.run_id)
     client.log_artifact(run.info.run_id, str(page))
-    for earlier in all_runs(
-        client, experiment.experiment_id, f"{own} AND tags.`{REPORT_TAG}` = 'true'"
-    ):
+    holders = f"{own} AND tags.`{REPORT_TAG}` = 'true'"
+    for earlier in list(all_runs(client, experiment.experiment_id, holders)):
         client.delete_tag(earlier.info.run_id, REPORT_TAG)
     client.set_tag(run.info.run_id, REPORT_TAG, "true")
     return str(run.info.run_name)

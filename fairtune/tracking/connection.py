@@ -1,17 +1,18 @@
-"""Where MLflow keeps its store, and reaching it without telemetry or a leaked password."""
+"""Where MLflow keeps its store, and reaching it without telemetry."""
 
 import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from filelock import FileLock
 
 from fairtune.errors import InputError
+from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -24,10 +25,13 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # MLflow's default backs off for about four minutes before it gives up on a server.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    # By default MLflow waits for minutes, and a run whose reply was lost is made twice.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
 _SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+_LONGEST_KEY = 250
+_RUNS_A_PAGE = 200
 
 
 def database_path(results: Path) -> Path:
@@ -60,36 +64,46 @@ def import_mlflow() -> None:
     logging.getLogger("alembic").setLevel(logging.ERROR)
 
 
-@contextmanager
-def opening(results: Path, uri: str | None) -> Iterator["MlflowClient"]:
+def store_lock(results: Path) -> FileLock:
     """Processes that open a new SQLite store together race on its migrations, so they queue."""
+    return FileLock(results / ".mlflow.lock")
+
+
+def connect(uri: str, expect: Expect = unwatched) -> "MlflowClient":
     import_mlflow()
     from mlflow import MlflowClient
 
-    with nullcontext() if uri else FileLock(results / ".mlflow.lock"):
-        yield MlflowClient(uri or local_uri(results))
+    if uri.startswith(("http", "databricks")):
+        return MlflowClient(uri)
+    if not uri.startswith("sqlite"):
+        _knock(uri)
+    # A new database is migrated now, which must not be cut short.
+    expect(LOCAL_WORK_SECONDS)
+    try:
+        return MlflowClient(uri)
+    finally:
+        expect(ANSWER_SECONDS)
 
 
+def _knock(database_uri: str) -> None:
+    """MLflow itself retries a dead database for minutes."""
+    from sqlalchemy import NullPool, create_engine
+
+    create_engine(database_uri, poolclass=NullPool).connect().close()
+
+
+@cache
 def accepted_name(name: str) -> str:
     """MLflow refuses a metric or setting whose name has other characters, or reads as a path."""
-    return re.sub(r"[^\w.\- :/]|^[./]|/(?=[./]|$)", "_", name)
+    return re.sub(r"[^\w.\- :/]|^[./]|/(?=[./]|$)", "_", name[:_LONGEST_KEY])
 
 
-def all_runs(client: "MlflowClient", experiment: str, filter_string: str = "") -> list["Run"]:
-    page = client.search_runs([experiment], filter_string)
-    runs = list(page)
-    while page.token:
-        page = client.search_runs([experiment], filter_string, page_token=page.token)
-        runs += page
-    return runs
-
-
-def describe_failure(error: Exception, uri: str | None) -> str:
-    """Without the URI's secrets: its password, a token in the user's place, and its query."""
-    problem = str(error)
-    login = re.search(r"://(.*)@", uri or "")
-    secrets = [login[1].split(":", 1)[-1]] if login else []
-    for secret in filter(None, [*secrets, (uri or "").partition("?")[2]]):
-        for spelling in (secret, unquote(secret), quote(unquote(secret), safe="")):
-            problem = problem.replace(spelling, "***")
-    return f"{type(error).__name__}: {' '.join(problem.split())}"[:300]
+def all_runs(client: "MlflowClient", experiment: str, filter_string: str = "") -> Iterator["Run"]:
+    token = None
+    while True:
+        page = client.search_runs(
+            [experiment], filter_string, max_results=_RUNS_A_PAGE, page_token=token
+        )
+        yield from page
+        if not (token := page.token):
+            return

@@ -1,5 +1,6 @@
 """Which rows are on their study's front, kept current as rows arrive."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -7,6 +8,8 @@ from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import Trial, by_study
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import Row, RowKey, key_of
+
+_COLUMNS = (*RowKey._fields, "status", "scored_instances", "scored_bags")
 
 
 class GrowingFronts:
@@ -19,12 +22,17 @@ class GrowingFronts:
         """A complete trial never changes, so one that is beaten stays so."""
         changed = set()
         for row in rows:
-            self._seeds[row["study"], row["trial"]][row["seed"]] = row
+            self._seeds[row["study"], row["trial"]][row["seed"]] = self._for_ranking(row)
             changed.add((row["study"], row["trial"]))
         new = [Trial(self._studies[key[0]], list(self._seeds[key].values())) for key in changed]
         for name, trials in by_study(new).items():
             kept = [trial for trial in self._fronts[name] if (name, trial.number) not in changed]
             self._fronts[name] = own_front([*kept, *trials], self._studies[name].objectives)
+
+    def _for_ranking(self, row: Row) -> Row:
+        """Every row is kept, so only these few of its columns are."""
+        objectives = [f"val_{name}" for name in self._studies[row["study"]].objectives]
+        return {sys.intern(column): row.get(column) for column in (*_COLUMNS, *objectives)}
 
     @property
     def members(self) -> set[RowKey]:

@@ -1,0 +1,32 @@
+"""Stored curves for the mirror, which mostly asks for those of the runs that have just finished."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from fairtune.store.files import read_table
+from fairtune.store.folder import SweepFolder, details_among
+from fairtune.store.rows import Row
+
+
+def pieces_holding(folder: SweepFolder, run_ids: Collection[str]) -> list[pa.Table]:
+    """Oldest first. Read from the newest back, and no further than these runs need."""
+    missing, pieces = set(run_ids), []
+    for path in [*reversed(folder.parts("curves")), folder.table_path("curves")]:
+        if not missing:
+            break
+        # A part that vanishes is in the main file by then.
+        with suppress(FileNotFoundError):
+            pieces.append(read_table(path, text_as_codes=True))
+            for chunk in pieces[-1]["run_id"].chunks:
+                missing.difference_update(chunk.dictionary.to_pylist())
+    return pieces[::-1]
+
+
+def curves_in(pieces: Sequence[pa.Table], run_ids: Collection[str]) -> dict[str, list[Row]]:
+    curves = defaultdict(list)
+    for epoch in details_among(pieces, "curves", run_ids).to_pylist():
+        curves[epoch["run_id"]].append(epoch)
+    return curves

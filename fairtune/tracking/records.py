@@ -1,0 +1,107 @@
+"""What MLflow holds of a stored row, and what a place that keeps such records must do."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from fairtune.analysis.trials import Trial
+from fairtune.spec.model import DATA_PATH, DATA_PREFIX
+from fairtune.spec.runs import RunSpec
+from fairtune.store.folder import Manifest
+from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
+from fairtune.tracking.connection import accepted_name
+from fairtune.tracking.ui import FRONT_TAG, colour_tag
+
+SWEEP_TAG = "fairtune.sweep_id"
+# Without a kind, the UI opens on its pages for language-model traces.
+EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
+STATUSES = {COMPLETE: "FINISHED", FAILED: "FAILED", STOPPED: "KILLED"}
+_TAGGED_COLUMNS = ("run_id", "study", "trial", "seed", "node", "device", "error")
+_LONGEST_NAME = 80
+_LONGEST_VALUE = 6000
+
+
+class Record(NamedTuple):
+    name: str
+    status: str
+    start_time: int
+    end_time: int
+    tags: dict[str, str]
+    params: dict[str, str]
+    metrics: dict[int, dict[str, float]]
+    """By step, in order."""
+
+
+class HeldRun(NamedTuple):
+    id: str
+    status: str
+    end_time: int | None
+    tags: Mapping[str, str]
+
+
+class Experiment(Protocol):
+    """A sweep's experiment. Its runs are named by MLflow's ids."""
+
+    def runs(self) -> Iterable[HeldRun]: ...
+
+    def add(self, records: Sequence[Record]) -> list[str]: ...
+
+    def delete(self, runs: Collection[str]) -> None: ...
+
+    def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None: ...
+
+
+def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool) -> Record:
+    run = Trial(manifest.studies[row["study"]], [row])
+    tags = {
+        SWEEP_TAG: manifest.id,
+        **colour_tag(list(manifest.studies).index(row["study"])),
+        **{f"fairtune.{key}": row[key] for key in _TAGGED_COLUMNS if row.get(key) is not None},
+        **({FRONT_TAG: "true"} if on_front else {}),
+    }
+    params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
+    # The final figures are the last epoch's, so they share its step and MLflow shows them.
+    by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
+    last = max(by_step, default=0)
+    by_step[last] = by_step.get(last, {}) | figures_of(row)
+    metrics = {
+        step: {accepted_name(name): value for name, value in by_step[step].items()}
+        for step in sorted(by_step)
+    }
+    ended = end_time(row)
+    started = ended - int((row["seconds"] or 0) * 1000)
+    status = STATUSES[row["status"]]
+    return Record(_run_name(run), status, started, ended, _texts(tags), _texts(params), metrics)
+
+
+def end_time(row: Row) -> int:
+    return int(row["finished"] * 1000)
+
+
+def key_in_tags(tags: Mapping[str, str]) -> RowKey:
+    return RowKey(tags["fairtune.study"], int(tags["fairtune.trial"]), int(tags["fairtune.seed"]))
+
+
+def _texts(values: Mapping[str, object]) -> dict[str, str]:
+    return {accepted_name(name): str(value)[:_LONGEST_VALUE] for name, value in values.items()}
+
+
+def _run_name(run: Trial) -> str:
+    """Such as `rd-3-seed0 alpha=0.47 pooling=max`, with as many swept settings as fit."""
+    name = f"{run.study.name}-{run.number}-seed{run.rows[0]['seed']}"
+    for key, value in run.swept_settings.items():
+        word = f" {key}={value:.3g}" if isinstance(value, float) else f" {key}={value}"
+        if len(name + word) <= _LONGEST_NAME:
+            name += word
+    return name
+
+
+def _settings_in_effect(run: Trial) -> dict[str, Any]:
+    """A fixed setting that does nothing here, such as `lambda` under rd, would be a false lead."""
+    idle = set()
+    if not run.study.has_own_trainer:
+        spec = RunSpec.of(run.study, run.swept_settings, run.rows[0]["seed"])
+        idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
+    idle -= {DATA_PATH, *run.study.space}
+    return {
+        key: value for key, value in run.settings.items() if key not in idle and value is not None
+    }

@@ -1,0 +1,305 @@
+"""The mirror's process against a real MLflow server, behind a relay that can misbehave."""
+
+import http.client
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import fairtune
+from fairtune import tracking
+from fairtune.spec.load import load_sweep
+from fairtune.tracking.new_store import ensure_store
+from tests.helpers import (
+    assert_mirrored,
+    free_port,
+    made_up_row,
+    mlflow_runs,
+    process_tree,
+    serving_ui,
+    started,
+    store,
+    wait_until,
+    write_sweep,
+)
+
+DRIVER = """
+import resource, sys
+from pathlib import Path
+from fairtune.store.folder import SweepFolder
+from fairtune.tracking import mirroring
+folder, uri, largest_file = sys.argv[1:]
+if largest_file:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
+with mirroring(SweepFolder(Path(folder)), uri or None, print):
+    pass
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    results = tmp_path_factory.mktemp("server")
+    ensure_store(results)
+    with serving_ui(results) as (_, url):
+        yield url
+
+
+@pytest.fixture
+def relay(server):
+    """`fault(path)` gives None, `drop`, `hang`, `lose` (the reply) or `quote` (the request)."""
+    relay = SimpleNamespace(fault=lambda path: None, heard=[], hanging=threading.Event())
+    over = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            relay.heard.append(self.headers.get("Authorization"))
+            fault = relay.fault(self.path)
+            if fault == "hang":
+                relay.hanging.set()
+                over.wait()
+            if fault == "quote":
+                self.reply(403, f"{self.headers['Authorization']} may not {self.path}".encode())
+            if fault in (None, "lose"):
+                upstream = http.client.HTTPConnection(server.removeprefix("http://"))
+                upstream.request(
+                    self.command, self.path, body, {"Content-Type": "application/json"}
+                )
+                answer = upstream.getresponse()
+                if fault is None:
+                    self.reply(answer.status, answer.read())
+                upstream.close()
+
+        do_POST = do_PUT = do_GET
+
+        def reply(self, status, body):
+            with suppress(ConnectionError):
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        relay.host = f"127.0.0.1:{listener.server_port}"
+        relay.url = f"http://{relay.host}"
+        yield relay
+        over.set()
+        listener.shutdown()
+
+
+@pytest.fixture
+def name(request):
+    return request.node.originalname
+
+
+def add_rows(results, name, trials):
+    results.mkdir(exist_ok=True)
+    sweep = load_sweep(write_sweep(results, space={"alpha": [0.1, 0.2]}), name=name)
+    val = [{"accuracy": trial / 1000, "rd": 0.1} for trial in trials]
+    rows = [
+        made_up_row(sweep.studies[name], trial, 0, {"alpha": 0.1}, val=figures)
+        for trial, figures in zip(trials, val, strict=True)
+    ]
+    return store(results, sweep, rows), rows
+
+
+def check(folder, uri=None):
+    runs = fairtune.load(folder.name, results=folder.path.parent).runs
+    assert_mirrored(runs, uri or tracking.local_uri(folder.path.parent), folder.name)
+
+
+def driver(folder, uri="", largest_file=""):
+    arguments = [sys.executable, "-c", DRIVER, folder.path, uri, str(largest_file)]
+    return started(arguments, stdout=subprocess.PIPE)
+
+
+def mirror_processes():
+    children = psutil.Process().children()
+    return [child for child in children if "fairtune.tracking.follower" in child.cmdline()]
+
+
+def test_an_unreachable_server_warns_once_and_sync_catches_up(tmp_path, name, server, cli):
+    folder, rows = add_rows(tmp_path, name, range(3))
+    warnings = []
+    with tracking.mirroring(folder, f"http://127.0.0.1:{free_port()}", warnings.append) as mirror:
+        wait_until(lambda: warnings)
+        mirror(rows)
+    [warning] = warnings
+    assert "fairtune sync" in warning
+    assert "wrote 3 runs" in cli("sync", "--results", tmp_path, "--tracking-uri", server).out
+    check(folder, server)
+
+
+def test_a_server_that_hangs_lets_the_sweep_end(tmp_path, name, relay, server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "3600")
+    folder, _ = add_rows(tmp_path, name, range(3))
+    relay.fault = lambda path: "hang" if "log-batch" in path else None
+    warnings = []
+    with tracking.mirroring(folder, relay.url, warnings.append):
+        assert relay.hanging.wait(120)
+    [warning] = warnings
+    assert "doesn't answer" in warning
+    assert mirror_processes() == []
+    assert tracking.Mirror(folder, server).catch_up() == 3
+    check(folder, server)
+
+
+def test_an_interrupt_waits_for_nothing(tmp_path, name):
+    folder, _ = add_rows(tmp_path, name, range(3))
+    warnings = []
+    with suppress(KeyboardInterrupt), tracking.mirroring(folder, None, warnings.append) as mirror:
+        [child] = mirror_processes()
+        child.suspend()
+        mirror([{"more": "than a pipe holds" * 100_000}])
+        interrupted = time.monotonic()
+        raise KeyboardInterrupt
+    assert time.monotonic() - interrupted < 3
+    assert not child.is_running()
+    assert len(warnings) == 1
+
+
+def test_a_server_that_comes_back_is_caught_up_though_replies_were_lost(
+    tmp_path, name, relay, server
+):
+    folder, _ = add_rows(tmp_path, name, range(2))
+    relay.fault = lambda path: "drop"
+    warnings, to_lose = [], ["runs/update", "runs/create"]
+
+    def lose_each_once(path):
+        if to_lose and path.endswith(to_lose[-1]):
+            to_lose.pop()
+            return "lose"
+        return None
+
+    with tracking.mirroring(folder, relay.url, warnings.append) as mirror:
+        wait_until(lambda: warnings)
+        mirror(add_rows(tmp_path, name, range(2, 4))[1])
+        relay.fault = lose_each_once
+        wait_until(lambda: not to_lose and len(mlflow_runs(server, name)[1]) == 4)
+        mirror(add_rows(tmp_path, name, range(4, 6))[1])
+    assert len(warnings) == 1
+    check(folder, server)
+    front = [run for run in mlflow_runs(server, name)[1] if "fairtune.front" in run.data.tags]
+    assert [run.data.tags["fairtune.trial"] for run in front] == ["5"]
+
+
+def kill_and_see_the_mirror_go(process):
+    everyone = process_tree(process)
+    process.send_signal(signal.SIGKILL)
+
+    def is_gone(member):
+        with suppress(psutil.NoSuchProcess):
+            return member.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    assert len(everyone) == 2
+    wait_until(lambda: all(map(is_gone, everyone)), 20)
+
+
+def test_a_killed_driver_takes_its_mirror_along_and_the_next_mends_the_run(
+    tmp_path, name, relay, server
+):
+    folder, _ = add_rows(tmp_path, name, range(3))
+    relay.fault = lambda path: "hang" if path.endswith("runs/update") else None
+    with driver(folder, relay.url) as process:
+        assert relay.hanging.wait(120)
+        kill_and_see_the_mirror_go(process)
+    assert [run.info.status for run in mlflow_runs(server, name)[1]] == ["RUNNING"]
+    with tracking.mirroring(folder, server, pytest.fail):
+        pass
+    check(folder, server)
+
+
+def test_a_kill_in_the_middle_of_a_local_transaction_leaves_one_run_a_row(tmp_path, name):
+    folder, _ = add_rows(tmp_path, name, range(600))
+    ensure_store(tmp_path)
+    empty, journal = (tmp_path / "mlflow.db").stat().st_size, tmp_path / "mlflow.db-journal"
+    with driver(folder) as process:
+        while not (journal.exists() and (tmp_path / "mlflow.db").stat().st_size > empty + 100_000):
+            assert process.poll() is None
+            time.sleep(0.001)
+        kill_and_see_the_mirror_go(process)
+    assert tracking.Mirror(folder, None).catch_up() < 600
+    check(folder)
+
+
+def test_two_sweeps_share_a_new_store(tmp_path):
+    first, second = (add_rows(tmp_path, name, range(150))[0] for name in ("first", "second"))
+    warnings = []
+    with (
+        tracking.mirroring(first, None, warnings.append) as mirror_first,
+        tracking.mirroring(second, None, warnings.append) as mirror_second,
+    ):
+        mirror_first(add_rows(tmp_path, "first", range(150, 160))[1])
+        mirror_second(add_rows(tmp_path, "second", range(150, 160))[1])
+    assert warnings == []
+    check(first)
+    check(second)
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_store_that_cannot_grow_only_warns(tmp_path, name, is_new):
+    folder, _ = add_rows(tmp_path / "results", name, range(100))
+    other = tmp_path if is_new else tmp_path / "results"
+    ensure_store(other)
+    room = (other / "mlflow.db").stat().st_size + (-100_000 if is_new else 20_000)
+    with driver(folder, largest_file=room) as process:
+        [warning] = process.communicate(timeout=120)[0].splitlines()
+    assert process.returncode == 0
+    assert "MLflow is behind" in warning
+    assert tracking.Mirror(folder, None).catch_up() == 100
+    check(folder)
+
+
+def leaks(folder):
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if b"hunter" in path.read_bytes()]
+
+
+def test_a_password_reaches_the_server_and_nothing_else(tmp_path, name, relay, server, capfd):
+    folder, _ = add_rows(tmp_path, name, range(3))
+    uri = f"http://me:hunter%402@{relay.host}"
+    with tracking.mirroring(folder, uri, pytest.fail):
+        [child] = mirror_processes()
+        assert "hunter" not in str([child.cmdline(), child.environ()])
+    fairtune.load(name, results=tmp_path).report(tracking_uri=uri)
+    check(folder, server)
+    assert set(relay.heard) == {"Basic bWU6aHVudGVyQDI="}
+    printed = "".join(capfd.readouterr())
+    assert "Logged to MLflow" in printed
+    assert "hunter" not in printed + str(mlflow_runs(server, name)[1])
+    assert leaks(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("uri", "token"),
+    [
+        ("http://{}/?key=hunter2", "hunter3"),
+        ("http://127.0.0.1:hunter2/x@{}", ""),
+        ("postgresql+psycopg://me:hunter2@{}/db?sslpassword=hunter3", ""),
+    ],
+)
+def test_a_refusal_that_quotes_a_credential_is_shown_without_it(
+    tmp_path, name, relay, cli, monkeypatch, uri, token
+):
+    folder, _ = add_rows(tmp_path, name, range(3))
+    relay.fault = lambda path: "quote"
+    uri = uri.format(relay.host if uri.startswith("http") else f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
+    warnings = []
+    with tracking.mirroring(folder, uri, warnings.append):
+        pass
+    synced = cli("sync", "--results", tmp_path, "--tracking-uri", uri)
+    assert (len(warnings), synced.status) == (1, 1)
+    assert "hunter" not in str([warnings, synced])
+    assert leaks(tmp_path) == []
