@@ -7,24 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtune.counts import Vocabulary
-from fairtune.data.dataset import Split
-
-
-@dataclass(frozen=True)
-class Inputs:
-    numbers: Tensor
-    codes: Tensor
-
-    @classmethod
-    def of(cls, split: Split, device: str) -> "Inputs":
-        return cls(torch.tensor(split.x, device=device), torch.tensor(split.codes, device=device))
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, rows: Tensor | slice) -> "Inputs":
-        return Inputs(self.numbers[rows], self.codes[rows])
+from fairtune.data.dataset import Dataset
+from fairtune.trainers.fmil.features import Features, Inputs
 
 
 @dataclass(frozen=True)
@@ -42,16 +26,17 @@ class Batch:
 class BagBatches:
     """The training split on its device, reshuffled each time it is iterated."""
 
-    def __init__(
-        self, split: Split, vocabulary: Vocabulary, bags_per_batch: int, seed: int, device: str
-    ) -> None:
-        self._bag, bag_label = split.bags()
-        self._inputs = Inputs.of(split, device)
-        like = self._inputs.numbers
+    def __init__(self, data: Dataset, bags_per_batch: int, seed: int, device: str) -> None:
+        split = data["train"]
+        bag, bag_label = split.bags()
+        self._rows_by_bag = np.argsort(bag, kind="stable")
+        self._bag_size = np.bincount(bag, minlength=len(bag_label))
+        self._features = Features(split, data.categories, device)
+        like = torch.tensor(split.x[:0], device=device)
         self._label = torch.tensor(split.y, device=device)
         self._groups = [
             torch.eye(len(values)).to(like)[torch.tensor(split.group[attribute], device=device)]
-            for attribute, values in vocabulary.attributes.items()
+            for attribute, values in data.vocabulary.attributes.items()
         ]
         self._bag_label = torch.tensor(bag_label).to(like)
         self._bags_per_batch = bags_per_batch
@@ -62,16 +47,22 @@ class BagBatches:
 
     def __iter__(self) -> Iterator[Batch]:
         bag_order = self.rng.permutation(len(self._bag_label))
-        bag_place = np.argsort(bag_order)[self._bag]
-        row_order = np.argsort(bag_place, kind="stable")
-        batch_of_row, bag_in_batch = np.divmod(bag_place[row_order], self._bags_per_batch)
+        bag_size = self._bag_size[bag_order]
+        moved_by = self._bag_size.cumsum()[bag_order] - bag_size.cumsum()
+        bag_place = np.repeat(np.arange(len(bag_order)), bag_size)
+        row_order = self._rows_by_bag[np.arange(len(bag_place)) + moved_by[bag_place]]
+        batch_of_row, bag_in_batch = np.divmod(bag_place, self._bags_per_batch)
         sizes = np.bincount(batch_of_row).tolist()
-        device = self._label.device
-        for rows, bag, bags in zip(
-            torch.tensor(row_order, device=device).split(sizes),
-            torch.tensor(bag_in_batch, device=device).split(sizes),
-            torch.tensor(bag_order, device=device).split(self._bags_per_batch),
+        rows, bag, bags = (
+            torch.tensor(each, device=self._label.device)
+            for each in (row_order, bag_in_batch, bag_order)
+        )
+        for inputs, label, own_bag, bag_label, *groups in zip(
+            self._features.in_batches(row_order, sizes),
+            self._label[rows].split(sizes),
+            bag.split(sizes),
+            self._bag_label[bags].split(self._bags_per_batch),
+            *(one_hot.index_select(0, rows).split(sizes) for one_hot in self._groups),
             strict=True,
         ):
-            groups = [one_hot[rows] for one_hot in self._groups]
-            yield Batch(self._inputs[rows], self._label[rows], groups, bag, self._bag_label[bags])
+            yield Batch(inputs, label, groups, own_bag, bag_label)

@@ -1,6 +1,7 @@
 """What each method learns from: its labels, its loss and the two halves of its eo penalty."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -9,8 +10,9 @@ from fairtune.counts import UNKNOWN, Array
 from fairtune.trainers.fmil.batches import Batch
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.network import Outputs
-from fairtune.trainers.fmil.penalties import decisions, gap, pseudo_labels
+from fairtune.trainers.fmil.penalties import decision_gap, pseudo_labels, score_gap
 from fairtune.trainers.fmil.pooling import BAG_LOSSES, attention_loss, cross_entropy
+from fairtune.trainers.fmil.terms import Term, differentiated
 
 # Keeps FAAR's draw apart from the order of batches with the same seed.
 _ASSIGNMENT_STREAM = 1
@@ -22,47 +24,54 @@ class Method(ABC):
         return np.full(len(bag), UNKNOWN)
 
     @abstractmethod
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor: ...
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term: ...
 
     @abstractmethod
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
+    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
         """The gaps in false and in true positive rate."""
 
 
 class FMIL(Method):
     """Bag labels alone, with confident predictions standing in for labels (Eq. 8 and 11 to 13)."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
-        return members.pooling.select(lambda pooling: BAG_LOSSES[pooling](outputs.logits, batch))
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
+        return members.pooling.apply(
+            lambda pooling, logits, _: BAG_LOSSES[pooling](logits, batch), outputs.logits
+        )
 
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
+    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
         negative, positive = pseudo_labels(logits, batch, members.confidence)
         margins = logits - members.threshold_logit
         # Pseudo-positives are picked for their high scores, so their hard rate would be 1 in
         # every group, with no gap to learn from.
-        return gap(decisions(margins), batch, negative), gap(margins.sigmoid(), batch, positive)
+        return decision_gap(margins, batch, negative), score_gap(margins, batch, positive)
 
 
 class FAttMIL(FMIL):
     """FMIL with attention pooling (Eq. 6 and 7). A person is scored as a bag of one."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
         if outputs.attention is None:
             raise ValueError("FAttMIL needs a network with attention")
-        return attention_loss(outputs.logits, outputs.attention, batch)
+        return differentiated(
+            partial(attention_loss, batch=batch), outputs.logits, outputs.attention
+        )
 
 
 class FReg(Method):
     """The reference: the same network and penalties on the rows that have a label (Eq. 3)."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Tensor:
+    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
         known = batch.label != UNKNOWN
-        losses = cross_entropy(outputs.logits, batch.label) * known
-        return losses.sum(dim=1) / known.sum().clamp_min(1)
+        weights = known / known.sum().clamp_min(1).to(outputs.logits)
+        label = batch.label.clamp_min(0).to(weights)
+        gradient = outputs.logits.sigmoid().sub_(label).mul_(weights)
+        return Term(cross_entropy(outputs.logits, label) @ weights, gradient)
 
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Tensor, Tensor]:
-        decided = decisions(logits - members.threshold_logit)
-        return gap(decided, batch, batch.label == 0), gap(decided, batch, batch.label == 1)
+    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
+        margins = logits - members.threshold_logit
+        negative, positive = batch.label == 0, batch.label == 1
+        return decision_gap(margins, batch, negative), decision_gap(margins, batch, positive)
 
 
 class FAAB(FReg):

@@ -1,16 +1,16 @@
 """Many one-hidden-layer networks, stacked so that one pass over a batch serves them all."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 
-from fairtune.trainers.fmil.batches import Inputs
+from fairtune.trainers.fmil.features import Inputs
 from fairtune.trainers.protocol import Weights
 
-# Scoring in slices keeps the hidden layer of a whole pack in the processor's cache.
-_ROWS_AT_ONCE = 512
+Parameters = dict[str, Tensor]
+"""Every one's last axis but one is the member."""
 
 
 class Outputs(NamedTuple):
@@ -21,93 +21,122 @@ class Outputs(NamedTuple):
     """The exponent in Eq. 7."""
 
 
-class StackedNetworks(nn.Module):
-    """Every parameter's last axis but one is the member. All start from the seed's weights."""
+Objective = Callable[[Outputs], Outputs]
+"""From the outputs to the gradient with respect to each."""
 
-    def __init__(
-        self, members: int, numbers: int, categories: int, hidden: int, attention: int, seed: int
-    ) -> None:
-        super().__init__()
-        generator = torch.Generator().manual_seed(seed)
 
-        def stacked(fan_in: int, *shape: int) -> nn.Parameter:
-            initial = torch.empty(shape).uniform_(-1, 1, generator=generator) / fan_in**0.5
-            return nn.Parameter(initial.unsqueeze(-2).repeat_interleave(members, dim=-2))
+def initial_parameters(
+    members: int, numbers: int, categories: int, hidden: int, attention: int, seed: int
+) -> Parameters:
+    """All members start from the seed's weights."""
+    generator = torch.Generator().manual_seed(seed)
 
-        features = numbers + categories
-        self.number_weight = stacked(features, numbers, hidden)
-        self.category_weight = stacked(features, categories, hidden)
-        # The last category stands for those that train lacks, so it starts without an effect.
-        self.category_weight.data[-1] = 0
-        self.hidden_bias = stacked(features, hidden)
-        self.output_weight = stacked(hidden, hidden)
-        self.output_bias = stacked(hidden, 1)
-        self.attention_v = stacked(hidden, attention, hidden) if attention else None
-        self.attention_w = stacked(attention, attention) if attention else None
+    def drawn(fan_in: int, *shape: int) -> Tensor:
+        return torch.empty(shape).uniform_(-1, 1, generator=generator).div_(fan_in**0.5)
 
-    def forward(self, inputs: Inputs) -> Outputs:
-        hidden = self._hidden(inputs)
-        if self.attention_v is None or self.attention_w is None:
-            return Outputs(self._logits(hidden))
-        both = torch.cat([self.output_weight.unsqueeze(0), self.attention_v])
-        logits, keys = _Project.apply(hidden, both).split([1, len(self.attention_v)], dim=1)
-        attention = torch.bmm(self.attention_w.unsqueeze(1), keys.tanh())
-        return Outputs(logits.squeeze(1) + self.output_bias, attention.squeeze(1))
+    features = numbers + categories
+    first_layer = torch.cat([drawn(features, rows, hidden) for rows in (numbers, categories, 1)])
+    # The last category stands for those that train lacks, so it starts without an effect.
+    first_layer[-2] = 0
+    single = {
+        "first_layer": first_layer,
+        "output_weight": drawn(hidden, hidden),
+        "output_bias": drawn(hidden, 1),
+    }
+    if attention:
+        single["attention_v"] = drawn(hidden, attention, hidden)
+        single["attention_w"] = drawn(attention, attention)
+    return {name: torch.stack([each] * members, dim=-2) for name, each in single.items()}
 
-    @torch.no_grad()
-    def score(self, inputs: Inputs) -> Tensor:
-        """Logits by (member, row). Under attention, that is each row as a bag of one."""
-        starts = range(0, len(inputs), _ROWS_AT_ONCE)
-        slices = (inputs[start : start + _ROWS_AT_ONCE] for start in starts)
-        return torch.cat([self._logits(self._hidden(rows)) for rows in slices], dim=1)
 
-    def keep(self, members: list[int]) -> None:
-        for name, each in list(self.named_parameters()):
-            setattr(self, name, nn.Parameter(each.detach()[..., members, :].contiguous()))
+class StackedNetworks:
+    """The gradients are written out, since passes over the hidden layer take most of a step, and
+    autograd makes twice as many."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+
+    def gradients(self, inputs: Inputs, objective: Objective) -> Parameters:
+        hidden = self._hidden(inputs, self._table(inputs))
+        logits = self._logits(hidden)
+        if "attention_v" in self.parameters:
+            return self._gradients_with_attention(inputs, hidden, logits, objective)
+        of_logits = objective(Outputs(logits)).logits
+        # A unit's output weight is the same for every row, so it is applied after summing over
+        # them. An active unit is linear in its weights, so the same sums give both layers.
+        by_row = of_logits.T.contiguous().unsqueeze(2).expand_as(hidden)
+        sums = _by_feature(inputs, _where_active(by_row, hidden))
+        of_output = torch.linalg.vecdot(sums, self.parameters["first_layer"], dim=0)
+        return {
+            "first_layer": sums.mul_(self.parameters["output_weight"]),
+            "output_weight": of_output,
+            "output_bias": of_logits.sum(dim=1, keepdim=True),
+        }
+
+    def _gradients_with_attention(
+        self, inputs: Inputs, hidden: Tensor, logits: Tensor, objective: Objective
+    ) -> Parameters:
+        by_member = hidden.transpose(0, 1)
+        v, w = self.parameters["attention_v"], self.parameters["attention_w"]
+        keys = torch.bmm(v.transpose(0, 1), by_member.mT).tanh_()
+        attention = torch.bmm(w.unsqueeze(1), keys).squeeze(1)
+        of_logits, of_attention = objective(Outputs(logits, attention))
+        if of_attention is None:
+            raise ValueError("this method makes no use of the network's attention")
+
+        of_w = torch.bmm(of_attention.unsqueeze(1), keys.mT).squeeze(1)
+        of_keys = (1 - keys * keys).mul_(of_attention.unsqueeze(1)).mul_(w.unsqueeze(2))
+        of_both = torch.cat([of_logits.unsqueeze(1), of_keys], dim=1)
+        both = torch.cat([self.parameters["output_weight"].unsqueeze(0), v]).transpose(0, 1)
+        of_weights = torch.bmm(of_both, by_member).transpose(0, 1).contiguous()
+        of_hidden = torch.bmm(of_both.mT, both).transpose(0, 1)
+        return {
+            "first_layer": _by_feature(inputs, _where_active(of_hidden, hidden)),
+            "output_weight": of_weights[0],
+            "output_bias": of_logits.sum(dim=1, keepdim=True),
+            "attention_v": of_weights[1:],
+            "attention_w": of_w,
+        }
+
+    def score(self, slices: Sequence[Inputs]) -> Tensor:
+        """One split's logits by (member, row). Under attention, each row is a bag of one."""
+        table = self._table(slices[0])
+        return torch.cat([self._logits(self._hidden(each, table)) for each in slices], dim=1)
 
     def weights_of(self, member: int) -> Weights:
         """Named and shaped as `nn.Linear` layers over the numbers and the one-hot categories."""
-        own = {name: each.detach()[..., member, :] for name, each in self.named_parameters()}
+        own = {name: each[..., member, :] for name, each in self.parameters.items()}
         layers = {
-            "hidden.weight": torch.cat([own["number_weight"], own["category_weight"]]).T,
-            "hidden.bias": own["hidden_bias"],
+            "hidden.weight": own["first_layer"][:-1].T,
+            "hidden.bias": own["first_layer"][-1],
             "output.weight": own["output_weight"].unsqueeze(0),
             "output.bias": own["output_bias"],
         }
-        if self.attention_v is not None:
+        if "attention_v" in own:
             layers["attention_v.weight"] = own["attention_v"]
             layers["attention_w.weight"] = own["attention_w"].unsqueeze(0)
         return {name: each.cpu().numpy().copy() for name, each in layers.items()}
 
-    def _hidden(self, inputs: Inputs) -> Tensor:
-        """By (row, member × unit). A one-hot column is a look-up, however many values it has."""
-        table = torch.cat([self.category_weight, self.hidden_bias.unsqueeze(0)]).flatten(1)
-        codes = functional.pad(inputs.codes, (0, 1), value=len(table) - 1)
-        summed = functional.embedding_bag(codes, table, mode="sum")
-        return summed.addmm_(inputs.numbers, self.number_weight.flatten(1)).relu_()
+    def _table(self, inputs: Inputs) -> Tensor:
+        return inputs.basis.plain @ self.parameters["first_layer"].flatten(1)
+
+    def _hidden(self, inputs: Inputs, table: Tensor) -> Tensor:
+        """By (row, member, unit)."""
+        summed = inputs.differences.plain @ table
+        return summed.relu_().view(-1, *self.parameters["output_weight"].shape)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        logits: Tensor = _Project.apply(hidden, self.output_weight.unsqueeze(0))
-        return logits.squeeze(1) + self.output_bias
+        weight = self.parameters["output_weight"].unsqueeze(1)
+        logits = torch.bmm(weight, hidden.permute(1, 2, 0)).squeeze(1)
+        return logits.add_(self.parameters["output_bias"])
 
 
-class _Project(torch.autograd.Function):
-    """Each member's units times its own weights, as (member, output, row).
+def _where_active(gradient: Tensor, hidden: Tensor) -> Tensor:
+    """The gradient before the ReLU. It takes the place of `hidden`, which is in the cache."""
+    torch.ops.aten.threshold_backward.grad_input(gradient, hidden, 0, grad_input=hidden)
+    return hidden
 
-    Autograd's own gradient would be laid out by member, and reordering it by row costs a third
-    of the whole step.
-    """
 
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor) -> Tensor:
-        by_member = hidden.view(len(hidden), *weight.shape[1:]).transpose(0, 1)
-        ctx.save_for_backward(by_member, weight)
-        return torch.bmm(weight.transpose(0, 1), by_member.mT)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        by_member, weight = ctx.saved_tensors
-        of_hidden = torch.empty_like(by_member)
-        multiply = torch.mul if len(weight) == 1 else torch.bmm
-        multiply(gradient.mT, weight.transpose(0, 1), out=of_hidden)
-        return of_hidden.transpose(0, 1).flatten(1), torch.bmm(gradient, by_member).transpose(0, 1)
+def _by_feature(inputs: Inputs, by_row: Tensor) -> Tensor:
+    summed = inputs.basis.transposed @ (inputs.differences.transposed @ by_row.flatten(1))
+    return summed.view(-1, *by_row.shape[1:])

@@ -1,53 +1,58 @@
 """Adam with a learning rate for each member of a pack, which `torch.optim` can't express."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_MEAN_DECAY = 0.9
-_SQUARE_DECAY = 0.999
-_EPSILON = 1e-8
+from fairtune.trainers.fmil.network import Parameters
 
 
 class StackedAdam:
-    """Every parameter's last axis but one is the member."""
-
-    def __init__(self, parameters: Iterable[Tensor], learning_rates: Tensor) -> None:
-        self._state = [
-            (each, torch.zeros_like(each), torch.zeros_like(each)) for each in parameters
-        ]
-        self._learning_rates = learning_rates.unsqueeze(1)
+    def __init__(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+        self._means, self._squares, self._moves = (
+            {name: torch.zeros_like(each) for name, each in parameters.items()} for _ in range(3)
+        )
         self.steps = 0
 
-    def minimise(self, losses: Tensor, lr_factor: float = 1.0) -> None:
-        """One step. Members share no parameter, so the sum's gradient is each one's own."""
-        gradients = torch.autograd.grad(losses.sum(), [each for each, _, _ in self._state])
+    def step(self, gradients: Parameters, learning_rates: Tensor, lr_factor: float) -> None:
+        """`learning_rates` is a column, with one for each member."""
         self.steps += 1
-        square_correction = (1 - _SQUARE_DECAY**self.steps) ** 0.5
-        corrections = square_correction / (1 - _MEAN_DECAY**self.steps)
-        step_sizes = self._learning_rates * (lr_factor * corrections)
-        with torch.no_grad():
-            for (parameter, mean, square), gradient in zip(self._state, gradients, strict=True):
-                mean.lerp_(gradient, 1 - _MEAN_DECAY)
-                square.mul_(_SQUARE_DECAY).addcmul_(gradient, gradient, value=1 - _SQUARE_DECAY)
-                spread = square.sqrt().add_(_EPSILON * square_correction)
-                parameter.addcmul_(torch.div(mean, spread, out=spread), step_sizes, value=-1)
+        # The kernel behind `AdamW(fused=True)` makes one pass, but has one learning rate. With
+        # that and the decay at 1, it replaces what it is given by Adam's move.
+        torch._fused_adamw_(
+            list(self._moves.values()),
+            [gradients[name] for name in self._moves],
+            list(self._means.values()),
+            list(self._squares.values()),
+            [],
+            [learning_rates.new_full((), self.steps, dtype=torch.float32)] * len(self._moves),
+            lr=1.0,
+            weight_decay=1.0,
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
+        for name, parameter in self._parameters.items():
+            parameter.addcmul_(self._moves[name], learning_rates, value=lr_factor)
 
-    def keep(self, members: list[int], parameters: Iterable[Tensor]) -> None:
-        """Carry on with these members alone, whose parameters are now those given."""
-        self._learning_rates = self._learning_rates[members]
-        self._state = [
-            (parameter, mean[..., members, :].contiguous(), square[..., members, :].contiguous())
-            for parameter, (_, mean, square) in zip(parameters, self._state, strict=True)
-        ]
+    def keep(self, members: list[int]) -> None:
+        """Drops all others, from the parameters too."""
+        for stacked in (self._parameters, self._means, self._squares, self._moves):
+            stacked.update(
+                {name: each[..., members, :].contiguous() for name, each in stacked.items()}
+            )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, "moments": [each[1:] for each in self._state]}
+        return {"steps": self.steps, "tensors": [self._parameters, self._means, self._squares]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.steps = state["steps"]
-        for (_, mean, square), saved in zip(self._state, state["moments"], strict=True):
-            mean.copy_(saved[0])
-            square.copy_(saved[1])
+        own = self._parameters, self._means, self._squares
+        for stacked, saved in zip(own, state["tensors"], strict=True):
+            for name, each in stacked.items():
+                each.copy_(saved[name])

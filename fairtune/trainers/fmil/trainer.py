@@ -81,7 +81,7 @@ class _Training:
                 progress.curves[place].append(epoch_figures(counts, loss=loss, penalty=penalty))
             else:
                 progress.diverged.add(place)
-        return val
+        return dict(sorted(val.items()))
 
     def outcomes(self) -> list[Outcome]:
         progress, pack = self._progress, self._pack
