@@ -133,6 +133,8 @@ def sweep(
     retry_failed: bool = False,
     results: str | Path | None = None,
     data_dir: str | Path | None = None,
+    storage: str | Path | None = None,
+    wait_for_nodes: bool = False,
 ) -> Results:
     """Run, resume or extend a sweep: `sweep("fmil-adult", trials=32, set={"params.epochs": 10})`.
 
@@ -149,7 +151,14 @@ def sweep(
     )
     command = sweep_command(source, name, set or {}, _listed(studies), trials, seeds)
     launch = Launch.checked(
-        results_path(results), address, tracking_uri, time_budget, retry_failed, command
+        results_path(results),
+        address,
+        tracking_uri,
+        time_budget,
+        retry_failed,
+        command,
+        storage,
+        wait_for_nodes,
     )
     from fairtune.driver.launch import run_sweep
 

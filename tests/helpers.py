@@ -5,16 +5,21 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import yaml
 
+import fairtune
 from fairtune.counts import Tally, Vocabulary
 from fairtune.data.dataset import Split
+from fairtune.engine.capacity import Amount, Capacity
+from fairtune.engine.worker import run_pack
 from fairtune.metrics import compute_metrics
+from fairtune.search.halving import Rungs
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
@@ -86,6 +91,27 @@ def store(results, sweep, rows):
             [row for run_id in run_ids for row in count_rows(run_id, splits, make_up)],
         )
     return folder
+
+
+def sweep_in_this_process(path, train=run_pack, **options):
+    """`fairtune.sweep` on one slot and without Ray. `train` may meddle with a pack."""
+    core = Amount(1, 0)
+    here = Capacity("this process", (core,), is_private=True)
+
+    def run_packs(dispatcher):
+        work = dispatcher.work
+        rungs = Rungs(work.earlier_showings())
+        work.fit_to(here, growth=1)
+        while pack := work.next_pack():
+            inputs = work.dataset(pack), work.shared_model(pack), core, dispatcher.storage
+            work.finish(pack, train(pack, *inputs, rungs.losers))
+            work.tick()
+
+    with (
+        patch("fairtune.driver.launch.starting", lambda *arguments: nullcontext(lambda: here)),
+        patch("fairtune.driver.training.run_packs", run_packs),
+    ):
+        return fairtune.sweep(path, **options)
 
 
 def val_metrics(outcome):
@@ -177,6 +203,9 @@ def assert_mirrored(runs, uri, experiment):
     assert len(mirrored) == len(by_key) == len(runs) > 0
     for _, row in runs.iterrows():
         run = by_key[tuple(str(row[tag]) for tag in tags)]
-        assert run.info.status == {"complete": "FINISHED", "failed": "FAILED"}[row["status"]]
+        assert (
+            run.info.status
+            == {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}[row["status"]]
+        )
         figures = row.filter(regex="^(val|test)_").dropna().to_dict()
         assert {k: v for k, v in run.data.metrics.items() if "train_" not in k} == figures

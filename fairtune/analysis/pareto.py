@@ -207,8 +207,10 @@ def _is_in_real_bags(trial: Trial, stored: Snapshot) -> bool:
 def _left_out(question: Question, ranked: int) -> list[str]:
     trials = question.trials
     incomplete = sum(not trial.is_complete for trial in trials)
+    stopped = sum(trial.is_stopped for trial in trials if not trial.is_complete)
     reasons = {
-        "a seed failed or has yet to run": incomplete,
+        "stopped early": stopped,
+        "a seed failed or has yet to run": incomplete - stopped,
         f"{' or '.join(question.objectives)} is undefined": len(trials) - incomplete - ranked,
     }
     return [

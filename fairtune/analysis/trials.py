@@ -9,7 +9,7 @@ from typing import Any
 
 from fairtune.metrics import mean_over_seeds
 from fairtune.spec.model import StudySpec
-from fairtune.store.rows import COMPLETE, Row, metrics_of, param_column
+from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of, param_column
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,10 @@ class Trial:
         """Only then does it count: a mean over the seeds that survived would flatter it."""
         done = {row["seed"] for row in self.rows if row["status"] == COMPLETE}
         return self.is_single_run or done.issuperset(self.study.seeds)
+
+    @property
+    def is_stopped(self) -> bool:
+        return any(row["status"] == STOPPED for row in self.rows)
 
     @property
     def is_scored_unevenly(self) -> bool:

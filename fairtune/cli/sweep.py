@@ -29,7 +29,14 @@ def sweep(
     ] = None,
     address: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", help="Join this Ray cluster instead of starting one."),
+        Option(metavar="HOST:PORT", help="Join this Ray cluster; by default $RAY_ADDRESS."),
+    ] = None,
+    wait_for_nodes: Annotated[
+        bool, Option("--wait-for-nodes", help="Wait for an autoscaler to bring what a pack needs.")
+    ] = False,
+    storage: Annotated[
+        str | None,
+        Option(metavar="URI", help="A folder or s3:// URI that all nodes reach, for checkpoints."),
     ] = None,
     tracking_uri: TrackingUri = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run failed runs again.")] = False,
@@ -56,7 +63,14 @@ def sweep(
     )
     command = sweep_command(source, name, assigned, studies or [], trials, seeds)
     launch = Launch.checked(
-        results_path(results), address, tracking_uri, time_budget, retry_failed, command
+        results_path(results),
+        address,
+        tracking_uri,
+        time_budget,
+        retry_failed,
+        command,
+        storage,
+        wait_for_nodes,
     )
     if dry_run:
         from fairtune.cli.dry_run import show_plan

@@ -1,22 +1,38 @@
-"""Deciding what runs next, and storing each result before anything else hears of it."""
+"""Deciding what runs next, and what each result means for the search and the store."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.driver.datasets import Datasets
-from fairtune.driver.records import DataFacts, about_model, curve_rows, result_columns, row_for
-from fairtune.driver.retention import Retention
+from fairtune.driver.first_runs import FirstRuns
+from fairtune.driver.recorder import Entry, Recorder
+from fairtune.driver.records import (
+    DataFacts,
+    about_model,
+    cancelled_row,
+    curve_rows,
+    result_columns,
+    row_for,
+    showings_in,
+    showings_text,
+)
+from fairtune.engine.capacity import Capacity
 from fairtune.engine.worker import PackResult
-from fairtune.report.progress import Progress
+from fairtune.search.halving import Showing
 from fairtune.search.packs import Pack, PackQueue
+from fairtune.search.retries import Setback, retries
 from fairtune.search.study import Request, StudySearch
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import Row, count_rows
+from fairtune.store.begun import Begun
+from fairtune.store.rows import RUNGS, STOPPED, Row, count_rows
 from fairtune.store.writer import SweepWriter
-from fairtune.trainers.protocol import Failed, Trained, Weights
+from fairtune.trainers.protocol import Failed, Outcome, Stopped, Trained, Weights
+
+_SECONDS_BETWEEN_NOTES = 2.0
 
 
 class Coordinator:
@@ -25,28 +41,44 @@ class Coordinator:
     def __init__(
         self,
         searches: Sequence[StudySearch],
-        reusable: Sequence[Row],
+        kept: Sequence[Row],
         datasets: Datasets,
         writer: SweepWriter,
-        mirror: Callable[[Sequence[Row]], None],
-        progress: Progress,
+        recorder: Recorder,
         time_budget: float | None = None,
     ) -> None:
         self._searches = {search.study.name: search for search in searches}
-        self._results = {row["run_id"]: row for row in reusable}
+        self._kept = kept
+        self._results = {row["run_id"]: row for row in kept if row["status"] != STOPPED}
         self._writer = writer
-        self._mirror = mirror
-        self._progress = progress
+        self._recorder = recorder
         self._time_budget = time_budget
         self._deadline: float | None = None
         self._queue = PackQueue(lambda shared: writer.folder.shared_model_path(shared).exists())
         self._waiting: dict[str, list[Request]] = {}
         self._facts: dict[DataSettings, DataFacts] = {}
         self._datasets = datasets
-        self._retention = Retention(writer, reusable)
+        self._first_runs = FirstRuns()
+        self._noted: Begun = {}
+        self._next_note = 0.0
+        if any(row["study"] in self._searches for row in kept):
+            self._first_runs.look_away()
+        self._announce(Entry())
+
+    @property
+    def runs_left(self) -> int:
+        return sum(search.runs_left for search in self._searches.values())
+
+    def fit_to(self, capacity: Capacity, growth: int) -> int:
+        most = 1
+        for search in self._searches.values():
+            slots = max(1, capacity.slots(search.study) * growth)
+            search.fit_to(slots, search.study.pack_width(capacity.demand(search.study).gpus > 0))
+            most = max(most, slots)
+        return most
 
     def next_pack(self) -> Pack | None:
-        if self._is_out_of_time():
+        if self.is_out_of_time():
             return None
         if self._time_budget is not None and self._deadline is None:
             self._deadline = time.monotonic() + self._time_budget
@@ -54,12 +86,17 @@ class Coordinator:
             willing = [search for search in self._searches.values() if search.can_ask]
             if not willing:
                 return None
-            self._ask(min(willing, key=lambda search: search.turn))
+            search = min(willing, key=lambda search: search.turn)
+            self._enqueue(search, search.ask())
+        self._first_runs.start(run.id for run in pack.runs)
         return pack
 
     def is_exhausted(self) -> bool:
         more = self._queue or any(search.has_more for search in self._searches.values())
-        return self._is_out_of_time() or not more
+        return self.is_out_of_time() or not more
+
+    def is_out_of_time(self) -> bool:
+        return self._deadline is not None and time.monotonic() > self._deadline
 
     def dataset(self, pack: Pack) -> Dataset:
         data = self._datasets.of(pack.first)
@@ -72,67 +109,113 @@ class Coordinator:
             return None
         return self._writer.load_shared_model(pack.first.shared_id)
 
+    def earlier_showings(self) -> list[Showing]:
+        return [showing for row in self._kept for showing in showings_in(row)]
+
     def finish(self, pack: Pack, result: PackResult) -> None:
-        if not pack.trains_shared_model:
-            self._store(pack.runs, result)
+        self._datasets.tell(result.notices)
+        if result.setback:
+            self._set_back(pack, result.setback, result)
         elif pack.first.shared_id is not None and result.shared_model is not None:
             self._writer.save_shared_model(pack.first.shared_id, result.shared_model)
             self._queue.release(pack)
+            self._recorder.add(Entry(checkpoint=result.checkpoint))
         else:
+            self._store(pack.runs, result)
+
+    def tick(self) -> None:
+        self._recorder.check()
+        if not self.is_exhausted():
+            self._first_runs.check()
+        if time.monotonic() >= self._next_note:
+            self._next_note = time.monotonic() + _SECONDS_BETWEEN_NOTES
+            self.note_begun()
+
+    def note_begun(self) -> None:
+        begun = {name: search.begun for name, search in self._searches.items()}
+        if begun != self._noted:
+            self._noted = begun
+            self._recorder.add(Entry(begun=begun))
+
+    def _set_back(self, pack: Pack, setback: Setback, result: PackResult) -> None:
+        if again := retries(pack, setback):
+            if setback in (Setback.OUT_OF_MEMORY, Setback.OUT_OF_SHARED_GPU_MEMORY):
+                self._queue.narrow(pack)
+                remedy = "gets a whole GPU" if again[0].needs_whole_gpu else "is halved"
+                self._datasets.tell([f"a pack of {len(pack.runs)} ran out of memory, and {remedy}"])
+            self._queue.put_first(again)
+            return
+        runs, [failure] = list(pack.runs), result.outcomes
+        if pack.trains_shared_model and isinstance(failure, Failed):
             runs = [run for held in self._queue.abandon(pack) for run in held.runs]
-            self._store(runs, PackResult(result.outcomes * len(runs)))
+            failure = Failed(f"its shared model failed: {failure.error}")
+        self._store(runs, replace(result, outcomes=[failure] * len(runs)))
 
-    def lose(self, pack: Pack, reason: str) -> None:
-        if len(pack.runs) > 1:
-            self._queue.retry_alone(pack)
-        else:
-            self.finish(pack, PackResult([Failed(f"its worker died: {reason}")]))
-
-    def _is_out_of_time(self) -> bool:
-        return self._deadline is not None and time.monotonic() > self._deadline
-
-    def _ask(self, search: StudySearch) -> None:
-        """Queue the new runs. One that equals a stored or a queued run isn't trained again."""
+    def _enqueue(self, search: StudySearch, requests: Iterable[Request]) -> None:
+        """A run that equals a stored or a queued one isn't trained again."""
         new, copies = [], []
-        for request in search.ask():
+        for request in requests:
             run = request.run
             if run.id in self._results:
                 copies.append(row_for(request, self._results[run.id]))
             else:
                 if run.id not in self._waiting:
-                    new.append(run)
+                    new.append(request)
                 self._waiting.setdefault(run.id, []).append(request)
-        self._queue.add(search.study, new)
-        if copies:
-            self._writer.append(copies)
-            self._announce(copies, trained=0)
+        judged = [request.run.id for request in new if request.is_judged]
+        self._queue.add(search.study, [request.run for request in new], search.width, judged)
+        self._announce(Entry(copies))
 
     def _store(self, runs: Sequence[RunSpec], result: PackResult) -> None:
-        rows: list[Row] = []
-        curves: list[Row] = []
-        counts: list[Row] = []
+        entry = Entry(trained=len(runs), checkpoint=result.checkpoint)
+        unmet: list[Request] = []
         for run, outcome in zip(runs, result.outcomes, strict=True):
-            facts, requests = self._facts[run.data], self._waiting.pop(run.id)
-            self._results[run.id] = result_columns(outcome, result, facts)
-            rows += [row_for(request, self._results[run.id]) for request in requests]
-            if isinstance(outcome, Trained):
-                curves += curve_rows(run, outcome)
-                counts += count_rows(run.id, outcome.counts, facts.behind(outcome).train_make_up)
-                if outcome.scored_on:
-                    self._datasets.note_nulls(outcome)
-                if outcome.weights and any(
-                    request.study.keep_models != "none" for request in requests
-                ):
-                    self._writer.save_model(run.id, outcome.weights, about_model(run, facts))
-        self._writer.append(rows, curves, counts)
-        self._announce(rows, trained=len(runs))
+            requests = self._waiting.pop(run.id)
+            columns = result_columns(outcome, result, self._facts[run.data])
+            if isinstance(outcome, Stopped):
+                # One study's verdict binds no other, and a stopped run is no result to copy.
+                unmet += [each for each in requests if not _shares_verdict(each, requests[0])]
+                requests = [each for each in requests if _shares_verdict(each, requests[0])]
+            else:
+                self._results[run.id] = columns
+            rows = [row_for(request, columns) for request in requests]
+            if showings := [each for each in result.showings if each.run_id == run.id]:
+                rows[0][RUNGS] = showings_text(showings)
+            entry.rows += rows
+            self._add_details(entry, run, outcome, requests)
+        self._announce(entry)
+        for request in unmet:
+            self._enqueue(self._searches[request.study.name], [request])
 
-    def _announce(self, rows: Sequence[Row], trained: int) -> None:
-        self._mirror(rows)
-        finished = []
+    def _add_details(
+        self, entry: Entry, run: RunSpec, outcome: Outcome, requests: Sequence[Request]
+    ) -> None:
+        if not isinstance(outcome, Failed):
+            entry.curves += curve_rows(run, outcome)
+        if isinstance(outcome, Trained):
+            facts = self._facts[run.data]
+            entry.counts += count_rows(run.id, outcome.counts, facts.behind(outcome).train_make_up)
+            if outcome.scored_on:
+                self._datasets.note_nulls(outcome)
+            if outcome.weights and any(each.study.keep_models != "none" for each in requests):
+                entry.models.append((run.id, outcome.weights, about_model(run, facts)))
+
+    def _announce(self, entry: Entry) -> None:
+        self._tell_searches(entry, entry.rows)
+        searches = self._searches.values()
+        cancelled = [cancelled_row(each) for search in searches for each in search.cancelled()]
+        self._tell_searches(entry, cancelled)
+        entry.rows += cancelled
+        if entry.rows:
+            self._first_runs.end(entry.rows)
+            self._recorder.add(entry)
+
+    def _tell_searches(self, entry: Entry, rows: Iterable[Row]) -> None:
         for row in rows:
             search = self._searches[row["study"]]
             if trial_rows := search.record(row):
-                finished.append(Trial(search.study, trial_rows))
-        self._retention.advance(rows, finished)
-        self._progress.advance(rows, finished, trained)
+                entry.finished.append(Trial(search.study, trial_rows))
+
+
+def _shares_verdict(request: Request, judged: Request) -> bool:
+    return request.is_judged and request.study.name == judged.study.name

@@ -10,7 +10,7 @@ from fairtune.errors import InputError
 from fairtune.metrics import DIRECTIONS, compute_metrics
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.protocol import Trained
+from fairtune.trainers.protocol import Trained, TrainerSettings
 
 _BYTES_KEPT = 500 * 10**6
 # A study that sweeps its data more widely has the rest checked as they come up.
@@ -41,11 +41,20 @@ class Datasets:
             for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
                 run.params.check_on(self.of(run))
 
+    def typical_runs(
+        self, studies: Iterable[StudySpec]
+    ) -> Iterator[tuple[TrainerSettings, Dataset]]:
+        """Those that `check` tries, for other nodes to try too."""
+        for study in studies:
+            for variants in (_data_variants(study), _chosen_variants(study)):
+                for run in islice(variants, _VARIANTS_CHECKED):
+                    yield run.params, self.of(run)
+
     def _load(self, run: RunSpec) -> Dataset:
         data = run.data.load()
         if run.data.contents_hash() != run.data_contents:
             raise InputError(f"{run.data.title}: the data has changed since the sweep started")
-        self._tell([*data.notices, *_null_notices(data)] if data.splits else [])
+        self.tell([*data.notices, *_null_notices(data)] if data.splits else [])
         return data
 
     def note_nulls(self, trained: Trained) -> None:
@@ -56,9 +65,10 @@ class Datasets:
                 reason = (
                     f"the trainer's {split} predictions lack labels, a group or a group's class"
                 )
-                self._tell([f"{reason}, so these are null on {split}: {', '.join(undefined)}"])
+                self.tell([f"{reason}, so these are null on {split}: {', '.join(undefined)}"])
 
-    def _tell(self, texts: Iterable[str]) -> None:
+    def tell(self, texts: Iterable[str]) -> None:
+        """Each notice once, however many runs give rise to it."""
         for text in texts:
             if text not in self._told:
                 self._told.add(text)

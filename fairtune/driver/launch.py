@@ -1,69 +1,87 @@
 """Running a sweep from start to end. A first run, a resume and an extension are the same path."""
 
-from fairtune.analysis.trials import trials_of
-from fairtune.driver.coordinator import Coordinator
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
 from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.driver.retention import Retention
-from fairtune.engine.cluster import connected
-from fairtune.engine.tuning import run_packs
+from fairtune.engine.capacity import Capacity
+from fairtune.engine.cluster import starting
+from fairtune.engine.signals import terminate_as_interrupt
+from fairtune.errors import FairtuneError
 from fairtune.report.console import notice, say
-from fairtune.report.progress import Progress
-from fairtune.search.study import StudySearch
 from fairtune.spec.model import SweepSpec
 from fairtune.store.folder import SweepFolder
-from fairtune.store.launches import log_launch
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring
+from fairtune.trainers.registry import TRAINERS
 
 
 def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
     folder = SweepFolder(launch.results / asked.name)
     datasets = Datasets(notice)
-    # Checked before the folder is made, so that bad input leaves nothing behind.
-    plan = make_plan(asked, folder, launch.address, launch.retry_failed)
-    if plan.runs_left:
-        datasets.check(plan.sweep.studies.values())
-    with open_writer(folder) as writer:
+    with terminate_as_interrupt(), _full_disk_explained(folder), ExitStack() as stack:
+        # Checked before the folder is made, so that bad input leaves nothing behind.
         plan = make_plan(asked, folder, launch.address, launch.retry_failed)
-        for text in plan.sweep.notices:
-            notice(text)
-        say(f"{asked.name}: {plan.runs_left} of {plan.runs} runs to do, results in {folder.path}")
-        try:
+        connect = None
+        if plan.runs_left and not (folder.exists() and folder.is_running()):
+            connect = stack.enter_context(starting(launch.address, _worker_modules(plan.sweep)))
+        if plan.runs_left:
+            datasets.check(plan.sweep.studies.values())
+        with open_writer(folder) as writer, writer.merging_at_the_end():
+            plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+            for text in plan.sweep.notices:
+                notice(text)
+            left = f"{plan.runs_left} of {plan.runs} runs to do"
+            say(f"{asked.name}: {left}, results in {folder.path}")
             if plan.runs_left:
-                _train_what_is_left(plan, launch, datasets, writer)
+                connect = connect or stack.enter_context(starting(launch.address))
+                _train(plan, launch, datasets, writer, connect)
             else:
-                writer.declare(plan.sweep)
-                # `keep_models` may have changed.
-                Retention(writer, plan.stored)
-                with mirroring(folder, launch.tracking_uri, notice):
-                    say("Checking that MLflow is up to date")
-        finally:
-            writer.merge_parts()
+                _bring_up_to_date(plan, launch, writer)
     return folder
 
 
-def _train_what_is_left(
-    plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter
+def _train(
+    plan: Plan,
+    launch: Launch,
+    datasets: Datasets,
+    writer: SweepWriter,
+    connect: Callable[[], Capacity],
 ) -> None:
-    studies = plan.sweep.studies
-    with connected(launch.address) as capacity:
-        capacity.check(plan.sweep)
-        writer.declare(plan.sweep)
-        log_launch(writer.folder, launch.command)
-        say(f"Running on {capacity.name}: {capacity.total}")
-        searches = [
-            StudySearch(study, plan.stored_of(name), capacity.slots(study), launch.retry_failed)
-            for name, study in studies.items()
-        ]
-        with (
-            mirroring(writer.folder, launch.tracking_uri, notice) as mirror,
-            Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
-        ):
-            work = Coordinator(
-                searches, plan.kept, datasets, writer, mirror, progress, launch.time_budget
-            )
-            run_packs(work, capacity, max(map(capacity.slots, studies.values())))
-    if left := sum(search.runs_left for search in searches):
-        notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
+    # Tune and Optuna take seconds to import, which Ray spends on starting.
+    from fairtune.driver.training import train_what_is_left
+
+    train_what_is_left(plan, launch, datasets, writer, connect())
+
+
+def _bring_up_to_date(plan: Plan, launch: Launch, writer: SweepWriter) -> None:
+    writer.declare(plan.sweep)
+    # `keep_models` may have changed.
+    Retention(writer, plan.stored)
+    with mirroring(writer.folder, launch.tracking_uri, notice):
+        say("Checking that MLflow is up to date")
+
+
+def _worker_modules(sweep: SweepSpec) -> list[str]:
+    trainers = {study.trainer for study in sweep.studies.values()}
+    return [
+        "fairtune.engine.trainable",
+        *(TRAINERS[each].module for each in trainers & {*TRAINERS}),
+    ]
+
+
+@contextmanager
+def _full_disk_explained(folder: SweepFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise FairtuneError(
+            f"{error.filename or folder.path}: the disk is full ({error.strerror}). The stored "
+            "runs are whole; free some space, and run the same command to resume"
+        ) from None

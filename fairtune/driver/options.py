@@ -1,5 +1,6 @@
 """How to run a sweep, as opposed to what it is. None of this changes a result."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from fairtune.report.formats import assignment_text, command_text
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.places import Place
+from fairtune.store.checkpoints import checked_storage
 from fairtune.tracking import check_uri
 
 
@@ -20,6 +22,8 @@ class Launch:
     retry_failed: bool = False
     command: str = ""
     """Kept with the results, for the report."""
+    storage: str | None = None
+    wait_for_nodes: bool = False
 
     @classmethod
     def checked(
@@ -30,11 +34,22 @@ class Launch:
         time_budget: str | None,
         retry_failed: bool,
         command: str = "",
+        storage: str | Path | None = None,
+        wait_for_nodes: bool = False,
     ) -> "Launch":
         check_uri(tracking_uri)
         with Place("--time-budget").blamed():
             seconds = None if time_budget is None else parse_duration(time_budget)
-        return cls(results, address, tracking_uri, seconds, retry_failed, command)
+        return cls(
+            results,
+            address or os.environ.get("RAY_ADDRESS") or None,
+            tracking_uri,
+            seconds,
+            retry_failed,
+            command,
+            None if storage is None else checked_storage(storage),
+            wait_for_nodes,
+        )
 
 
 def sweep_command(

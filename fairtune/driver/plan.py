@@ -8,7 +8,7 @@ from fairtune.errors import InputError
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row
+from fairtune.store.rows import COMPLETE, Row, stands
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Plan:
     sweep: SweepSpec
     stored: list[Row]
     kept: list[Row]
-    """The stored rows that stand: all, or with `--retry-failed` the complete ones."""
+    """The stored rows that aren't to be trained again."""
     capacity: Capacity | None
     """Unknown for a cluster that isn't joined yet."""
 
@@ -54,7 +54,7 @@ def make_plan(
             f"{folder.path}: holds results but no {folder.manifest_path.name}; "
             "restore that file, or start a new sweep with --name"
         )
-    kept = [row for row in stored if row["status"] == COMPLETE or not retry_failed]
+    kept = [row for row in stored if stands(row, sweep.studies.get(row["study"]), retry_failed)]
     capacity = embedded_capacity() if needs_own_cluster(address) else None
     if capacity:
         capacity.check(sweep)

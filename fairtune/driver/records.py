@@ -1,14 +1,17 @@
 """Turning what a trainer returned into what the store keeps."""
 
+import json
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.engine.worker import PackResult
+from fairtune.search.halving import Showing
 from fairtune.search.study import Request
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, param_column
+from fairtune.store.rows import COMPLETE, FAILED, RUNGS, STOPPED, Row, param_column
 from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
 
 
@@ -67,10 +70,27 @@ def row_for(request: Request, result: Row) -> Row:
         "deployable": run.params.is_deployable(),
         **{param_column(key): value for key, value in run.settings.items()},
     }
-    return own | {column: value for column, value in result.items() if column not in own}
+    taken = {*own, RUNGS}
+    return own | {column: value for column, value in result.items() if column not in taken}
 
 
-def curve_rows(run: RunSpec, trained: Trained) -> list[Row]:
+def cancelled_row(request: Request) -> Row:
+    """For a seed that never starts, since its trial was stopped."""
+    return row_for(
+        request, {"status": STOPPED, "seconds": 0.0, "steps": 0, "finished": time.time()}
+    )
+
+
+def showings_text(showings: Iterable[Showing]) -> str:
+    return json.dumps([[each.ladder, each.rung, each.costs] for each in showings])
+
+
+def showings_in(row: Row) -> list[Showing]:
+    stored = json.loads(row.get(RUNGS) or "[]")
+    return [Showing(ladder, rung, row["run_id"], costs) for ladder, rung, costs in stored]
+
+
+def curve_rows(run: RunSpec, trained: Trained | Stopped) -> list[Row]:
     return [
         {"run_id": run.id, "epoch": epoch, **figures}
         for epoch, figures in enumerate(trained.curve, start=1)

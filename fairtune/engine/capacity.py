@@ -1,5 +1,6 @@
 """What a cluster has, and how many packs it can run at once."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from fairtune.errors import InputError
@@ -10,6 +11,10 @@ from fairtune.spec.model import StudySpec, SweepSpec
 class Amount:
     cpus: float
     gpus: float
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float]) -> "Amount":
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0))
 
     def holds(self, demand: "Amount") -> int:
         by_cpu = _whole(self.cpus / demand.cpus)
@@ -26,6 +31,8 @@ class Amount:
 class Capacity:
     name: str
     nodes: tuple[Amount, ...]
+    is_private: bool = False
+    """Whether it is the sweep's own Ray, on the driver's machine."""
 
     @property
     def total(self) -> Amount:
@@ -50,8 +57,14 @@ class Capacity:
                 raise InputError(
                     f"{sweep.source}: resources.{key}: study {study.name} asks for {demand} "
                     f"a pack, but no node of {self.name} has that much ({nodes}). "
-                    "Ask for less, or join a larger cluster with --address"
+                    f"Ask for less, or {self._remedy}"
                 )
+
+    @property
+    def _remedy(self) -> str:
+        if self.is_private:
+            return "join a larger cluster with --address"
+        return "add --wait-for-nodes if an autoscaler will bring one"
 
 
 def _whole(ratio: float) -> int:

@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Protocol
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
@@ -12,116 +13,90 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from fairtune.data.dataset import Dataset
-from fairtune.data.settings import DataSettings
-from fairtune.engine.capacity import Amount, Capacity
-from fairtune.engine.worker import PackResult, run_pack
-from fairtune.search.packs import Pack
-from fairtune.trainers.protocol import Weights
-
-_DATA_SETS_KEPT = 4
+from fairtune.engine.controller import Controller, error_of
+from fairtune.engine.dispatch import Dispatcher
+from fairtune.engine.trainable import PackTrainable
+from fairtune.errors import FairtuneError, cause
 
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     # Tune's own handler would turn Ctrl-C into an ordinary, successful end.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
+    # The dispatcher sets the limit, which changes with the cluster.
+    "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
-class Work(Protocol):
-    """Where packs come from and results go."""
-
-    def next_pack(self) -> Pack | None:
-        """None when nothing can start until a running pack ends."""
-
-    def is_exhausted(self) -> bool:
-        """Whether no pack will come, unless a running one is lost."""
-
-    def dataset(self, pack: Pack) -> Dataset: ...
-
-    def shared_model(self, pack: Pack) -> Weights | None: ...
-
-    def finish(self, pack: Pack, result: PackResult) -> None: ...
-
-    def lose(self, pack: Pack, reason: str) -> None:
-        """The pack's process or node died."""
+class _Leave(BaseException):
+    """Passes through Tune without its slow tidying up. Its cause, if any, is fairtune's own."""
 
 
-def run_packs(work: Work, capacity: Capacity, slots: int) -> None:
+def run_packs(dispatcher: Dispatcher) -> None:
     """Returns when the work is exhausted and every pack has ended."""
-    searcher = _PackSearcher(work, capacity)
+    while not dispatcher.is_over:
+        try:
+            _run_experiment(dispatcher)
+        except _Leave as leaving:
+            if leaving.__cause__:
+                raise leaving.__cause__ from None
+        except (RuntimeError, ray.exceptions.RayError) as error:
+            # Tune gives up on some deaths, such as by Ray's memory monitor. A new one goes on.
+            started = [trial_id for trial_id, out in dispatcher.out.items() if out.started]
+            if not started:
+                raise FairtuneError(f"Ray failed: {cause(error)}") from error
+            for trial_id in list(dispatcher.out):
+                dispatcher.lose(trial_id, str(error))
+            dispatcher.tick()
+
+
+def _run_experiment(dispatcher: Dispatcher) -> None:
+    controller = Controller()  # type: ignore[no-untyped-call]
     with (
         tempfile.TemporaryDirectory(prefix="fairtune-") as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
     ):
-        tune.run(
-            _PackTrainable,
-            name="fairtune",
-            search_alg=searcher,
-            callbacks=[_Courier(searcher.running, work)],
-            num_samples=-1,
-            max_concurrent_trials=slots,
-            reuse_actors=True,
-            storage_path=scratch,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            raise_on_failed_trial=False,
-            verbose=0,
-        )
+        try:
+            tune.run(
+                PackTrainable,
+                name="fairtune",
+                search_alg=_PackSearcher(dispatcher),
+                scheduler=controller,
+                callbacks=[_Courier(dispatcher, controller)],
+                num_samples=-1,
+                reuse_actors=True,
+                storage_path=scratch,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                verbose=0,
+            )
+        finally:
+            controller.kill_workers()
 
 
-@dataclass(frozen=True, repr=False)
-class _Order:
-    """A trial's whole config. As one object, Tune neither flattens nor prints it."""
-
-    pack: Pack
-    data: "ray.ObjectRef[Dataset]"
-    shared: Weights | None
-    demand: Amount
-
-    def __deepcopy__(self, memo: object) -> "_Order":
-        return self
-
-
-class _PackTrainable(tune.Trainable):
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        demand = config["order"].demand
-        return tune.PlacementGroupFactory([{"CPU": demand.cpus, "GPU": demand.gpus}])
-
-    def step(self) -> dict[str, Any]:
-        order: _Order = self.config["order"]
-        result = run_pack(order.pack, ray.get(order.data), order.shared, order.demand)
-        return {"done": True, "pack_result": result}
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        return True
+@contextmanager
+def _leaving_on_error() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _Leave from error
 
 
 class _PackSearcher(Searcher):
-    def __init__(self, work: Work, capacity: Capacity) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.running: dict[str, Pack] = {}
-        self._work = work
-        self._capacity = capacity
-        self._in_object_store: dict[DataSettings, ray.ObjectRef[Dataset]] = {}
+        self._dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        pack = self._work.next_pack()
-        if pack is None:
-            return Searcher.FINISHED if self._work.is_exhausted() and not self.running else None
-        self.running[trial_id] = pack
-        data, shared = self._data_for(pack), self._work.shared_model(pack)
-        return {"order": _Order(pack, data, shared, self._capacity.demand(pack.study))}
-
-    def _data_for(self, pack: Pack) -> "ray.ObjectRef[Dataset]":
-        held = self._in_object_store
-        if pack.first.data not in held:
-            if len(held) == _DATA_SETS_KEPT:
-                del held[next(iter(held))]
-            held[pack.first.data] = ray.put(self._work.dataset(pack))
-        return held[pack.first.data]
+        dispatcher = self._dispatcher
+        with _leaving_on_error():
+            # With no trial to wait for, Tune would only sleep, and call nothing back.
+            while (order := dispatcher.next_order(trial_id)) is None and not dispatcher.out:
+                dispatcher.tick()
+                if dispatcher.is_over:
+                    raise _Leave
+                time.sleep(0.05)
+        return order and {"order": order}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Results come through `_Courier`, which can keep them out of Tune's memory."""
@@ -133,29 +108,41 @@ class _PackSearcher(Searcher):
 class _Courier(tune.Callback):
     """Hands results over between Tune's steps, where an exception isn't blamed on a trial."""
 
-    def __init__(self, running: dict[str, Pack], work: Work) -> None:
-        self._running = running
-        self._work = work
-        self._arrived: list[tuple[Trial, Callable[[Pack], None]]] = []
+    def __init__(self, dispatcher: Dispatcher, controller: Controller) -> None:
+        self._dispatcher = dispatcher
+        self._controller = controller
+        self._arrived: dict[Trial, Callable[[], None]] = {}
+
+    def on_trial_start(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        self._dispatcher.start(trial.trial_id)
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        # Tune keeps every trial's last result for as long as it runs.
         pack_result = result.pop("pack_result")
-        result.pop("config", None)
-        self._arrived.append((trial, lambda pack: self._work.finish(pack, pack_result)))
+        self._arrived[trial] = lambda: self._dispatcher.finish(trial.trial_id, pack_result)
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        reason = " ".join(str(trial.get_error()).split())[-700:]
-        self._arrived.append((trial, lambda pack: self._work.lose(pack, reason)))
+        error = error_of(trial)
+        self._arrived.setdefault(trial, lambda: self._dispatcher.lose(trial.trial_id, error))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        while self._arrived:
-            trial, deliver = self._arrived.pop(0)
-            trial.config.pop("order", None)
-            trial.evaluated_params.clear()
-            if pack := self._running.pop(trial.trial_id, None):
-                deliver(pack)
+        dispatcher = self._dispatcher
+        with _leaving_on_error():
+            while self._arrived:
+                trial, deliver = self._arrived.popitem()
+                deliver()
+                self._controller.forget(trial)
+            dispatcher.tick()
+        if dispatcher.is_over:
+            raise _Leave
+        # An idle worker would hold what a pack of another size waits for.
+        sizes = {trial.placement_group_factory for trial in trials}
+        if len(sizes) > 1 or dispatcher.work.is_exhausted():
+            self._controller.keep_idle_workers(None)
+        elif sizes:
+            self._controller.keep_idle_workers(sizes.pop())

@@ -1,75 +1,130 @@
 """Training one pack, in the process that Ray gave it."""
 
+import hashlib
+import importlib
 import socket
+import sys
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from fairtune.data.dataset import Dataset
 from fairtune.engine.capacity import Amount
+from fairtune.engine.judge import Judge, Losers
 from fairtune.errors import FairtuneError, cause
+from fairtune.search.halving import Showing
 from fairtune.search.packs import Pack
+from fairtune.search.retries import Setback
 from fairtune.spec.model import StudySpec
-from fairtune.trainers.protocol import Failed, Job, Outcome, Weights, train, train_shared
+from fairtune.store.checkpoints import Storage, StoredCheckpoint
+from fairtune.trainers.protocol import (
+    Checkpoint,
+    Failed,
+    Job,
+    Outcome,
+    Weights,
+    train,
+    train_shared,
+)
+
+# PyTorch's own error is told by its words: on the CPU, and from cuBLAS, it has no class.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed")
 
 
 @dataclass(frozen=True)
 class PackResult:
     outcomes: list[Outcome]
-    """One for each run. A pack that trained a shared model has none, unless it failed."""
+    """One for each run; none for a shared model; or the one failure that comes with a setback."""
     shared_model: Weights | None = None
     seconds: float | None = None
     node: str | None = None
     device: str | None = None
+    setback: Setback | None = None
+    showings: Sequence[Showing] = ()
+    checkpoint: str | None = None
+    """Its name, if one was left behind."""
+    notices: Sequence[str] = ()
 
 
-def run_pack(pack: Pack, data: Dataset, shared: Weights | None, demand: Amount) -> PackResult:
-    device = prepared_device(pack.study, demand)
+def run_pack(
+    pack: Pack,
+    data: Dataset,
+    shared: Weights | None,
+    demand: Amount,
+    storage: Storage | None = None,
+    losers: Losers = lambda showings: [],
+) -> PackResult:
+    device, node = prepared_device(pack.study, demand), socket.gethostname()
+    judge, name = Judge(pack, data, losers), _checkpoint_name(pack)
+    checkpoint = storage and StoredCheckpoint(storage, name)
     job = Job(
         data,
         [run.params for run in pack.runs],
         pack.first.seed,
         device,
         shared,
+        on_epoch=_time_keeper(pack),
         time_limit=pack.study.run_timeout,
         run_id=pack.first.id,
         needed_metrics=pack.study.needed_metrics,
+        checkpoint=checkpoint or Checkpoint(),
+        to_stop=judge.to_stop,
     )
     started = time.monotonic()
-    outcomes: list[Outcome] = []
-    shared_model = None
-    if pack.trains_shared_model:
-        try:
-            shared_model = train_shared(_with_timeout(job, pack.study.run_timeout))
-        except Exception as error:
-            outcomes = [Failed(f"its shared model failed: {cause(error)}")]
-    else:
-        outcomes = _train_sparing_the_others(job, pack.study.run_timeout)
+    try:
+        is_shared = pack.trains_shared_model
+        result = PackResult([], train_shared(job)) if is_shared else PackResult(train(job))
+    except Exception as error:
+        result = PackResult([Failed(_described(error))], setback=_setback(error, device, demand))
     seconds = time.monotonic() - started
-    return PackResult(outcomes, shared_model, seconds, socket.gethostname(), device)
+    if result.setback and device == "cuda" and (torch := sys.modules.get("torch")):
+        torch.cuda.empty_cache()
+    notices = []
+    if demand.gpus and device == "cpu":
+        notices.append(
+            f"PyTorch finds no GPU on {node}, though Ray lists one; it trains on the CPU"
+        )
+    if checkpoint and checkpoint.problem:
+        notices.append(f"checkpoints fail on {node}: {checkpoint.problem}")
+    return replace(
+        result,
+        seconds=seconds,
+        node=node,
+        device=device,
+        showings=judge.showings,
+        checkpoint=name if checkpoint and checkpoint.exists else None,
+        notices=notices,
+    )
+
+
+def import_trainer(pack: Pack, data: Dataset) -> None:
+    importlib.import_module(pack.first.params.module)
+    if pack.study.code:
+        pack.first.params.check_on(data)
 
 
 def prepared_device(study: StudySpec, demand: Amount) -> str:
     # PyTorch takes seconds to import, which neither the driver nor every trainer should pay.
     if study.code and not study.code.imports_torch:
         return "cuda" if demand.gpus else "cpu"
-    from fairtune.trainers.runtime import prepare_device
+    from fairtune.trainers.runtime import prepare_device, usable_gpus
 
-    return prepare_device(use_gpu=demand.gpus > 0, threads=max(1, int(demand.cpus)))
+    use_gpu = demand.gpus > 0 and usable_gpus() > 0
+    return prepare_device(use_gpu=use_gpu, threads=max(1, int(demand.cpus)))
 
 
-def _train_sparing_the_others(job: Job[Any], timeout: float | None) -> list[Outcome]:
-    """If a pack raises, each run is tried alone, so that only the culprit fails."""
-    try:
-        return train(_with_timeout(job, timeout))
-    except Exception as error:
-        if len(job.settings) == 1:
-            return [Failed(_described(error))]
-    return [
-        outcome
-        for settings in job.settings
-        for outcome in _train_sparing_the_others(replace(job, settings=[settings]), timeout)
-    ]
+def _checkpoint_name(pack: Pack) -> str:
+    """A pack that early stopping has thinned must not stand in for one that it may not touch."""
+    runs = [(run.id, run.id in pack.judged) for run in pack.runs]
+    held = pack.first.shared_id if pack.trains_shared_model else runs
+    return hashlib.sha256(repr(held).encode()).hexdigest()[:16]
+
+
+def _setback(error: Exception, device: str, demand: Amount) -> Setback:
+    if not (isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))):
+        return Setback.RAISED
+    is_sharing = device == "cuda" and demand.gpus < 1
+    return Setback.OUT_OF_SHARED_GPU_MEMORY if is_sharing else Setback.OUT_OF_MEMORY
 
 
 def _described(error: Exception) -> str:
@@ -78,13 +133,11 @@ def _described(error: Exception) -> str:
     return " ".join([cause(error), *getattr(error, "__notes__", [])]).strip()
 
 
-def _with_timeout(job: Job[Any], timeout: float | None) -> Job[Any]:
-    if timeout is None:
-        return job
-    deadline = time.monotonic() + timeout * len(job.settings)
+def _time_keeper(pack: Pack) -> Callable[[int, object], None]:
+    timeout, started = pack.study.run_timeout, time.monotonic()
 
     def check_time(epoch: int, figures: object) -> None:
-        if time.monotonic() > deadline:
+        if timeout is not None and time.monotonic() > started + timeout * len(pack.runs):
             raise TimeoutError(f"over the run_timeout of {timeout:g} s after epoch {epoch}")
 
-    return replace(job, on_epoch=check_time)
+    return check_time

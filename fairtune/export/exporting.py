@@ -22,7 +22,7 @@ from fairtune.report.console import notice
 from fairtune.report.fronts import limits_text, why_no_choice
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row, metrics_of
+from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of
 from fairtune.store.snapshot import Snapshot
 
 
@@ -82,6 +82,8 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
             f"{quoted(run_id)}; give the run_id from runs.parquet or `fairtune pareto`"
         )
     row = max(rows, key=lambda row: (row["status"] == COMPLETE, row["study"] == study))
+    if row["status"] == STOPPED:
+        raise InputError(f"--run: run {row['run_id']} was stopped early, so it has no model")
     if row["status"] != COMPLETE:
         raise InputError(f"--run: run {row['run_id']} failed, so it has no model: {row['error']}")
     if not row["deployable"]:

@@ -8,7 +8,7 @@ from fairtune.analysis.trials import Trial, in_grid_order, trials_of
 from fairtune.report.console import show_table
 from fairtune.report.formats import counted, figure, setting_text
 from fairtune.spec.model import StudySpec
-from fairtune.store.rows import COMPLETE, FAILED, Row
+from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row
 
 _CAUSES_SHOWN = 10
 
@@ -49,12 +49,17 @@ def remark_on(trial: Trial) -> str:
     if failed := sum(row["status"] == FAILED for row in trial.rows):
         return f"{counted(failed, 'seed')} failed"
     if not trial.is_complete:
-        return "unfinished"
+        return "stopped early" if trial.is_stopped else "unfinished"
     return "" if trial.rows[0]["deployable"] else "needs the bias as an input"
 
 
 def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[Row]) -> None:
     """Runs by status for each study, and why any failed."""
+    shown = [
+        COMPLETE,
+        FAILED,
+        *([STOPPED] if any(row["status"] == STOPPED for row in rows) else []),
+    ]
 
     def cells(study: StudySpec) -> list[object]:
         trials = trials_of(rows, {study.name: study})
@@ -65,13 +70,12 @@ def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[R
             "grid" if study.is_grid else study.sampler,
             planned,
             len(study.seeds),
-            statuses[COMPLETE],
-            statuses[FAILED],
+            *(statuses[status] for status in shown),
             planned * len(study.seeds) - statuses.total(),
             len(own_front(trials, study.objectives)),
         ]
 
-    headers = ["study", "sampler", "trials", "seeds", "complete", "failed", "to do", "on front"]
+    headers = ["study", "sampler", "trials", "seeds", *shown, "to do", "on front"]
     show_table(title, headers, map(cells, studies.values()))
     causes = Counter(
         row["error"] for row in rows if row["status"] == FAILED and row["study"] in studies

@@ -1,7 +1,8 @@
 """Grouping runs into packs, and holding back those whose shared model isn't trained yet."""
 
+import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from fairtune.spec.model import StudySpec
@@ -14,11 +15,28 @@ class Pack:
     runs: tuple[RunSpec, ...]
     trains_shared_model: bool = False
     """Such a pack trains only the model that its one run is waiting for."""
+    judged: frozenset[str] = frozenset()
+    """The ids of the runs that early stopping may end."""
+    deaths: int = 0
+    nodes_lost: int = 0
+    needs_whole_gpu: bool = False
 
     @property
     def first(self) -> RunSpec:
         """Stands for all the runs in what they share: data, seed and shared model."""
         return self.runs[0]
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for packs whose runs each take as much memory."""
+        return self.first.data, self.first.params.pack_key()
+
+    def split(self, size: int) -> list["Pack"]:
+        starts = range(0, len(self.runs), size)
+        return [replace(self, runs=self.runs[start : start + size]) for start in starts]
+
+    def halved(self) -> list["Pack"]:
+        return self.split(math.ceil(len(self.runs) / 2))
 
 
 class PackQueue:
@@ -26,24 +44,36 @@ class PackQueue:
         self._is_trained = is_trained
         self._ready: deque[Pack] = deque()
         self._held: dict[str | None, list[Pack]] = {}
+        self._widest: dict[Hashable, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._ready or self._held)
 
-    def add(self, study: StudySpec, runs: Iterable[RunSpec]) -> None:
+    def add(
+        self, study: StudySpec, runs: Iterable[RunSpec], width: int, judged: Collection[str] = ()
+    ) -> None:
         alike: dict[Hashable, list[RunSpec]] = defaultdict(list)
         for run in runs:
             alike[run.data, run.seed, run.shared_id, run.params.pack_key()].append(run)
         for members in alike.values():
-            size = members[0].params.max_pack
-            for start in range(0, len(members), size):
-                self._enqueue(Pack(study, tuple(members[start : start + size])))
+            for pack in Pack(study, tuple(members), judged=frozenset(judged)).split(width):
+                self._enqueue(pack)
 
     def pop(self) -> Pack | None:
-        return self._ready.popleft() if self._ready else None
+        if not self._ready:
+            return None
+        pack = self._ready.popleft()
+        first, *others = pack.split(self._widest.get(pack.kind, len(pack.runs)))
+        self.put_first(others)
+        return first
 
-    def retry_alone(self, pack: Pack) -> None:
-        self._ready.extend(replace(pack, runs=(run,)) for run in pack.runs)
+    def put_first(self, packs: Sequence[Pack]) -> None:
+        self._ready.extendleft(reversed(packs))
+
+    def narrow(self, too_wide: Pack) -> None:
+        """Later packs of its kind would run out of memory as it did."""
+        half = math.ceil(len(too_wide.runs) / 2)
+        self._widest[too_wide.kind] = min(half, self._widest.get(too_wide.kind, half))
 
     def release(self, shared: Pack) -> None:
         """The shared model is trained, so the packs that waited for it may start."""

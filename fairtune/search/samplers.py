@@ -13,14 +13,18 @@ from optuna.distributions import (
 )
 from optuna.samplers import BaseSampler, GPSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
 from fairtune.metrics import Metrics
+from fairtune.search.halving import Costs, costs_of, pareto_ranks
 from fairtune.spec.model import Choice, Dimension, Point, Range, StudySpec
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 _DIRECTIONS = {"max": StudyDirection.MAXIMIZE, "min": StudyDirection.MINIMIZE}
+_MOST_REMEMBERED = 320
+_BEST_KEPT = 64
+_LATEST_KEPT = 192
 
 
 class Sampler(Protocol):
@@ -32,8 +36,8 @@ class Sampler(Protocol):
 
     def ask(self, number: int) -> Point: ...
 
-    def tell(self, number: int, val: Metrics | None) -> None:
-        """The trial's means over seeds, or None if a seed failed."""
+    def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
+        """The trial's means over seeds, or None if a seed failed or it was stopped."""
 
 
 class _Blind:
@@ -42,7 +46,7 @@ class _Blind:
     def restore(self, number: int, point: Point) -> None:
         pass
 
-    def tell(self, number: int, val: Metrics | None) -> None:
+    def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         pass
 
 
@@ -82,6 +86,7 @@ class Adaptive:
         directions = [_DIRECTIONS[direction] for direction in study.objectives.values()]
         self.study = optuna.create_study(sampler=sampler, directions=directions)
         self._open: dict[int, optuna.Trial] = {}
+        self._told: list[tuple[FrozenTrial, Costs]] = []
 
     def restore(self, number: int, point: Point) -> None:
         self.study.enqueue_trial(dict(point))
@@ -95,16 +100,37 @@ class Adaptive:
         self._open[number] = self.study.ask(self._distributions)
         return _tidy(self._open[number], self._spec)
 
-    def tell(self, number: int, val: Metrics | None) -> None:
+    def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         trial = self._open.pop(number)
         found = [(val or {}).get(metric) for metric in self._spec.objectives]
         values = [value for value in found if value is not None]
         if val is None or len(values) < len(found):
-            self.study.tell(trial, state=TrialState.FAIL)
-            return
-        for limit in dict.fromkeys(self._spec.limits):
-            trial.set_constraint(repr(limit), limit.violation(val))
-        self.study.tell(trial, values)
+            state = TrialState.PRUNED if is_stopped else TrialState.FAIL
+            self._told.append((self.study.tell(trial, state=state), None))
+        else:
+            for limit in dict.fromkeys(self._spec.limits):
+                trial.set_constraint(repr(limit), limit.violation(val))
+            is_within = all(limit.holds(val) for limit in self._spec.limits)
+            costs = costs_of(val, self._spec.objectives) if is_within else None
+            self._told.append((self.study.tell(trial, values), costs))
+        # NSGA-II looks at one generation anyway, and finds it by the trials' numbers.
+        if len(self._told) > _MOST_REMEMBERED and not isinstance(self.study.sampler, NSGAIISampler):
+            self._forget()
+
+    def _forget(self) -> None:
+        """Keep the best trials and the latest: a suggestion's cost grows with those it weighs."""
+        older, latest = self._told[:-_LATEST_KEPT], self._told[-_LATEST_KEPT:]
+        ranks = pareto_ranks([costs for _, costs in older])
+        # Ties go by lot, so that a long front is thinned all along.
+        lots = np.random.default_rng(_seed(self._spec, len(ranks))).random(len(ranks))
+        self._told = [
+            older[place] for place in np.lexsort((lots, np.array(ranks)))[:_BEST_KEPT]
+        ] + latest
+        before = self.study
+        self.study = optuna.create_study(sampler=before.sampler, directions=before.directions)
+        self.study.add_trials(trial for trial, _ in self._told)
+        for number, trial in list(self._open.items()):
+            self.restore(number, trial.params)
 
 
 _ADAPTIVE: dict[str, Callable[[StudySpec, int], BaseSampler]] = {

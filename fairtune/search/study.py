@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from fairtune.metrics import mean_over_seeds
 from fairtune.search.samplers import make_sampler
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, Row, metrics_of, param_column
+from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of, param_column, stands
 
 # An adaptive sampler gets at least this many rounds of results, however wide packs could be.
 _MIN_ROUNDS = 4
@@ -22,6 +22,8 @@ class Request:
     study: StudySpec
     trial: int
     run: RunSpec
+    is_judged: bool = False
+    """Under early stopping a trial's first seed runs ahead, and decides for the others."""
 
 
 def point_of(study: StudySpec, row: Row) -> Point:
@@ -30,87 +32,133 @@ def point_of(study: StudySpec, row: Row) -> Point:
 
 class StudySearch:
     def __init__(
-        self, study: StudySpec, stored: Iterable[Row], slots: int, retry_failed: bool = False
+        self,
+        study: StudySpec,
+        stored: Iterable[Row],
+        slots: int,
+        retry_failed: bool = False,
+        begun: Mapping[int, Point] = {},
     ) -> None:
+        """`begun` has the trials that an earlier launch was training when it ended."""
         self.study = study
         by_trial: dict[int, list[Row]] = defaultdict(list)
         for row in stored:
             by_trial[row["trial"]].append(row)
-        self._sampler = make_sampler(study, len(by_trial))
+        points = {number: point for number, point in begun.items() if number < study.trials}
+        points |= {number: point_of(study, rows[0]) for number, rows in by_trial.items()}
+        self._sampler = make_sampler(study, len(points))
+        self._points: dict[int, Point] = {}
         self._unfinished: dict[int, dict[int, Row]] = {}
-        self._interrupted: deque[tuple[int, Point]] = deque()
-        self._unasked = deque(number for number in range(study.trials) if number not in by_trial)
-        self._trials_at_once = self._batch_size(slots)
-        self._max_out = slots * self._trials_at_once
+        self._interrupted: deque[int] = deque()
+        self._ahead: set[int] = set()
+        self._promoted: deque[int] = deque()
+        self._stopped: list[int] = []
+        self._unasked = deque(number for number in range(study.trials) if number not in points)
+        self.fit_to(slots, study.pack_width(on_gpu=False))
         self._asked = 0
         self._out = 0
         self.runs_left = len(self._unasked) * len(study.seeds)
-        for number, rows in sorted(by_trial.items()):
-            kept = [row for row in rows if row["status"] == COMPLETE or not retry_failed]
-            self._restore(number, point_of(study, rows[0]), kept)
+        for number, point in sorted(points.items()):
+            kept = [row for row in by_trial[number] if stands(row, study, retry_failed)]
+            self._restore(number, point, kept)
+
+    def fit_to(self, slots: int, width: int) -> None:
+        """As many trials at once as a pack holds, unless that would leave slots idle."""
+        self.width = width
+        self._trials_at_once = min(width, math.ceil(self.study.runs / slots))
+        if self._sampler.learns:
+            self._trials_at_once = min(
+                self._trials_at_once, math.ceil(self.study.trials / _MIN_ROUNDS)
+            )
+        self._max_out = slots * self._trials_at_once
 
     @property
     def has_more(self) -> bool:
-        return bool(self._interrupted or self._unasked)
+        return bool(self._interrupted or self._unasked or self._promoted or self._ahead)
 
     @property
     def can_ask(self) -> bool:
         """An adaptive study holds back what couldn't start yet, to suggest it on more results."""
-        return self.has_more and not (self._sampler.learns and self._out >= self._max_out)
+        is_ahead = self._sampler.learns and self._out >= self._max_out
+        return bool(self._promoted or self._interrupted or self._unasked) and not is_ahead
 
     @property
     def turn(self) -> tuple[int, int]:
         """Lowest goes first. Adaptive studies take turns, to hear results between their asks."""
         return (self._out, self._asked) if self._sampler.learns else (0, 0)
 
+    @property
+    def begun(self) -> dict[int, Point]:
+        """The open trials that a resumed sampler wouldn't suggest again."""
+        return dict(self._points) if self._sampler.learns else {}
+
     def ask(self) -> list[Request]:
         """The missing runs of about one pack's worth of trials."""
-        trials: list[tuple[int, Point]] = []
-        while self.has_more and len(trials) < self._trials_at_once:
-            if self._interrupted:
-                trials.append(self._interrupted.popleft())
-            else:
-                number = self._unasked.popleft()
-                self._unfinished[number] = {}
-                trials.append((number, self._sampler.ask(number)))
-        requests = [
-            Request(self.study, number, RunSpec.of(self.study, point, seed))
-            for number, point in trials
-            for seed in self.study.seeds
-            if seed not in self._unfinished[number]
-        ]
-        self._asked += len(trials)
+        is_last = not (self._interrupted or self._unasked)
+        # A few survivors wait for more, since narrow packs are slow.
+        promoting = is_last or 2 * len(self._promoted) >= self._trials_at_once
+        waiting = self._promoted if promoting else self._interrupted
+        numbers = [waiting.popleft() for _ in range(min(len(waiting), self._trials_at_once))]
+        while not promoting and self._unasked and len(numbers) < self._trials_at_once:
+            numbers.append(number := self._unasked.popleft())
+            self._unfinished[number] = {}
+            self._points[number] = self._sampler.ask(number)
+        requests = [request for number in numbers for request in self._next_runs(number)]
+        self._asked += len(numbers)
+        self._out += len(requests)
+        return requests
+
+    def cancelled(self) -> list[Request]:
+        """The other seeds of the trials that were stopped. They get rows, but no training."""
+        requests = [request for number in self._stopped for request in self._missing(number)]
+        self._stopped.clear()
         self._out += len(requests)
         return requests
 
     def record(self, row: Row) -> list[Row] | None:
         """Returns the trial's rows if this was its last seed."""
+        number = row["trial"]
         self._out -= 1
         self.runs_left -= 1
-        self._unfinished[row["trial"]][row["seed"]] = row
-        return self._tell_if_finished(row["trial"])
+        self._unfinished[number][row["seed"]] = row
+        rows = self._tell_if_finished(number)
+        if number in self._ahead:
+            self._ahead.remove(number)
+            if rows is None:
+                (self._stopped if row["status"] == STOPPED else self._promoted).append(number)
+        return rows
+
+    def _missing(self, number: int) -> list[Request]:
+        return [
+            Request(self.study, number, RunSpec.of(self.study, self._points[number], seed))
+            for seed in self.study.seeds
+            if seed not in self._unfinished[number]
+        ]
+
+    def _next_runs(self, number: int) -> list[Request]:
+        missing = self._missing(number)
+        if not self.study.early_stopping or self._unfinished[number]:
+            return missing
+        self._ahead.add(number)
+        return [Request(self.study, number, missing[0].run, is_judged=True)]
 
     def _restore(self, number: int, point: Point, rows: list[Row]) -> None:
         self._sampler.restore(number, point)
+        self._points[number] = point
         self._unfinished[number] = {row["seed"]: row for row in rows}
         if self._tell_if_finished(number) is None:
-            self._interrupted.append((number, point))
+            is_stopped = any(row["status"] == STOPPED for row in rows)
+            (self._stopped if is_stopped else self._interrupted).append(number)
             self.runs_left += len(self.study.seeds) - len(rows)
 
     def _tell_if_finished(self, number: int) -> list[Row] | None:
         if len(self._unfinished[number]) < len(self.study.seeds):
             return None
+        del self._points[number]
         rows = [row for _, row in sorted(self._unfinished.pop(number).items())]
         val = None
         if all(row["status"] == COMPLETE for row in rows):
             seeds = [metrics_of(row, "val") for row in rows]
             val = {name: mean_over_seeds(each.get(name) for each in seeds) for name in seeds[0]}
-        self._sampler.tell(number, val)
+        self._sampler.tell(number, val, any(row["status"] == STOPPED for row in rows))
         return rows
-
-    def _batch_size(self, slots: int) -> int:
-        """As many trials as a pack holds, unless that would leave slots idle."""
-        size = min(self.study.max_pack, math.ceil(self.study.runs / slots))
-        if self._sampler.learns:
-            return min(size, math.ceil(self.study.trials / _MIN_ROUNDS))
-        return size

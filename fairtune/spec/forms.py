@@ -102,13 +102,6 @@ class StudyForm(Form):
                 raise ValueError(f"a share of {name} must be at least 0.01, got {quoted(amount)}")
         return resources
 
-    @field_validator("early_stopping")
-    @classmethod
-    def _not_offered(cls, early_stopping: bool) -> bool:
-        if early_stopping:
-            raise ValueError("this release has no early stopping; set it to false")
-        return early_stopping
-
     @field_validator("run_timeout", mode="before")
     @classmethod
     def _in_seconds(cls, given: object) -> float | None:

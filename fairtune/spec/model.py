@@ -112,6 +112,7 @@ class StudySpec(Frozen):
     reference: bool
     defaulted: tuple[str, ...]
     """The settings and fields that nobody gave, so that a resumed sweep can keep their values."""
+    early_stopping: bool = Field(False, exclude_if=lambda is_on: not is_on)
     as_text: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
     """The settings of a user's trainer that are held as text, here and in the results."""
     code: InstanceOf[OwnCode] | None = Field(None, exclude=True, repr=False)
@@ -121,9 +122,11 @@ class StudySpec(Frozen):
     def has_own_trainer(self) -> bool:
         return isinstance(self.trainer_version, str)
 
-    @property
-    def max_pack(self) -> int:
-        return 1 if self.has_own_trainer else TRAINERS[self.trainer].max_pack
+    def pack_width(self, on_gpu: bool) -> int:
+        """The most runs that are trained together."""
+        if self.has_own_trainer:
+            return 1
+        return TRAINERS[self.trainer].max_pack
 
     @property
     def gpu_share(self) -> float:

@@ -96,6 +96,7 @@ class StudyDraft:
             keep_models=self._option("keep_models"),
             run_timeout=self._option("run_timeout"),
             reference=self._option("reference"),
+            early_stopping=self._early_stopping(),
             defaulted=(
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
@@ -110,6 +111,13 @@ class StudyDraft:
 
     def _option(self, key: str) -> Any:
         return getattr((self._last_with(key) or self._layers[0]).form, key)
+
+    def _early_stopping(self) -> bool:
+        is_on: bool = self._option("early_stopping")
+        with self.place_of("early_stopping").blamed():
+            if is_on and self._code:
+                raise ValueError("a trainer of your own reports no epochs to stop at")
+        return is_on
 
     def _resources(self) -> Resources:
         amounts: dict[str, Any] = {}

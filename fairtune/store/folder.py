@@ -54,6 +54,10 @@ class SweepFolder:
     def launches_path(self) -> Path:
         return self.path / "launches.json"
 
+    @property
+    def begun_path(self) -> Path:
+        return self.path / "begun.json"
+
     def table_path(self, table: str) -> Path:
         return self.path / f"{table}.parquet"
 

@@ -9,12 +9,16 @@ import pyarrow as pa
 
 from fairtune.counts import Array, Counts, Vocabulary
 from fairtune.metrics import Metrics
+from fairtune.spec.model import StudySpec
 
 Row = dict[str, Any]
 
 COMPLETE = "complete"
 FAILED = "failed"
 STOPPED = "stopped"
+
+RUNGS = "rungs"
+"""The column in which early stopping keeps how a run stood, to judge later runs by."""
 
 _GROUP = "group_"
 _METRIC_PREFIXES = ("train_", "val_", "test_")
@@ -60,6 +64,13 @@ class RowKey(NamedTuple):
 
 def key_of(row: Row) -> RowKey:
     return RowKey(row["study"], row["trial"], row["seed"])
+
+
+def stands(row: Row, study: StudySpec | None, retry_failed: bool) -> bool:
+    """Whether a stored row stays as it is. `study` is None if this launch leaves it out."""
+    if row["status"] == STOPPED:
+        return study is None or study.early_stopping
+    return row["status"] != FAILED or not retry_failed
 
 
 def param_column(setting: str) -> str:

@@ -4,7 +4,8 @@ import json
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,13 +22,14 @@ from fairtune.store.files import (
     write_table,
 )
 from fairtune.store.folder import Manifest, SweepFolder
-from fairtune.store.rows import COMPLETE, Row, as_table
+from fairtune.store.rows import FAILED, Row, as_table
 from fairtune.trainers.protocol import Weights
 
 # `runs` comes last: its row is what makes a run exist.
 _TABLES = ("curves", "counts", "runs")
 _MIN_SECONDS_BETWEEN_MERGES = 5.0
 _MAX_SHARE_OF_TIME_MERGING = 0.02
+_MAX_SECONDS_MERGING_IN_HASTE = 1.5
 
 
 @contextmanager
@@ -59,12 +61,17 @@ class SweepWriter:
             default=0,
         )
         self._next_merge = 0.0
+        self._seconds_to_merge = 0.0
+
+    @cached_property
+    def sweep_id(self) -> str:
+        return self.folder.manifest().id if self.folder.exists() else uuid.uuid4().hex
 
     def declare(self, sweep: SweepSpec) -> Manifest:
         """Record the sweep's studies beside those that the folder already holds."""
         stored = self.folder.manifest() if self.folder.exists() else None
         manifest = Manifest(
-            id=stored.id if stored else uuid.uuid4().hex,
+            id=self.sweep_id,
             fairtune_version=version("fairtune"),
             description=sweep.description,
             studies=(stored.studies if stored else {}) | sweep.studies,
@@ -83,6 +90,18 @@ class SweepWriter:
         if time.monotonic() >= self._next_merge:
             self.merge_parts()
 
+    @contextmanager
+    def merging_at_the_end(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            # Parts are as safe, so a merge may neither hold up an interrupt nor hide an error.
+            if self._seconds_to_merge < _MAX_SECONDS_MERGING_IN_HASTE:
+                with suppress(OSError):
+                    self.merge_parts()
+            raise
+        self.merge_parts()
+
     def merge_parts(self) -> None:
         """Fold the parts into the three files that users read."""
         parts = [path for table in _TABLES for path in self.folder.parts(table)]
@@ -90,17 +109,17 @@ class SweepWriter:
             return
         started = time.monotonic()
         runs = self.folder.runs()
-        complete = {row["run_id"] for row in runs if row["status"] == COMPLETE}
+        trained = {row["run_id"] for row in runs if row["status"] != FAILED}
         for table in _TABLES:
             merged = (
-                as_table(table, runs) if table == "runs" else self.folder.details(table, complete)
+                as_table(table, runs) if table == "runs" else self.folder.details(table, trained)
             )
             write_table(self.folder.table_path(table), merged)
         for path in parts:
             path.unlink()
-        took = time.monotonic() - started
-        pause = max(_MIN_SECONDS_BETWEEN_MERGES, took / _MAX_SHARE_OF_TIME_MERGING)
-        self._next_merge = time.monotonic() + pause
+        self._seconds_to_merge = time.monotonic() - started
+        pause = self._seconds_to_merge / _MAX_SHARE_OF_TIME_MERGING
+        self._next_merge = time.monotonic() + max(_MIN_SECONDS_BETWEEN_MERGES, pause)
 
     def save_model(self, run_id: str, weights: Weights, about: Mapping[str, object]) -> None:
         _save_weights(self.folder.model_path(run_id), weights, about)

@@ -32,31 +32,58 @@ with connected(None):
 """
 
 
-def test_ctrl_c_is_exit_130_keeps_finished_runs_and_the_sweep_resumes(tmp_path):
-    path = write_sweep(
-        tmp_path, params={"epochs": 20}, space={"hidden": {"low": 1, "high": 12}}, sampler="grid"
-    )
-    folder = SweepFolder(tmp_path / "results/sweep")
+STALLING = """
+import os, subprocess, time
+from pathlib import Path
+import fairtune
+
+def train(run):
+    if run.params["n"] >= 3 and Path("stall").exists():
+        # Detached twice over, as a daemon would be.
+        subprocess.run("sleep 900 & echo $! > child.tmp; mv child.tmp child", shell=True,
+                       start_new_session=True)
+        time.sleep(900)
+    said = fairtune.Predictions(label=[0, 1, 0, 1], predicted=[0, 1, 1, 1], group=[0, 0, 1, 1])
+    return {"val": said, "test": said}
+"""
+
+
+def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process(tmp_path):
+    (tmp_path / "mine.py").write_text(STALLING)
+    (tmp_path / "stall").touch()
+    own = {"trainer": "mine.py:train", "data": None, "sampler": "grid"}
+    path = write_sweep(tmp_path, **own, space={"n": list(range(6))})
+    folder, child = SweepFolder(tmp_path / "results/sweep"), tmp_path / "child"
     # A shell's background job ignores SIGINT, and the sweep would inherit that from pytest.
     as_on_a_terminal = ["env", "--default-signal=INT", *command("sweep", path)]
-    with started(as_on_a_terminal, cwd=tmp_path, stderr=subprocess.PIPE) as process:
-        wait_until(lambda: process.poll() is not None or folder.runs())
-        assert folder.is_running()
-        everyone = process_tree(process)
-        process.send_signal(signal.SIGINT)
-        message = process.communicate(timeout=120)[1]
-    assert process.returncode == 130
-    assert "to resume" in message
-    assert "Traceback" not in message
-    assert psutil.wait_procs(everyone, timeout=60)[1] == []
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        child.unlink(missing_ok=True)
+        with started(as_on_a_terminal, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+            wait_until(lambda: child.exists() and len(folder.runs()) == 3)
+            everyone = [*process_tree(process), psutil.Process(int(child.read_text()))]
+            if ending == signal.SIGINT:
+                second = run_command("sweep", path, cwd=tmp_path)
+                assert (second.returncode, "already running" in second.stderr) == (2, True)
+                assert len(fairtune.load(results=tmp_path / "results").pareto().front) == 3
+            process.send_signal(ending)
+            message = process.communicate(timeout=120)[1]
+        assert psutil.wait_procs(everyone, timeout=60)[1] == []
+        assert "Traceback" not in message
+        if ending != signal.SIGKILL:
+            assert (process.returncode, "to resume" in message) == (130, True)
     kept = pd.read_parquet(folder.table_path("runs"))
-    assert 0 < len(kept) < 12
+    assert len(kept) == 3
 
-    assert run_command("sweep", path, cwd=tmp_path).returncode == 0
-    runs = pd.read_parquet(folder.table_path("runs"))
-    assert runs["param_hidden"].tolist() == list(range(1, 13))
+    (tmp_path / "stall").unlink()
+    other = command("sweep", path, "--name", "other")
+    with started(other, cwd=tmp_path, stdout=subprocess.DEVNULL) as beside:
+        assert run_command("sweep", path, cwd=tmp_path).returncode == 0
+        assert beside.wait(timeout=400) == 0
+    for name in ("other", "sweep"):
+        runs = pd.read_parquet(tmp_path / "results" / name / "runs.parquet")
+        assert runs["param_n"].tolist() == list(range(6))
+        assert_mirrored(runs, local_uri(tmp_path / "results"), name)
     assert set(kept["finished"]) < set(runs["finished"])
-    assert_mirrored(runs, local_uri(tmp_path / "results"), "sweep")
 
 
 def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environment, proxy):

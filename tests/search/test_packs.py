@@ -9,7 +9,9 @@ def queued(folder, is_trained=lambda shared: False, **keys):
     study = only_study(folder, sampler="grid", **keys)
     queue = PackQueue(is_trained)
     queue.add(
-        study, [RunSpec.of(study, point, seed) for point in study.grid() for seed in study.seeds]
+        study,
+        [RunSpec.of(study, point, seed) for point in study.grid() for seed in study.seeds],
+        study.pack_width(on_gpu=False),
     )
     return queue
 

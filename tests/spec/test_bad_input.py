@@ -54,7 +54,7 @@ FAULTS = [
     (HEAD + "seeds: [1, 1]", "seeds: a seed is listed twice"),
     (HEAD + "seeds: [-1]", "seeds.0: must be greater than or equal to 0"),
     (HEAD + "run_timeout: 30", "run_timeout: 30 is not a duration"),
-    (HEAD + "early_stopping: true", "early_stopping: this release has no early stopping"),
+    (HEAD + "early_stopping: sometimes", "early_stopping"),
     (HEAD + "resources: {gpu: 1}", "resources.gpu: unknown key 'gpu'; did you mean 'gpus'?"),
     (HEAD + "resources: {gpus: 1000}", "resources.gpus: study bad asks for 1 CPU and 1000 GPU"),
     (HEAD + "resources: {cpus: 100000}", "resources.cpus: study bad asks for"),

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
+from fairtune.trainers.protocol import Checkpoint
 
 OWN_METRIC = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
 """The names that MLflow takes for a metric, and a query needs no quotes for."""
@@ -84,6 +85,8 @@ class Run:
     """train, val, audit and test, where the sweep names `data`."""
     id: str = ""
     """The `run_id` in the results: a name to save the model under."""
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    """`load()` gives the bytes that a lost attempt saved through `offer(lambda: state)`."""
 
 
 @dataclass(frozen=True, kw_only=True)

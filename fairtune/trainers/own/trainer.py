@@ -75,7 +75,14 @@ def _check_audit_is_held_back(coded: Mapping[str, Coded]) -> None:
 def _call(job: Job[OwnSettings]) -> object:
     [settings] = job.settings
     data = RunData({name: RunSplit(job.data, name) for name in job.data.splits})
-    run = Run(params=settings.values(), seed=job.seed, device=job.device, data=data, id=job.run_id)
+    run = Run(
+        params=settings.values(),
+        seed=job.seed,
+        device=job.device,
+        data=data,
+        id=job.run_id,
+        checkpoint=job.checkpoint,
+    )
     with function_of(settings.code) as function:
         _seed_global_generators(job.seed)
         try:

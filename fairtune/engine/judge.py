@@ -1,0 +1,47 @@
+"""Early stopping's part in a worker: showing a pack's runs at their rungs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from fairtune.counts import Counts
+from fairtune.data.dataset import Dataset
+from fairtune.metrics import compute_metrics
+from fairtune.search.halving import Showing, costs_of, rung_epochs
+from fairtune.search.packs import Pack
+
+Losers = Callable[[Sequence[Showing]], list[str]]
+
+
+class Judge:
+    def __init__(self, pack: Pack, data: Dataset, losers: Losers) -> None:
+        self._pack = pack
+        self._data = data
+        self._losers = losers
+        self._rungs = [
+            rung_epochs(run.params.judged_epochs()) if run.id in pack.judged else {}
+            for run in pack.runs
+        ]
+        self.showings: list[Showing] = []
+
+    def to_stop(self, epoch: int, val: Mapping[int, Counts]) -> list[int]:
+        due = {
+            member: self._showing(member, self._rungs[member][epoch], counts)
+            for member, counts in val.items()
+            if epoch in self._rungs[member]
+        }
+        if not due:
+            return []
+        self.showings += due.values()
+        losers = self._losers(list(due.values()))
+        return [member for member, showing in due.items() if showing.run_id in losers]
+
+    def _showing(self, member: int, rung: int, val: Counts) -> Showing:
+        metrics = compute_metrics(val, self._data.train_make_up())
+        costs = costs_of(metrics, self._pack.study.objectives, val.is_constant)
+        return Showing(self._ladder, rung, self._pack.runs[member].id, costs)
+
+    @cached_property
+    def _ladder(self) -> str:
+        study, data = self._pack.study, self._data
+        bags = data.scored_bags_hash() if "bag_accuracy" in study.objectives else ""
+        return f"{study.name}/{data.scored_instances_hash()}{bags}"
