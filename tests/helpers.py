@@ -208,4 +208,6 @@ def assert_mirrored(runs, uri, experiment):
             == {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}[row["status"]]
         )
         figures = row.filter(regex="^(val|test)_").dropna().to_dict()
-        assert {k: v for k, v in run.data.metrics.items() if "train_" not in k} == figures
+        assert {
+            k: v for k, v in run.data.metrics.items() if k.startswith(("val_", "test_"))
+        } == figures

@@ -12,7 +12,7 @@ UNSHARE = ["unshare", "--net", "--mount", "--uts", "--pid", "--kill-child", "--m
 
 
 def why_no_hosts():
-    probe = "ip link add lan type bridge && ip link add a type veth peer name b"
+    probe = "ip link add lan type bridge && ip link add one type veth peer name two"
     try:
         tried = subprocess.run([*UNSHARE, "sh", "-ec", probe], capture_output=True, text=True)
     except FileNotFoundError as error:

@@ -1,6 +1,7 @@
 """Checkpoints of packs in training, in a folder or a bucket that every node reaches."""
 
 import hashlib
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterable
@@ -25,11 +26,10 @@ _MARKER = "reachable"
 def checked_storage(given: str | Path) -> str:
     """An absolute path, or an S3 URI. Messages leave the URI out: it may hold a key."""
     text = str(given).strip()
-    scheme, is_uri, rest = text.partition("://")
-    if is_uri and scheme.lower() == "s3" and urlsplit(text).hostname:
-        return f"s3://{rest}"
-    if text and (not is_uri or scheme.lower() == "file"):
-        return str(Path(rest or text).expanduser().absolute())
+    if re.match(r"s3://\w", text, re.IGNORECASE):
+        return f"s{text[1:]}"
+    if (path := text.removeprefix("file://")) and not re.match(r"\w+:/", path):
+        return str(Path(path).expanduser().absolute())
     raise InputError("--storage: expected a folder that every node has, or s3://BUCKET/PREFIX")
 
 

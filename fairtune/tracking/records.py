@@ -61,6 +61,12 @@ def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool
     params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
     # The final figures are the last epoch's, so they share its step and MLflow shows them.
     by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
+    if row["status"] == STOPPED:
+        # MLflow's table would show the curve's last point beside the complete runs' results.
+        by_step = {
+            step: {f"stopped_{name}": value for name, value in figures.items()}
+            for step, figures in by_step.items()
+        }
     last = max(by_step, default=0)
     by_step[last] = by_step.get(last, {}) | figures_of(row)
     metrics = {

@@ -129,3 +129,16 @@ def test_failed_runs_are_asked_for_again_only_on_request(tmp_path):
     failed = stored[3] | {"status": "failed"}
     assert finish(study, [*stored[:3], failed, *stored[4:]]) == []
     assert finish(study, [*stored[:3], failed, *stored[4:]], retry_failed=True) == [stored[3]]
+
+
+def test_a_long_study_weighs_a_bounded_number_of_trials_and_keeps_its_best(tmp_path):
+    sampler = make_sampler(only_study(tmp_path, space=WIDE_SPACE, trials=2000), 1000)
+    sampler.restore(1000, {"alpha": 0.25, "lr": 0.01})
+    for number in range(1000):
+        sampler.restore(number, {"alpha": number / 1000, "lr": 0.01})
+        sampler.tell(number, {"accuracy": 1 - number / 1000, "rd": number / 1000})
+    assert len(sampler.study.trials) < 400
+    assert [trial.params["alpha"] for trial in sampler.study.best_trials] == [0]
+    sampler.tell(1000, {"accuracy": 2, "rd": 0})
+    assert [trial.params["alpha"] for trial in sampler.study.best_trials] == [0.25]
+    assert 0 <= sampler.ask(1001)["alpha"] <= 1
