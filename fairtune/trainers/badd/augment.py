@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.counts import Array
+from fairtune.trainers.badd.placing import sent
 from fairtune.trainers.badd.settings import Augmentation
 
 
@@ -72,10 +73,11 @@ def augmented(images: Tensor, size: int, kind: Augmentation, rng: np.random.Gene
     """Both in and out as (image, height, width, channel), from 0 to 255."""
     views = _VIEWS[kind](len(images), images.shape[1], size, rng)
     pixels = images.permute(0, 3, 1, 2).float()
-    theta = pixels.new_tensor(np.dstack([views.matrix, views.centre]))
+    theta = sent(torch.from_numpy(np.dstack([views.matrix, views.centre])).float(), pixels.device)
     # As `affine_grid`, whose product for each image takes longer than the sampling.
-    centres = (2 * torch.arange(size).to(theta) + 1) / size - 1
-    points = torch.cartesian_prod(centres, centres, theta.new_ones(1))[:, [1, 0, 2]]
+    centres = (2 * torch.arange(size, device=theta.device) + 1) / size - 1
+    across, down = torch.meshgrid(centres, centres, indexing="xy")
+    points = torch.stack([across, down, torch.ones_like(down)], dim=-1).flatten(0, 1)
     grid = (theta.flatten(0, 1) @ points.T).view(-1, 2, size, size).permute(0, 2, 3, 1)
     sampled = functional.grid_sample(
         pixels, grid, views.interpolation, views.padding, align_corners=False

@@ -16,6 +16,7 @@ from fairtune.trainers.badd.fitting import Fit, batch_sizes
 from fairtune.trainers.badd.labels import SEED_OFFSET, Labels
 from fairtune.trainers.badd.network import Network, load_weights, weights_of
 from fairtune.trainers.badd.pixels import Pixels, TrainingImages
+from fairtune.trainers.badd.placing import sent
 from fairtune.trainers.badd.progress import Progress
 from fairtune.trainers.badd.settings import POOLED_LAYER, BaddSettings
 from fairtune.trainers.badd.weight_files import path_of
@@ -25,6 +26,7 @@ BiasOfBatch = Callable[[Tensor, Tensor], Tensor | None]
 """From a batch's row numbers and its images to its scaled bias features."""
 
 _BATCH_SIZE = 128
+_MOST_BYTES_KEPT = 2**29
 
 KEPT_PREFIX = "bias."
 """Marks the bias source's weights in the file of a model that needs it at inference."""
@@ -45,9 +47,14 @@ def _trained(
     model, images = on_device(model, job.device), TrainingImages(pixels, settings.augment, seed)
     # An epoch of a small set is too few steps to learn the bias, or to settle batch norm.
     enough = math.ceil(settings.bias_steps / len(batch_sizes(len(pixels), _BATCH_SIZE)))
+
+    def loss_of(rows: Tensor) -> Tensor:
+        values = labels.bias[attribute][sent(rows, job.device)]
+        return functional.cross_entropy(model(images(rows)), values)
+
     fit = Fit(
         model.parameters(),
-        lambda rows: functional.cross_entropy(model(images(rows)), labels.bias[attribute, rows]),
+        loss_of,
         rows=len(pixels),
         batch_size=_BATCH_SIZE,
         epochs=max(settings.bias_epochs, enough),
@@ -103,7 +110,8 @@ def _from_checkpoints(job: Job[BaddSettings]) -> Iterator[Network]:
 
 
 class BiasSource(Protocol):
-    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch: ...
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
+        """`recurring` promises that the same images will come again, unchanged."""
 
     def weights(self) -> Weights: ...
 
@@ -115,19 +123,23 @@ class CapturedBias:
         self._settings = job.settings[0]
         models = _separated(job, job.shared) if job.shared else _from_checkpoints(job)
         self._models = [on_device(each, job.device).eval().requires_grad_(False) for each in models]
+        self._frozen = [each.frozen().requires_grad_(False) for each in self._models]
 
-    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch:
-        # Earlier stages' maps follow the augmentation, and are too large to keep for a data set.
-        if self._settings.layer < POOLED_LAYER:
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
+        # Earlier stages' maps follow the augmentation, and may be too large to keep.
+        if self._settings.layer < POOLED_LAYER and not (recurring and self._fits(pixels)):
             return lambda rows, images: self._captured(images)
-        kept = pixels.for_all_rows(lambda rows: self._captured(pixels[rows]))
-        return lambda rows, images: kept[rows]
+        kept = pixels.for_all_rows(lambda rows, images: self._captured(images).permute(0, 2, 3, 1))
+        return lambda rows, images: kept.index_select(0, rows).permute(0, 3, 1, 2)
 
     def weights(self) -> Weights:
         return _joined(self._models)
 
+    def _fits(self, pixels: Pixels) -> bool:
+        return self._captured(pixels[torch.arange(1)]).nbytes * len(pixels) <= _MOST_BYTES_KEPT
+
     def _captured(self, images: Tensor) -> Tensor:
-        first, *others = (each.block_output(images, self._settings.layer) for each in self._models)
+        first, *others = (each.block_output(images, self._settings.layer) for each in self._frozen)
         return sum(others, first) * self._settings.bias_scale
 
 
@@ -142,7 +154,7 @@ class ProjectedBias:
         ]
         self._scale = job.settings[0].bias_scale
 
-    def features(self, pixels: Pixels, labels: Labels) -> BiasOfBatch:
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
         def projected(rows: Tensor, images: Tensor) -> Tensor:
             pairs = zip(self._vectors, labels.bias, strict=True)
             first, *others = (vectors[label[rows]] for vectors, label in pairs)

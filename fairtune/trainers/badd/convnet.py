@@ -1,8 +1,12 @@
 """The paper's four-convolution network for digits, and a compact one like it."""
 
+from copy import deepcopy
+from typing import Any
+
 from torch import Tensor, nn
 
 from fairtune.trainers.badd.network import Network
+from fairtune.trainers.badd.patch_conv import PatchConv2d
 from fairtune.trainers.badd.settings import POOLED_LAYER
 
 _CHANNELS = (16, 32, 64, 128)
@@ -26,7 +30,7 @@ class ConvNet(Network):
             inputs[layer] *= 2
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False),
+                PatchConv2d(before, after, kernel, stride, kernel // 2, bias=False),
                 nn.BatchNorm2d(after),
                 nn.ReLU(inplace=True),
             )
@@ -34,8 +38,15 @@ class ConvNet(Network):
         )
         self.head = nn.Linear(inputs[-1], classes)
 
+    def frozen(self) -> Network:
+        folded = deepcopy(self).eval()
+        blocks: Any = folded.blocks
+        for block in blocks:
+            block[0], block[1] = nn.utils.fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+        return folded
+
     def normalised(self, pixels: Tensor) -> Tensor:
-        return pixels / 127.5 - 1
+        return (pixels / 127.5).sub_(1)
 
     def stage(self, number: int, hidden: Tensor) -> Tensor:
         output: Tensor = self.blocks[number - 1](hidden)

@@ -12,7 +12,8 @@ from fairtune.trainers.schedules import LR_FACTORS, Schedule
 class Fit:
     """Adam over batches of row numbers. Iterating yields the mean loss of each epoch that is left.
 
-    An epoch is a shuffle of the rows, or as many draws by their `chances`.
+    An epoch is a shuffle of the rows, or as many draws by their `chances`. `loss_of` gets the
+    numbers on the CPU.
     """
 
     def __init__(
@@ -70,7 +71,7 @@ class Fit:
 
     def _epoch(self) -> float:
         loss_sum = torch.zeros((), device=self._device)
-        batches = self._order().to(self._device).split(self._sizes)
+        batches = self._order().split(self._sizes)
         for step, batch in enumerate(batches, start=self.epochs_done * len(batches)):
             for group in self._optimizer.param_groups:
                 group["lr"] = self._lr_at(step)

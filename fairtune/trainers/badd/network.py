@@ -36,11 +36,16 @@ class Network(nn.Module, ABC):
     def stage(self, number: int, hidden: Tensor) -> Tensor: ...
 
     def pooled(self, hidden: Tensor) -> Tensor:
-        return hidden.mean(dim=(2, 3), keepdim=True)
+        # So that the gradient is channels-last too, like all that it meets on its way back.
+        return hidden.permute(0, 2, 3, 1).mean(dim=(1, 2))[:, :, None, None]
 
     def as_map(self, hidden: Tensor) -> Tensor:
         """A stage's output, with its positions where they lie in the image."""
         return hidden
+
+    def frozen(self) -> "Network":
+        """For inference alone: the same outputs but for rounding, by the fastest means."""
+        return self.eval()
 
     def forward(self, images: Tensor, bias: Tensor | None = None) -> Tensor:
         logits: Tensor = self.head(self.features(images, bias))

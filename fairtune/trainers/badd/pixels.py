@@ -1,6 +1,7 @@
 """Batches of a split's images, as the network sees them in training and in scoring."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.badd.augment import augmented
+from fairtune.trainers.badd.placing import resident, sent
 from fairtune.trainers.badd.progress import State
 from fairtune.trainers.badd.settings import Augmentation
 
@@ -22,17 +24,13 @@ def centre_crop(images: Tensor, size: int) -> Tensor:
 
 
 class Pixels:
-    """Images held in memory move to the device once; those in a cache are read as needed."""
+    """Row numbers are given on the CPU, where images that a GPU can't hold are looked up."""
 
     def __init__(self, data: Dataset, split: str, device: str) -> None:
-        stored = data[split].x
         self.device = device
         self.size: int = data.preprocessing["size"]
-        self._stored = (
-            torch.tensor(stored, device=device)
-            if isinstance(stored, np.ndarray)
-            else np.asarray(stored)
-        )
+        self._stored = np.asarray(data[split].x)
+        self._resident = resident(split, data[split].x, device)
 
     def __len__(self) -> int:
         return len(self._stored)
@@ -41,15 +39,20 @@ class Pixels:
         return centre_crop(self.whole(rows), self.size)
 
     @torch.no_grad()
-    def for_all_rows(self, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """`compute` on every row number, a batch at a time."""
-        rows = torch.arange(len(self), device=self.device)
-        return torch.cat([compute(batch) for batch in rows.split(images_at_once(self.size))])
+    def for_all_rows(self, compute: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """`compute` on every batch of row numbers and its images, both on the device."""
+        found, step = None, images_at_once(self.size)
+        for index, rows in enumerate(torch.arange(len(self)).split(step)):
+            part = compute(sent(rows, self.device), self[rows])
+            # Filled in place, since joining the parts would hold them twice.
+            found = part.new_empty(len(self), *part.shape[1:]) if found is None else found
+            found[index * step :][:step] = part
+        return cast(Tensor, found)
 
     def whole(self, rows: Tensor) -> Tensor:
-        if isinstance(self._stored, Tensor):
-            return self._stored[rows]
-        return torch.from_numpy(self._stored[rows.cpu().numpy()]).to(self.device)
+        if self._resident is not None:
+            return self._resident[sent(rows, self.device)]
+        return sent(torch.from_numpy(self._stored[rows.numpy()]), self.device)
 
 
 class TrainingImages:

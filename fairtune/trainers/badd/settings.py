@@ -71,7 +71,7 @@ class BaddSettings(TrainerSettings):
     schedule: Schedule = "cosine"
     weight_decay: Number = Field(1e-4, ge=0)
     decay_all: bool = True
-    mixed_precision: bool = False
+    mixed_precision: bool | None = None
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -99,6 +99,9 @@ class BaddSettings(TrainerSettings):
     @property
     def _has_bias_model(self) -> bool:
         return self.adds_bias and self.bias_source == "model"
+
+    def wants_mixed_precision(self, device: str) -> bool:
+        return device != "cpu" if self.mixed_precision is None else self.mixed_precision
 
     def is_deployable(self) -> bool:
         return not self.keeps_bias

@@ -19,8 +19,9 @@ from fairtune.trainers.badd.fitting import Fit, batch_sizes
 from fairtune.trainers.badd.labels import Labels
 from fairtune.trainers.badd.methods import METHODS
 from fairtune.trainers.badd.methods.vanilla import Phase
-from fairtune.trainers.badd.network import weights_of
+from fairtune.trainers.badd.network import Network, weights_of
 from fairtune.trainers.badd.pixels import Pixels, TrainingImages
+from fairtune.trainers.badd.placing import sent
 from fairtune.trainers.badd.progress import Progress, State
 from fairtune.trainers.badd.settings import BaddSettings
 from fairtune.trainers.protocol import (
@@ -64,7 +65,7 @@ def train(job: Job[BaddSettings]) -> list[Outcome]:
     counts = {split: run.count(split, run.score(split)) for split in HELD_OUT}
     extra = {
         split: shift_metrics(counts[split], job.data.train_make_up())
-        | feature_similarity(run.network, job.data, split, job.device)
+        | feature_similarity(run.network.frozen(), job.data, split, job.device)
         for split in SHOWN
     }
     return [Trained(counts, curve.epochs, run.weights(), run.epochs * epoch_steps, extra)]
@@ -92,7 +93,10 @@ class _Run:
         self.network = on_device(starting_network(settings, size, classes, job.seed), job.device)
         self._source = bias_source(job, self.network) if settings.adds_bias else None
         self._losses = LossByAlignment(job.data, job.device)
-        self._features_of: dict[str, Tensor] = {}
+        self._held_out: dict[str, Tensor] = {}
+        self._is_mixed = settings.wants_mixed_precision(job.device) and has_native_bfloat16(
+            job.device
+        )
         self.epochs = settings.epochs + self._method.head_phase().epochs
         progress.keep("network", self.network)
         progress.keep("method", self._method)
@@ -100,20 +104,20 @@ class _Run:
     def fit_network(self) -> Iterator[tuple[float, Metrics]]:
         images_of = TrainingImages(self._pixels["train"], self._settings.augment, self._job.seed)
         self._progress.keep("images", images_of)
-        bias_of = self._bias("train", wanted=True)
-        # Scoring stays in float32, so that the saved weights give the stored counts.
-        is_mixed = self._settings.mixed_precision and has_native_bfloat16(self._job.device)
+        recurring = self._settings.augment == "none" and self._settings.epochs > 1
+        with self._training_precision():
+            bias_of = self._bias("train", wanted=True, recurring=recurring)
 
-        def logits_of(rows: Tensor) -> Tensor:
-            images = images_of(rows)
-            with torch.autocast(self._job.device, torch.bfloat16, enabled=is_mixed):
+        def logits_of(rows: Tensor, rows_on_cpu: Tensor) -> Tensor:
+            images = images_of(rows_on_cpu)
+            with self._training_precision():
                 logits: Tensor = self.network(images, bias_of(rows, images))
             return logits.float()
 
         for figures in self._fit(
             "network fit", self.network, logits_of, self._method.network_phase()
         ):
-            self._features_of.clear()
+            self._held_out.clear()
             yield figures
             # The caller has just validated, which leaves batch norm in evaluation mode.
             self.network.train()
@@ -122,12 +126,17 @@ class _Run:
     def fit_head(self) -> Iterator[tuple[float, Metrics]]:
         """Tune the last layer alone, on cached features as inference will see them."""
         if (phase := self._method.head_phase()).epochs:
-            head, features = self.network.head, self._features("train")
-            yield from self._fit("head fit", head, lambda rows: head(features[rows]), phase)
+            with self._training_precision():
+                features = self._features(self.network.frozen(), "train").float()
+            head = self.network.head
+            yield from self._fit("head fit", head, lambda rows, _: head(features[rows]), phase)
 
     @torch.no_grad()
     def score(self, split: str) -> Tensor:
-        logits: Tensor = self.network.head(self._features(split))
+        """In float32 and with no shortcut, so that the saved weights give the stored counts."""
+        if split not in self._held_out:
+            self._held_out[split] = self._features(self.network.eval(), split)
+        logits: Tensor = self.network.head(self._held_out[split])
         return logits
 
     def count(self, split: str, logits: Tensor) -> Counts:
@@ -140,28 +149,30 @@ class _Run:
             weights |= {KEPT_PREFIX + name: array for name, array in kept.items()}
         return weights
 
-    def _features(self, split: str) -> Tensor:
-        if split not in self._features_of:
-            self.network.eval()
-            pixels, bias_of = self._pixels[split], self._bias(split, self._settings.keeps_bias)
+    def _training_precision(self) -> torch.autocast:
+        return torch.autocast(self._job.device, torch.bfloat16, enabled=self._is_mixed)
 
-            def compute(rows: Tensor) -> Tensor:
-                images = pixels[rows]
-                return self.network.features(images, bias_of(rows, images))
+    def _features(self, network: Network, split: str) -> Tensor:
+        bias_of = self._bias(split, self._settings.keeps_bias)
+        return self._pixels[split].for_all_rows(
+            lambda rows, images: network.features(images, bias_of(rows, images))
+        )
 
-            self._features_of[split] = pixels.for_all_rows(compute)
-        return self._features_of[split]
-
-    def _bias(self, split: str, wanted: bool) -> BiasOfBatch:
+    def _bias(self, split: str, wanted: bool, recurring: bool = False) -> BiasOfBatch:
         if self._source is None or not wanted:
             return lambda rows, images: None
-        return self._source.features(self._pixels[split], Labels.of(self._job, split))
+        return self._source.features(self._pixels[split], Labels.of(self._job, split), recurring)
 
     def _fit(
-        self, name: str, module: nn.Module, logits_of: Callable[[Tensor], Tensor], phase: Phase
+        self,
+        name: str,
+        module: nn.Module,
+        logits_of: Callable[[Tensor, Tensor], Tensor],
+        phase: Phase,
     ) -> Iterator[tuple[float, Metrics]]:
-        def loss_of(rows: Tensor) -> Tensor:
-            logits = logits_of(rows)
+        def loss_of(rows_on_cpu: Tensor) -> Tensor:
+            rows = sent(rows_on_cpu, self._job.device)
+            logits = logits_of(rows, rows_on_cpu)
             self._losses.note(self._method.row_losses(logits.detach(), rows), rows)
             return phase.loss(logits, rows)
 

@@ -14,14 +14,15 @@ class GroupDRO(Vanilla):
 
     def __init__(self, labels: Labels, settings: BaddSettings) -> None:
         super().__init__(labels, settings)
-        occupied, self._cell = labels.cells().unique(return_inverse=True)
-        self._log_weights = torch.zeros(len(occupied), device=occupied.device)
+        self._cell = labels.cells()
+        self._cells = self._cell.unique()
+        self._log_weights = torch.zeros(len(self._cells), device=self._cells.device)
 
     def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        losses, cell = self.row_losses(logits, rows), self._cell[rows]
-        nothing = torch.zeros_like(self._log_weights)
-        sizes = nothing.index_add(0, cell, torch.ones_like(losses))
-        by_cell = nothing.index_add(0, cell, losses) / sizes.clamp_min(1)
+        # Not `index_add`, which on a GPU either sorts or gives other sums from run to run.
+        is_member = self._cell[rows] == self._cells[:, None]
+        sums = (is_member * self.row_losses(logits, rows)).sum(dim=1)
+        by_cell = sums / is_member.sum(dim=1).clamp_min(1)
         self._log_weights += self.settings.dro_step * by_cell.detach()
         return (self._log_weights.softmax(dim=0) * by_cell).sum()
 

@@ -1,0 +1,46 @@
+"""Getting data onto the device without making a GPU wait for it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairtune.counts import Array
+
+# The rest is for the activations, and for the other packs on the card.
+_SHARE_OF_FREE_MEMORY = 0.25
+
+_resident: dict[str, tuple[Array, Tensor]] = {}
+"""By split. It outlives a job, so that the process's next job finds its images in place."""
+
+
+def sent(tensor: Tensor, device: str | torch.device) -> Tensor:
+    """A copy from ordinary memory would first wait for all the work that the GPU has queued."""
+    if torch.device(device).type == "cpu":
+        return tensor
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def resident(split: str, images: Array, device: str) -> Tensor | None:
+    """A split's `x` on the GPU, if there is one and the images fit."""
+    if device == "cpu":
+        return None
+    if split in _resident and _place_of(_resident[split][0]) != _place_of(images):
+        _resident.clear()
+    if split not in _resident:
+        pixels = np.asarray(images)
+        if pixels.nbytes > _SHARE_OF_FREE_MEMORY * _free_bytes():
+            return None
+        _resident[split] = images, torch.tensor(pixels, device=device)
+    return _resident[split][1]
+
+
+def _free_bytes() -> int:
+    reusable = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    return torch.cuda.mem_get_info()[0] + reusable
+
+
+def _place_of(images: Any) -> object:
+    """An address, or a cache file. Comparing pixels would take longer than sending them again."""
+    return images.__array_interface__ if isinstance(images, np.ndarray) else images.path
