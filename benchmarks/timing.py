@@ -1,15 +1,17 @@
-"""Whole-process time and memory of fairtune's commands."""
+"""Whole-process time and memory of fairtune's commands, or of any other."""
 
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+FAIRTUNE = (sys.executable, "-m", "fairtune")
 _SECONDS_BETWEEN_SAMPLES = 1.0
 
 
@@ -23,8 +25,14 @@ class Cost:
 
 
 def measure(*arguments: object, cwd: Path, status: int = 0, memory: bool = False) -> Cost:
+    return measure_command([*FAIRTUNE, *arguments], cwd=cwd, status=status, memory=memory)
+
+
+def measure_command(
+    words: Sequence[object], *, cwd: Path, status: int = 0, memory: bool = False
+) -> Cost:
     """Sampling memory takes CPU time from the command, so it is asked for apart."""
-    command = [sys.executable, "-m", "fairtune", *map(str, arguments)]
+    command = list(map(str, words))
     log = cwd / "output.log"
     cpu_before = _childrens_cpu_seconds()
     started, peak = time.perf_counter(), 0
@@ -34,7 +42,8 @@ def measure(*arguments: object, cwd: Path, status: int = 0, memory: bool = False
     ):
         while memory and process.poll() is None:
             peak = max(peak, _memory(psutil.Process(process.pid)))
-            time.sleep(_SECONDS_BETWEEN_SAMPLES)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_SECONDS_BETWEEN_SAMPLES)
         ended_with = process.wait()
     seconds = time.perf_counter() - started
     if ended_with != status:
