@@ -1,0 +1,2 @@
+# Without this file in its home folder, Ray's head asks the cloud metadata addresses where it runs.
+{}
