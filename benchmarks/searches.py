@@ -1,0 +1,85 @@
+"""One search under a budget of CPU time, by fairtune's own scheduling but without Ray."""
+
+import tempfile
+import time
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import moocore
+import numpy as np
+import yaml
+
+from fairtune.analysis.fronts import own_front
+from fairtune.analysis.trials import trials_of
+from fairtune.driver.datasets import Datasets
+from fairtune.driver.options import Launch
+from fairtune.driver.plan import make_plan
+from fairtune.driver.training import coordinating
+from fairtune.engine.capacity import Amount, Capacity
+from fairtune.engine.worker import run_pack
+from fairtune.search.halving import Rungs
+from fairtune.spec.load import load_sweep
+from fairtune.store.folder import SweepFolder
+from fairtune.store.writer import open_writer
+from fairtune.trainers.fmil.settings import FmilSettings
+
+CORE = Amount(1, 0)
+SLOTS = 2
+"""Packs out at a time, so that suggestions are as stale as on two cores."""
+
+_datasets = Datasets(lambda text: None)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One entry for each pack that ended."""
+
+    cpu_seconds: list[float]
+    trials: list[int]
+    hypervolume: list[float]
+    """On test, of the front found on val."""
+
+    def at(self, seconds: np.ndarray) -> np.ndarray:
+        ended = np.searchsorted(self.cpu_seconds, seconds, side="right")
+        return np.array([0.0, *self.hypervolume])[ended]
+
+
+def search(sweep: dict, width: int, budget: float = np.inf) -> Curve:
+    """CPU time counts the sampler, training, validation and the store, but not loading data."""
+    with tempfile.TemporaryDirectory() as scratch, patch.object(FmilSettings, "max_pack", width):
+        path, folder = Path(scratch, "search.yaml"), SweepFolder(Path(scratch, "search"))
+        path.write_text(yaml.safe_dump(sweep | {"keep_models": "none"}))
+        plan = make_plan(load_sweep(path), folder, "elsewhere", retry_failed=False)
+        _datasets.check(plan.sweep.studies.values())
+        ends, ended_trials, rungs, out = [], [], Rungs(), deque()
+        with open_writer(folder) as writer:
+            writer.declare(plan.sweep)
+            with coordinating(plan, Launch(folder.path), _datasets, writer, lambda _: None) as work:
+                work.fit_to(Capacity("here", (Amount(SLOTS, 0),)), growth=1)
+                started = time.process_time()
+                while time.process_time() - started < budget:
+                    # The second pack is drawn before the first one's results are in.
+                    while len(out) < SLOTS and (pack := work.next_pack()):
+                        out.append(pack)
+                    if not out:
+                        break
+                    pack = out.popleft()
+                    result = run_pack(pack, work.dataset(pack), None, CORE, None, rungs.losers)
+                    work.finish(pack, result)
+                    ends.append(time.process_time() - started)
+                    ended_trials.append({run.id for run in pack.runs})
+        return _curve(trials_of(folder.runs(), plan.sweep.studies), ends, ended_trials)
+
+
+def _curve(trials: list, ends: list[float], packs: list[set[str]]) -> Curve:
+    seen, counts, volumes = set(), [], []
+    for pack in packs:
+        seen |= pack
+        so_far = [trial for trial in trials if trial.rows[0]["run_id"] in seen]
+        front = own_front(so_far, trials[0].study.objectives)
+        on_test = np.reshape([(each.test["accuracy"], each.test["rd"]) for each in front], (-1, 2))
+        counts.append(len(so_far))
+        volumes.append(moocore.hypervolume(on_test, [0, 1], maximise=[True, False]) if front else 0)
+    return Curve(ends, counts, volumes)
