@@ -55,9 +55,10 @@ def network(*names):
         switch, *hosts = hosts
         switch.run("sh", "-ec", "ip link add lan type bridge; ip link set lan up")
         for host in hosts:
-            ends = f"{host.name} netns {switch.init.pid} type veth peer eth0 netns {host.init.pid}"
-            subprocess.run(["ip", "link", "add", *ends.split()], check=True)
-            switch.run("ip", "link", "set", host.name, "master", "lan", "up")
+            port = f"name {host.name} netns {switch.init.pid}"
+            plug = f"name eth0 netns {host.init.pid}"
+            subprocess.run(f"ip link add {port} type veth peer {plug}".split(), check=True)
+            switch.run("ip", "link", "set", "dev", host.name, "master", "lan", "up")
             setup = f"hostname {host.name}; ip address add {host.ip}/24 dev eth0"
             host.run("sh", "-ec", f"{setup}; ip link set eth0 up; ip link set lo up")
         yield hosts

@@ -53,14 +53,14 @@ def test_whole_trials_stop_after_their_warm_up_and_count_for_nothing(sweep, cli)
 
 
 def test_a_resumed_sweep_keeps_its_rungs_and_verdicts_until_stopping_is_turned_off(sweep):
-    first = sweep().runs
-    wider = {"space": {"lr": [*KEYS["space"]["lr"], 5e-8]}, "seeds": [0, 1, 2]}
+    first = sweep(space={"lr": KEYS["space"]["lr"][:-1]}).runs
+    wider = {"seeds": [0, 1, 2]}
     runs = sweep(**wider).runs
     assert sweep.trained == 2 + 1
-    assert runs["status"].value_counts().to_dict() == {"stopped": 15, "complete": 6}
+    assert runs["status"].value_counts().to_dict() == {"stopped": 12, "complete": 6}
 
     runs = sweep(**wider, early_stopping=False).runs
-    assert (sweep.trained, set(runs["status"])) == (15, {"complete"})
+    assert (sweep.trained, set(runs["status"])) == (12, {"complete"})
     assert set(first.query("status == 'complete'")["finished"]) < set(runs["finished"])
 
 

@@ -22,7 +22,7 @@ class GroupDRO(Vanilla):
         # Not `index_add`, which on a GPU either sorts or gives other sums from run to run.
         is_member = self._cell[rows] == self._cells[:, None]
         sums = (is_member * self.row_losses(logits, rows)).sum(dim=1)
-        by_cell = sums / is_member.sum(dim=1).clamp_min(1)
+        by_cell: Tensor = sums / is_member.sum(dim=1).clamp_min(1)
         self._log_weights += self.settings.dro_step * by_cell.detach()
         return (self._log_weights.softmax(dim=0) * by_cell).sum()
 
