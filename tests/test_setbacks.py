@@ -75,9 +75,9 @@ def test_retries_are_bounded(tmp_path, setback):
     assert len(failed) == (0 if setback is Setback.OUT_OF_SHARED_GPU_MEMORY else 4)
 
 
-def failing_with(message, below=2.0):
+def failing_with(message, but_hidden=None):
     def fail(pack, *rest):
-        if pack.first.params.alpha >= below:
+        if pack.first.params.hidden == but_hidden:
             return run_pack(pack, *rest)
         return PackResult([Failed(message(run)) for run in pack.runs])
 
@@ -99,8 +99,8 @@ def test_first_runs_that_fail_alike_stop_the_sweep_once(sweep, tmp_path):
 def test_unlike_failures_or_one_success_let_the_sweep_go_on(sweep):
     unlike = failing_with(lambda run: "ab"[run.params.hidden % 2])
     assert len(sweep(train=unlike, keys=ONE_A_PACK)) == 10
-    keys = {"space": {"alpha": [1, 0.5]}, "seeds": list(range(8))}
-    runs = sweep(train=failing_with(str, below=1), keys=keys, name="mixed")
+    keys = ONE_A_PACK | {"space": {"hidden": [1, 2]}, "seeds": list(range(8))}
+    runs = sweep(train=failing_with(lambda run: "alike", but_hidden=1), keys=keys, name="mixed")
     assert runs["status"].value_counts().to_dict() == {"complete": 8, "failed": 8}
 
 
