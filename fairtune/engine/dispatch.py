@@ -102,7 +102,7 @@ class Dispatcher:
             self._data_for(pack),
             self.work.shared_model(pack),
             replace(demand, gpus=1) if pack.needs_whole_gpu else demand,
-            tuple(self.nodes.unfit),
+            self.nodes.placing,
             self.storage,
             self._rungs_actor() if pack.judged else None,
         )

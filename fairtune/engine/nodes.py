@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -14,6 +14,21 @@ from fairtune.errors import InputError
 from fairtune.spec.model import StudySpec
 
 _SECONDS_BETWEEN_LOOKS = 2.0
+
+
+@dataclass(frozen=True)
+class Placing:
+    """What was known of the nodes when a pack was sent."""
+
+    fit: tuple[str, ...]
+    unfit: tuple[str, ...]
+    needs: "ray.ObjectRef[Needs] | None"
+
+    def lack_here(self) -> str | None:
+        """Ray puts a waiting pack on a new node at once, before the driver has checked it."""
+        if self.needs is None or ray.get_runtime_context().get_node_id() in self.fit:
+            return None
+        return lack_of_this_node(ray.get(self.needs))
 
 
 class Nodes:
@@ -31,7 +46,7 @@ class Nodes:
         self.losses = 0
         """Counts the nodes that died or proved unfit."""
         self._studies = list(studies)
-        self._needs = needs and ray.put(needs)
+        self._needs = None if needs is None else ray.put(needs)
         self._notice = notice
         self._alive: dict[str, dict[str, Any]] = {}
         self._checks: dict[str, ray.ObjectRef[str | None]] = {}
@@ -41,6 +56,11 @@ class Nodes:
     @property
     def is_checking(self) -> bool:
         return bool(self._checks)
+
+    @property
+    def placing(self) -> Placing:
+        fit = self._alive.keys() - self._checks.keys() - self.unfit.keys()
+        return Placing(tuple(fit), tuple(self.unfit), self._needs)
 
     def check_all(self) -> None:
         """Before the start, when a node that lacks something is the user's to mend."""

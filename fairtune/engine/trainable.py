@@ -12,11 +12,13 @@ from ray import tune
 
 from fairtune.data.dataset import Dataset
 from fairtune.engine.capacity import Amount
-from fairtune.engine.worker import import_trainer, run_pack
+from fairtune.engine.nodes import Placing
+from fairtune.engine.worker import PackResult, import_trainer, run_pack
 from fairtune.search.halving import Showing
 from fairtune.search.packs import Pack
+from fairtune.search.retries import Setback
 from fairtune.store.checkpoints import Storage
-from fairtune.trainers.protocol import Weights
+from fairtune.trainers.protocol import Failed, Weights
 
 # Time for a trainer to notice its timeout itself, which spares its process.
 _GRACE_SECONDS = 5.0
@@ -30,7 +32,7 @@ class Order:
     data: "ray.ObjectRef[Dataset]"
     shared: Weights | None
     demand: Amount
-    avoided_nodes: tuple[str, ...]
+    placing: Placing
     storage: Storage | None
     rungs: Any
     """The actor that holds early stopping's `Rungs`."""
@@ -41,9 +43,9 @@ class Order:
     @property
     def resources(self) -> tune.PlacementGroupFactory:
         bundles = [{"CPU": self.demand.cpus, "GPU": self.demand.gpus}]
-        if not self.avoided_nodes:
+        if not self.placing.unfit:
             return tune.PlacementGroupFactory(bundles)
-        elsewhere = {"ray.io/node-id": f"!in({','.join(self.avoided_nodes)})"}
+        elsewhere = {"ray.io/node-id": f"!in({','.join(self.placing.unfit)})"}
         return tune.PlacementGroupFactory(bundles, bundle_label_selector=[elsewhere])
 
     @property
@@ -65,6 +67,7 @@ class PackTrainable(tune.Trainable):
         """Imports and the data's transfer come before the trial's start, and its timeout."""
         order: Order = config["order"]
         self._data = ray.get(order.data)
+        self._lack = order.placing.lack_here()
         # A fault here comes up again in `step`, as the runs' error.
         with suppress(Exception):
             import_trainer(order.pack, self._data)
@@ -75,6 +78,9 @@ class PackTrainable(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         order: Order = self.config["order"]
+        if self._lack:
+            refusal = PackResult([Failed(self._lack)], setback=Setback.NODE_LOST)
+            return {"done": True, "pack_result": refusal}
         if seconds := order.seconds_until_killed:
             # Its thread needs no interpreter lock, so it also ends a hang in compiled code.
             faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
