@@ -39,6 +39,8 @@ class Host:
             self.run("mount", "-t", "tmpfs", "hidden", folder)
 
     def pull_the_plug(self):
+        """The link goes first, so that no peer hears of a closed connection."""
+        self.run("ip", "link", "set", "eth0", "down")
         self.init.kill()
 
 

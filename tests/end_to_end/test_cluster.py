@@ -141,7 +141,7 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
         victim = (signs / "two").read_text()
         two.pull_the_plug()
         (signs / "finish").touch()
-        assert sweep.wait(timeout=200) == 0, log.read_text()
+        assert sweep.wait(timeout=100) == 0, log.read_text()
     assert f"node two/{two.ip} is lost" in log.read_text()
     assert "Traceback" not in log.read_text()
 
