@@ -46,7 +46,9 @@ def show_plan(spec: SweepSpec, launch: Launch) -> None:
     else:
         show(f"Where:   the Ray cluster at {launch.address} (not contacted)")
     show(f"Results: {folder.path}")
-    # The URI itself may hold a password.
+    # A URI may hold a password.
+    unstored = "beside the results" if plan.capacity else "none, without --storage"
+    show(f"Checkpoints: {'--storage' if launch.storage else unstored}")
     show(f"MLflow:  {'--tracking-uri' if launch.tracking_uri else database_path(launch.results)}")
 
 
@@ -57,6 +59,8 @@ def _show_study(study: StudySpec, plan: Plan) -> None:
         show(f"  swept:      {'; '.join(f'{key} {each}' for key, each in study.space.items())}")
     goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]
     show(f"  objectives: {', '.join([*goals, *map(str, study.limits)])}")
+    if study.early_stopping:
+        show("  stopping:   early, by Pareto rank")
     if capacity := plan.capacity:
         show(f"  packs:      {capacity.slots(study)} at a time, {capacity.demand(study)} each")
 

@@ -1,6 +1,7 @@
 """Running a sweep from start to end. A first run, a resume and an extension are the same path."""
 
 import errno
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -11,7 +12,7 @@ from fairtune.driver.retention import Retention
 from fairtune.engine.capacity import Capacity
 from fairtune.engine.cluster import starting
 from fairtune.engine.signals import terminate_as_interrupt
-from fairtune.errors import FairtuneError
+from fairtune.errors import FairtuneError, InputError
 from fairtune.report.console import notice, say
 from fairtune.spec.model import SweepSpec
 from fairtune.store.folder import SweepFolder
@@ -26,6 +27,7 @@ def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
     with terminate_as_interrupt(), _full_disk_explained(folder), ExitStack() as stack:
         # Checked before the folder is made, so that bad input leaves nothing behind.
         plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+        _refuse_a_jobs_own_folder(folder)
         connect = None
         if plan.runs_left and not (folder.exists() and folder.is_running()):
             connect = stack.enter_context(starting(launch.address, _worker_modules(plan.sweep)))
@@ -64,6 +66,16 @@ def _bring_up_to_date(plan: Plan, launch: Launch, writer: SweepWriter) -> None:
     Retention(writer, plan.stored)
     with mirroring(writer.folder, launch.tracking_uri, notice):
         say("Checking that MLflow is up to date")
+
+
+def _refuse_a_jobs_own_folder(folder: SweepFolder) -> None:
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in (
+        folder.path.absolute().parts
+    ):
+        raise InputError(
+            f"--results: {folder.path} lies in Ray's copy of the job's --working-dir, which Ray "
+            "deletes. Name a folder on the head that lasts"
+        )
 
 
 def _worker_modules(sweep: SweepSpec) -> list[str]:

@@ -175,6 +175,8 @@ def _quiet() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
+        # Ray's own account of a lost worker or node would land amid the results.
+        stack.enter_context(patch("ray._private.worker.print_to_stdstream"))
         for logger in loggers:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)

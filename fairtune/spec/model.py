@@ -126,7 +126,8 @@ class StudySpec(Frozen):
         """The most runs that are trained together."""
         if self.has_own_trainer:
             return 1
-        return TRAINERS[self.trainer].max_pack
+        trainer = TRAINERS[self.trainer]
+        return trainer.max_gpu_pack if on_gpu else trainer.max_pack
 
     @property
     def gpu_share(self) -> float:

@@ -27,6 +27,7 @@ class TrainerSettings(Settings):
     module: ClassVar[str]
     """Holds `train(job)`, and `train_shared(job)` if runs share a model. Imported only to train."""
     max_pack: ClassVar[int] = 1
+    max_gpu_pack: ClassVar[int] = 1
     gpu_share: ClassVar[float] = 1.0
     """How much of a GPU a pack takes, unless the sweep says."""
     paths: ClassVar[tuple[str, ...]] = ()

@@ -45,6 +45,8 @@ def test_a_submitted_sweep_trains_on_the_worker_and_reaches_mlflow(cluster, prox
     tracking = ("--tracking-uri", "http://mlflow:5000")
     submit = ("ray", "job", "submit", "--address", "http://127.0.0.1:8265", "--working-dir", ".")
     sweep = ("fairtune", "sweep", "sweep.yaml", *tracking)
+    doomed = cluster.run("worker", *submit, "--", *sweep, "--results", "here", cwd=tmp_path)
+    assert "which Ray deletes" in " ".join(doomed.stdout.split())
     done = cluster.run("worker", *submit, "--", *sweep, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "the Ray cluster at" in done.stdout

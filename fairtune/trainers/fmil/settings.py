@@ -15,6 +15,8 @@ class FmilSettings(TrainerSettings):
     data_kind = "bags"
     module = "fairtune.trainers.fmil.trainer"
     max_pack = 16
+    # A GPU spends a small step on launching kernels, whatever their width.
+    max_gpu_pack = 64
     gpu_share = 0.25
 
     method: Literal["fmil", "fattmil", "freg", "faab", "faar"] = "fmil"
