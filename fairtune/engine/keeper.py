@@ -40,6 +40,7 @@ def _started_node(
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
+    early_workers = {"enable_worker_prestart": True, "preload_python_modules": modules}
     parameters: Any = RayParams
     settings = parameters(
         gcs_address=head,
@@ -49,7 +50,7 @@ def _started_node(
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
-        _system_config=None if head else {"preload_python_modules": modules},
+        _system_config=None if head else early_workers,
     )
     with (
         # With the dashboard off, this server does nothing but usage reports, and it asks the cloud

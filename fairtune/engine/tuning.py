@@ -53,9 +53,15 @@ def run_packs(dispatcher: Dispatcher) -> None:
 
 def _run_experiment(dispatcher: Dispatcher) -> None:
     controller = Controller()  # type: ignore[no-untyped-call]
+    actor_class = ray.remote(PackTrainable)
     with (
         tempfile.TemporaryDirectory(prefix="fairtune-") as scratch,
         patch.dict(os.environ, _TUNE_ENVIRONMENT),
+        # To name callbacks in a usage report, Tune imports MLflow and every other integration.
+        patch("ray.air._internal.usage.tag_callbacks"),
+        # Tune's actors come with variables of their own, the driver's AWS keys among them. Those
+        # need new processes, so the workers that have done their imports would go unused.
+        patch("ray.tune.execution.class_cache._ActorClassCache.get", return_value=actor_class),
     ):
         try:
             tune.run(

@@ -31,7 +31,8 @@ from fairtune.trainers.protocol import (
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed")
 
 
-@dataclass(frozen=True)
+# Tune would spend more time on a result's repr than on all else that it does with it.
+@dataclass(frozen=True, repr=False)
 class PackResult:
     outcomes: list[Outcome]
     """One for each run; none for a shared model; or the one failure that comes with a setback."""
