@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install run test lint
+.PHONY: install run test lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -23,3 +23,14 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About an hour on two cores, which must be idle. docs/performance.md lists the other benchmarks.
+bench: install
+	$(BIN)/python benchmarks/against_stock.py
+	$(BIN)/python benchmarks/arithmetic.py
+	$(BIN)/python benchmarks/against_usual.py
+	$(MAKE) bench-gpu PYTHON=$(BIN)/python
+
+# With any Python that has PyTorch and the trainers' libraries; it installs nothing.
+bench-gpu:
+	PYTHONPATH=. $(PYTHON) benchmarks/gpu.py

@@ -44,7 +44,8 @@ class Way(NamedTuple):
 
 
 BASELINE = Way("random")
-WAYS = [*(Way(*each) for each in product(SAMPLERS, (False, True))), Way("tpe", width=4)]
+WAYS = [Way(*each) for each in product(SAMPLERS, (False, True))]
+WAYS += [Way("tpe", width=width) for width in (4, 32)]
 
 
 def curves_of_a_repeat(given: argparse.Namespace, data: dict, seed: int) -> dict[Way, Curve]:
@@ -84,7 +85,7 @@ def show(name: str, repeats: list[dict[Way, Curve]], axes) -> None:
         reached = next((f"{share:.0%}" for share in shares[mean >= target]), "never")
         figures = " | ".join(f"{mean[at]:.4f} ± {error[at]:.4f}" for at in (50, 100))
         print(f"| {way} | {trials:.0f} | {figures} | {reached} |")
-        style = "--" if way.early_stopping else "-" if way.width == BASELINE.width else ":"
+        style = "--" if way.early_stopping else {4: ":", 32: "-."}.get(way.width, "-")
         colour = f"C{SAMPLERS.index(way.sampler)}"
         axes.plot(shares * np.mean(budgets), mean, style, color=colour, label=str(way))
     axes.axhline(target, color="grey", linewidth=0.6)
@@ -116,7 +117,7 @@ if __name__ == "__main__":
     parser.add_argument("--acs", type=Path, help="a folder of ACSIncome that holds Georgia")
     parser.add_argument("--space", default=SPACE, help="a built-in space, for the five settings")
     parser.add_argument("--only", nargs="+", choices=SAMPLERS)
-    parser.add_argument("--trials", type=int, default=256, help="of random search")
+    parser.add_argument("--trials", type=int, default=192, help="of random search")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=joblib.cpu_count())
     main(parser.parse_args())
