@@ -5,6 +5,7 @@ python benchmarks/kills.py FOLDER [--kills 20]
 
 import argparse
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -67,8 +68,21 @@ def kill_and_resume(folder: Path, kills: int, packs: int, epochs: int, seed: int
     return findings
 
 
+def seconds_to_stop(folder: Path, ending: signal.Signals) -> float:
+    """Of the same grid, while it trains."""
+    with _launched(folder, ending.name) as driver:
+        _seconds_until_a_result(driver, SweepFolder(folder / "results" / ending.name))
+        started = time.monotonic()
+        driver.send_signal(ending)
+    if driver.returncode != 130:
+        raise subprocess.SubprocessError(f"{ending.name} gave the status {driver.returncode}")
+    return time.monotonic() - started
+
+
 def _launched(folder: Path, name: str) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "fairtune", "sweep", "grid.yaml", "--name", name]
+    # A shell's background job would hand down its deafness to Ctrl-C.
+    command = ["env", "--default-signal=INT", *command]
     with (folder / "output.log").open("a") as log:
         return subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
 
@@ -136,6 +150,8 @@ def main() -> None:
     for fault, count in findings.faults.items():
         print(f"{fault}: {count}")
     print(f"largest difference from the undisturbed sweep: {findings.largest_difference:g}")
+    for ending in (signal.SIGINT, signal.SIGTERM):
+        print(f"{ending.name} stops it in {seconds_to_stop(given.folder, ending):.1f} s")
     sys.exit(bool(findings.faults.total() or findings.largest_difference))
 
 
