@@ -45,7 +45,7 @@ class Way(NamedTuple):
 
 BASELINE = Way("random")
 WAYS = [Way(*each) for each in product(SAMPLERS, (False, True))]
-WAYS += [Way("tpe", width=width) for width in (4, 32)]
+WIDTHS_ON_ADULT = [Way("tpe", width=width) for width in (4, 32)]
 
 
 def curves_of_a_repeat(given: argparse.Namespace, data: dict, seed: int) -> dict[Way, Curve]:
@@ -54,7 +54,7 @@ def curves_of_a_repeat(given: argparse.Namespace, data: dict, seed: int) -> dict
     # So that no search pays for an import.
     search(sweep | {"params": {"epochs": 1}, "sampler": "gp", "trials": 16}, width=4)
     curves: dict[Way, Curve] = {}
-    for way in WAYS:
+    for way in WAYS + WIDTHS_ON_ADULT * (data["name"] == "adult"):
         if way != BASELINE and given.only and way.sampler not in given.only:
             continue
         kept = given.folder / f"{data['name']}, {seed}, {way}.json"
@@ -107,7 +107,7 @@ def main(given: argparse.Namespace) -> None:
         for name, axes in zip(sets, figure.subplots(1, len(sets), squeeze=False)[0], strict=True):
             show(name, [each.result() for each in pending[name]], axes)
     figure.axes[0].set_ylabel("test hypervolume of the val front")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     figure.savefig(given.folder / "samplers.png", dpi=110)
 
 

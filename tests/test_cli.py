@@ -183,3 +183,9 @@ def test_help_and_pareto_load_no_heavy_library(stored, tmp_path):
 def test_packs_are_fitted_to_each_nodes_cpus_and_gpus(tmp_path, resources, slots):
     cluster = Capacity("a cluster", (Amount(cpus=16, gpus=2), Amount(cpus=8, gpus=0)))
     assert cluster.slots(only_study(tmp_path, resources=resources)) == slots
+
+
+def test_packs_wait_for_gpus_that_were_lost(tmp_path):
+    bereft = Capacity("a cluster", (Amount(cpus=8, gpus=0),), had_gpus=True)
+    assert bereft.slots(only_study(tmp_path)) == 0
+    assert bereft.slots(only_study(tmp_path, resources={"gpus": 0})) == 8

@@ -84,3 +84,22 @@ def test_a_trainer_of_ones_own_is_refused(tmp_path):
     path = write_sweep(tmp_path, trainer="mine.py:train", early_stopping=True)
     with pytest.raises(fairtune.InputError, match="early_stopping: a trainer of your own"):
         load_sweep(path)
+
+
+def test_a_run_that_meets_the_limits_is_not_stopped_for_those_that_break_them(sweep):
+    keys = {"params": {"epochs": 6, "hidden": 8, "lr": 0.02, "threshold": 0.4}, "seeds": [0]}
+    keys |= {"space": {"alpha": [n / 10 for n in range(2, 11)]}, "limits": ["rd<=0.05"]}
+    complete = sweep(**keys).runs.query("status == 'complete'")
+    assert len(complete) < 9
+    assert complete["val_rd"].min() <= 0.05
+
+
+def test_a_stopped_twin_lends_a_certified_run_neither_its_row_nor_its_curve(sweep):
+    keys = {"params": {"epochs": 6, "hidden": 8, "lr": 0.02, "threshold": 0.4}, "seeds": [0]}
+    keys["space"] = {"alpha": [n / 10 for n in range(2, 11)]}
+    found = sweep(**keys, studies={"hasty": {}, "patient": {"early_stopping": False}})
+    choice = found.pareto(max=0.08, confidence=0.9).choice
+    twins = found.runs.set_index("run_id").loc[choice.run_id]
+    assert set(twins["status"]) == {"stopped", "complete"}
+    assert (choice.study, choice.val["rd"] <= 0.08) == ("patient", True)
+    assert found.curves.groupby("run_id").size().tolist() == [6] * 9

@@ -118,3 +118,11 @@ def test_an_interrupted_search_returns_to_the_trials_that_it_had_begun(sweep):
         sweep(train=interrupted, keys=keys)
     assert len(sweep(train=interrupted, keys=keys)) == 8
     assert packs[2] == packs[1]
+
+
+@pytest.mark.parametrize("order", [["short", "long"], ["long", "short"]])
+def test_one_studys_timeout_fails_no_other(sweep, order):
+    own = {"short": {"run_timeout": "0.000001s"}, "long": {}}
+    runs = sweep(ALPHAS[:2], keys={"studies": {name: own[name] for name in order}})
+    assert runs.query("study == 'long'")["status"].tolist() == ["complete"] * 2
+    assert ("failed" in set(runs["status"])) == (order[0] == "short")

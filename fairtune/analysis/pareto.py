@@ -15,6 +15,7 @@ from fairtune.analysis.trials import Trial, by_study, trials_of
 from fairtune.errors import InputError
 from fairtune.limits import Limit
 from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import COMPLETE
 from fairtune.store.snapshot import Snapshot
 
 
@@ -137,7 +138,9 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
         for name in fronts.question.studies or studies
         if not studies[name].reference
     }
-    rows = [row for row in stored.rows if row["run_id"] == certificate.run_id]
+    # Early stopping may have ended an equal run in another trial.
+    complete = (row for row in stored.rows if row["status"] == COMPLETE)
+    rows = [row for row in complete if row["run_id"] == certificate.run_id]
     [run] = trials_of(rows, eligible)[0].runs()
     [candidate] = candidates_of([run], stored, fronts.question.metrics)
     if floor := floor_within_reach(stored, certificate.run_id, fronts.against):

@@ -3,7 +3,7 @@
 import shlex
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from fairtune.cli.options import Assignments, DataDir, ResultsDir, Source, Studies, TrackingUri
 from fairtune.errors import FairtuneError
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
     from fairtune.spec.model import SweepSpec
     from fairtune.store.folder import SweepFolder
-
-INTERRUPTED = 130
 
 
 def sweep(
@@ -47,7 +45,6 @@ def sweep(
     """Run a sweep. Running it again resumes or extends it."""
     from fairtune.api import results_path
     from fairtune.driver.options import Launch, sweep_command
-    from fairtune.report.console import say
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep
 
@@ -77,13 +74,11 @@ def sweep(
 
         show_plan(spec, launch)
         return
+    from fairtune.cli.stopping import exiting_on_interrupt
     from fairtune.driver.launch import run_sweep
 
-    try:
+    with exiting_on_interrupt():
         folder = run_sweep(spec, launch)
-    except KeyboardInterrupt:
-        say("Interrupted. Finished runs are kept; run the same command to resume.")
-        raise Exit(INTERRUPTED) from None
     _show_outcome(spec, folder, results)
 
 

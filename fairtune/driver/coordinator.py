@@ -1,7 +1,7 @@
 """Deciding what runs next, and what each result means for the search and the store."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from fairtune.analysis.trials import Trial
@@ -26,9 +26,10 @@ from fairtune.search.halving import Showing
 from fairtune.search.packs import Pack, PackQueue
 from fairtune.search.retries import Setback, retries
 from fairtune.search.study import Request, StudySearch
+from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.begun import Begun
-from fairtune.store.rows import RUNGS, STOPPED, Row, count_rows
+from fairtune.store.rows import COMPLETE, FAILED, RUNGS, Row, count_rows
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import Failed, Outcome, Stopped, Trained, Weights
 
@@ -49,7 +50,12 @@ class Coordinator:
     ) -> None:
         self._searches = {search.study.name: search for search in searches}
         self._kept = kept
-        self._results = {row["run_id"]: row for row in kept if row["status"] != STOPPED}
+        self._results = {row["run_id"]: row for row in kept if row["status"] == COMPLETE}
+        self._failures = {
+            (row["run_id"], _conditions(self._searches[row["study"]].study)): row
+            for row in kept
+            if row["status"] == FAILED and row["study"] in self._searches
+        }
         self._writer = writer
         self._recorder = recorder
         self._time_budget = time_budget
@@ -80,8 +86,6 @@ class Coordinator:
     def next_pack(self) -> Pack | None:
         if self.is_out_of_time():
             return None
-        if self._time_budget is not None and self._deadline is None:
-            self._deadline = time.monotonic() + self._time_budget
         while (pack := self._queue.pop()) is None:
             willing = [search for search in self._searches.values() if search.can_ask]
             if not willing:
@@ -90,6 +94,10 @@ class Coordinator:
             self._enqueue(search, search.ask())
         self._first_runs.start(run.id for run in pack.runs)
         return pack
+
+    def note_start(self) -> None:
+        if self._time_budget is not None and self._deadline is None:
+            self._deadline = time.monotonic() + self._time_budget
 
     def is_exhausted(self) -> bool:
         more = self._queue or any(search.has_more for search in self._searches.values())
@@ -121,7 +129,7 @@ class Coordinator:
             self._queue.release(pack)
             self._recorder.add(Entry(checkpoint=result.checkpoint))
         else:
-            self._store(pack.runs, result)
+            self._store(pack.study, pack.runs, result)
 
     def tick(self) -> None:
         self._recorder.check()
@@ -149,15 +157,16 @@ class Coordinator:
         if pack.trains_shared_model and isinstance(failure, Failed):
             runs = [run for held in self._queue.abandon(pack) for run in held.runs]
             failure = Failed(f"its shared model failed: {failure.error}")
-        self._store(runs, replace(result, outcomes=[failure] * len(runs)))
+        self._store(pack.study, runs, replace(result, outcomes=[failure] * len(runs)))
 
     def _enqueue(self, search: StudySearch, requests: Iterable[Request]) -> None:
         """A run that equals a stored or a queued one isn't trained again."""
         new, copies = [], []
         for request in requests:
             run = request.run
-            if run.id in self._results:
-                copies.append(row_for(request, self._results[run.id]))
+            failure = self._failures.get((run.id, _conditions(search.study)))
+            if result := self._results.get(run.id, failure):
+                copies.append(row_for(request, result))
             else:
                 if run.id not in self._waiting:
                     new.append(request)
@@ -166,18 +175,18 @@ class Coordinator:
         self._queue.add(search.study, [request.run for request in new], search.width, judged)
         self._announce(Entry(copies))
 
-    def _store(self, runs: Sequence[RunSpec], result: PackResult) -> None:
+    def _store(self, under: StudySpec, runs: Sequence[RunSpec], result: PackResult) -> None:
         entry = Entry(trained=len(runs), checkpoint=result.checkpoint)
         unmet: list[Request] = []
         for run, outcome in zip(runs, result.outcomes, strict=True):
             requests = self._waiting.pop(run.id)
             columns = result_columns(outcome, result, self._facts[run.data])
-            if isinstance(outcome, Stopped):
-                # One study's verdict binds no other, and a stopped run is no result to copy.
-                unmet += [each for each in requests if not _shares_verdict(each, requests[0])]
-                requests = [each for each in requests if _shares_verdict(each, requests[0])]
-            else:
+            unmet += [each for each in requests if not _binds(outcome, under, each)]
+            requests = [each for each in requests if _binds(outcome, under, each)]
+            if isinstance(outcome, Trained):
                 self._results[run.id] = columns
+            elif isinstance(outcome, Failed):
+                self._failures[run.id, _conditions(under)] = columns
             rows = [row_for(request, columns) for request in requests]
             if showings := [each for each in result.showings if each.run_id == run.id]:
                 rows[0][RUNGS] = showings_text(showings)
@@ -217,5 +226,13 @@ class Coordinator:
                 entry.finished.append(Trial(search.study, trial_rows))
 
 
-def _shares_verdict(request: Request, judged: Request) -> bool:
-    return request.is_judged and request.study.name == judged.study.name
+def _binds(outcome: Outcome, under: StudySpec, request: Request) -> bool:
+    """Whether what became of a run under one study also answers this request for it."""
+    if isinstance(outcome, Stopped):
+        return request.is_judged and request.study.name == under.name
+    return isinstance(outcome, Trained) or _conditions(request.study) == _conditions(under)
+
+
+def _conditions(study: StudySpec) -> Hashable:
+    """A run that failed might succeed with more time or memory."""
+    return study.run_timeout, study.resources.cpus, study.resources.gpus

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 from fairtune.analysis.trials import Trial
 from fairtune.driver.retention import Retention
@@ -35,6 +36,15 @@ class Entry:
     begun: Begun | None = None
 
 
+_queues: "WeakSet[queue.Queue[Entry]]" = WeakSet()
+
+
+def wait_for_all_writes() -> None:
+    """For a process that must exit without unwinding."""
+    for waiting in list(_queues):
+        waiting.join()
+
+
 class Recorder:
     """A row is durable before MLflow or the user hears of it, and before its checkpoint goes."""
 
@@ -52,6 +62,7 @@ class Recorder:
         self._progress = progress
         self._storage = storage
         self._waiting: queue.Queue[Entry] = queue.Queue(_MOST_WAITING)
+        _queues.add(self._waiting)
         self._is_closing = threading.Event()
         self._failure: Exception | None = None
 
@@ -85,13 +96,17 @@ class Recorder:
                     self._write(entries)
                 except Exception as error:
                     self._failure = error
+            for _ in entries:
+                self._waiting.task_done()
 
     def _write(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             for model in entry.models:
                 self._writer.save_model(*model)
         if rows := [row for entry in entries for row in entry.rows]:
-            curves = [row for entry in entries for row in entry.curves]
+            # A stopped run may have been trained again since, whole, for another study.
+            latest = {row["run_id"]: entry for entry in entries for row in entry.curves}
+            curves = [row for e in entries for row in e.curves if latest[row["run_id"]] is e]
             self._writer.append(rows, curves, [row for entry in entries for row in entry.counts])
             finished = [trial for entry in entries for trial in entry.finished]
             self._mirror(rows)
@@ -100,5 +115,6 @@ class Recorder:
         for entry in entries:
             if entry.begun is not None:
                 note_begun(self._writer.folder, entry.begun)
-            if entry.checkpoint and self._storage:
-                self._storage.delete([entry.checkpoint])
+        if self._storage and (spent := [each.checkpoint for each in entries if each.checkpoint]):
+            # A store that doesn't answer must not hold up the next rows.
+            threading.Thread(target=self._storage.delete, args=[spent], daemon=True).start()

@@ -33,6 +33,8 @@ class Capacity:
     nodes: tuple[Amount, ...]
     is_private: bool = False
     """Whether it is the sweep's own Ray, on the driver's machine."""
+    had_gpus: bool = False
+    """Packs then wait for GPUs to come back, instead of crawling on what is left."""
 
     @property
     def total(self) -> Amount:
@@ -41,7 +43,7 @@ class Capacity:
     def demand(self, study: StudySpec) -> Amount:
         """What one of the study's packs takes: a GPU share by default, if there are GPUs."""
         asked = study.resources
-        default_gpus = study.gpu_share if self.total.gpus else 0
+        default_gpus = study.gpu_share if self.total.gpus or self.had_gpus else 0
         return Amount(asked.cpus or 1, default_gpus if asked.gpus is None else asked.gpus)
 
     def slots(self, study: StudySpec) -> int:

@@ -36,6 +36,9 @@ class Work(Protocol):
     def next_pack(self) -> Pack | None:
         """None when nothing can start until a running pack ends."""
 
+    def note_start(self) -> None:
+        """A pack has its worker. The first to get one starts the time budget."""
+
     def is_exhausted(self) -> bool:
         """Whether no pack will come, unless a running one is lost."""
 
@@ -111,6 +114,7 @@ class Dispatcher:
 
     def start(self, trial_id: str) -> None:
         self.out[trial_id].started = time.monotonic()
+        self.work.note_start()
 
     def finish(self, trial_id: str, result: PackResult) -> None:
         out = self.out.pop(trial_id)

@@ -37,7 +37,11 @@ class Judge:
 
     def _showing(self, member: int, rung: int, val: Counts) -> Showing:
         metrics = compute_metrics(val, self._data.train_make_up())
-        costs = costs_of(metrics, self._pack.study.objectives, val.is_constant)
+        study = self._pack.study
+        costs = costs_of(metrics, study.objectives, val.is_constant)
+        if costs is not None:
+            # So that no run which breaks a limit outranks one that meets it.
+            costs = [*costs, *(max(0.0, limit.violation(metrics)) for limit in study.limits)]
         return Showing(self._ladder, rung, self._pack.runs[member].id, costs)
 
     @cached_property

@@ -87,7 +87,11 @@ class Nodes:
                 self._checks[node_id] = _check(node_id, self._needs)
         self._collect_checks()
         fit = [node for node_id, node in self._alive.items() if node_id not in self.unfit]
-        self.capacity = replace(self.capacity, nodes=tuple(Amount.of(n["Resources"]) for n in fit))
+        self.capacity = replace(
+            self.capacity,
+            nodes=tuple(Amount.of(node["Resources"]) for node in fit),
+            had_gpus=self.capacity.had_gpus or self.capacity.total.gpus > 0,
+        )
 
     def _can_train(self, node: dict[str, Any]) -> bool:
         amount = Amount.of(node["Resources"])

@@ -14,8 +14,11 @@ def terminate_as_interrupt() -> Iterator[None]:
         return
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        # `ray.init` would put a plain exit in its place.
-        with patch("ray._private.utils.set_sigterm_handler"):
+        # `ray.init` would put a plain exit in its place, and an abort 3 s later on top.
+        with (
+            patch("ray._private.utils.set_sigterm_handler"),
+            patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        ):
             yield
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -2,8 +2,8 @@
 
 import faulthandler
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from fairtune.trainers.protocol import Failed, Weights
 
 # Time for a trainer to notice its timeout itself, which spares its process.
 _GRACE_SECONDS = 5.0
+_SECONDS_FOR_IMPORTS = 300.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,8 +69,9 @@ class PackTrainable(tune.Trainable):
         order: Order = config["order"]
         self._data = ray.get(order.data)
         self._lack = order.placing.lack_here()
+        limit = order.seconds_until_killed and _SECONDS_FOR_IMPORTS
         # A fault here comes up again in `step`, as the runs' error.
-        with suppress(Exception):
+        with _killed_after(limit), suppress(Exception):
             import_trainer(order.pack, self._data)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -81,15 +83,10 @@ class PackTrainable(tune.Trainable):
         if self._lack:
             refusal = PackResult([Failed(self._lack)], setback=Setback.NODE_LOST)
             return {"done": True, "pack_result": refusal}
-        if seconds := order.seconds_until_killed:
-            # Its thread needs no interpreter lock, so it also ends a hang in compiled code.
-            faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
-        try:
+        with _killed_after(order.seconds_until_killed):
             result = run_pack(
                 order.pack, self._data, order.shared, order.demand, order.storage, order.losers
             )
-        finally:
-            faulthandler.cancel_dump_traceback_later()
         if not (address := ray.util.get_node_ip_address()).startswith("127."):
             result = replace(result, node=f"{result.node}/{address}")
         return {"done": True, "pack_result": result}
@@ -98,3 +95,14 @@ class PackTrainable(tune.Trainable):
         """Without the config, which would send the order back with each result."""
         filled = super().get_auto_filled_metrics(*arguments, **options)
         return {key: value for key, value in filled.items() if key != "config"}
+
+
+@contextmanager
+def _killed_after(seconds: float | None) -> Iterator[None]:
+    if seconds:
+        # Its thread needs no interpreter lock, so it also ends a hang in compiled code.
+        faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()

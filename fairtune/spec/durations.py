@@ -10,6 +10,7 @@ _SECONDS_IN = {
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
     **dict.fromkeys(["d", "day", "days"], 86400),
 }
+_MOST_DAYS = 365
 _PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]{1,7}) ?")
 
 
@@ -22,4 +23,6 @@ def parse_duration(given: object) -> float:
     seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
     if seconds <= 0:
         raise ValueError("a duration must be longer than zero")
+    if seconds > _MOST_DAYS * _SECONDS_IN["d"]:
+        raise ValueError(f"a duration may be at most {_MOST_DAYS} days")
     return seconds

@@ -28,8 +28,11 @@ def checked_storage(given: str | Path) -> str:
     text = str(given).strip()
     if re.match(r"s3://\w", text, re.IGNORECASE):
         return f"s{text[1:]}"
-    if (path := text.removeprefix("file://")) and not re.match(r"\w+:/", path):
-        return str(Path(path).expanduser().absolute())
+    path = re.sub(r"^file://(?=/)", "", text)
+    # A colon before the first slash is a mistyped URI, or another machine's folder.
+    if path and ":" not in path.partition("/")[0]:
+        with suppress(RuntimeError):
+            return str(Path(path).expanduser().absolute())
     raise InputError("--storage: expected a folder that every node has, or s3://BUCKET/PREFIX")
 
 

@@ -48,6 +48,9 @@ def train(run):
 """
 
 
+ENDINGS = [(signal.SIGINT, False), (signal.SIGTERM, True), (signal.SIGKILL, False)]
+
+
 def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process(tmp_path):
     (tmp_path / "mine.py").write_text(STALLING)
     (tmp_path / "stall").touch()
@@ -56,7 +59,7 @@ def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process(t
     folder, child = SweepFolder(tmp_path / "results/sweep"), tmp_path / "child"
     # A shell's background job ignores SIGINT, and the sweep would inherit that from pytest.
     as_on_a_terminal = ["env", "--default-signal=INT", *command("sweep", path)]
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+    for ending, is_headless in ENDINGS:
         child.unlink(missing_ok=True)
         with started(as_on_a_terminal, cwd=tmp_path, stderr=subprocess.PIPE) as process:
             wait_until(lambda: child.exists() and len(folder.runs()) == 3)
@@ -65,10 +68,13 @@ def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process(t
                 second = run_command("sweep", path, cwd=tmp_path)
                 assert (second.returncode, "already running" in second.stderr) == (2, True)
                 assert len(fairtune.load(results=tmp_path / "results").pareto().front) == 3
+            if is_headless:
+                next(each for each in everyone if each.name() == "gcs_server").kill()
             process.send_signal(ending)
             message = process.communicate(timeout=120)[1]
         assert psutil.wait_procs(everyone, timeout=60)[1] == []
         assert "Traceback" not in message
+        assert "SIGTERM received" not in message
         if ending != signal.SIGKILL:
             assert (process.returncode, "to resume" in message) == (130, True)
     kept = pd.read_parquet(folder.table_path("runs"))

@@ -120,6 +120,7 @@ def test_a_fault_in_the_file(cli, tmp_path, text, expected):
         (["fmil-adult", "--study", "supervized"], "did you mean 'supervised'?"),
         (["fmil-adult", "--trials", "0"], "--trials: must be from 1 to 100,000"),
         (["fmil-adult", "--seeds", "1000000000"], "--seeds: must be from 1 to 100,000"),
+        (["fmil-adult", "--set", "run_timeout=9999d"], "at most 365 days"),
         (["fmil-adult", "--time-budget", "soon"], "--time-budget: 'soon' is not a duration"),
         (["fmil-adult", "--name", "../up"], "can't name a sweep's folder"),
         (["fmil-adult", "--name", "mlflow.db"], "can't name a sweep's folder"),

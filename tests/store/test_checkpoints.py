@@ -67,6 +67,7 @@ def test_storage_as_people_type_it():
     assert checked_storage("file:///mnt/x") == checked_storage(" /mnt/x/ ") == "/mnt/x"
     assert checked_storage("~/x") == str(Path.home() / "x")
     assert checked_storage("S3://bucket/x") == "s3://bucket/x"
-    for bad in ("", "s3://", "file://", "ftp://me:hunter2@host/x", "s3:/bucket", "s3://[x"):
+    mistyped = ("s3://", "s3:/bucket", "s3:bucket/x", "s3://[x", "file://", "~no-such-user/x")
+    for bad in ("", *mistyped, "ftp://me:hunter2@host/x", "me@host:/x", "file://nfs/share"):
         with pytest.raises(InputError, match=r"^--storage: expected a folder[^@]*$"):
             checked_storage(bad)

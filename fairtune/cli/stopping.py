@@ -1,0 +1,46 @@
+"""Ending a sweep on Ctrl-C or SIGTERM, even while Ray holds the main thread in native code."""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from typer import Exit
+
+from fairtune.driver.recorder import wait_for_all_writes
+from fairtune.report.console import say
+
+_INTERRUPTED = 130
+_SECONDS_OF_GRACE = 8
+_ADVICE = "Interrupted. Finished runs are kept; run the same command to resume."
+
+
+@contextmanager
+def exiting_on_interrupt() -> Iterator[None]:
+    # Python writes a signal's number here at once, whereas handlers wait for the main thread.
+    heard, told = socket.socketpair()
+    told.setblocking(False)
+    has_ended = threading.Event()
+    threading.Thread(target=_watch, args=(heard, has_ended), daemon=True).start()
+    before = signal.set_wakeup_fd(told.fileno())
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(_ADVICE)
+        raise Exit(_INTERRUPTED) from None
+    finally:
+        has_ended.set()
+        signal.set_wakeup_fd(before)
+        told.close()
+
+
+def _watch(heard: socket.socket, has_ended: threading.Event) -> None:
+    with heard:
+        while number := heard.recv(1):
+            is_ending = number[0] in (signal.SIGINT, signal.SIGTERM)
+            if is_ending and not has_ended.wait(_SECONDS_OF_GRACE):
+                wait_for_all_writes()
+                say(_ADVICE)
+                os._exit(_INTERRUPTED)
