@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 from timing import measure, measure_command
 
 import fairtune
@@ -25,11 +26,17 @@ def main(folder: Path, assignments: list[str]) -> None:
     usual = measure_command(command, cwd=folder, memory=True)
     print(f"the usual way: {usual.seconds:.0f} s, {usual.peak_gigabytes:.2f} GB", end="; ")
     print(f"{usual.seconds / own.seconds:.2f} times fairtune's time")
-    runs = fairtune.load(SWEEP, results=folder).runs.drop_duplicates("run_id")
-    runs["usual"] = runs["run_id"].map(json.loads((folder / "usual.json").read_text()))
-    print(runs[["study", "trial", "seconds", "test_accuracy", "usual"]].to_string(index=False))
-    means = runs[["test_accuracy", "usual"]].mean()
+    listed = fairtune.load(SWEEP, results=folder).runs
+    figures = pd.DataFrame(json.loads((folder / "usual.json").read_text())).T
+    listed = listed.join(figures, on="run_id")
+    runs = listed.drop_duplicates("run_id")
+    shown = ["study", "trial", "seconds", "usual_seconds", "test_accuracy", "usual_accuracy"]
+    print(runs[shown].to_string(index=False))
+    means = runs[["test_accuracy", "usual_accuracy"]].mean()
     print("mean test accuracy: {:.4f} by fairtune, {:.4f} the usual way".format(*means))
+    repeats = listed["usual_seconds"].sum() / runs["usual_seconds"].sum()
+    print(f"training all {len(listed)} listed runs, not {len(runs)} distinct ones: ", end="")
+    print(f"an estimated {usual.seconds * repeats / own.seconds:.2f} times fairtune's time")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """CPU time of a training step on 128 digits, as each way to speed it up is added. One thread.
 
-python benchmarks/cnn_step.py
+python benchmarks/cnn_step.py    # needs a C++ compiler; bfloat16 is left out where it is emulated
 """
 
 import time
@@ -10,9 +10,10 @@ from torch import nn
 from torch.nn import functional
 
 from fairtune.trainers.badd.convnet import ConvNet
-from fairtune.trainers.runtime import prepare_device
+from fairtune.trainers.runtime import has_native_bfloat16, prepare_device
 
-WAYS = ("float32", "channels-last", "bfloat16", "patches as a matrix", "torch.compile")
+PLAIN_WAYS = ["float32", "channels-last"] + ["bfloat16"] * has_native_bfloat16("cpu")
+WAYS = (*PLAIN_WAYS, "patches as a matrix", "torch.compile")
 STEPS = {"compact": 40, "paper": 1}
 ROUNDS = 5
 
@@ -45,7 +46,7 @@ def main() -> None:
     for backbone, count in STEPS.items():
         steps = {way: stepper(backbone, WAYS[: place + 1]) for place, way in enumerate(WAYS)}
         # Compiled without the patches too, which may stand in the compiler's way.
-        steps["torch.compile, no patches"] = stepper(backbone, (*WAYS[:3], WAYS[-1]))
+        steps["torch.compile, no patches"] = stepper(backbone, (*PLAIN_WAYS, WAYS[-1]))
         first, best = {}, dict.fromkeys(steps, float("inf"))
         for _ in range(ROUNDS):
             for way, step in steps.items():

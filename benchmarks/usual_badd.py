@@ -10,6 +10,7 @@ sweep's. It takes only the data and the list of runs from fairtune.
 
 import argparse
 import json
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -147,6 +148,11 @@ def test_accuracy(run: RunSpec) -> float:
     return accuracy("test")
 
 
+def timed(run: RunSpec) -> dict[str, float]:
+    started = time.perf_counter()
+    return {"usual_accuracy": test_accuracy(run), "usual_seconds": time.perf_counter() - started}
+
+
 def main(sweep: str, result: Path, assignments: list[str]) -> None:
     studies = load_sweep(sweep, assignments=parse_assignments(assignments, "--set")).studies
     runs = {
@@ -156,8 +162,8 @@ def main(sweep: str, result: Path, assignments: list[str]) -> None:
         for run in (RunSpec.of(study, point, seed) for seed in study.seeds)
     }
     with ProcessPoolExecutor(joblib.cpu_count(), get_context("spawn")) as pool:
-        accuracies = dict(zip(runs, pool.map(test_accuracy, runs.values()), strict=True))
-    result.write_text(json.dumps(accuracies))
+        figures = dict(zip(runs, pool.map(timed, runs.values()), strict=True))
+    result.write_text(json.dumps(figures))
 
 
 if __name__ == "__main__":

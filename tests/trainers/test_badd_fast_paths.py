@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fairtune.trainers.badd import bias, placing
+from fairtune.trainers.badd import bias, patch_conv, placing
 from fairtune.trainers.badd.building import on_device, starting_network
 from fairtune.trainers.badd.patch_conv import PatchConv2d
 from fairtune.trainers.badd.pixels import Pixels
@@ -32,13 +32,17 @@ def trained(data, device="cpu", shared=None, **settings):
 
 
 @pytest.mark.parametrize(("side", "kernel"), [(14, 3), (7, 3), (4, 3), (1, 3), (9, 5)])
-def test_a_convolution_by_patches_has_the_usual_output_and_gradients(side, kernel):
+@pytest.mark.parametrize("is_mixed", [True, False])
+def test_a_convolution_by_patches_has_the_usual_output_and_gradients(
+    side, kernel, is_mixed, monkeypatch
+):
+    monkeypatch.setattr(patch_conv, "_PAYS_IN_FLOAT32", True)
     torch.manual_seed(0)
     conv = PatchConv2d(8, 6, kernel, 2, kernel // 2, bias=False)
     # Small whole numbers, whose sums bfloat16 holds exactly.
     conv.weight.data = torch.randint(-1, 2, conv.weight.shape).float()
     maps = torch.randint(-1, 2, (3, 8, side, side)).float().requires_grad_()
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=is_mixed):
         found = conv(maps)
     assert "Convolution" not in found.grad_fn.name()
     expected = functional.conv2d(maps, conv.weight, None, 2, kernel // 2)

@@ -1,7 +1,8 @@
 """A convolution that trains as one matrix product where that is faster.
 
-For strided convolutions of small maps in bfloat16, oneDNN's backward pass reaches less than half
-the rate of its matrix product. PyTorch's own `unfold` is too slow to make up for it.
+For strided convolutions of small maps, oneDNN's backward pass reaches about half the rate of a
+matrix product: in bfloat16, and in float32 on a CPU that stops at AVX2. PyTorch's own `unfold` is
+too slow to make up for it.
 """
 
 from functools import lru_cache
@@ -13,19 +14,22 @@ from torch.nn import functional
 
 _WIDEST_MAP = 16
 _COLOURS = 3
+_PAYS_IN_FLOAT32 = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 class PatchConv2d(nn.Conv2d):
-    """Square and without a bias. Scoring, float32 and GPUs take the usual path."""
+    """Square and without a bias. Scoring and GPUs take the usual path."""
 
     def forward(self, input: Tensor) -> Tensor:
         images, channels, _, side = input.shape
         is_small = side <= _WIDEST_MAP and channels > _COLOURS
-        is_cpu_bfloat16 = input.is_cpu and torch.is_autocast_enabled("cpu")
-        if not (self.training and is_cpu_bfloat16 and self.stride[0] > 1 and is_small):
+        is_mixed = torch.is_autocast_enabled("cpu")
+        pays = input.is_cpu and (is_mixed or _PAYS_IN_FLOAT32)
+        if not (self.training and pays and self.stride[0] > 1 and is_small):
             return super().forward(input)
         layout = _layout(images, side, self.kernel_size[0], self.stride[0], int(self.padding[0]))
-        positions = input.bfloat16().permute(0, 2, 3, 1).reshape(-1, channels)
+        maps = input.bfloat16() if is_mixed else input
+        positions = maps.permute(0, 2, 3, 1).reshape(-1, channels)
         weight = self.weight.permute(0, 2, 3, 1).flatten(1)
         patches = _Patches.apply(positions, layout).view(images, layout.side, layout.side, -1)
         return functional.linear(patches, weight).permute(0, 3, 1, 2)
