@@ -121,7 +121,9 @@ def waits_of(device, work):
 
 
 @pytest.mark.parametrize("settings", STEP_SETTINGS)
-def test_more_steps_mean_no_more_waits_for_the_device(few_digits, device, settings):
+def test_more_steps_mean_no_more_waits_for_the_device(few_digits, device, settings, monkeypatch):
+    # So that the CPU takes the path that a GPU would.
+    monkeypatch.setattr(patch_conv, "_PAYS_IN_FLOAT32", False)
     data = first_rows(few_digits, train=64, held_out=8)
     trained(data, device, **settings)
     few, many = (
