@@ -16,6 +16,7 @@ from fairtune.data import adult as adult_module
 from fairtune.data import biased_mnist as mnist_module
 from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.engine.cluster import connected
+from fairtune.engine.trainable import PackTrainable
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
@@ -196,7 +197,7 @@ def test_the_runs_of_a_killed_worker_are_tried_again(sweep, cluster):
         def killed():
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    if "_PackTrainable.train" in " ".join(child.cmdline()):
+                    if f"{PackTrainable.__name__}.train" in " ".join(child.cmdline()):
                         child.kill()
                         victims.append(child.pid)
                         break
