@@ -61,7 +61,8 @@ def test_it_gives_the_same_certificate_and_a_report(stored):
     choice = found.pareto(studies=["bags"], max=0.3, confidence=0.95).choice
     assert choice.run_id == CERTIFIED
     assert choice.test["accuracy"] == pytest.approx(0.818, abs=5e-4)
-    assert "1 run failed" in found.report().read_text()
+    assert "leaves out, 1 run failed" in found.report().read_text()
+    assert "diverged in epoch 1" in found.report(metric="rd").read_text()
     assert "4 stopped" in fairtune.load("stopped").report().read_text()
 
 

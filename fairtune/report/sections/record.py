@@ -26,16 +26,26 @@ def failure_blocks(findings: Findings) -> Iterator[Block]:
         for row in trial.rows:
             if row["status"] == FAILED:
                 by_cause[row["study"], row["error"]].append(trial)
-    if not by_cause:
+    listed = sum(map(len, by_cause.values()))
+    if by_cause:
+        yield _failure_table(by_cause, listed)
+    if unlisted := sum(row["status"] == FAILED for row in findings.stored.rows) - listed:
+        yield Text(
+            f"Among the trials that this report leaves out, {counted(unlisted, 'run')} failed; "
+            "fairtune status gives the causes."
+        )
+    elif not by_cause:
         yield Text("No run failed.")
-        return
+
+
+def _failure_table(by_cause: Mapping[tuple[str, str], list[Trial]], total: int) -> Table:
     rows: list[list[Cell]] = [
         [study, len(failed), cause, failed[0].number, settings_text(failed[0].swept_settings)]
         for (study, cause), failed in sorted(by_cause.items(), key=lambda item: -len(item[1]))
     ]
-    yield Table(
+    return Table(
         "failures",
-        f"{counted(sum(map(len, by_cause.values())), 'run')} failed",
+        f"{counted(total, 'run')} failed",
         ["study", "runs", "cause", "first trial", "its settings"],
         rows,
         "A trial with a failed seed is on no front. fairtune sweep --retry-failed runs them again.",
