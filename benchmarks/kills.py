@@ -32,7 +32,7 @@ class Findings:
     stored_at_kills: list[int] = field(default_factory=list)
     faults: Counter[str] = field(default_factory=Counter)
     largest_difference: float = 0.0
-    """From the undisturbed sweep, over every val and test figure."""
+    """From the undisturbed sweep, over every val and test figure and every curve."""
 
 
 def kill_and_resume(folder: Path, kills: int, packs: int, epochs: int, seed: int = 0) -> Findings:
@@ -118,7 +118,14 @@ def _compare(calm: SweepFolder, killed: SweepFolder, findings: Findings) -> None
     complete = found.query("status == 'complete'")["run_id"]
     findings.faults["runs missing"] += len({*expected["run_id"]} - {*complete})
     figures = [each.set_index("run_id").filter(regex="^(val|test)_") for each in (expected, found)]
-    findings.largest_difference = float((figures[0] - figures[1]).abs().max(axis=None))
+    # Losses show a difference in rounding, which seldom changes a prediction.
+    curves = [
+        pd.read_parquet(each.table_path("curves")).set_index(["run_id", "epoch"])
+        for each in (calm, killed)
+    ]
+    findings.largest_difference = max(
+        float((first - second).abs().max(axis=None)) for first, second in (figures, curves)
+    )
     for table in ("curves", "counts"):
         sizes = {len(pd.read_parquet(each.table_path(table))) for each in (calm, killed)}
         findings.faults[f"{table} of another length"] += len(sizes) - 1

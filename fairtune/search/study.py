@@ -97,9 +97,12 @@ class StudySearch:
         is_last = not (self._interrupted or self._unasked)
         # A few survivors wait for more, since narrow packs are slow.
         promoting = is_last or 2 * len(self._promoted) >= self._trials_at_once
-        waiting = self._promoted if promoting else self._interrupted
-        numbers = [waiting.popleft() for _ in range(min(len(waiting), self._trials_at_once))]
-        while not promoting and self._unasked and len(numbers) < self._trials_at_once:
+        numbers: list[int] = []
+        while promoting and self._promoted and len(numbers) < self._trials_at_once:
+            numbers.append(self._promoted.popleft())
+        while not promoting and self._next_joins(numbers, self._interrupted):
+            numbers.append(self._interrupted.popleft())
+        while not promoting and self._next_joins(numbers, self._unasked):
             numbers.append(number := self._unasked.popleft())
             self._unfinished[number] = {}
             self._points[number] = self._sampler.ask(number)
@@ -127,6 +130,13 @@ class StudySearch:
             if rows is None:
                 (self._stopped if row["status"] == STOPPED else self._promoted).append(number)
         return rows
+
+    def _next_joins(self, numbers: list[int], waiting: deque[int]) -> bool:
+        size = self._trials_at_once
+        if not waiting or len(numbers) == size:
+            return False
+        # Rounding depends on a run's pack, so a repeatable search keeps its packs when resumed.
+        return self._sampler.learns or not numbers or waiting[0] // size == numbers[0] // size
 
     def _missing(self, number: int) -> list[Request]:
         return [

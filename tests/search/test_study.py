@@ -1,8 +1,11 @@
 """One suite that every sampler passes, on a made-up objective."""
 
+import random
+
 import pytest
 from optuna.trial import TrialState
 
+from fairtune.search.packs import PackQueue
 from fairtune.search.samplers import make_sampler
 from fairtune.search.study import StudySearch
 from tests.helpers import made_up_row, only_study
@@ -61,6 +64,28 @@ def test_every_trial_runs_once_a_seed_within_the_space_even_when_resumed(tmp_pat
     )
     if sampler not in ADAPTIVE:
         assert sorted(resumed, key=lambda row: (row["trial"], row["seed"])) == whole
+
+
+@pytest.mark.parametrize("sampler", ["grid", "random"])
+def test_a_resumed_repeatable_search_forms_the_packs_that_were_left(tmp_path, sampler):
+    space = {"hidden": {"low": 2, "high": 9}, "alpha": {"low": 0.1, "high": 0.9, "step": 0.1}}
+    space |= {"lr": {"low": 1e-4, "high": 0.1}} if sampler == "random" else {}
+    study = only_study(tmp_path, sampler=sampler, space=space, trials=72, seeds=[0, 1])
+
+    def packs(stored):
+        search, queue, asked = StudySearch(study, stored, slots=2), PackQueue(bool), {}
+        while search.has_more:
+            requests = search.ask()
+            asked |= {request.run.id: request for request in requests}
+            queue.add(study, [request.run for request in requests], search.width)
+        found = {tuple(run.id for run in pack.runs) for pack in iter(queue.pop, None)}
+        return found, asked
+
+    whole, asked = packs([])
+    for seed in range(10):
+        done = random.Random(seed).sample(sorted(whole), len(whole) // 2)
+        left, _ = packs([answer(asked[run_id]) for pack in done for run_id in pack])
+        assert left == whole - set(done)
 
 
 @pytest.mark.parametrize("sampler", [*ADAPTIVE, "random"])
