@@ -29,6 +29,7 @@ bench: install
 	$(BIN)/python benchmarks/against_stock.py
 	$(BIN)/python benchmarks/arithmetic.py
 	$(BIN)/python benchmarks/against_usual.py
+	$(BIN)/python benchmarks/cnn_step.py
 	$(MAKE) bench-gpu PYTHON=$(BIN)/python
 
 # With any Python that has PyTorch and the trainers' libraries; it installs nothing.
