@@ -61,6 +61,7 @@ class _Out:
     order: Order
     losses_before: int
     started: float | None = None
+    started_in_budget: bool = False
 
 
 @dataclass
@@ -84,7 +85,8 @@ class Dispatcher:
     @property
     def is_over(self) -> bool:
         if self.work.is_out_of_time():
-            return not (self._in_doubt or any(each.started for each in self.out.values()))
+            awaited = any(each.started_in_budget for each in self.out.values())
+            return not (self._in_doubt or awaited)
         return not (self.out or self._in_doubt) and self.work.is_exhausted()
 
     @property
@@ -113,7 +115,9 @@ class Dispatcher:
         return order
 
     def start(self, trial_id: str) -> None:
-        self.out[trial_id].started = time.monotonic()
+        out = self.out[trial_id]
+        # Ray starts a waiting pack when there is room, however late that is.
+        out.started, out.started_in_budget = time.monotonic(), not self.work.is_out_of_time()
         self.work.note_start()
 
     def finish(self, trial_id: str, result: PackResult) -> None:

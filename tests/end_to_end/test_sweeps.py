@@ -17,6 +17,7 @@ from fairtune.data import biased_mnist as mnist_module
 from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.engine.cluster import connected
 from fairtune.engine.trainable import PackTrainable
+from fairtune.engine.worker import run_pack
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
@@ -124,9 +125,11 @@ def test_extending_keeps_old_rows_and_equal_runs_are_trained_once(sweep):
     )
 
 
-def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep):
+def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep, cluster):
     keys = QUICK | {"sampler": "random", "space": "fmil-rd", "trials": 3, "seeds": [0, 1]}
-    assert 0 < len(sweep(keys, time_budget="0.001s").runs) < 6
+    # One pack at a time, or both seeds' packs might start together.
+    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
+    assert sweep(keys, time_budget="0.001s").runs["seed"].tolist() == [0, 0, 0]
     found = sweep(keys | {"keep_models": "front"})
     assert len(found.runs) == 6
     on_front = found.runs[found.runs["trial"].isin([each.trial for each in found.pareto().front])]
@@ -134,6 +137,26 @@ def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep):
     unbeaten = found.runs[moocore.is_nondominated(val, keep_weakly=True)]
     kept = {path.stem for path in (found.path / "models").iterdir()}
     assert kept == {*on_front["run_id"], *unbeaten["run_id"]}
+
+
+def test_a_pack_that_gets_its_worker_past_the_time_budget_is_not_waited_for(
+    sweep, cluster, monkeypatch
+):
+    def start_two_and_finish_the_first(dispatcher):
+        first, _ = (dispatcher.next_order(name) for name in ("first", "late"))
+        dispatcher.start("first")
+        wait_until(dispatcher.work.is_out_of_time)
+        dispatcher.start("late")
+        assert not dispatcher.is_over
+        data = dispatcher.work.dataset(first.pack)
+        dispatcher.finish("first", run_pack(first.pack, data, None, first.demand))
+        assert dispatcher.is_over
+
+    monkeypatch.setattr("fairtune.driver.training.run_packs", start_two_and_finish_the_first)
+    keys = QUICK | {"sampler": "grid", "space": {"hidden": [4, 8]}}
+    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
+    runs = sweep(keys, "late", time_budget="0.001s", wait_for_nodes=True).runs
+    assert runs["param_hidden"].tolist() == [4]
 
 
 def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, monkeypatch, cli):
