@@ -15,8 +15,9 @@ run: install
 	$(BIN)/fairtune sweep fmil-adult
 	$(BIN)/fairtune pareto fmil-adult --metric rd --max 0.05
 
+# Reordered, the files of a few long tests would come last and leave a core idle.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
