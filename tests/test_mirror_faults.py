@@ -2,11 +2,11 @@
 
 import http.client
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
-import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -40,6 +40,12 @@ if largest_file:
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
 with mirroring(SweepFolder(Path(folder)), uri or None, print):
     pass
+"""
+
+# A join that never ends holds the mirror in a half-written run, however late the kill comes.
+STALL_IN_THE_SECOND_BATCH = """
+CREATE TRIGGER stall BEFORE INSERT ON metrics WHEN (SELECT count(*) FROM runs) > 128
+BEGIN SELECT count(*) FROM tags a, tags b, tags c, tags d, tags e; END
 """
 
 
@@ -154,18 +160,21 @@ def test_a_server_that_hangs_lets_the_sweep_end(tmp_path, name, relay, server, m
     check(folder, server)
 
 
-def test_an_interrupt_waits_for_nothing(tmp_path, name):
+def test_an_interrupt_does_not_wait_for_a_stuck_mirror(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(
+        "fairtune.tracking.background._MirrorProcess._wait_while_it_gets_on",
+        lambda _: pytest.fail("waited as at a sweep's ordinary end"),
+    )
     folder, _ = add_rows(tmp_path, name, range(3))
     warnings = []
     with suppress(KeyboardInterrupt), tracking.mirroring(folder, None, warnings.append) as mirror:
         [child] = mirror_processes()
         child.suspend()
         mirror([{"more": "than a pipe holds" * 100_000}])
-        interrupted = time.monotonic()
         raise KeyboardInterrupt
-    assert time.monotonic() - interrupted < 3
     assert not child.is_running()
-    assert len(warnings) == 1
+    [warning] = warnings
+    assert "(interrupted)" in warning
 
 
 def test_a_server_that_comes_back_is_caught_up_though_replies_were_lost(
@@ -221,15 +230,20 @@ def test_a_killed_driver_takes_its_mirror_along_and_the_next_mends_the_run(
 
 
 def test_a_kill_in_the_middle_of_a_local_transaction_leaves_one_run_a_row(tmp_path, name):
-    folder, _ = add_rows(tmp_path, name, range(600))
+    folder, _ = add_rows(tmp_path, name, range(200))
     ensure_store(tmp_path)
-    empty, journal = (tmp_path / "mlflow.db").stat().st_size, tmp_path / "mlflow.db-journal"
-    with driver(folder) as process:
-        while not (journal.exists() and (tmp_path / "mlflow.db").stat().st_size > empty + 100_000):
-            assert process.poll() is None
-            time.sleep(0.001)
-        kill_and_see_the_mirror_go(process)
-    assert tracking.Mirror(folder, None).catch_up() < 600
+    with closing(sqlite3.connect(tmp_path / "mlflow.db", timeout=60)) as database:
+
+        def committed():
+            return database.execute("SELECT count(*) FROM runs").fetchall()[0][0]
+
+        database.execute(STALL_IN_THE_SECOND_BATCH)
+        with driver(folder) as process:
+            wait_until(lambda: committed() and (tmp_path / "mlflow.db-journal").exists())
+            kill_and_see_the_mirror_go(process)
+        database.execute("DROP TRIGGER stall")
+        assert committed() == 128
+    assert tracking.Mirror(folder, None).catch_up() == 200 - 128
     check(folder)
 
 
