@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from fairtune.trainers.badd.convnet import ConvNet
+from fairtune.trainers.images.convnet import ConvNet
 from fairtune.trainers.runtime import has_native_bfloat16, prepare_device
 
 PLAIN_WAYS = ["float32", "channels-last"] + ["bfloat16"] * has_native_bfloat16("cpu")

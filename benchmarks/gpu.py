@@ -16,8 +16,9 @@ from packs import train_pack
 
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.sources import AdultSettings, BiasedMnistSettings
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, Trained, train
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.protocol import Job, Trained
+from fairtune.trainers.registry import BUILT_IN
 from fairtune.trainers.runtime import has_native_bfloat16, prepare_device
 
 
@@ -55,7 +56,7 @@ def badd(device: str, images: int) -> None:
 def _second_epochs_seconds(data: Dataset, settings: BaddSettings, device: str) -> float:
     ends = []
     job = Job(data, [settings], 0, device, on_epoch=lambda *_: ends.append(time.perf_counter()))
-    [outcome] = train(job)
+    [outcome] = BUILT_IN["badd"].train(job)
     if not isinstance(outcome, Trained):
         raise RuntimeError(f"the run didn't finish: {outcome}")
     return ends[1] - ends[0]

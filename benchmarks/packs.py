@@ -4,7 +4,8 @@ import numpy as np
 
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Job, Trained, train
+from fairtune.trainers.fmil.trainer import train
+from fairtune.trainers.protocol import Job, Trained
 
 
 def train_pack(data: Dataset, members: int, epochs: int, device: str) -> None:

@@ -17,7 +17,8 @@ from timing import measure
 from fairtune.data.bags import label_bags
 from fairtune.data.sources import AdultSettings
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Job, train
+from fairtune.trainers.fmil.trainer import train
+from fairtune.trainers.protocol import Job
 from fairtune.trainers.runtime import prepare_device
 
 SWEEP = {

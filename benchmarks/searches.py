@@ -13,13 +13,13 @@ import yaml
 
 from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import trials_of
-from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import make_plan
 from fairtune.driver.training import coordinating
-from fairtune.engine.capacity import Amount, Capacity
-from fairtune.engine.worker import run_pack
-from fairtune.search.halving import Rungs
+from fairtune.scheduling.capacity import Amount, Capacity
+from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.halving import Rungs
+from fairtune.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import open_writer

@@ -26,7 +26,7 @@ from fairtune.data.dataset import Split
 from fairtune.spec.layers import parse_assignments
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.badd.labels import corrupt
+from fairtune.trainers.images.labels import corrupt
 from fairtune.trainers.runtime import has_native_bfloat16
 
 CHANNELS, KERNELS, CLASSES = (16, 32, 64, 128), (5, 3, 3, 3), 10

@@ -1,11 +1,13 @@
 """Every metric, from counts. One that is undefined is None, never 0."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 
 from fairtune.counts import Array, Counts
+from fairtune.plugins.code import Code
+from fairtune.scores import Scores
 
 Direction = Literal["max", "min"]
 Metrics = dict[str, float | None]
@@ -66,6 +68,13 @@ def compute_metrics(counts: Counts, train_make_up: Array | None = None) -> Metri
         if len(attributes) > 1:
             metrics |= values
     return metrics
+
+
+def measure(
+    scores: Scores, train_make_up: Array | None = None, plugins: Sequence[Code] = ()
+) -> Metrics:
+    """All metrics of one split's scores."""
+    return compute_metrics(scores.counts, train_make_up)
 
 
 def shift_metrics(counts: Counts, train_make_up: Array) -> Metrics:

@@ -16,10 +16,10 @@ import yaml
 import fairtune
 from fairtune.counts import Tally, Vocabulary
 from fairtune.data.dataset import Split
-from fairtune.engine.capacity import Amount, Capacity
-from fairtune.engine.worker import run_pack
 from fairtune.metrics import compute_metrics
-from fairtune.search.halving import Rungs
+from fairtune.scheduling.capacity import Amount, Capacity
+from fairtune.scheduling.halving import Rungs
+from fairtune.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
@@ -98,7 +98,7 @@ def sweep_in_this_process(path, train=run_pack, **options):
     core = Amount(1, 0)
     here = Capacity("this process", (core,), is_private=True)
 
-    def run_packs(dispatcher):
+    def run_packs(dispatcher, nodes):
         work = dispatcher.work
         rungs = Rungs(work.earlier_showings())
         work.fit_to(here, growth=1)

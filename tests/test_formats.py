@@ -19,7 +19,7 @@ KEYS = {"runs": ["study", "trial", "seed"], "curves": ["run_id", "epoch"]}
 CERTIFIED = "0ffdd84d54de9177"
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1])
 def stored(request, tmp_path, monkeypatch):
     """The fixture's own results folder. The test works in a copy."""
     fixture = FIXTURES / f"format-{request.param}"

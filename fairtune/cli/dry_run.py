@@ -1,10 +1,10 @@
 """What `fairtune sweep --dry-run` prints."""
 
-from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.report.console import notice, show, show_table
 from fairtune.report.formats import counted, settings_text
+from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from typer import Exit
 
-from fairtune.driver.recorder import wait_for_all_writes
 from fairtune.report.console import say
+from fairtune.scheduling.recorder import wait_for_all_writes
 
 _INTERRUPTED = 130
 _SECONDS_OF_GRACE = 8

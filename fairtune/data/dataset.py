@@ -3,17 +3,19 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fairtune.counts import Array, Tally, Vocabulary
 from fairtune.metrics import conflicts
+from fairtune.scores import Truth
 
 SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]
 SHOWN = ("val", "test")
-"""The splits whose metrics appear anywhere. Audit is kept as counts alone."""
+"""The splits whose metrics appear anywhere. Audit is read only to certify."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Split:
     """A table's categories: by row and column, the place of its 1 in the one-hot features."""
     rows: Array | None = None
     """Which of a table's rows or of the files these are, whatever features are made of them."""
+    cluster: Array | None = None
+    """Equal for rows that were sampled together, as those of a real bag are."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -63,15 +67,28 @@ class Dataset:
         arrays = (each for split in self.splits.values() for each in vars(split).values())
         return sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
+    def truth(self, name: str) -> Truth:
+        """A split's labels and groups, to pair with a model's scores: `truth("val").scored(p)`."""
+        if name not in self._truths:
+            split = self[name]
+            self._truths[name] = Truth(
+                self.vocabulary,
+                split.y,
+                split.group,
+                split.bag,
+                split.bag_label,
+                cluster=split.cluster,
+                row=split.rows,
+            )
+        return self._truths[name]
+
+    @cached_property
+    def _truths(self) -> dict[str, Truth]:
+        return {}
+
     def tally(self, name: str) -> Tally:
-        split = self[name]
-        return Tally(
-            self.vocabulary,
-            label=split.y,
-            group=split.group,
-            bag=split.bag,
-            bag_label=split.bag_label,
-        )
+        """The function that counts predictions for a split."""
+        return self.truth(name).tally
 
     def train_make_up(self) -> Array:
         return self.vocabulary.make_up(self["train"].y, self["train"].group)
@@ -82,17 +99,20 @@ class Dataset:
         return np.asarray(np.any(conflicts(self.train_make_up()), axis=0)).ravel()[cells]
 
     def scored_instances_hash(self) -> str:
-        """Equal for two data sets whose instance metrics can be compared."""
-        shown = [self[name] for name in SHOWN]
-        who = [split.x if split.rows is None else split.rows for split in shown]
-        return _hash(
-            [*who, *(each for split in shown for each in (split.y, *split.group.values()))]
-        )
+        """A hash that is equal for two data sets whose instance metrics can be compared."""
+        return self._hashes[0]
 
     def scored_bags_hash(self) -> str:
-        """Equal for two data sets that also put those instances in the same bags."""
+        """A hash that is equal for two data sets that also put those instances in the same bags."""
+        return self._hashes[1]
+
+    @cached_property
+    def _hashes(self) -> tuple[str, str]:
         shown = [self[name] for name in SHOWN]
-        return _hash(array for split in shown for array in (split.bag, split.bag_label))
+        who = [split.x if split.rows is None else split.rows for split in shown]
+        truth = [each for split in shown for each in (split.y, *split.group.values())]
+        bags = [each for split in shown for each in (split.bag, split.bag_label)]
+        return _hash([*who, *truth]), _hash(bags)
 
 
 def draw_splits(unit: Array, fractions: Sequence[float], seed: int) -> Array:

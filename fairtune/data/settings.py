@@ -13,7 +13,7 @@ from fairtune.errors import InputError
 from fairtune.metrics import ACCURACY_GAP
 from fairtune.settings import Integer, Seed, Settings
 
-DataKind = Literal["bags", "images"]
+DataKind = Literal["table", "bags", "images"]
 
 MAX_FILE_BYTES = 2 * 10**9
 

@@ -1,7 +1,6 @@
 """Choosing the runs and the test images of a Grad-CAM grid, and computing its maps."""
 
 import math
-import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,6 @@ from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import COMPLETE, Row
 from fairtune.trainers.protocol import Job, Weights
-from fairtune.trainers.registry import TRAINERS
 
 MAX_RUNS = 8
 _SPLIT = "test"
@@ -111,10 +109,10 @@ def _weights(folder: SweepFolder, row: Row) -> Weights:
 
 
 def _explainer(trial: Trial) -> Any:
-    trainer = TRAINERS.get(trial.study.trainer)
-    if trainer is None or trainer.data_kind != "images":
+    explain = trial.study.record.explain if trial.study.exportable else None
+    if explain is None:
         raise InputError(f"study {trial.study.name} trains no image network of fairtune's")
-    return pkgutil.resolve_name(trainer.module).explain
+    return explain
 
 
 def _run_spec(trial: Trial, row: Row) -> RunSpec:

@@ -5,20 +5,19 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
-from fairtune.driver.retention import Retention
-from fairtune.engine.capacity import Capacity
 from fairtune.engine.cluster import starting
 from fairtune.engine.signals import terminate_as_interrupt
 from fairtune.errors import FairtuneError, InputError
 from fairtune.report.console import notice, say
+from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.retention import Retention
 from fairtune.spec.model import SweepSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring
-from fairtune.trainers.registry import TRAINERS
 
 
 def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
@@ -79,11 +78,8 @@ def _refuse_a_jobs_own_folder(folder: SweepFolder) -> None:
 
 
 def _worker_modules(sweep: SweepSpec) -> list[str]:
-    trainers = {study.trainer for study in sweep.studies.values()}
-    return [
-        "fairtune.engine.trainable",
-        *(TRAINERS[each].module for each in trainers & {*TRAINERS}),
-    ]
+    modules = {study.record.module for study in sweep.studies.values()}
+    return ["fairtune.engine.trainable", *filter(None, modules)]
 
 
 @contextmanager

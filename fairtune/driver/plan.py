@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from fairtune.engine.capacity import Capacity
 from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.errors import InputError
+from fairtune.scheduling.capacity import Capacity
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
 from fairtune.store.folder import SweepFolder

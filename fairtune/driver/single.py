@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from fairtune.data.dataset import SHOWN, Dataset
-from fairtune.driver.datasets import Datasets
-from fairtune.engine.capacity import Amount
-from fairtune.engine.worker import prepared_device
 from fairtune.errors import FairtuneError, InputError
 from fairtune.metrics import Metrics
 from fairtune.report.console import notice, say
 from fairtune.report.formats import figure, settings_text
+from fairtune.scheduling.capacity import Amount
+from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.worker import prepared_device
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained, train
+from fairtune.store.records import null_notices
+from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained
 from fairtune.trainers.runtime import usable_gpus
 
 
@@ -24,7 +25,7 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
     point = {key: dimension.typical() for key, dimension in study.space.items()}
     trained, data = train_here(study, RunSpec.of(study, point, study.seeds[0]))
     make_up = (trained.scored_on or ScoredOn.of(data)).train_make_up
-    return {split: trained.metrics(split, make_up) for split in SHOWN}
+    return {split: trained.metrics(split, make_up, study.metric_code) for split in SHOWN}
 
 
 def train_here(
@@ -52,11 +53,11 @@ def train_here(
         on_epoch=print_epoch,
         run_id=run.id,
         needed_metrics=study.needed_metrics,
+        metrics=study.metric_code,
     )
-    outcome = train(job)[place]
+    outcome = run.trainer.train(job)[place]
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run {outcome.error}")
     assert isinstance(outcome, Trained), "nothing stops this job early"
-    if outcome.scored_on:
-        datasets.note_nulls(outcome)
+    datasets.tell(null_notices(outcome))
     return outcome, data

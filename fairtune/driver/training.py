@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from fairtune.analysis.trials import trials_of
-from fairtune.driver.coordinator import Coordinator
-from fairtune.driver.datasets import Datasets
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan
-from fairtune.driver.recorder import Recorder
-from fairtune.driver.retention import Retention
-from fairtune.engine.capacity import Capacity
-from fairtune.engine.dispatch import Dispatcher
 from fairtune.engine.needs import needs_of
 from fairtune.engine.nodes import Nodes
 from fairtune.engine.tuning import run_packs
 from fairtune.report.console import notice, say
 from fairtune.report.progress import Progress
+from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.coordinator import Coordinator
+from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.dispatch import Dispatcher
+from fairtune.scheduling.recorder import Recorder
+from fairtune.scheduling.retention import Retention
 from fairtune.search.study import StudySearch
 from fairtune.store.begun import read_begun
 from fairtune.store.checkpoints import Storage
@@ -43,7 +43,7 @@ def train_what_is_left(
         mirroring(writer.folder, launch.tracking_uri, notice) as mirror,
         coordinating(plan, launch, datasets, writer, mirror, storage) as work,
     ):
-        run_packs(Dispatcher(work, nodes, storage, launch.wait_for_nodes, notice))
+        run_packs(Dispatcher(work, nodes, storage, launch.wait_for_nodes, notice), nodes)
     if left := work.runs_left:
         notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
     elif storage and manifest.studies.keys() == plan.sweep.studies.keys():

@@ -21,8 +21,8 @@ from ray._private.accelerators import NvidiaGPUAcceleratorManager
 from ray._private.services import find_node_ids
 from ray._raylet import AuthenticationTokenLoader, GcsClient  # type: ignore[attr-defined]
 
-from fairtune.engine.capacity import Amount, Capacity
 from fairtune.errors import FairtuneError, InputError, cause, quoted
+from fairtune.scheduling.capacity import Amount, Capacity
 
 _CONNECT_SECONDS = 5
 _SECONDS_TO_END = 3

@@ -13,8 +13,8 @@ import numpy as np
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
 from fairtune.errors import FairtuneError, cause
+from fairtune.spec.runs import RunSpec
 from fairtune.store.checkpoints import Storage
-from fairtune.trainers.protocol import TrainerSettings
 
 PACKAGE = Path(__file__).parents[1]
 _MOST_IMAGE_BYTES_SENT = 10**9
@@ -22,7 +22,7 @@ _MOST_IMAGE_BYTES_SENT = 10**9
 
 @dataclass(frozen=True)
 class Needs:
-    runs: Sequence[tuple[TrainerSettings, Dataset]]
+    runs: Sequence[tuple[RunSpec, Dataset]]
     """Typical runs, with their data's description but no split."""
     images: Sequence[CachedImages]
     """Those too large to send."""
@@ -30,11 +30,11 @@ class Needs:
     code: str
 
 
-def needs_of(runs: Iterable[tuple[TrainerSettings, Dataset]], storage: Storage | None) -> Needs:
+def needs_of(runs: Iterable[tuple[RunSpec, Dataset]], storage: Storage | None) -> Needs:
     outlines = []
     images: dict[Path, CachedImages] = {}
-    for settings, data in runs:
-        outlines.append((settings, replace(data, splits={}, recolour=None)))
+    for run, data in runs:
+        outlines.append((run, replace(data, splits={}, recolour=None)))
         if not _can_be_sent(data):
             images |= {each.path: each for each in _image_files(data).values()}
     return Needs(outlines, list(images.values()), storage, _code_digest())
@@ -74,9 +74,10 @@ def lack_of_this_node(needs: Needs) -> str | None:
             needs.storage.check()
         for images in needs.images:
             images.ensure()
-        for settings, data in needs.runs:
-            importlib.import_module(settings.module)
-            settings.check_on(data)
+        for run, data in needs.runs:
+            if run.trainer.module:
+                importlib.import_module(run.trainer.module)
+            run.params.check_on(data)
     except Exception as error:
         return str(error) if isinstance(error, FairtuneError) else cause(error)
     return None

@@ -8,9 +8,9 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fairtune.engine.capacity import Amount, Capacity
 from fairtune.engine.needs import Needs, lack_of_this_node
 from fairtune.errors import InputError
+from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.spec.model import StudySpec
 
 _SECONDS_BETWEEN_LOOKS = 2.0

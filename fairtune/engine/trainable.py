@@ -4,24 +4,17 @@ import faulthandler
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import tune
 
 from fairtune.data.dataset import Dataset
-from fairtune.engine.capacity import Amount
 from fairtune.engine.nodes import Placing
-from fairtune.engine.worker import PackResult, import_trainer, run_pack
-from fairtune.search.halving import Showing
-from fairtune.search.packs import Pack
-from fairtune.search.retries import Setback
-from fairtune.store.checkpoints import Storage
-from fairtune.trainers.protocol import Failed, Weights
+from fairtune.scheduling.engine import Assignment
+from fairtune.scheduling.halving import Showing
 
-# Time for a trainer to notice its timeout itself, which spares its process.
-_GRACE_SECONDS = 5.0
 _SECONDS_FOR_IMPORTS = 300.0
 
 
@@ -29,12 +22,9 @@ _SECONDS_FOR_IMPORTS = 300.0
 class Order:
     """A trial's whole config. As one object, Tune neither flattens nor prints it."""
 
-    pack: Pack
+    assignment: Assignment
     data: "ray.ObjectRef[Dataset]"
-    shared: Weights | None
-    demand: Amount
     placing: Placing
-    storage: Storage | None
     rungs: Any
     """The actor that holds early stopping's `Rungs`."""
 
@@ -43,16 +33,11 @@ class Order:
 
     @property
     def resources(self) -> tune.PlacementGroupFactory:
-        bundles = [{"CPU": self.demand.cpus, "GPU": self.demand.gpus}]
+        bundles = [{"CPU": self.assignment.demand.cpus, "GPU": self.assignment.demand.gpus}]
         if not self.placing.unfit:
             return tune.PlacementGroupFactory(bundles)
         elsewhere = {"ray.io/node-id": f"!in({','.join(self.placing.unfit)})"}
         return tune.PlacementGroupFactory(bundles, bundle_label_selector=[elsewhere])
-
-    @property
-    def seconds_until_killed(self) -> float | None:
-        timeout = self.pack.study.run_timeout
-        return None if timeout is None else timeout * len(self.pack.runs) + _GRACE_SECONDS
 
     def losers(self, showings: Sequence[Showing]) -> list[str]:
         return list(ray.get(self.rungs.losers.remote(showings)))
@@ -69,10 +54,10 @@ class PackTrainable(tune.Trainable):
         order: Order = config["order"]
         self._data = ray.get(order.data)
         self._lack = order.placing.lack_here()
-        limit = order.seconds_until_killed and _SECONDS_FOR_IMPORTS
+        limit = order.assignment.seconds_until_killed and _SECONDS_FOR_IMPORTS
         # A fault here comes up again in `step`, as the runs' error.
         with _killed_after(limit), suppress(Exception):
-            import_trainer(order.pack, self._data)
+            order.assignment.prepare(self._data)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -81,15 +66,14 @@ class PackTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         order: Order = self.config["order"]
         if self._lack:
-            refusal = PackResult([Failed(self._lack)], setback=Setback.NODE_LOST)
-            return {"done": True, "pack_result": refusal}
-        with _killed_after(order.seconds_until_killed):
-            result = run_pack(
-                order.pack, self._data, order.shared, order.demand, order.storage, order.losers
-            )
-        if not (address := ray.util.get_node_ip_address()).startswith("127."):
-            result = replace(result, node=f"{result.node}/{address}")
-        return {"done": True, "pack_result": result}
+            return {"done": True, "pack_result": self._lack}
+        with _killed_after(order.assignment.seconds_until_killed):
+            result = order.assignment.run(self._data, order.losers)
+        address = ray.util.get_node_ip_address()
+        return {
+            "done": True,
+            "pack_result": (result, None if address.startswith("127.") else address),
+        }
 
     def get_auto_filled_metrics(self, *arguments: Any, **options: Any) -> dict[str, Any]:
         """Without the config, which would send the order back with each result."""

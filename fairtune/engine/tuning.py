@@ -14,9 +14,11 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from fairtune.engine.controller import Controller, error_of
-from fairtune.engine.dispatch import Dispatcher
+from fairtune.engine.nodes import Nodes
+from fairtune.engine.orders import Orders, cause_of_death
 from fairtune.engine.trainable import PackTrainable
 from fairtune.errors import FairtuneError, cause
+from fairtune.scheduling.dispatch import Dispatcher
 
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -33,11 +35,12 @@ class _Leave(BaseException):
     """Passes through Tune without its slow tidying up. Its cause, if any, is fairtune's own."""
 
 
-def run_packs(dispatcher: Dispatcher) -> None:
+def run_packs(dispatcher: Dispatcher, nodes: Nodes) -> None:
     """Returns when the work is exhausted and every pack has ended."""
+    orders = Orders(dispatcher, nodes)
     while not dispatcher.is_over:
         try:
-            _run_experiment(dispatcher)
+            _run_experiment(orders)
         except _Leave as leaving:
             if leaving.__cause__:
                 raise leaving.__cause__ from None
@@ -47,11 +50,12 @@ def run_packs(dispatcher: Dispatcher) -> None:
             if not started:
                 raise FairtuneError(f"Ray failed: {cause(error)}") from error
             for trial_id in list(dispatcher.out):
-                dispatcher.lose(trial_id, str(error))
+                dispatcher.lost(trial_id, cause_of_death(str(error)))
             dispatcher.tick()
 
 
-def _run_experiment(dispatcher: Dispatcher) -> None:
+def _run_experiment(orders: Orders) -> None:
+    dispatcher = orders.dispatcher
     controller = Controller()  # type: ignore[no-untyped-call]
     actor_class = ray.remote(PackTrainable)
     with (
@@ -67,7 +71,7 @@ def _run_experiment(dispatcher: Dispatcher) -> None:
             tune.run(
                 PackTrainable,
                 name="fairtune",
-                search_alg=_PackSearcher(dispatcher),
+                search_alg=_PackSearcher(orders),
                 scheduler=controller,
                 callbacks=[_Courier(dispatcher, controller)],
                 num_samples=-1,
@@ -89,15 +93,16 @@ def _leaving_on_error() -> Iterator[None]:
 
 
 class _PackSearcher(Searcher):
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, orders: Orders) -> None:
         super().__init__()
-        self._dispatcher = dispatcher
+        self._orders = orders
+        self._dispatcher = orders.dispatcher
 
     def suggest(self, trial_id: str) -> Any:
         dispatcher = self._dispatcher
         with _leaving_on_error():
             # With no trial to wait for, Tune would only sleep, and call nothing back.
-            while (order := dispatcher.next_order(trial_id)) is None and not dispatcher.out:
+            while (order := self._orders.next()) is None and not dispatcher.out:
                 dispatcher.tick()
                 if dispatcher.is_over:
                     raise _Leave
@@ -111,6 +116,10 @@ class _PackSearcher(Searcher):
         """The store holds the search's state."""
 
 
+def _id(trial: Trial) -> str:
+    return str(trial.config["order"].assignment.id)
+
+
 class _Courier(tune.Callback):
     """Hands results over between Tune's steps, where an exception isn't blamed on a trial."""
 
@@ -122,19 +131,22 @@ class _Courier(tune.Callback):
     def on_trial_start(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        self._dispatcher.start(trial.trial_id)
+        self._dispatcher.started(_id(trial))
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
         pack_result = result.pop("pack_result")
-        self._arrived[trial] = lambda: self._dispatcher.finish(trial.trial_id, pack_result)
+        if isinstance(pack_result, str):
+            self._arrived[trial] = lambda: self._dispatcher.refused(_id(trial), pack_result)
+        else:
+            self._arrived[trial] = lambda: self._dispatcher.finished(_id(trial), *pack_result)
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        error = error_of(trial)
-        self._arrived.setdefault(trial, lambda: self._dispatcher.lose(trial.trial_id, error))
+        error = cause_of_death(error_of(trial))
+        self._arrived.setdefault(trial, lambda: self._dispatcher.lost(_id(trial), error))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         dispatcher = self._dispatcher
@@ -148,7 +160,7 @@ class _Courier(tune.Callback):
             raise _Leave
         # An idle worker would hold what a pack of another size waits for.
         sizes = {trial.placement_group_factory for trial in trials}
-        if len(sizes) > 1 or dispatcher.work.is_exhausted():
+        if len(sizes) > 1 or dispatcher.is_exhausted:
             self._controller.keep_idle_workers(None)
         elif sizes:
             self._controller.keep_idle_workers(sizes.pop())

@@ -54,7 +54,7 @@ def export(
 def _check_some_have_models(folder: SweepFolder, names: str | Sequence[str]) -> None:
     listed = [names] if isinstance(names, str) else names
     studies = named_studies(folder.manifest().studies, listed).values()
-    if all(study.has_own_trainer for study in studies):
+    if not any(study.exportable for study in studies):
         raise InputError(
             f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
             "save its model under run.id, which `fairtune pareto` names for the choice"
@@ -88,7 +88,7 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
         raise InputError(f"--run: run {row['run_id']} failed, so it has no model: {row['error']}")
     if not row["deployable"]:
         raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
-    if (spec := stored.manifest.studies[row["study"]]).has_own_trainer:
+    if not (spec := stored.manifest.studies[row["study"]]).exportable:
         raise InputError(
             f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
             f"is from {spec.trainer}, which returns predictions and no model to export. Have the "

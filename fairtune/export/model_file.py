@@ -1,7 +1,6 @@
 """A run's weights, with what its file says about them."""
 
 import json
-import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +9,9 @@ from safetensors import SafetensorError, safe_open
 
 from fairtune.errors import InputError
 from fairtune.trainers.protocol import Weights
-from fairtune.trainers.registry import PREDICTORS, TRAINERS
+from fairtune.trainers.registry import BUILT_IN
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 WEIGHTS_FILE = "model.safetensors"
 
 
@@ -32,13 +31,14 @@ class ModelFile:
                 model = cls({name: file.get_tensor(name) for name in file.keys()}, about)  # noqa: SIM118
         except (OSError, ValueError, SafetensorError) as error:
             raise InputError(f"{path}: the file is damaged: {error}") from None
-        if about.get("format", 0) > MODEL_FORMAT or about.get("trainer") not in PREDICTORS:
+        if about.get("format", 0) > MODEL_FORMAT or about.get("trainer") not in BUILT_IN:
             raise InputError(f"{path}: not a model that this version of fairtune can read")
         return model
 
     @property
     def takes_images(self) -> bool:
-        return TRAINERS[self.about["trainer"]].data_kind == "images"
+        return "images" in BUILT_IN[self.about["trainer"]].inputs
 
     def predictor(self) -> Any:
-        return pkgutil.resolve_name(PREDICTORS[self.about["trainer"]])(self.weights, self.about)
+        load: Any = BUILT_IN[self.about["trainer"]].load
+        return load(self.weights, self.about)

@@ -5,17 +5,15 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from fairtune.data.dataset import SHOWN
-from fairtune.driver.records import DataFacts, about_model
 from fairtune.driver.single import train_here
 from fairtune.errors import InputError
 from fairtune.metrics import Metrics
 from fairtune.search.study import point_of
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
-from fairtune.store.folder import SweepFolder
+from fairtune.store.artifacts import Artifacts
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
-from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import Trained
 
 _SHARED = ("trainer", "seed", "seconds")
@@ -39,7 +37,7 @@ def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dic
     if run.id != row["run_id"]:
         raise InputError(f"{refusal}: its trainer, or a file that it names, has changed since")
     trained, data = train_here(studies[row["study"]], run, list(pack.values()))
-    scratch = SweepFolder(weights.parent)
-    SweepWriter(scratch).save_model(run.id, trained.weights, about_model(run, DataFacts.of(data)))
-    scratch.model_path(run.id).replace(weights)
+    model = Artifacts.of(run, trained, data).model
+    assert model is not None
+    model.write(weights)
     return trained, {split: trained.metrics(split, data.train_make_up()) for split in SHOWN}

@@ -16,7 +16,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from fairtune.metrics import Metrics
-from fairtune.search.halving import Costs, costs_of, pareto_ranks
+from fairtune.search.ranks import Costs, costs_of, pareto_ranks
 from fairtune.spec.model import Choice, Dimension, Point, Range, StudySpec
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairtune.errors import InputError
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
-from fairtune.trainers.own.settings import to_text
+from fairtune.spec.text_values import to_text
 
 _LARGEST_EXACT = 2**53
 
@@ -15,7 +15,7 @@ def with_storable_settings(studies: Mapping[str, StudySpec], source: str) -> dic
     """Where a setting's values are lists or of several types, a user's trainer's become text."""
     mixed = _mixed(studies.values())
     stored = {
-        name: study if study.code is None else _as_text(study, mixed)
+        name: _as_text(study, mixed) if study.record.has_free_settings else study
         for name, study in studies.items()
     }
     check_storable(stored.values(), source, "rename it in one of them")
@@ -32,9 +32,9 @@ def check_storable(studies: Iterable[StudySpec], source: str, advice: str) -> No
 
 def _mixed(studies: Iterable[StudySpec]) -> set[str]:
     kinds: dict[str, set[type]] = defaultdict(set)
-    has_own_trainer = False
+    has_plugins = False
     for study in studies:
-        has_own_trainer |= study.has_own_trainer
+        has_plugins |= not study.is_built_in
         for key, value in study.settings.items():
             kinds[key].add(_kind(value))
         for key, each in study.space.items():
@@ -42,7 +42,7 @@ def _mixed(studies: Iterable[StudySpec]) -> set[str]:
     return {
         key
         for key, found in kinds.items()
-        if has_own_trainer
+        if has_plugins
         and not key.startswith(DATA_PREFIX)
         and (object in found or len(found - {type(None)}) > 1)
     }

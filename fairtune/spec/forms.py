@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, field_validator
 
 from fairtune.errors import quoted
+from fairtune.plugins.code import reference_to
 from fairtune.settings import Form, Integer, Number, Seed
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.model import KeepModels, Resources, SamplerName
-from fairtune.trainers.own.code import reference_to
 
 MAX_STUDIES = 1000
 
@@ -41,6 +41,8 @@ class StudyForm(Form):
         [("accuracy", None), ("rd", None)], min_length=1
     )
     """Each metric with its direction, where that is given."""
+    metrics: Annotated[list[str], BeforeValidator(_as_list)] = Field([])
+    """The user's own metrics, each as `FILE.py:NAME`."""
     search_seed: Seed = 0
     limits: tuple[str, ...] = ()
     resources: Annotated[Resources, _Empty] = Resources()

@@ -8,7 +8,32 @@ from fairtune.data.settings import DataSettings
 from fairtune.errors import match_name, quoted
 from fairtune.limits import Limit
 from fairtune.metrics import DIRECTIONS, LABEL_FREE, Direction, direction_of, split_metric
+from fairtune.spec.places import Given
 from fairtune.trainers.own.interface import OWN_METRIC
+
+
+def read_goals(
+    objectives: Given,
+    limits: Given,
+    data: DataSettings,
+    *,
+    own: bool,
+    is_default: bool,
+    plugins: Given,
+) -> tuple[dict[str, Direction], list[Limit]]:
+    """Check a study's objectives and limits. `plugins` holds the code of the user's metrics."""
+    written = objectives.value
+    if is_default and not data.has_instance_labels:
+        written = [("bag_accuracy", None), ("rd", None)]
+    with objectives.place.blamed():
+        directions = read_objectives(written, own)
+        for metric in directions:
+            check_measurable(metric, data)
+    with limits.place.blamed():
+        bounds = read_limits(limits.value, directions, own)
+        for limit in bounds:
+            check_measurable(limit.metric, data)
+    return directions, bounds
 
 
 def read_objectives(written: Iterable[tuple[str, str | None]], own: bool) -> dict[str, Direction]:

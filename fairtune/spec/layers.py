@@ -11,7 +11,7 @@ from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Place, validate
 from fairtune.spec.yaml_text import parse_yaml
-from fairtune.trainers.registry import TRAINERS
+from fairtune.trainers.registry import BUILT_IN
 
 SET = Place("--set")
 
@@ -58,7 +58,8 @@ def _top_level_key(head: str) -> str:
     try:
         return match_name("key", head, SweepForm.annotations())
     except ValueError as error:
-        for prefix, owners in (("params.", TRAINERS), (DATA_PREFIX, SOURCES)):
-            if any(head in owner.annotations() for owner in owners.values()):
+        params = [trainer.settings for trainer in BUILT_IN.values()]
+        for prefix, owners in (("params.", params), (DATA_PREFIX, list(SOURCES.values()))):
+            if any(head in owner.annotations() for owner in owners):
                 raise (SET / head).error(f"unknown key; did you mean '{prefix}{head}'?") from None
         raise (SET / head).error(str(error)) from None

@@ -8,6 +8,7 @@ from typing import Any
 from platformdirs import user_cache_dir
 
 from fairtune.errors import InputError, quoted
+from fairtune.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, set_layers
@@ -16,7 +17,6 @@ from fairtune.spec.model import SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
 from fairtune.spec.yaml_text import read_yaml
-from fairtune.trainers.own.importing import refuse_a_sweep_within_a_trainer
 
 MAX_RUNS = 100_000
 _MAX_NAME_BYTES = 200

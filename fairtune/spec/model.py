@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fairtune.limits import Limit
 from fairtune.metrics import Direction
+from fairtune.plugins.code import Code
+from fairtune.plugins.stored import Plugin
 from fairtune.settings import Form, Number
-from fairtune.trainers.own.code import OwnCode
-from fairtune.trainers.registry import TRAINERS
+from fairtune.trainers.record import Trainer
+from fairtune.trainers.registry import BUILT_IN, restored
 
 SamplerName = Literal["tpe", "nsga2", "gp", "random", "grid"]
 KeepModels = Literal["all", "front", "none"]
@@ -92,10 +94,12 @@ class Resources(Form):
 
 
 class StudySpec(Frozen):
+    """One search: a trainer on a data set, its space of settings, and its goals."""
+
     name: str
     trainer: str
     trainer_version: int | str
-    """For a user's trainer, a hash of its source."""
+    """The trainer's version or, if it comes from a user's file, a hash of its source."""
     data_contents: str
     settings: dict[str, Any]
     """Every setting that isn't swept. The data's keys start with `data.`."""
@@ -115,24 +119,47 @@ class StudySpec(Frozen):
     early_stopping: bool = Field(False, exclude_if=lambda is_on: not is_on)
     as_text: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
     """The settings of a user's trainer that are held as text, here and in the results."""
-    code: InstanceOf[OwnCode] | None = Field(None, exclude=True, repr=False)
-    """A user's trainer. It isn't stored."""
+    exportable: bool = True
+    """Whether the trainer gives a model that can be loaded again."""
+    source: Plugin | None = Field(None, exclude_if=lambda source: source is None)
+    """The trainer's file, if it comes from one."""
+    plugins: tuple[Plugin, ...] = Field((), exclude_if=lambda plugins: not plugins)
+    """The user's code that the trainer's settings name."""
+    metrics: tuple[Plugin, ...] = Field((), exclude_if=lambda metrics: not metrics)
+    """The user's metrics, which every run is measured by."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        # There, only a user's function had a hash for its version, and it gave no model.
+        if isinstance(stored, dict) and "exportable" not in stored:
+            return stored | {"exportable": not isinstance(stored.get("trainer_version"), str)}
+        return stored
 
     @property
-    def has_own_trainer(self) -> bool:
-        return isinstance(self.trainer_version, str)
+    def is_built_in(self) -> bool:
+        """Whether `record` can be had without importing any code of the user's."""
+        return self.trainer in BUILT_IN and not self.plugins
+
+    @property
+    def record(self) -> Trainer:
+        """The study's trainer. For a stored study, a user's files are read again."""
+        plugins = tuple(each.code() for each in self.plugins)
+        return restored(self.trainer, self.source and self.source.code(), plugins)
+
+    @property
+    def metric_code(self) -> tuple[Code, ...]:
+        """The source of the user's metrics."""
+        return tuple(each.code() for each in self.metrics)
 
     def pack_width(self, on_gpu: bool) -> int:
         """The most runs that are trained together."""
-        if self.has_own_trainer:
-            return 1
-        trainer = TRAINERS[self.trainer]
-        return trainer.max_gpu_pack if on_gpu else trainer.max_pack
+        return self.record.max_gpu_pack if on_gpu else self.record.max_pack
 
     @property
     def gpu_share(self) -> float:
-        """Waiting for a GPU would leave the cores idle under a trainer that can't use one."""
-        return float(self.code.imports_torch) if self.code else TRAINERS[self.trainer].gpu_share
+        """How much of a GPU a pack takes, unless `resources` says."""
+        return self.record.gpu_share
 
     @property
     def needed_metrics(self) -> list[str]:

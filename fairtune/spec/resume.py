@@ -7,7 +7,6 @@ from typing import Any
 from fairtune.errors import InputError
 from fairtune.spec.columns import check_storable
 from fairtune.spec.model import DATA_PATH, DATA_ROOT, Dimension, StudySpec, SweepSpec
-from fairtune.trainers.registry import TRAINERS
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -18,6 +17,7 @@ _FIXED_FIELDS = {
     "limits": "limits",
     "search_seed": "search_seed",
 }
+_MENDABLE = ("trainer_version", "plugins", "metrics", "objectives", "limits")
 
 
 def resumed(
@@ -55,8 +55,8 @@ def resumed(
 
 def _is_mended(old: StudySpec, new: StudySpec) -> bool:
     """Whether nothing changed but a user's source, and the metrics that are asked of it."""
-    mendable = {key: getattr(old, key) for key in ("trainer_version", "objectives", "limits")}
-    return old.has_own_trainer and not any(_differences(old, new.model_copy(update=mendable)))
+    mendable = {key: getattr(old, key) for key in _MENDABLE}
+    return not old.is_built_in and not any(_differences(old, new.model_copy(update=mendable)))
 
 
 def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
@@ -72,9 +72,13 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for field, label in _FIXED_FIELDS.items():
         before, after = getattr(old, field), getattr(new, field)
         if _shown(before) != _shown(after) and (field != "sampler" or new.space):
-            if field == "trainer_version" and new.has_own_trainer:
+            if field == "trainer_version" and new.source:
                 label = f"the source of {new.trainer}"
             yield f"{label} was {_shown(before)} and is now {_shown(after)}"
+    digests = {each.name: each.digest for each in (*old.plugins, *old.metrics)}
+    for each in (*new.plugins, *new.metrics):
+        if (digest := digests.get(each.name, each.digest)) != each.digest:
+            yield f"the source of {each.name} was {digest} and is now {each.digest}"
     if old.trainer != new.trainer:
         return
     was, now = old.settings | old.space, new.settings | new.space
@@ -92,12 +96,8 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
 
 
 def _is_the_same_file(key: str, old: StudySpec, new: StudySpec) -> bool:
-    """Such a setting holds each file's digest after a `#`."""
-    if (
-        new.has_own_trainer
-        or key not in TRAINERS[new.trainer].paths
-        or key in old.space | new.space
-    ):
+    """Whether a setting names the same contents: it holds each file's digest after a `#`."""
+    if key not in new.record.settings.paths or key in old.space | new.space:
         return False
     before, after = (re.findall(r"#\w+", str(each.settings.get(key))) for each in (old, new))
     return before == after

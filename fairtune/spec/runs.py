@@ -6,62 +6,84 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fairtune.data.none import NoData
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
 from fairtune.spec.model import DATA_PREFIX, Point, StudySpec
-from fairtune.trainers.own.settings import NoData, OwnSettings
+from fairtune.spec.text_values import from_text, to_text
 from fairtune.trainers.protocol import TrainerSettings
-from fairtune.trainers.registry import TRAINERS
+from fairtune.trainers.record import Trainer
 
 
 @dataclass(frozen=True)
 class RunSpec:
-    trainer: str
+    """One model to train: a trainer, its settings, its data and a seed."""
+
+    trainer: Trainer
     params: TrainerSettings
     data: DataSettings
     data_contents: str
     seed: int
+    as_text: tuple[str, ...] = ()
+    """The settings that results hold as text."""
 
     @classmethod
     def of(cls, study: StudySpec, point: Point, seed: int) -> "RunSpec":
+        """The run of a study at one point of its space."""
         params, data = split_settings({**study.settings, **point})
+        params |= {key: from_text(params[key]) for key in study.as_text}
+        trainer = study.record
         return cls(
-            study.trainer,
-            TRAINERS[study.trainer].model_validate(params)
-            if study.code is None
-            else OwnSettings.of(study.code, params, study.as_text),
+            trainer,
+            trainer.settings.model_validate(params),
             SOURCES[data["name"]].model_validate(data) if data else NoData(),
             study.data_contents,
             seed,
+            study.as_text,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The settings' class may be a user's, which only the trainer can find on another node.
+        return vars(self) | {"params": self.params.__getstate__()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        params = object.__new__(state["trainer"].settings)
+        params.__setstate__(state["params"])
+        vars(self).update(state, params=params)
 
     @cached_property
     def id(self) -> str:
-        return self._hash(self.params.identity())
+        """A hash of all that decides the run's result."""
+        params, code = self.params.identity(), self.trainer.code
+        return self._hash({"source": code.digest, "params": params} if code else params)
 
     @cached_property
     def shared_id(self) -> str | None:
-        """Names the model that must be trained before this run, if there is one."""
+        """The id of the model that must be trained before this run, if there is one."""
         model = self.params.shared_model()
-        return None if model is None else self._hash({"shared": model})
+        source = {"source": self.trainer.code.digest} if self.trainer.code else {}
+        return None if model is None else self._hash({"shared": model, **source})
 
     @property
     def settings(self) -> dict[str, Any]:
-        return join_settings(self.params, self.data)
+        """Every setting, as the results hold it."""
+        settings = join_settings(self.params, self.data)
+        return settings | {key: to_text(settings[key]) for key in self.as_text}
 
     def _hash(self, settings: object) -> str:
         data = [self.data_contents, self.data.identity()]
-        identity = [self.trainer, self.params.version, data, settings, self.seed]
+        identity = [self.trainer.name, self.trainer.version, data, settings, self.seed]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def split_settings(settings: Point) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The trainer's keys, and the data's without their prefix."""
+    """Split settings into the trainer's keys, and the data's without their prefix."""
     params = {key: value for key, value in settings.items() if not key.startswith(DATA_PREFIX)}
     data = {key.removeprefix(DATA_PREFIX): settings[key] for key in settings if key not in params}
     return params, data
 
 
 def join_settings(params: TrainerSettings, data: DataSettings) -> dict[str, Any]:
+    """The inverse of `split_settings`, with values as JSON holds them."""
     prefixed = {DATA_PREFIX + key: value for key, value in data.model_dump(mode="json").items()}
     return params.model_dump(mode="json") | prefixed

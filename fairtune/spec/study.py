@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from fairtune.data.none import NoData
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
-from fairtune.errors import match_name, quoted
+from fairtune.errors import quoted
 from fairtune.limits import Limit
 from fairtune.metrics import Direction
-from fairtune.spec.goals import check_measurable, read_limits, read_objectives
+from fairtune.plugins.stored import Plugin
+from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import (
     DATA_PATH,
@@ -23,12 +25,12 @@ from fairtune.spec.model import (
 )
 from fairtune.spec.own import range_type, written_settings
 from fairtune.spec.places import Given, Place, validate_each
+from fairtune.spec.plugins import by_short_name, metric_plugins, setting_plugins
 from fairtune.spec.runs import join_settings, split_settings
 from fairtune.spec.space import check_values, read_dimension, written_space
-from fairtune.trainers.own.code import FORMS, OwnCode, is_own, read_code
-from fairtune.trainers.own.settings import NoData, OwnSettings
 from fairtune.trainers.protocol import TrainerSettings
-from fairtune.trainers.registry import TRAINERS
+from fairtune.trainers.record import Trainer
+from fairtune.trainers.registry import FORMS, find_trainer, trainer_names, with_plugins
 
 _DATA_NAME = DATA_PREFIX + "name"
 _DEFAULTS_THAT_LAST = ("sampler", "trials", "seeds", "objectives", "search_seed")
@@ -42,12 +44,13 @@ class StudyDraft:
         self._data_dir = data_dir
         self.notices: list[str] = []
         self._layers = layers
-        self._trainer_name, self._trainer, self._code = self._find_trainer()
+        self._trainer = self._find_trainer()
+        self._metrics = metric_plugins(self._last_with("metrics"))
         self._data_name, self._source = self._find_data()
         self._data_types = self._source.annotations() if self._data_name else {}
         prefixed = {DATA_PREFIX + key: kind for key, kind in self._data_types.items()}
-        self._param_types = self._trainer.annotations()
-        if self._code:
+        self._param_types = self._trainer.settings.annotations()
+        if self._trainer.has_free_settings:
             names, self.notices = written_settings(layers, prefixed)
             self._param_types = dict.fromkeys(names)
         self._types = self._param_types | prefixed
@@ -81,8 +84,8 @@ class StudyDraft:
         given = {*self._fixed, *space, DATA_PATH}
         return StudySpec(
             name=self.name,
-            trainer=self._trainer_name,
-            trainer_version=self._code.digest if self._code else self._trainer.version,
+            trainer=self._trainer.name,
+            trainer_version=self._trainer.revision,
             data_contents=data.contents_hash(),
             settings={key: value for key, value in settings.items() if key not in space},
             space=space,
@@ -101,7 +104,10 @@ class StudyDraft:
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
             ),
-            code=self._code,
+            exportable=self._trainer.load is not None,
+            source=self._trainer.code and Plugin.of(self._trainer.code),
+            plugins=tuple(map(Plugin.of, self._trainer.plugins)),
+            metrics=tuple(map(Plugin.of, self._metrics)),
         )
 
     def _last_with(self, key: str) -> Layer | None:
@@ -115,7 +121,7 @@ class StudyDraft:
     def _early_stopping(self) -> bool:
         is_on: bool = self._option("early_stopping")
         with self.place_of("early_stopping").blamed():
-            if is_on and self._code:
+            if is_on and not self._trainer.reports_epochs:
                 raise ValueError("a trainer of your own reports no epochs to stop at")
         return is_on
 
@@ -137,22 +143,17 @@ class StudyDraft:
             )
         return dimension
 
-    def _find_trainer(self) -> tuple[str, type[TrainerSettings], OwnCode | None]:
+    def _find_trainer(self) -> Trainer:
         place, layer = self.place_of("trainer"), self._last_with("trainer")
         if layer is None or not layer.form.trainer:
-            raise place.error(f"this key is required; choose from: {', '.join(TRAINERS)}, {FORMS}")
-        if is_own(layer.form.trainer):
-            with place.blamed():
-                code = read_code(layer.form.trainer, layer.folder)
-            return code.name, OwnSettings, code
-        try:
-            name = match_name("trainer", layer.form.trainer, TRAINERS)
-        except ValueError as error:
-            raise place.error(f"{error}, {FORMS}") from None
-        return name, TRAINERS[name], None
+            names = ", ".join(trainer_names())
+            raise place.error(f"this key is required; choose from: {names}, {FORMS}")
+        with place.blamed():
+            trainer = find_trainer(layer.form.trainer, layer.folder)
+        return with_plugins(trainer, setting_plugins(self._layers, trainer.settings.plugin_keys))
 
     def _find_data(self) -> tuple[Given | None, type[DataSettings]]:
-        if self._code and not any(layer.form.data for layer in self._layers):
+        if self._trainer.loads_own_data and not any(layer.form.data for layer in self._layers):
             return None, NoData
         names = [
             Given(value, layer.place / "data" / key)
@@ -165,10 +166,11 @@ class StudyDraft:
             raise place.error(f"this key is required; choose from: {', '.join(SOURCES)}")
         place = names[-1].place
         name = place.match("data set", names[-1].value, SOURCES)
-        if not self._code and SOURCES[name].kind != (kind := self._trainer.data_kind):
-            fitting = ", ".join(each for each, source in SOURCES.items() if source.kind == kind)
+        fitting = [each for each, source in SOURCES.items() if source.kind in self._trainer.inputs]
+        if name not in fitting:
+            kinds = " or ".join(self._trainer.inputs)
             raise place.error(
-                f"the {self._trainer_name} trainer needs {kind}; choose from: {fitting}"
+                f"the {self._trainer.name} trainer needs {kinds}; choose from: {', '.join(fitting)}"
             )
         return Given(name, place), SOURCES[name]
 
@@ -197,14 +199,16 @@ class StudyDraft:
         self._swept = self._swept | swept if is_one_key else swept
 
     def _anchored(self, key: str, given: Given, folder: Path) -> Given:
-        """A path, or a list of them, is relative to the file that holds it."""
+        """The value, with any path in it made relative to the file that holds it."""
 
         def anchored(value: object) -> object:
             if isinstance(value, list):
                 return list(map(anchored, value))
             return folder / Path(value).expanduser() if isinstance(value, str | Path) else value
 
-        is_path = key == DATA_PATH or key in self._trainer.paths
+        if key in self._trainer.settings.plugin_keys:
+            return Given(by_short_name(given.value, folder), given.place)
+        is_path = key == DATA_PATH or key in self._trainer.settings.paths
         return Given(anchored(given.value), given.place) if is_path else given
 
     def _validated(self, **changed: Given) -> tuple[TrainerSettings, DataSettings]:
@@ -218,7 +222,7 @@ class StudyDraft:
         named = {_DATA_NAME: self._data_name} if self._data_name else {}
         own, of_data = split_settings(given | named)
         top = self._layers[0].place
-        params = validate_each(self._trainer, own, top / "params")
+        params = validate_each(self._trainer.settings, own, top / "params")
         data = validate_each(self._source, of_data, top / "data")
         if params.sees_instance_labels() and not data.has_instance_labels:
             raise (own["method"].place if "method" in own else top / "params").error(
@@ -230,18 +234,14 @@ class StudyDraft:
         return lambda given: join_settings(*self._validated(**{key: given}))[key]
 
     def _goals(self, data: DataSettings) -> tuple[dict[str, Direction], list[Limit]]:
-        written, own = self._option("objectives"), self._code is not None
-        if not (data.has_instance_labels or self._last_with("objectives")):
-            written = [("bag_accuracy", None), ("rd", None)]
-        with self.place_of("objectives").blamed():
-            objectives = read_objectives(written, own)
-            for metric in objectives:
-                check_measurable(metric, data)
-        with self.place_of("limits").blamed():
-            limits = read_limits(self._option("limits"), objectives, own)
-            for limit in limits:
-                check_measurable(limit.metric, data)
-        return objectives, limits
+        return read_goals(
+            Given(self._option("objectives"), self.place_of("objectives")),
+            Given(self._option("limits"), self.place_of("limits")),
+            data,
+            own=self._trainer.reports_own_numbers,
+            is_default=not self._last_with("objectives"),
+            plugins=Given(self._metrics, self.place_of("metrics")),
+        )
 
 
 def _by_name(

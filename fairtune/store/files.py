@@ -15,7 +15,7 @@ from fairtune.errors import InputError
 
 M = TypeVar("M", bound=BaseModel)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_KEY = "fairtune.format"
 UNFINISHED_SUFFIX = ".tmp"
 

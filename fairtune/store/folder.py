@@ -64,6 +64,12 @@ class SweepFolder:
     def model_path(self, run_id: str) -> Path:
         return self.models_path / f"{run_id}.safetensors"
 
+    def scores_path(self, run_id: str) -> Path:
+        return self.path / "scores" / f"{run_id}.safetensors"
+
+    def truth_path(self, checksum: str) -> Path:
+        return self.path / "truth" / f"{checksum}.safetensors"
+
     def shared_model_path(self, shared_id: str) -> Path:
         return self.path / "shared" / f"{shared_id}.safetensors"
 

@@ -20,6 +20,13 @@ STOPPED = "stopped"
 RUNGS = "rungs"
 """The column in which early stopping keeps how a run stood, to judge later runs by."""
 
+OWN_NUMBERS = "own_numbers"
+"""The column that names the figures which the trainer gave itself, with spaces between."""
+MODEL_CHECKSUM = "model_checksum"
+SCORES_CHECKSUM = "scores_checksum"
+TRUTH = "truth"
+"""The column that names a run's file of held-out labels and groups. It is null in format 1."""
+
 _GROUP = "group_"
 _METRIC_PREFIXES = ("train_", "val_", "test_")
 _TEXT, _INTEGER = pa.string(), pa.int64()
@@ -43,6 +50,11 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "deployable": pa.bool_(),
         "scored_instances": _TEXT,
         "scored_bags": _TEXT,
+        "pack_id": _TEXT,
+        MODEL_CHECKSUM: _TEXT,
+        SCORES_CHECKSUM: _TEXT,
+        TRUTH: _TEXT,
+        OWN_NUMBERS: _TEXT,
     },
     "curves": {"run_id": _TEXT, "epoch": _INTEGER},
     "counts": {

@@ -7,15 +7,26 @@ from functools import cached_property
 import pyarrow as pa
 
 from fairtune.counts import Array, Counts
+from fairtune.data.dataset import SHOWN
+from fairtune.errors import InputError
+from fairtune.scores import Scores, Truth
 from fairtune.store.folder import SweepFolder, details_among
-from fairtune.store.rows import counts_from_rows, metrics_of
+from fairtune.store.rows import SCORES_CHECKSUM, TRUTH, Row, counts_from_rows, metrics_of
+from fairtune.store.scores import read_scores, read_truth
+
+
+class MissingScoresError(InputError):
+    """A question needs a run's scores, and the results lack them. The message says why."""
 
 
 class Snapshot:
+    """A sweep's stored results at one moment."""
+
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
         self.manifest = folder.manifest()
         self.rows = folder.runs()
+        self._truths: dict[tuple[str, str], Truth] = {}
         self._parsed: dict[str, tuple[dict[str, Counts], Array]] = {}
 
     @cached_property
@@ -27,12 +38,43 @@ class Snapshot:
         return sorted(metrics_of(columns, "val"))
 
     def counts(self, run_ids: Iterable[str]) -> dict[str, dict[str, Counts]]:
-        """By run and split."""
+        """The counts of these runs, by run and split."""
         wanted = list(run_ids)
         self._parse(wanted)
         return {each: self._parsed[each][0] for each in wanted if each in self._parsed}
 
+    def scores(self, row: Row, split: str) -> Scores:
+        """A complete run's scores on val or test. Raises `MissingScoresError` if none were kept.
+
+        Their `score` is None where the trainer gave classes alone, or was over `MAX_SCORES`.
+        """
+        if split not in SHOWN:
+            raise ValueError(f"{split} scores are read only to certify")
+        return self._scores(row, split)
+
+    def audit_scores(self, row: Row) -> Scores:
+        """A complete run's scores on audit, for a certification alone."""
+        return self._scores(row, "audit")
+
+    def _scores(self, row: Row, split: str) -> Scores:
+        run_id, truth = row["run_id"], row.get(TRUTH)
+        if truth is None:
+            raise MissingScoresError(
+                f"run {run_id} was stored in format 1, which keeps counts but no scores; "
+                "sweep again with --name to get them"
+            )
+        if not (path := self.folder.scores_path(run_id)).exists():
+            kept = self.manifest.studies[row["study"]].keep_models
+            why = f"weren't kept (keep_models: {kept})" if kept != "all" else f"aren't in {path}"
+            raise MissingScoresError(
+                f"the scores of run {run_id} {why}; sweep again with --name and keep_models: all"
+            )
+        if (truth, split) not in self._truths:
+            self._truths[truth, split] = read_truth(self.folder.truth_path(truth), truth, split)
+        return read_scores(path, row[SCORES_CHECKSUM], split, self._truths[truth, split])
+
     def train_make_up(self, run_id: str) -> Array:
+        """How many train rows each group and class holds, in this run's data."""
         self._parse([run_id])
         return self._parsed[run_id][1]
 

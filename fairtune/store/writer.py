@@ -1,28 +1,26 @@
 """Writing a sweep's folder: one writer at a time, and every finished run durable at once."""
 
-import json
 import time
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 
-import safetensors.numpy
 from filelock import Timeout
 
 from fairtune.errors import InputError
 from fairtune.spec.model import SweepSpec
+from fairtune.store.artifacts import Artifacts
 from fairtune.store.files import (
-    FORMAT_KEY,
-    FORMAT_VERSION,
     UNFINISHED_SUFFIX,
     write_durably,
     write_table,
 )
 from fairtune.store.folder import Manifest, SweepFolder
 from fairtune.store.rows import FAILED, Row, as_table
+from fairtune.store.scores import index_checksum
+from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Weights
 
 # `runs` comes last: its row is what makes a run exist.
@@ -121,21 +119,21 @@ class SweepWriter:
         pause = self._seconds_to_merge / _MAX_SHARE_OF_TIME_MERGING
         self._next_merge = time.monotonic() + max(_MIN_SECONDS_BETWEEN_MERGES, pause)
 
-    def save_model(self, run_id: str, weights: Weights, about: Mapping[str, object]) -> None:
-        _save_weights(self.folder.model_path(run_id), weights, about)
+    def save_artifacts(self, artifacts: Artifacts) -> None:
+        """Write a run's model and scores, and its data's truth unless that is there already."""
+        if not (truth := self.folder.truth_path(index_checksum(artifacts.truth))).exists():
+            artifacts.truth.write(truth)
+        artifacts.scores.write(self.folder.scores_path(artifacts.run_id))
+        if artifacts.model:
+            artifacts.model.write(self.folder.model_path(artifacts.run_id))
+
+    def delete_artifacts(self, run_id: str) -> None:
+        """Delete a run's model and scores."""
+        self.folder.model_path(run_id).unlink(missing_ok=True)
+        self.folder.scores_path(run_id).unlink(missing_ok=True)
 
     def save_shared_model(self, shared_id: str, weights: Weights) -> None:
-        _save_weights(self.folder.shared_model_path(shared_id), weights, {})
+        Tensors(weights, {}).write(self.folder.shared_model_path(shared_id))
 
     def load_shared_model(self, shared_id: str) -> Weights:
-        return safetensors.numpy.load_file(self.folder.shared_model_path(shared_id))
-
-    def delete_models(self, run_ids: Collection[str]) -> None:
-        for run_id in run_ids:
-            self.folder.model_path(run_id).unlink(missing_ok=True)
-
-
-def _save_weights(path: Path, weights: Weights, about: Mapping[str, object]) -> None:
-    metadata = {f"fairtune.{key}": json.dumps(value) for key, value in about.items()}
-    metadata[FORMAT_KEY] = str(FORMAT_VERSION)
-    write_durably(path, safetensors.numpy.save(weights, metadata))
+        return dict(Tensors.read(self.folder.shared_model_path(shared_id)).arrays)

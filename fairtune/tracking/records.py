@@ -104,7 +104,7 @@ def _run_name(run: Trial) -> str:
 def _settings_in_effect(run: Trial) -> dict[str, Any]:
     """A fixed setting that does nothing here, such as `lambda` under rd, would be a false lead."""
     idle = set()
-    if not run.study.has_own_trainer:
+    if run.study.is_built_in:
         spec = RunSpec.of(run.study, run.swept_settings, run.rows[0]["seed"])
         idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
     idle -= {DATA_PATH, *run.study.space}

@@ -1,16 +1,17 @@
 """What a trainer is given, and what it gives back. Nothing here needs PyTorch."""
 
-import pkgutil
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+from pydantic import ConfigDict, model_validator
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
-from fairtune.data.settings import DataKind
-from fairtune.metrics import Metrics, compute_metrics
+from fairtune.metrics import Metrics, compute_metrics, measure
+from fairtune.plugins.code import Code
+from fairtune.scores import Scores
 from fairtune.settings import Settings
 
 Weights = dict[str, Array]
@@ -19,25 +20,29 @@ _CURVE_METRICS = ("accuracy", "bag_accuracy", "rd", "eo")
 
 
 class TrainerSettings(Settings):
-    """One run's settings, and all that the scheduler must know about its trainer."""
+    """The settings of one run: a pydantic model whose fields are the keys of `params`.
 
-    version: ClassVar[int]
-    """Part of every run's id: raise it when the same settings would give other numbers."""
-    data_kind: ClassVar[DataKind]
-    module: ClassVar[str]
-    """Holds `train(job)`, and `train_shared(job)` if runs share a model. Imported only to train."""
-    max_pack: ClassVar[int] = 1
-    max_gpu_pack: ClassVar[int] = 1
-    gpu_share: ClassVar[float] = 1.0
-    """How much of a GPU a pack takes, unless the sweep says."""
+    For example::
+
+        class RidgeSettings(fairtune.TrainerSettings):
+            penalty: float = pydantic.Field(1.0, ge=0)
+    """
+
     paths: ClassVar[tuple[str, ...]] = ()
     """The settings that name files, which a sweep file gives relative to itself."""
+    plugin_keys: ClassVar[tuple[str, ...]] = ()
+    """The settings whose value may name a user's code, as `FILE.py:NAME`."""
+
+    @classmethod
+    def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[TrainerSettings]":
+        """The class whose `plugin_keys` also take these plug-ins' names. Raises `InputError`."""
+        return cls
 
     def check_on(self, data: Dataset) -> None:
-        """Called before Ray starts. Raises `InputError` if this run could never train."""
+        """Raise `InputError` if this run could never train. It is called before any does."""
 
     def pack_key(self) -> Hashable:
-        """Runs with the same key, data and seed can be trained together."""
+        """A key that is equal for runs which, with the same data and seed, can share a job."""
         return ()
 
     def shared_model(self) -> Mapping[str, Any] | None:
@@ -45,16 +50,31 @@ class TrainerSettings(Settings):
         return None
 
     def judged_epochs(self) -> range:
-        """The epochs that early stopping may go by: none of a warm-up, and none scored with b."""
+        """The epochs that early stopping may go by: none of a warm-up, for instance."""
         return range(0)
 
     def sees_instance_labels(self) -> bool:
-        """False for a weak method, which learns from bag labels alone."""
+        """Whether it learns from rows' labels. A weak method learns from bag labels alone."""
         return True
 
     def is_deployable(self) -> bool:
-        """False where predicting needs the protected attribute, which rules out choosing it."""
+        """Whether it predicts without the protected attribute. If not, it is never chosen."""
         return True
+
+
+class FreeSettings(TrainerSettings):
+    """Settings with no list of keys: they are whatever the sweep file gives."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, given: object) -> object:
+        # Only the trainer knows its keys, and to it `C` is not `c`.
+        return given
+
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump()
 
 
 S = TypeVar("S", bound=TrainerSettings)
@@ -68,29 +88,41 @@ class Checkpoint:
         return None
 
     def offer(self, state: Callable[[], bytes]) -> None:
-        """Call it after every epoch. `state` is called only when a save is worth its time."""
+        """Save `state()`, if a save is due. Call it after every epoch."""
 
 
 @dataclass(frozen=True)
 class Job(Generic[S]):
-    """One pack's work."""
+    """What a `Trainer` is asked to train: one or more runs that share their data and seed.
+
+    For example::
+
+        def train(job: fairtune.Job) -> list[fairtune.Trained]:
+            [settings] = job.settings
+            rows = job.data["train"]
+    """
 
     data: Dataset
+    """The splits `train`, `val`, `audit` and `test`."""
     settings: Sequence[S]
+    """One for each run; at most the trainer's `max_pack`."""
     seed: int
     device: str = "cpu"
     shared: Weights | None = None
+    """The model that `train_shared` gave, if these runs need one."""
     on_epoch: Callable[[int, Sequence[Metrics]], None] = lambda epoch, figures: None
     """Hears each member's figures after every epoch. It may raise to end the job."""
     time_limit: float | None = None
-    """In seconds, for a trainer that has no epochs."""
+    """The seconds that a run may take, for a trainer that has no epochs."""
     run_id: str = ""
-    """The first member's."""
+    """The id of the first run."""
     needed_metrics: Sequence[str] = ()
     """What the study's objectives and limits name."""
+    metrics: Sequence[Code] = ()
+    """The sweep's metrics from files of the user's."""
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    to_stop: Callable[[int, Mapping[int, Counts]], Collection[int]] = lambda epoch, val: ()
-    """Hears the val counts of the members still training, by their place in `settings`, after
+    to_stop: Callable[[int, Mapping[int, Scores]], Collection[int]] = lambda epoch, val: ()
+    """Hears the val scores of the members still training, by their place in `settings`, after
     every epoch but the last. Those that it returns end there, as `Stopped`."""
 
 
@@ -112,29 +144,52 @@ class ScoredOn:
 
 @dataclass(frozen=True)
 class Trained:
-    counts: Mapping[str, Counts]
+    """The outcome of a run that trained to its end.
+
+    For example, where `probability` gives each row's chance of the second class::
+
+        fairtune.Trained(
+            {name: job.data.truth(name).scored(probability(job.data[name]))
+             for name in ("val", "audit", "test")},
+            weights={"coefficients": coefficients},
+        )
+    """
+
+    scores: Mapping[str, Scores]
     """By held-out split."""
-    curve: Sequence[Metrics]
+    curve: Sequence[Metrics] = ()
     """Train and val figures, one entry an epoch."""
-    weights: Weights
-    steps: int | None
+    weights: Weights = field(default_factory=dict)
+    """The model as named arrays, which the trainer's `load` gets back."""
+    steps: int | None = None
+    """How many steps the optimizer took."""
     extra: Mapping[str, Metrics] = field(default_factory=dict)
-    """By split, the trainer's own numbers, which counts can't give."""
+    """By split, the trainer's own numbers, which scores can't give."""
     scored_on: ScoredOn | None = None
     """Given by a trainer that brings its own data or groups."""
 
-    def metrics(self, split: str, train_make_up: Array | None) -> Metrics:
-        return compute_metrics(self.counts[split], train_make_up) | self.extra.get(split, {})
+    @property
+    def counts(self) -> dict[str, Counts]:
+        """By held-out split, the predictions counted by group and class."""
+        return {split: scores.counts for split, scores in self.scores.items()}
+
+    def metrics(
+        self, split: str, train_make_up: Array | None, plugins: Sequence[Code] = ()
+    ) -> Metrics:
+        """Every metric of one split. The trainer's own number wins over one of the same name."""
+        return measure(self.scores[split], train_make_up, plugins) | self.extra.get(split, {})
 
 
 @dataclass(frozen=True)
 class Failed:
+    """The outcome of a run that gave no model, with the cause."""
+
     error: str
 
 
 @dataclass(frozen=True)
 class Stopped:
-    """Ended early, so it has no final figures and no weights."""
+    """The outcome of a run that early stopping ended. It has no final figures and no weights."""
 
     curve: Sequence[Metrics]
     steps: int
@@ -144,24 +199,14 @@ Outcome = Trained | Failed | Stopped
 
 
 def diverged(epoch: int) -> Failed:
+    """The failure of a run whose numbers overflowed in this epoch."""
     return Failed(f"diverged in epoch {epoch}: the loss or the scores are no longer finite")
 
 
 def epoch_figures(val: Counts, **train: float) -> Metrics:
+    """One entry of a run's curve: the given train figures, and val's main metrics."""
     metrics = compute_metrics(val)
     return {
         **{f"train_{name}": value for name, value in train.items()},
         **{f"val_{name}": metrics[name] for name in _CURVE_METRICS if name in metrics},
     }
-
-
-def train(job: Job[S]) -> list[Outcome]:
-    """One outcome for each of the job's settings, in order."""
-    outcomes: list[Outcome] = pkgutil.resolve_name(job.settings[0].module).train(job)
-    return outcomes
-
-
-def train_shared(job: Job[S]) -> Weights:
-    """The model that `shared_model` describes."""
-    weights: Weights = pkgutil.resolve_name(job.settings[0].module).train_shared(job)
-    return weights

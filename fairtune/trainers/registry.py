@@ -1,13 +1,100 @@
-"""The trainers that a sweep can name."""
+"""Finding a trainer by its name, its file or its entry point."""
 
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import TrainerSettings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
 
-TRAINERS: dict[str, type[TrainerSettings]] = {"fmil": FmilSettings, "badd": BaddSettings}
+from fairtune.errors import InputError, cause, match_name
+from fairtune.plugins.code import Code, names_code, read_code
+from fairtune.plugins.importing import importable, load
+from fairtune.trainers.fmil.record import FMIL
+from fairtune.trainers.images.record import IMAGES
+from fairtune.trainers.own.adapter import function_trainer
+from fairtune.trainers.record import Trainer
 
-PREDICTORS = {
-    "fmil": "fairtune.trainers.fmil.predictor:TablePredictor",
-    "badd": "fairtune.trainers.badd.predictor:ImagePredictor",
-}
-"""What applies a trainer's stored weights. Named, since it may import PyTorch."""
+ENTRY_POINTS = "fairtune.trainers"
+FORMS = "FILE.py:FUNCTION or MODULE:FUNCTION"
+
+# A record's name is part of its runs' ids, so a second name leads to the same record.
+BUILT_IN: dict[str, Trainer] = {"fmil": FMIL, "badd": IMAGES, "images": IMAGES}
+
+
+def trainer_names() -> list[str]:
+    """The names of the built-in trainers, and of those that installed packages offer."""
+    return list(dict.fromkeys([*BUILT_IN, *_installed()]))
+
+
+def find_trainer(written: str, folder: Path = Path()) -> Trainer:
+    """The trainer that a sweep file in `folder` names. Raises `ValueError` if there is none."""
+    if names_code(written):
+        code = read_code(written, folder)
+        return _from_code(code.name, code)
+    try:
+        # Reading every package's entry points takes time, which a built-in name can spare.
+        return BUILT_IN[match_name("trainer", written, BUILT_IN)]
+    except ValueError:
+        pass
+    try:
+        return _from_entry_point(match_name("trainer", written, trainer_names()))
+    except ValueError as error:
+        raise ValueError(f"{error}, {FORMS}") from None
+
+
+def with_plugins(trainer: Trainer, plugins: Sequence[Code]) -> Trainer:
+    """The trainer, with the settings that these plug-ins add to its own."""
+    return restored(trainer.name, trainer.code, tuple(plugins)) if plugins else trainer
+
+
+@cache
+def restored(name: str, code: Code | None, plugins: tuple[Code, ...]) -> Trainer:
+    """The trainer that has this name and source, in a process that may lack its files."""
+    trainer = _from_code(name, code) if code else find_trainer(name)
+    if not plugins:
+        return trainer
+    extended = replace(trainer, settings=trainer.settings.with_plugins(plugins), plugins=plugins)
+    return _importing(extended, plugins)
+
+
+@cache
+def _installed() -> dict[str, EntryPoint]:
+    return {each.name: each for each in entry_points(group=ENTRY_POINTS)}
+
+
+@cache
+def _from_entry_point(name: str) -> Trainer:
+    entry_point = _installed()[name]
+    try:
+        found = entry_point.load()
+    except Exception as error:
+        raise InputError(
+            f"trainer {name}: importing {entry_point.value} raised {cause(error)}"
+        ) from None
+    if isinstance(found, Trainer):
+        return replace(found, name=name)
+    return function_trainer(name, read_code(entry_point.value, Path()))
+
+
+@cache
+def _from_code(name: str, code: Code) -> Trainer:
+    # A plain function's imports can wait until Ray is starting.
+    if not code.is_def and isinstance(found := load(code, "function"), Trainer):
+        return _importing(replace(found, name=name, code=code), [code])
+    return function_trainer(name, code)
+
+
+def _importing(trainer: Trainer, codes: Sequence[Code]) -> Trainer:
+    """The trainer, with the user's modules importable while any of its functions runs."""
+
+    def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            with importable(*codes):
+                return function(*arguments)
+
+        return call
+
+    functions = {name: getattr(trainer, name) for name in ("train", "train_shared", "load")}
+    changes: dict[str, Any] = {name: wrapped(each) for name, each in functions.items() if each}
+    return replace(trainer, **changes)

@@ -17,7 +17,7 @@ from fairtune.data import biased_mnist as mnist_module
 from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.engine.cluster import connected
 from fairtune.engine.trainable import PackTrainable
-from fairtune.engine.worker import run_pack
+from fairtune.scheduling.worker import run_pack
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
@@ -142,14 +142,14 @@ def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep, cluster):
 def test_a_pack_that_gets_its_worker_past_the_time_budget_is_not_waited_for(
     sweep, cluster, monkeypatch
 ):
-    def start_two_and_finish_the_first(dispatcher):
-        first, _ = (dispatcher.next_order(name) for name in ("first", "late"))
-        dispatcher.start("first")
+    def start_two_and_finish_the_first(dispatcher, nodes):
+        first, late = (dispatcher.next_assignment() for _ in range(2))
+        dispatcher.started(first.id)
         wait_until(dispatcher.work.is_out_of_time)
-        dispatcher.start("late")
+        dispatcher.started(late.id)
         assert not dispatcher.is_over
         data = dispatcher.work.dataset(first.pack)
-        dispatcher.finish("first", run_pack(first.pack, data, None, first.demand))
+        dispatcher.finished(first.id, run_pack(first.pack, data, None, first.demand))
         assert dispatcher.is_over
 
     monkeypatch.setattr("fairtune.driver.training.run_packs", start_two_and_finish_the_first)

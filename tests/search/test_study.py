@@ -5,7 +5,7 @@ import random
 import pytest
 from optuna.trial import TrialState
 
-from fairtune.search.packs import PackQueue
+from fairtune.scheduling.packs import PackQueue
 from fairtune.search.samplers import make_sampler
 from fairtune.search.study import StudySearch
 from tests.helpers import made_up_row, only_study

@@ -9,7 +9,7 @@ from fairtune import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.own.importing import function_of
+from fairtune.trainers.own.adapter import function_of
 from tests.helpers import only_study, write_sweep
 from tests.tables import people, table_data
 
@@ -42,7 +42,7 @@ def test_a_trainer_runs_without_its_files(project, trainer):
     (project / "pack/inner").mkdir(parents=True)
     (project / "pack/inner/code.py").write_text("from ..middle import train\n")
     (project / "pack/middle.py").write_text(SOURCE)
-    code = only_study(project, **OWN | {"trainer": trainer}).code
+    code = only_study(project, **OWN | {"trainer": trainer}).record.code
     shutil.rmtree(project)
     with function_of(code) as function:
         assert function(None) == 42
@@ -50,10 +50,10 @@ def test_a_trainer_runs_without_its_files(project, trainer):
 
 
 def test_two_trainers_with_modules_of_one_name_stay_apart(project):
-    first = only_study(project, **OWN).code
+    first = only_study(project, **OWN).record.code
     (project / "helper.py").write_text("ANSWER = 43\n")
     answers = []
-    for code in (first, only_study(project, **OWN).code, first):
+    for code in (first, only_study(project, **OWN).record.code, first):
         with function_of(code) as function:
             answers.append(function(None))
     assert answers == [42, 43, 42]
@@ -66,7 +66,7 @@ def example_trainer(run):
 def test_python_may_give_the_function_itself(project):
     path = write_sweep(project, **OWN)
     [study] = load_sweep(path, assignments={"trainer": example_trainer}).studies.values()
-    with function_of(study.code) as function:
+    with function_of(study.record.code) as function:
         assert function(None) == "from Python"
     with pytest.raises(InputError, match="at the top level of a"):
         load_sweep(path, assignments={"trainer": lambda run: None})
@@ -78,7 +78,7 @@ def test_settings_of_any_type_reach_the_trainer_as_written(project):
     study = only_study(project, **OWN, params=params, space=space, sampler="grid")
     runs = [RunSpec.of(study, point, 0) for point in study.grid()]
     for key, values in (space | {key: [value] for key, value in params.items()}).items():
-        given = dict.fromkeys(repr(run.params.values()[key]) for run in runs)
+        given = dict.fromkeys(repr(run.params.model_dump()[key]) for run in runs)
         assert list(given) == list(map(repr, values))
     assert {run.settings["gamma"] for run in runs} == {"scale", '"1"', "0.1", None}
 

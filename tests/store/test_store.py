@@ -35,7 +35,7 @@ def test_the_files_open_in_pandas_with_their_types_and_format(folder):
     ]
     assert runs["val_eo"].isna().all()
     for table in ("runs", "curves", "counts"):
-        assert pq.read_metadata(folder.table_path(table)).metadata[b"fairtune.format"] == b"1"
+        assert pq.read_metadata(folder.table_path(table)).metadata[b"fairtune.format"] == b"2"
 
 
 def test_the_manifest_gives_back_the_studies(folder, tmp_path):
@@ -83,8 +83,8 @@ def test_a_second_writer_is_refused(folder):
 
 
 def test_a_newer_format_is_refused_by_name(folder):
-    folder.manifest_path.write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"sweep\.json: written in format 2"):
+    folder.manifest_path.write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match=r"sweep\.json: written in format 3"):
         folder.manifest()
 
 

@@ -8,13 +8,14 @@ from fairtune.errors import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.badd.backbones import BACKBONES
-from fairtune.trainers.badd.bias import bias_source
-from fairtune.trainers.badd.building import blank_network, on_device, starting_network
-from fairtune.trainers.badd.gradcam import grad_cam
-from fairtune.trainers.badd.network import weights_of
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, train, train_shared
+from fairtune.trainers.images.backbones import BACKBONES
+from fairtune.trainers.images.bias import bias_source
+from fairtune.trainers.images.building import blank_network, on_device, starting_network
+from fairtune.trainers.images.gradcam import grad_cam
+from fairtune.trainers.images.network import weights_of
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.trainer import train, train_shared
+from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, same_weights, write_sweep
 
 SIDE = 32
@@ -88,7 +89,7 @@ def test_a_transformers_weights_are_fitted_to_another_image_size(backbone, monke
     with torch.device("meta"):
         published = blank_network(BaddSettings(backbone=backbone), 224, 2).body.state_dict()
     stored = {name: torch.ones(1).expand(each.shape) for name, each in published.items()}
-    monkeypatch.setattr("fairtune.trainers.badd.building._read", lambda path: stored)
+    monkeypatch.setattr("fairtune.trainers.images.building._read", lambda path: stored)
     settings = BaddSettings(backbone=backbone, pretrained=True, backbone_weights=__file__)
     network = starting_network(settings, 64, classes=2, seed=0)
     assert all(torch.allclose(each, torch.ones(1)) for each in network.body.parameters())

@@ -6,12 +6,13 @@ import torch
 
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.badd.building import on_device
-from fairtune.trainers.badd.convnet import ConvNet
-from fairtune.trainers.badd.labels import balancing_weights, corrupt
-from fairtune.trainers.badd.network import load_weights
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, train, train_shared
+from fairtune.trainers.images.building import on_device
+from fairtune.trainers.images.convnet import ConvNet
+from fairtune.trainers.images.labels import balancing_weights, corrupt
+from fairtune.trainers.images.network import load_weights
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.trainer import train, train_shared
+from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, same_weights, val_metrics, with_split
 
 
@@ -45,7 +46,7 @@ def test_mixed_precision_acts_only_where_native_and_saves_float32(
     few_digits, device, monkeypatch, native
 ):
     # Emulation lets a processor without bfloat16 test both cases.
-    monkeypatch.setattr("fairtune.trainers.badd.trainer.has_native_bfloat16", lambda _: native)
+    monkeypatch.setattr("fairtune.trainers.images.trainer.has_native_bfloat16", lambda _: native)
     plain, mixed = (
         train_one(few_digits, device, mixed_precision=wanted, batch_size=32)
         for wanted in (False, True)

@@ -9,12 +9,13 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fairtune.trainers.badd import bias, patch_conv, placing
-from fairtune.trainers.badd.building import on_device, starting_network
-from fairtune.trainers.badd.patch_conv import PatchConv2d
-from fairtune.trainers.badd.pixels import Pixels
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, train, train_shared
+from fairtune.trainers.images import bias, patch_conv, placing
+from fairtune.trainers.images.building import on_device, starting_network
+from fairtune.trainers.images.patch_conv import PatchConv2d
+from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.trainer import train, train_shared
+from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows
 
 STEP_SETTINGS = [

@@ -10,18 +10,19 @@ import torch
 from fairtune.counts import Tally, Vocabulary
 from fairtune.data.sources import FbBiasedMnistSettings
 from fairtune.metrics import shift_metrics
-from fairtune.trainers.badd.augment import augmented
-from fairtune.trainers.badd.bias import bias_source
-from fairtune.trainers.badd.building import blank_network
-from fairtune.trainers.badd.diagnostics import feature_similarity
-from fairtune.trainers.badd.fitting import Fit
-from fairtune.trainers.badd.gradcam import grad_cam
-from fairtune.trainers.badd.labels import Labels
-from fairtune.trainers.badd.methods import METHODS
-from fairtune.trainers.badd.network import load_weights
-from fairtune.trainers.badd.pixels import Pixels
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Job, train, train_shared
+from fairtune.trainers.images.augment import augmented
+from fairtune.trainers.images.bias import bias_source
+from fairtune.trainers.images.building import blank_network
+from fairtune.trainers.images.diagnostics import feature_similarity
+from fairtune.trainers.images.fitting import Fit
+from fairtune.trainers.images.gradcam import grad_cam
+from fairtune.trainers.images.labels import Labels
+from fairtune.trainers.images.methods import METHODS
+from fairtune.trainers.images.network import load_weights
+from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.trainer import train, train_shared
+from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, with_split
 
 # Class 0 has three images with bias 0 and one with bias 1; class 1 has two with bias 1.

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from fairtune.data.sources import FbBiasedMnistSettings
-from fairtune.trainers.badd.settings import BaddSettings
-from fairtune.trainers.protocol import Checkpoint, Job, Stopped, train, train_shared
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.trainer import train, train_shared
+from fairtune.trainers.protocol import Checkpoint, Job, Stopped
 from tests.helpers import first_rows, same_weights, with_split
 
 SHORT = {"epochs": 2, "head_epochs": 2, "batch_size": 32, "bias_epochs": 2, "bias_steps": 0}

@@ -7,22 +7,26 @@ import numpy as np
 import pytest
 
 from fairtune.data.dataset import HELD_OUT
-from fairtune.trainers.protocol import Failed, Job, train
-from fairtune.trainers.registry import TRAINERS
+from fairtune.trainers.protocol import Failed, Job
+from fairtune.trainers.registry import BUILT_IN
 from tests.helpers import same_weights, val_metrics, with_split
 
 METHODS = {
     method: trainer
-    for trainer in TRAINERS.values()
-    for method in get_args(trainer.annotations()["method"])
+    for trainer in BUILT_IN.values()
+    for method in get_args(trainer.settings.annotations()["method"])
 }
+
+
+def train(job):
+    return METHODS[job.settings[0].method].train(job)
 
 
 @pytest.fixture(params=METHODS)
 def job(request, adult, few_digits, device):
     trainer = METHODS[request.param]
-    data = {"bags": adult, "images": few_digits}[trainer.data_kind]
-    return Job(data, [trainer(method=request.param, epochs=2)], seed=0, device=device)
+    data = {"bags": adult, "images": few_digits}[trainer.inputs[0]]
+    return Job(data, [trainer.settings(method=request.param, epochs=2)], seed=0, device=device)
 
 
 def test_it_counts_every_held_out_instance_and_reports_its_last_epoch(job):

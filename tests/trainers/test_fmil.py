@@ -7,7 +7,8 @@ import torch
 from fairtune.metrics import compute_metrics
 from fairtune.trainers.fmil.methods import METHODS
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Checkpoint, Failed, Job, Stopped, Trained, diverged, train
+from fairtune.trainers.fmil.trainer import train
+from fairtune.trainers.protocol import Checkpoint, Failed, Job, Stopped, Trained, diverged
 from tests.helpers import same_weights, val_metrics, with_split
 
 MIXED = [

@@ -10,7 +10,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from fairtune.trainers.fmil.methods import METHODS
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.protocol import Job, train
+from fairtune.trainers.fmil.trainer import train
+from fairtune.trainers.protocol import Job
 from fairtune.trainers.schedules import LR_FACTORS
 
 MEMBERS = [

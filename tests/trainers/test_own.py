@@ -11,10 +11,11 @@ import torch
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 
 from fairtune import InputError, Predictions
+from fairtune.data.none import NoData
 from fairtune.metrics import compute_metrics
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.own.settings import NoData
-from fairtune.trainers.protocol import Job, train
+from fairtune.trainers.own.trainer import train
+from fairtune.trainers.protocol import Job
 from tests.helpers import only_study
 from tests.tables import load_table, people
 

@@ -1,11 +1,12 @@
 import pytest
 
-from fairtune.driver.datasets import Datasets
+from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available
 from fairtune.spec.model import Choice
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.protocol import Job, Trained, train
+from fairtune.trainers.images.trainer import train
+from fairtune.trainers.protocol import Job, Trained
 from tests.helpers import first_rows
 
 PAPER_SWEEPS = [name for name in available("sweeps") if name.startswith("badd-paper-")]

@@ -15,9 +15,9 @@ from fairtune.report.page import Block, Code, Text
 from fairtune.report.tables import Cell, Table
 from fairtune.spec.model import Choice, Dimension, StudySpec
 from fairtune.spec.runs import split_settings
+from fairtune.spec.text_values import from_text
 from fairtune.store.launches import installed_versions, read_launches
 from fairtune.store.rows import FAILED
-from fairtune.trainers.own.settings import from_text
 
 
 def failure_blocks(findings: Findings) -> Iterator[Block]:

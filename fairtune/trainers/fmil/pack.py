@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairtune.counts import UNKNOWN, Counts
+from fairtune.counts import UNKNOWN
 from fairtune.data.dataset import HELD_OUT
+from fairtune.scores import Scores
 from fairtune.trainers.fmil.batches import BagBatches, Batch
 from fairtune.trainers.fmil.features import Features
 from fairtune.trainers.fmil.members import Members, alike_together
@@ -50,7 +51,7 @@ class Pack:
             name: Features(data[name], data.categories, job.device).in_slices(at_once)
             for name in HELD_OUT
         }
-        self._tallies = {name: data.tally(name) for name in HELD_OUT}
+        self._truths = {name: job.data.truth(name) for name in HELD_OUT}
         self._members = Members([job.settings[place] for place in self.places], like)
         initial = initial_parameters(
             members=len(job.settings),
@@ -94,13 +95,13 @@ class Pack:
             false_positive.gradient + true_positive.gradient,
         )
 
-    def evaluate(self, split: str) -> tuple[list[Counts], Tensor]:
-        """Each member's counts, and whether all its scores were finite."""
+    def evaluate(self, split: str) -> tuple[list[Scores], Tensor]:
+        """Each member's scores, and whether all of them were finite."""
         logits = self.networks.score(self._slices[split])
         predicted = (logits >= self._members.threshold_logit).cpu().numpy()
-        return [self._tallies[split](row) for row in predicted], logits.abs_().amax(
-            dim=1
-        ).isfinite()
+        rows = zip(logits.sigmoid().cpu().numpy(), predicted, strict=True)
+        scores = [self._truths[split].scored(*each) for each in rows]
+        return scores, logits.abs_().amax(dim=1).isfinite()
 
     def keep(self, places: Collection[int]) -> None:
         """All others leave, and cost nothing from here on."""

@@ -11,13 +11,7 @@ from fairtune.trainers.schedules import Schedule
 
 
 class FmilSettings(TrainerSettings):
-    version = 1
-    data_kind = "bags"
-    module = "fairtune.trainers.fmil.trainer"
-    max_pack = 16
-    # A GPU spends a small step on launching kernels, whatever their width.
-    max_gpu_pack = 64
-    gpu_share = 0.25
+    """The settings of one FMIL run, or of one of its baselines."""
 
     method: Literal["fmil", "fattmil", "freg", "faab", "faar"] = "fmil"
     pooling: Literal["max", "noisy_or"] = "noisy_or"

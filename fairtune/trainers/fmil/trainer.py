@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import torch
 
-from fairtune.counts import Counts
 from fairtune.data.dataset import HELD_OUT
 from fairtune.metrics import Metrics
+from fairtune.scores import Scores
 from fairtune.trainers.fmil.pack import Pack
 from fairtune.trainers.fmil.settings import FmilSettings
 from fairtune.trainers.protocol import Job, Outcome, Stopped, Trained, diverged, epoch_figures
@@ -62,23 +62,25 @@ class _Training:
         if 0 < len(progress.remaining) < len(self._pack.places):
             self._pack.keep(progress.remaining)
 
-    def _train_and_validate(self) -> dict[int, Counts]:
-        """The val counts of those that haven't diverged."""
+    def _train_and_validate(self) -> dict[int, Scores]:
+        """Train an epoch, and return the val scores of those that haven't diverged."""
         progress = self._progress
         losses, penalties = self._pack.train_epoch(progress.epoch)
-        val_counts, scores_are_finite = self._pack.evaluate("val")
+        val_scores, scores_are_finite = self._pack.evaluate("val")
         val = {}
-        for place, counts, loss, penalty, is_finite in zip(
+        for place, scores, loss, penalty, is_finite in zip(
             self._pack.places,
-            val_counts,
+            val_scores,
             losses.tolist(),
             penalties.tolist(),
             (losses.isfinite() & scores_are_finite).tolist(),
             strict=True,
         ):
             if is_finite:
-                val[place] = counts
-                progress.curves[place].append(epoch_figures(counts, loss=loss, penalty=penalty))
+                val[place] = scores
+                progress.curves[place].append(
+                    epoch_figures(scores.counts, loss=loss, penalty=penalty)
+                )
             else:
                 progress.diverged.add(place)
         return dict(sorted(val.items()))
@@ -94,8 +96,8 @@ class _Training:
             if place in progress.stopped:
                 return Stopped(curve, steps)
             member = pack.places.index(place)
-            counts = {split: each[member] for split, each in final.items()}
-            return Trained(counts, curve, pack.networks.weights_of(member), steps)
+            scores = {split: each[member] for split, each in final.items()}
+            return Trained(scores, curve, pack.networks.weights_of(member), steps)
 
         return [outcome(place, curve) for place, curve in enumerate(progress.curves)]
 

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array, Counts, Tally, Vocabulary
+from fairtune.counts import UNKNOWN, Array, Vocabulary
 from fairtune.data.dataset import Dataset
 from fairtune.data.table.column import listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
 from fairtune.errors import quoted
+from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn
 
@@ -23,22 +23,8 @@ _MAX_COUNTS = 10**7
 _NO_DATA = "; for other rows, labels or bags, leave `data` out of the sweep file"
 
 
-@dataclass(frozen=True)
-class Coded:
-    predicted: Array
-    label: Array
-    group: Mapping[str, Array]
-    bag: Array | None
-    bag_label: Array | None
-
-    def counts(self, vocabulary: Vocabulary) -> Counts:
-        tally = Tally(
-            vocabulary, label=self.label, group=self.group, bag=self.bag, bag_label=self.bag_label
-        )
-        return tally(self.predicted)
-
-
-def encode(returned: Mapping[str, Returned], data: Dataset) -> tuple[Vocabulary, dict[str, Coded]]:
+def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]:
+    """Check each split that a function returned against the sweep's data, and code its values."""
     known = {name: RunSplit(data, name) for name in returned if data.splits}
     for name, split in known.items():
         if (rows := len(returned[name].predicted)) != len(split):
@@ -58,8 +44,8 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> tuple[Vocabulary,
         predicted = _class_codes(f"{name}: predicted", each.predicted, spelt)
         label = _label(name, each, spelt, known.get(name))
         bags = _bags(name, each, label, spelt, known.get(name))
-        coded[name] = Coded(predicted, label, groups[name], *bags)
-    return vocabulary, coded
+        coded[name] = Scores(Truth(vocabulary, label, groups[name], *bags), predicted)
+    return coded
 
 
 def _name(value: Any) -> str:

@@ -13,19 +13,21 @@ from fairtune.counts import Array, Counts, Vocabulary
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
 from fairtune.errors import unknown
 from fairtune.metrics import compute_metrics, split_metric
-from fairtune.trainers.own.coding import Coded, encode
-from fairtune.trainers.own.importing import function_of, line_of
+from fairtune.plugins.importing import line_of
+from fairtune.scores import Scores
+from fairtune.trainers.own.adapter import FunctionSettings, function_of
+from fairtune.trainers.own.coding import encode
 from fairtune.trainers.own.interface import Run, RunData, RunSplit
 from fairtune.trainers.own.returned import WrongReturn, read_returned
-from fairtune.trainers.own.settings import OwnSettings
 from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
 
 
-def train(job: Job[OwnSettings]) -> list[Outcome]:
+def train(job: Job[FunctionSettings]) -> list[Outcome]:
     returned = read_returned(_call(job))
-    vocabulary, coded = encode(returned, job.data)
+    coded = encode(returned, job.data)
+    vocabulary = coded["val"].truth.vocabulary
     _check_audit_is_held_back(coded)
-    counts = {name: coded[name].counts(vocabulary) for name in HELD_OUT if name in coded}
+    counts = {name: coded[name].counts for name in HELD_OUT if name in coded}
     no_make_up = np.zeros(vocabulary.cell_shape)
     computed = {"bag_accuracy", *compute_metrics(counts["val"], no_make_up)}
     for name in SHOWN:
@@ -38,14 +40,11 @@ def train(job: Job[OwnSettings]) -> list[Outcome]:
                 show_the_right_one=False,
             )
     trained = Trained(
-        counts,
-        curve=[],
-        weights={},
-        steps=None,
+        {name: coded[name] for name in counts},
         extra={name: returned[name].extra for name in SHOWN},
         scored_on=_scored_on(job.data, vocabulary, coded, counts),
     )
-    measured = trained.metrics("val", no_make_up)
+    measured = trained.metrics("val", no_make_up, job.metrics)
     for metric in job.needed_metrics:
         if metric not in measured:
             raise WrongReturn(
@@ -57,9 +56,13 @@ def train(job: Job[OwnSettings]) -> list[Outcome]:
     return [trained]
 
 
-def _check_audit_is_held_back(coded: Mapping[str, Coded]) -> None:
+def _check_audit_is_held_back(coded: Mapping[str, Scores]) -> None:
     def arrays(split: str) -> list[Array]:
-        return [coded[split].predicted, coded[split].label, *coded[split].group.values()]
+        return [
+            coded[split].predicted,
+            coded[split].truth.label,
+            *coded[split].truth.group.values(),
+        ]
 
     for name in ("val", "train"):
         if {name, "audit"} <= coded.keys() and all(
@@ -72,11 +75,11 @@ def _check_audit_is_held_back(coded: Mapping[str, Coded]) -> None:
             )
 
 
-def _call(job: Job[OwnSettings]) -> object:
+def _call(job: Job[FunctionSettings]) -> object:
     [settings] = job.settings
     data = RunData({name: RunSplit(job.data, name) for name in job.data.splits})
     run = Run(
-        params=settings.values(),
+        params=settings.model_dump(),
         seed=job.seed,
         device=job.device,
         data=data,
@@ -124,18 +127,18 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
 
 
 def _scored_on(
-    data: Dataset, vocabulary: Vocabulary, coded: Mapping[str, Coded], counts: Mapping[str, Counts]
+    data: Dataset, vocabulary: Vocabulary, coded: Mapping[str, Scores], counts: Mapping[str, Counts]
 ) -> ScoredOn | None:
     """None where the run was scored on the sweep's data as it is."""
     if vocabulary == data.vocabulary and all(
-        np.array_equal(coded[name].group[attribute], codes)
+        np.array_equal(coded[name].truth.group[attribute], codes)
         for name in SHOWN
         for attribute, codes in data[name].group.items()
     ):
         return None
     make_up = np.zeros(vocabulary.cell_shape, np.int64)
     if "train" in coded:
-        make_up = vocabulary.make_up(coded["train"].label, coded["train"].group)
+        make_up = vocabulary.make_up(coded["train"].truth.label, coded["train"].truth.group)
     # From the cells' sizes, so that a trainer may return its rows in any order.
     cells = [counts[name].instances.sum(axis=-1).ravel() for name in SHOWN]
     bags = [each.sum(axis=-1) for name in SHOWN if (each := counts[name].bags) is not None]

@@ -1,0 +1,32 @@
+"""The data settings of a sweep that names no data."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_serializer
+
+from fairtune.counts import Vocabulary
+from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataSettings
+
+
+class NoData(DataSettings):
+    """No data at all, for a trainer that loads its own."""
+
+    name: str = "the trainer's own data"
+
+    @model_serializer
+    def _has_no_settings(self) -> dict[str, Any]:
+        return {}
+
+    def lacks_for(self, metric: str) -> str | None:
+        return None
+
+    def files(self) -> list[Path]:
+        return []
+
+    def contents_hash(self) -> str:
+        return ""
+
+    def load(self) -> Dataset:
+        return Dataset({}, Vocabulary((), {}))

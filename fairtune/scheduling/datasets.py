@@ -1,0 +1,104 @@
+"""A sweep's data sets: checked before Ray starts, and loaded once while they fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, product
+
+from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.data.settings import DataSettings
+from fairtune.data.undefined import data_metrics, undefined_metrics
+from fairtune.errors import InputError
+from fairtune.metrics import DIRECTIONS
+from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
+from fairtune.spec.runs import RunSpec
+
+_BYTES_KEPT = 500 * 10**6
+# A study that sweeps its data more widely has the rest checked as they come up.
+_VARIANTS_CHECKED = 16
+
+
+class Datasets:
+    def __init__(self, notice: Callable[[str], None]) -> None:
+        self._notice = notice
+        self._told: set[str] = set()
+        self._loaded: dict[DataSettings, Dataset] = {}
+
+    def of(self, run: RunSpec) -> Dataset:
+        data = self._loaded.pop(run.data, None) or self._load(run)
+        while self._loaded and sum(each.nbytes for each in self._loaded.values()) > _BYTES_KEPT:
+            del self._loaded[next(iter(self._loaded))]
+        self._loaded[run.data] = data
+        return data
+
+    def check(self, studies: Iterable[StudySpec]) -> None:
+        """Raises `InputError` for data that can't be read, or can't score a study."""
+        for study in studies:
+            for run in islice(_data_variants(study), _VARIANTS_CHECKED):
+                data = self.of(run)
+                run.params.check_on(data)
+                if data.splits:
+                    _check_metrics(study, run, data)
+            for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
+                run.params.check_on(self.of(run))
+
+    def typical_runs(self, studies: Iterable[StudySpec]) -> Iterator[tuple[RunSpec, Dataset]]:
+        """Those that `check` tries, for other nodes to try too."""
+        for study in studies:
+            for variants in (_data_variants(study), _chosen_variants(study)):
+                for run in islice(variants, _VARIANTS_CHECKED):
+                    yield run, self.of(run)
+
+    def _load(self, run: RunSpec) -> Dataset:
+        data = run.data.load()
+        if run.data.contents_hash() != run.data_contents:
+            raise InputError(f"{run.data.title}: the data has changed since the sweep started")
+        self.tell([*data.notices, *_null_notices(data)] if data.splits else [])
+        return data
+
+    def tell(self, texts: Iterable[str]) -> None:
+        """Each notice once, however many runs give rise to it."""
+        for text in texts:
+            if text not in self._told:
+                self._told.add(text)
+                self._notice(text)
+
+
+def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
+    undefined, reason = undefined_metrics(data, "val")
+    attributes = data.vocabulary.attributes
+    for metric in study.needed_metrics:
+        needs = f"{run.data.title}: study {study.name} needs {metric} on val"
+        if metric in undefined:
+            raise InputError(f"{needs}, which is undefined: {reason}")
+        if metric in DIRECTIONS or study.record.reports_own_numbers:
+            continue
+        if len(attributes) == 1:
+            raise InputError(f"{needs}; with one protected attribute, use the metric's plain name")
+        if metric not in data_metrics(data, "val"):
+            raise InputError(f"{needs}, but the protected attributes are {', '.join(attributes)}")
+
+
+def _data_variants(study: StudySpec) -> Iterator[RunSpec]:
+    typical = {key: dimension.typical() for key, dimension in study.space.items()}
+    values = {
+        key: each.values if isinstance(each, Choice) else (each.low, each.high)
+        for key, each in study.space.items()
+        if key.startswith(DATA_PREFIX)
+    }
+    for chosen in product(*values.values()):
+        yield RunSpec.of(study, typical | dict(zip(values, chosen, strict=True)), study.seeds[0])
+
+
+def _chosen_variants(study: StudySpec) -> Iterator[RunSpec]:
+    """Each listed value of each of the trainer's settings, such as another backbone."""
+    typical = {key: dimension.typical() for key, dimension in study.space.items()}
+    for key, each in study.space.items():
+        if isinstance(each, Choice) and not key.startswith(DATA_PREFIX):
+            for value in each.values[1:]:
+                yield RunSpec.of(study, typical | {key: value}, study.seeds[0])
+
+
+def _null_notices(data: Dataset) -> Iterator[str]:
+    for split in SHOWN:
+        undefined, reason = undefined_metrics(data, split)
+        if undefined:
+            yield f"{reason}, so these are null on {split}: {', '.join(undefined)}"

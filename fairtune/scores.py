@@ -1,0 +1,87 @@
+"""A model's scores on held-out rows, and the true labels and groups that they are judged by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import Array, Counts, Tally, Vocabulary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Truth:
+    """What is known of one split's rows, whatever the model. Arrays have one entry a row."""
+
+    vocabulary: Vocabulary
+    label: Array
+    """Indices into the vocabulary's classes, or -1 where a row has no label."""
+    group: Mapping[str, Array]
+    """By protected attribute, indices into its groups."""
+    bag: Array | None = None
+    """Each row's bag, numbered from 0."""
+    bag_label: Array | None = None
+    """One label for each bag."""
+    cluster: Array | None = None
+    """Equal for rows that were sampled together, as a household's are. None if each is alone."""
+    weight: Array | None = None
+    """Sample weights. None if all rows weigh the same."""
+    row: Array | None = None
+    """Each row's place in the table or among the files, where that is known."""
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "tally"}
+
+    @cached_property
+    def tally(self) -> Tally:
+        """The function that counts predictions for these rows."""
+        return Tally(
+            self.vocabulary,
+            label=self.label,
+            group=self.group,
+            bag=self.bag,
+            bag_label=self.bag_label,
+        )
+
+    def scored(self, score: Array, predicted: Array | None = None) -> "Scores":
+        """Pair these rows with a model's probabilities, by row or by (row, class).
+
+        Unless `predicted` is given, it is the likeliest class, and the second of two at 0.5.
+        """
+        score = np.asarray(score, np.float32)
+        classes = len(self.vocabulary.classes)
+        if score.shape != (len(self), classes) and not (
+            score.shape == (len(self),) and classes == 2
+        ):
+            raise ValueError(
+                f"expected scores for {len(self):,} rows and {classes:,} classes, "
+                f"got the shape {score.shape}"
+            )
+        if predicted is None:
+            predicted = score >= 0.5 if score.ndim == 1 else score.argmax(axis=1)
+        if score.ndim == 2 and classes == 2:
+            score = score[:, 1]
+        return Scores(self, np.asarray(predicted), score)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """One model's output on one split."""
+
+    truth: Truth
+    predicted: Array
+    """Each row's predicted class, as an index into the vocabulary's classes."""
+    score: Array | None = None
+    """By row for two classes, where higher speaks for the second; else by (row, class).
+
+    None where the trainer gave classes alone.
+    """
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The predictions, counted by group, true class and predicted class."""
+        return self.truth.tally(self.predicted)

@@ -1,0 +1,46 @@
+"""The files of one run: its model, its scores, and the truth that they are judged by."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fairtune.data.dataset import Dataset
+from fairtune.spec.runs import RunSpec
+from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
+from fairtune.store.scores import index_checksum, scores_file, truth_file
+from fairtune.store.tensors import Tensors
+from fairtune.trainers.protocol import Trained
+
+
+@dataclass(frozen=True, repr=False)
+class Artifacts:
+    """What `keep_models` keeps or deletes of a run."""
+
+    run_id: str
+    model: Tensors | None
+    scores: Tensors
+    truth: Tensors
+
+    @classmethod
+    def of(cls, run: RunSpec, trained: Trained, data: Dataset) -> Self:
+        truth = truth_file({split: each.truth for split, each in trained.scores.items()})
+        scores = scores_file(trained.scores, {"run_id": run.id, "truth": index_checksum(truth)})
+        model = Tensors(trained.weights, _about_model(run, data)) if trained.weights else None
+        return cls(run.id, model, scores, truth)
+
+    def columns(self) -> Row:
+        """The checksums that a run's row keeps of these files."""
+        return {
+            MODEL_CHECKSUM: self.model and self.model.checksum,
+            SCORES_CHECKSUM: index_checksum(self.scores),
+            TRUTH: index_checksum(self.truth),
+        }
+
+
+def _about_model(run: RunSpec, data: Dataset) -> dict[str, Any]:
+    return {
+        "trainer": run.trainer.name,
+        "settings": run.settings,
+        "seed": run.seed,
+        "classes": data.vocabulary.classes,
+        "preprocessing": data.preprocessing,
+    }

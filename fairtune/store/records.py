@@ -1,0 +1,78 @@
+"""Turning what a trainer returned for one run into what the store keeps of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.metrics import compute_metrics
+from fairtune.plugins.code import Code
+from fairtune.spec.runs import RunSpec
+from fairtune.store.artifacts import Artifacts
+from fairtune.store.rows import COMPLETE, FAILED, OWN_NUMBERS, STOPPED, Row, count_rows
+from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
+
+
+@dataclass(frozen=True, repr=False)
+class RunRecord:
+    """One run's result, ready to be written."""
+
+    columns: Row
+    """The part of a row of `runs.parquet` that equal runs share."""
+    curves: list[Row] = field(default_factory=list)
+    counts: list[Row] = field(default_factory=list)
+    artifacts: Artifacts | None = None
+    """Its weights and scores, for the writer to save if a study keeps them."""
+    notices: Sequence[str] = ()
+
+    @property
+    def status(self) -> str:
+        return str(self.columns["status"])
+
+
+def failure_record(error: str, scored_on: ScoredOn) -> RunRecord:
+    """The record of a run that gave no result."""
+    return RunRecord(_data_columns(scored_on) | {"status": FAILED, "error": error})
+
+
+def record_of(
+    run: RunSpec, outcome: Outcome, data: Dataset, metrics: Sequence[Code] = ()
+) -> RunRecord:
+    """Measure and count a run's outcome. `metrics` are the user's, beside the built-in ones."""
+    scored_on = (isinstance(outcome, Trained) and outcome.scored_on) or ScoredOn.of(data)
+    if isinstance(outcome, Failed):
+        return failure_record(outcome.error, scored_on)
+    columns = _data_columns(scored_on) | {"steps": outcome.steps}
+    curves = [
+        {"run_id": run.id, "epoch": epoch, **figures}
+        for epoch, figures in enumerate(outcome.curve, start=1)
+    ]
+    if isinstance(outcome, Stopped):
+        return RunRecord(columns | {"status": STOPPED}, curves)
+    columns |= {"status": COMPLETE, "constant": outcome.counts["val"].is_constant}
+    for split in SHOWN:
+        measured = outcome.metrics(split, scored_on.train_make_up, metrics)
+        columns |= {f"{split}_{name}": value for name, value in measured.items()}
+    own = dict.fromkeys(name for numbers in outcome.extra.values() for name in numbers)
+    artifacts = Artifacts.of(run, outcome, data)
+    return RunRecord(
+        columns | {OWN_NUMBERS: " ".join(own) or None} | artifacts.columns(),
+        curves,
+        list(count_rows(run.id, outcome.counts, scored_on.train_make_up)),
+        artifacts,
+        null_notices(outcome),
+    )
+
+
+def null_notices(trained: Trained) -> list[str]:
+    """Say which metrics a trainer's own data leaves undefined, which shows only once it has run."""
+    notices = []
+    for split in SHOWN if trained.scored_on else ():
+        metrics = compute_metrics(trained.counts[split])
+        if undefined := [name for name, value in metrics.items() if value is None]:
+            reason = f"the trainer's {split} predictions lack labels, a group or a group's class"
+            notices.append(f"{reason}, so these are null on {split}: {', '.join(undefined)}")
+    return notices
+
+
+def _data_columns(scored_on: ScoredOn) -> Row:
+    return {"scored_instances": scored_on.instances, "scored_bags": scored_on.bags}

@@ -1,0 +1,116 @@
+"""The files of held-out rows: a data set's truth once, and each run's scores.
+
+A file's metadata holds a checksum for each split, and a run's row holds the checksum of those. So
+one split can be read and checked without opening the others, and audit's only to certify.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import Array, Vocabulary
+from fairtune.errors import InputError
+from fairtune.scores import Scores, Truth
+from fairtune.store.tensors import Tensors
+
+MAX_SCORES = 5_000_000
+"""The most scores that a run of more than two classes keeps: rows times classes, or 20 MB."""
+
+_OPTIONAL = ("bag", "bag_label", "cluster", "weight", "row")
+
+
+def index_checksum(file: Tensors) -> str:
+    """The checksum of a file's metadata, which holds that of every split."""
+    return Tensors({}, file.about).checksum
+
+
+def truth_file(truths: Mapping[str, Truth]) -> Tensors:
+    """The labels, groups, bags, clusters, weights and row ids of a data set's held-out splits."""
+    vocabulary = truths["val"].vocabulary
+    about = {"classes": vocabulary.classes, "attributes": dict(vocabulary.attributes)}
+    return _by_split({name: _truth_arrays(truth) for name, truth in truths.items()}, about)
+
+
+def scores_file(scores: Mapping[str, Scores], about: Mapping[str, Any]) -> Tensors:
+    """A run's predicted classes and, unless they are too many, its scores."""
+    keeps_scores = not is_over_the_cap(scores)
+    splits = {name: _score_arrays(each, keeps_scores) for name, each in scores.items()}
+    return _by_split(splits, {**about, "over_the_cap": not keeps_scores})
+
+
+def is_over_the_cap(scores: Mapping[str, Scores]) -> bool:
+    """Whether a run has too many classes and rows for its scores to be kept."""
+    given = [each.score for each in scores.values() if each.score is not None]
+    return sum(score.size for score in given if score.ndim == 2) > MAX_SCORES
+
+
+def read_truth(path: Path, checksum: str, split: str) -> Truth:
+    """One split of a `truth_file`."""
+    arrays, about = _read_split(path, checksum, split)
+    wide = {
+        name: array if array.dtype.kind == "f" else array.astype(np.int64)
+        for name, array in arrays.items()
+    }
+    attributes = {name: tuple(groups) for name, groups in about["attributes"].items()}
+    return Truth(
+        Vocabulary(tuple(about["classes"]), attributes),
+        wide["label"],
+        {name: wide[f"group/{name}"] for name in attributes},
+        **{name: wide.get(name) for name in _OPTIONAL},
+    )
+
+
+def read_scores(path: Path, checksum: str, split: str, truth: Truth) -> Scores:
+    """One split of a `scores_file`."""
+    arrays, _ = _read_split(path, checksum, split)
+    if "predicted" in arrays:
+        predicted = arrays["predicted"]
+    else:
+        predicted = np.unpackbits(arrays["predicted_bits"], count=len(truth))
+    return Scores(truth, predicted.astype(np.int64), arrays.get("score"))
+
+
+def _truth_arrays(truth: Truth) -> dict[str, Array]:
+    given = {
+        "label": truth.label,
+        **{f"group/{name}": codes for name, codes in truth.group.items()},
+        **{name: getattr(truth, name) for name in _OPTIONAL},
+    }
+    return {name: _narrowed(array) for name, array in given.items() if array is not None}
+
+
+def _score_arrays(scores: Scores, keeps_scores: bool) -> dict[str, Array]:
+    if len(scores.truth.vocabulary.classes) == 2:
+        arrays = {"predicted_bits": np.packbits(scores.predicted.astype(bool))}
+    else:
+        arrays = {"predicted": _narrowed(scores.predicted)}
+    return arrays | ({"score": scores.score} if keeps_scores and scores.score is not None else {})
+
+
+def _narrowed(array: Array) -> Array:
+    """Whole numbers in the smallest signed type that holds them."""
+    if array.dtype.kind == "f":
+        return array
+    return array.astype(np.min_scalar_type(-1 - int(array.max(initial=0))))
+
+
+def _by_split(splits: Mapping[str, Mapping[str, Array]], about: Mapping[str, Any]) -> Tensors:
+    checksums = {split: Tensors(arrays, {}).checksum for split, arrays in splits.items()}
+    named = {f"{split}/{name}": each for split, own in splits.items() for name, each in own.items()}
+    return Tensors(named, {**about, "checksums": checksums})
+
+
+def _read_split(path: Path, checksum: str, split: str) -> tuple[dict[str, Array], dict[str, Any]]:
+    file = Tensors.read(path, lambda name: name.startswith(f"{split}/"))
+    arrays = {name.removeprefix(f"{split}/"): array for name, array in file.arrays.items()}
+    is_right_file = index_checksum(file) == checksum
+    if is_right_file and split not in file.about["checksums"]:
+        raise InputError(f"{path}: holds no {split} split, since the trainer returned none")
+    if not is_right_file or Tensors(arrays, {}).checksum != file.about["checksums"][split]:
+        raise InputError(
+            f"{path}: the file is damaged, or belongs to another run: its checksum isn't the "
+            "recorded one. Restore it from a copy, or sweep again with --name"
+        )
+    return arrays, dict(file.about)

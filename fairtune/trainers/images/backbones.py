@@ -1,0 +1,158 @@
+"""timm's ResNets, EfficientNet, Swin and ViT, each cut into four stages."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from fairtune.trainers.images.network import Network
+from fairtune.trainers.images.settings import POOLED_LAYER
+from fairtune.trainers.images.weight_files import TIMM_NAMES
+
+Step = Callable[[Tensor], Tensor]
+
+
+class TimmNetwork(Network):
+    """`body` is timm's model without its classifier, under timm's own names."""
+
+    needs_size: ClassVar[bool] = False
+    side_multiple: ClassVar[int] = 1
+    body: Any
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, backbone: str, classes: int, layer: int, concatenate: bool, size: int):
+        super().__init__(layer, concatenate)
+        sized: dict[str, Any] = {"img_size": size} if self.needs_size else {}
+        # Stochastic depth would draw from PyTorch's global generator, which no run's seed fixes.
+        self.body = timm.create_model(
+            TIMM_NAMES[backbone], num_classes=0, drop_path_rate=0.0, **sized
+        )
+        for name, key in (("mean", "mean"), ("deviation", "std")):
+            levels = 255 * torch.tensor(self.body.pretrained_cfg[key]).view(3, 1, 1)
+            self.register_buffer(name, levels, persistent=False)
+        self.channels = (*self.early_channels(), self.body.num_features)
+        joined = self.channels[layer - 1]
+        is_last = layer == POOLED_LAYER
+        self.merge = _merger(joined) if concatenate and not is_last else nn.Identity()
+        self.head = nn.Linear(self.channels[-1] * (2 if concatenate and is_last else 1), classes)
+
+    @abstractmethod
+    def steps(self) -> Sequence[Sequence[Step]]:
+        """What each stage runs, in order."""
+
+    def early_channels(self) -> list[int]:
+        return [each["num_chs"] for each in self.body.feature_info[-4:-1]]
+
+    def adapted(self, published: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """Published weights, fitted to this input size."""
+        return published
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.deviation
+
+    def stage(self, number: int, hidden: Tensor) -> Tensor:
+        if number == self.layer + 1:
+            hidden = self.merge(hidden)
+        for step in self.steps()[number - 1]:
+            hidden = step(hidden)
+        return hidden
+
+
+def _merger(channels: int) -> nn.Module:
+    """A residual stage can't take twice its width. This starts by passing h on unchanged."""
+    merge = nn.Conv2d(2 * channels, channels, 1, bias=False)
+    merge.weight.data[:, :channels, 0, 0] = torch.eye(channels)
+    return merge
+
+
+class ResNet(TimmNetwork):
+    def steps(self) -> Sequence[Sequence[Step]]:
+        body = self.body
+        stem = [body.conv1, body.bn1, body.act1, body.maxpool]
+        return [*stem, body.layer1], [body.layer2], [body.layer3], [body.layer4]
+
+
+class EfficientNet(TimmNetwork):
+    def steps(self) -> Sequence[Sequence[Step]]:
+        body, blocks = self.body, list(self.body.blocks)
+        first = [body.conv_stem, body.bn1, *blocks[:2]]
+        return first, blocks[2:3], blocks[3:5], [*blocks[5:], body.conv_head, body.bn2]
+
+
+class Swin(TimmNetwork):
+    needs_size = True
+    side_multiple = 32
+
+    def steps(self) -> Sequence[Sequence[Step]]:
+        body, layers = self.body, self.body.layers
+        return (
+            [body.patch_embed, layers[0], _channels_first],
+            [_channels_last, layers[1], _channels_first],
+            [_channels_last, layers[2], _channels_first],
+            [_channels_last, layers[3], body.norm, _channels_first],
+        )
+
+    def adapted(self, published: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        return timm.models.swin_transformer.checkpoint_filter_fn(dict(published), self.body)
+
+
+class VisionTransformer(TimmNetwork):
+    """Three blocks a stage. The tokens, class token first, are laid out as one column."""
+
+    needs_size = True
+    side_multiple = 16
+    deepest_map = 3
+
+    def steps(self) -> Sequence[Sequence[Step]]:
+        body, blocks = self.body, list(self.body.blocks)
+        return (
+            [body.patch_embed, body._pos_embed, *blocks[:3], _as_column],
+            [_as_tokens, *blocks[3:6], _as_column],
+            [_as_tokens, *blocks[6:9], _as_column],
+            [_as_tokens, *blocks[9:], body.norm, _as_column],
+        )
+
+    def early_channels(self) -> list[int]:
+        return [self.body.num_features] * 3
+
+    def adapted(self, published: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        return timm.models.vision_transformer.checkpoint_filter_fn(dict(published), self.body)
+
+    def pooled(self, hidden: Tensor) -> Tensor:
+        # A view would keep every token alive for as long as the features are cached.
+        return hidden[:, :, :1].clone()
+
+    def as_map(self, hidden: Tensor) -> Tensor:
+        patches = hidden[:, :, 1:, 0]
+        side = math.isqrt(patches.shape[-1])
+        return patches.reshape(*patches.shape[:2], side, side)
+
+
+def _channels_first(hidden: Tensor) -> Tensor:
+    return hidden.permute(0, 3, 1, 2)
+
+
+def _channels_last(hidden: Tensor) -> Tensor:
+    return hidden.permute(0, 2, 3, 1)
+
+
+def _as_column(tokens: Tensor) -> Tensor:
+    return tokens.mT.unsqueeze(-1)
+
+
+def _as_tokens(column: Tensor) -> Tensor:
+    return column.squeeze(-1).mT
+
+
+BACKBONES: dict[str, type[TimmNetwork]] = {
+    "resnet18": ResNet,
+    "resnet50": ResNet,
+    "efficientnet_b0": EfficientNet,
+    "swin_tiny": Swin,
+    "vit_b16": VisionTransformer,
+}

@@ -1,0 +1,126 @@
+"""From settings to a network with its starting weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from fairtune.data.dataset import Dataset
+from fairtune.errors import InputError, cause
+from fairtune.trainers.images.convnet import ConvNet
+from fairtune.trainers.images.network import Network
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.weight_files import path_of, published_weights
+
+_CLASSIFIERS = ("head.", "fc.", "classifier.", "merge.", "bias.")
+_WRAPPER_KEYS = ("state_dict", "model")
+_WRAPPER_PREFIXES = ("module.", "_orig_mod.", "body.")
+
+
+def blank_network(settings: BaddSettings, size: int, classes: int, fused: bool = True) -> Network:
+    """A bias model is not `fused`: nothing joins it."""
+    concatenate = fused and settings.adds_bias and settings.fusion != "add"
+    if settings.is_plain:
+        return ConvNet(settings.backbone, classes, settings.layer, concatenate, settings.width)
+    # timm takes seconds to import.
+    from fairtune.trainers.images.backbones import BACKBONES
+
+    kind = BACKBONES[settings.backbone]
+    if size % kind.side_multiple:
+        raise InputError(
+            f"params.backbone: {settings.backbone} needs images whose size is a multiple of "
+            f"{kind.side_multiple}, and these have {size} pixels"
+        )
+    return kind(settings.backbone, classes, settings.layer, concatenate, size)
+
+
+def starting_network(
+    settings: BaddSettings, size: int, classes: int, seed: int, fused: bool = True
+) -> Network:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network = blank_network(settings, size, classes, fused)
+    if settings.backbone_weights:
+        load_stages(network, path_of(settings.backbone_weights[0]))
+    elif settings.pretrained:
+        load_stages(network, published_weights(settings.backbone))
+    return network
+
+
+def on_device(network: Network, device: str) -> Network:
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+
+def load_stages(network: Network, path: Path) -> None:
+    """Load all but the classifier, from a file of fairtune's, timm's or torchvision's ResNets."""
+    body, fitting = _fitting_weights(network, path)
+    body.load_state_dict(fitting, strict=False)
+
+
+def check_fit(settings: BaddSettings, data: Dataset) -> None:
+    """Raises `InputError` unless the images and every named file fit the backbone."""
+    size = data.preprocessing["size"]
+    checkpoints = () if "bias_checkpoint" in settings.unused() else settings.bias_checkpoint
+    starts_bias_model = settings.backbone_weights if settings.shared_model() else ()
+    for entries, fused in (
+        (settings.backbone_weights, True),
+        (checkpoints + starts_bias_model, False),
+    ):
+        with torch.device("meta"):
+            network = blank_network(settings, size, classes=2, fused=fused)
+        for entry in entries:
+            _fitting_weights(network, path_of(entry))
+
+
+def _fitting_weights(network: Network, path: Path) -> tuple[nn.Module, dict[str, Tensor]]:
+    body: nn.Module = getattr(network, "body", network)
+    wanted = _of_stages(body.state_dict())
+    found = _of_stages(_read(path))
+    if found.keys() >= wanted.keys() and hasattr(network, "adapted"):
+        found = _of_stages(network.adapted(found))  # type: ignore[operator]
+    problems = [
+        *(f"it lacks {name}" for name in wanted if name not in found),
+        *(f"the backbone has no {name}" for name in found if name not in wanted),
+        *(
+            f"its {name} has the shape {list(found[name].shape)}, not {list(tensor.shape)}"
+            for name, tensor in wanted.items()
+            if name in found and found[name].shape != tensor.shape
+        ),
+    ]
+    if problems:
+        raise InputError(
+            f"{path}: doesn't fit params.backbone: {problems[0]} ({len(problems)} in all differ)"
+        )
+    return body, found
+
+
+def _of_stages(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    # Older files lack the counters, and some hold tables that the network computes itself.
+    derived = ("num_batches_tracked", "relative_position_index", "attn_mask")
+    return {
+        name: tensor
+        for name, tensor in weights.items()
+        if not name.startswith(_CLASSIFIERS) and not name.endswith(derived)
+    }
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        stored: Any = (
+            safetensors.torch.load_file(path)
+            if path.suffix.lower() == ".safetensors"
+            else torch.load(path, map_location="cpu", weights_only=True)
+        )
+        stored = next((stored[key] for key in _WRAPPER_KEYS if key in stored), stored)
+        weights = {str(name): each for name, each in stored.items() if isinstance(each, Tensor)}
+    except Exception as error:
+        raise InputError(
+            f"{path}: expected a state dict, saved by safetensors or torch.save; a pickled model "
+            f"is not loaded, since it could run code ({cause(error)[:120]})"
+        ) from None
+    for prefix in _WRAPPER_PREFIXES:
+        weights = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
+    return weights

@@ -1,0 +1,67 @@
+"""Grad-CAM (Selvaraju et al., 2017): where in an image a stored model finds its prediction."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fairtune.counts import Array
+from fairtune.trainers.images.bias import KEPT_PREFIX, bias_source
+from fairtune.trainers.images.building import blank_network
+from fairtune.trainers.images.labels import Labels
+from fairtune.trainers.images.network import Network, load_weights
+from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.protocol import Job, Weights
+
+# The usual last stage is 7 positions wide; the compact network's is 2, which would show nothing.
+_FINE_ENOUGH = 7
+
+
+class Explained(NamedTuple):
+    images: Array
+    """As the network saw them."""
+    heat: Array
+    """By (image, height, width), from 0 to 1."""
+    predicted: Array
+
+
+def explain(job: Job[BaddSettings], weights: Weights, split: str, layer: int | None) -> Explained:
+    """For every image of the split. `layer` is by default the deepest that is fine enough."""
+    pixels = Pixels(job.data, split, job.device)
+    network = blank_network(job.settings[0], pixels.size, len(job.data.vocabulary.classes))
+    load_weights(network.eval(), {name: weights[name] for name in network.state_dict()})
+    rows = torch.arange(len(pixels))
+    images, bias = pixels[rows], None
+    if job.settings[0].keeps_bias:
+        kept = {
+            name.removeprefix(KEPT_PREFIX): each
+            for name, each in weights.items()
+            if name.startswith(KEPT_PREFIX)
+        }
+        source = bias_source(replace(job, shared=kept), network)
+        bias = source.features(pixels, Labels.of(job, split))(rows, images)
+    heat, predicted = grad_cam(network, images, bias, layer)
+    return Explained(images.numpy(), heat, predicted)
+
+
+def grad_cam(
+    network: Network, images: Tensor, bias: Tensor | None, layer: int | None
+) -> tuple[Array, Array]:
+    """Each image's map for its predicted class, scaled to a peak of 1, and that class."""
+    stages: list[Tensor] = []
+    logits = network.head(network.features(images, bias, stages))
+    usable = stages[: network.deepest_map]
+    fine = [each for each in usable if network.as_map(each).shape[-1] >= _FINE_ENOUGH] or usable[:1]
+    hidden = fine[-1] if layer is None else usable[:layer][-1]
+    # Against the other classes, since what raises every logit alike decides nothing.
+    lead = logits.amax(dim=1) - logits.mean(dim=1)
+    [gradient] = torch.autograd.grad(lead.sum(), hidden)
+    importance = network.as_map(gradient).mean(dim=(2, 3), keepdim=True)
+    heat = (importance * network.as_map(hidden.detach())).sum(dim=1, keepdim=True).relu()
+    heat = functional.interpolate(heat, images.shape[1:3], mode="bilinear").squeeze(1)
+    peak = heat.amax(dim=(1, 2), keepdim=True).clamp_min(np.finfo(np.float32).tiny.item())
+    return (heat / peak).numpy(), logits.argmax(dim=1).numpy()

@@ -1,0 +1,70 @@
+"""The labels that a method may learn from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairtune.counts import Array
+from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.protocol import Job
+
+SEED_OFFSET = 0x9E3779B9
+"""Keeps the draws for the bias apart from the main model's with the same seed."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One split's. Train's bias labels carry the `bias_noise`."""
+
+    target: Tensor
+    classes: int
+    bias: Tensor
+    """By (attribute, row)."""
+    values: tuple[int, ...]
+    """How many each attribute has."""
+
+    @classmethod
+    def of(cls, job: Job[BaddSettings], split: str = "train") -> "Labels":
+        attributes = job.data.vocabulary.attributes
+        noise = job.settings[0].bias_noise if split == "train" else 0
+        bias = [
+            corrupt(job.data[split].group[name], noise, len(values), job.data.seed, index)
+            for index, (name, values) in enumerate(attributes.items())
+        ]
+        return cls(
+            torch.tensor(job.data[split].y, device=job.device),
+            len(job.data.vocabulary.classes),
+            torch.tensor(np.array(bias), device=job.device),
+            tuple(map(len, attributes.values())),
+        )
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(self.values)
+
+    def joint_bias(self) -> Tensor:
+        """Each row's combination of bias labels, as one number."""
+        joint = torch.zeros_like(self.target)
+        for labels, values in zip(self.bias, self.values, strict=True):
+            joint = joint * values + labels
+        return joint
+
+    def cells(self) -> Tensor:
+        """Each row's combination of class and bias labels, as one number."""
+        return self.target * self.combinations + self.joint_bias()
+
+
+def corrupt(labels: Array, share: float, values: int, seed: int, attribute: int = 0) -> Array:
+    """Replace that share of the labels by another value. A larger share extends a smaller one."""
+    rng = np.random.default_rng([seed, SEED_OFFSET + attribute])
+    is_replaced = rng.permutation(len(labels)) < round(share * len(labels))
+    return np.where(is_replaced, (labels + rng.integers(1, values, len(labels))) % values, labels)
+
+
+def balancing_weights(cell: Tensor) -> Tensor:
+    """Row weights with a mean of 1 that give every occupied cell the same total."""
+    weights = 1 / torch.bincount(cell)[cell]
+    return weights / weights.mean()

@@ -1,0 +1,90 @@
+"""A classifier in four stages, and the place where bias features join it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from fairtune.trainers.images.settings import POOLED_LAYER
+from fairtune.trainers.protocol import Weights
+
+
+class Network(nn.Module, ABC):
+    """Takes images from 0 to 255 as (image, height, width, channel).
+
+    Bias features are added to the output of stage `layer`, or concatenated to it. Without them
+    the network acts as if they were zero. Between stages, features are laid out as (image,
+    channel, height, width).
+    """
+
+    head: nn.Linear
+    channels: tuple[int, ...]
+    """Of each stage's output."""
+    deepest_map = POOLED_LAYER
+    """The last stage in which every position still counts towards the prediction."""
+
+    def __init__(self, layer: int, concatenate: bool) -> None:
+        super().__init__()
+        self.layer = layer
+        self._concatenate = concatenate
+
+    @abstractmethod
+    def normalised(self, pixels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def stage(self, number: int, hidden: Tensor) -> Tensor: ...
+
+    def pooled(self, hidden: Tensor) -> Tensor:
+        # So that the gradient is channels-last too, like all that it meets on its way back.
+        return hidden.permute(0, 2, 3, 1).mean(dim=(1, 2))[:, :, None, None]
+
+    def as_map(self, hidden: Tensor) -> Tensor:
+        """A stage's output, with its positions where they lie in the image."""
+        return hidden
+
+    def frozen(self) -> "Network":
+        """For inference alone: the same outputs but for rounding, by the fastest means."""
+        return self.eval()
+
+    def forward(self, images: Tensor, bias: Tensor | None = None) -> Tensor:
+        logits: Tensor = self.head(self.features(images, bias))
+        return logits
+
+    def features(
+        self, images: Tensor, bias: Tensor | None = None, seen: list[Tensor] | None = None
+    ) -> Tensor:
+        """What the head classifies. `seen` collects each stage's output."""
+        hidden = self.block_output(images, self.layer, seen)
+        if self._concatenate:
+            beside = torch.zeros_like(hidden) if bias is None else bias.expand_as(hidden)
+            hidden = torch.cat([hidden, beside], dim=1)
+        elif bias is not None:
+            hidden = hidden + bias
+        return self._through(hidden, self.layer, POOLED_LAYER, seen).flatten(1)
+
+    def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
+        """The last stage's is pooled to one position."""
+        # The permuted view is already channels-last, the layout that convolutions run fastest in.
+        pixels = images.permute(0, 3, 1, 2).to(self.head.weight.dtype)
+        return self._through(self.normalised(pixels), 0, layer, seen)
+
+    def _through(self, hidden: Tensor, after: int, until: int, seen: list[Tensor] | None) -> Tensor:
+        for number in range(after + 1, until + 1):
+            hidden = self.stage(number, hidden)
+            if seen is not None:
+                seen.append(hidden)
+            if number == POOLED_LAYER:
+                hidden = self.pooled(hidden)
+        return hidden
+
+
+def weights_of(module: nn.Module) -> Weights:
+    return {
+        name: tensor.detach().cpu().contiguous().numpy().copy()
+        for name, tensor in module.state_dict().items()
+    }
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, object]) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

@@ -1,0 +1,65 @@
+"""A user's function as a `Trainer`."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar
+
+from fairtune.data.dataset import Dataset
+from fairtune.errors import InputError, quoted
+from fairtune.plugins.code import Code
+from fairtune.plugins.importing import importable, load
+from fairtune.trainers.protocol import FreeSettings
+from fairtune.trainers.record import Deferred, Trainer
+
+
+class FunctionSettings(FreeSettings):
+    """Whatever the sweep file gives a user's function."""
+
+    code: ClassVar[Code]
+
+    def check_on(self, data: Dataset) -> None:
+        with function_of(self.code):
+            pass
+
+    def sees_instance_labels(self) -> bool:
+        """False, since a function may learn from bag labels alone."""
+        return False
+
+
+def function_trainer(name: str, source: Code) -> Trainer:
+    """The record of a function that takes a `Run` and returns `Predictions` by split."""
+
+    class Settings(FunctionSettings):
+        code = source
+
+    return Trainer(
+        name=name,
+        code=source,
+        settings=Settings,
+        train=Deferred("fairtune.trainers.own.trainer:train"),
+        inputs=("table", "bags", "images"),
+        # Waiting for a GPU would leave the cores idle under a function that can't use one.
+        gpu_share=float(source.imports_torch),
+        uses_torch=source.imports_torch,
+        reports_own_numbers=True,
+        loads_own_data=True,
+    )
+
+
+@contextmanager
+def function_of(code: Code) -> Iterator[Callable[..., object]]:
+    """Import the user's function, to be called within the block. Raises `InputError`."""
+    function = load(code, "function")
+    if not callable(function):
+        raise InputError(
+            f"{code.name}: expected a function or a fairtune.Trainer, got {quoted(function)}"
+        )
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise InputError(
+            f"{code.name}: a trainer takes one argument: def {code.attribute}(run: fairtune.Run)"
+        ) from None
+    with importable(code):
+        yield function

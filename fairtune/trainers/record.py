@@ -1,0 +1,98 @@
+"""The one record that says all that fairtune must know about a trainer."""
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairtune.data.settings import DataKind
+from fairtune.plugins.code import Code
+from fairtune.trainers.protocol import FreeSettings, Job, Outcome, TrainerSettings, Weights
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A function named as `MODULE:FUNCTION`, whose module is imported only when it is called."""
+
+    reference: str
+
+    @property
+    def module(self) -> str:
+        return self.reference.partition(":")[0]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return pkgutil.resolve_name(self.reference)(*arguments)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trainer:
+    """A way to train models: its settings, its inputs, and how to train and to load a model.
+
+    A sweep names one as `trainer: my_file.py:RIDGE`, or by its entry point in the group
+    `fairtune.trainers`. For example, with `train` and `load` defined in the same file::
+
+        class RidgeSettings(fairtune.TrainerSettings):
+            penalty: float = 1.0
+
+        RIDGE = fairtune.Trainer(settings=RidgeSettings, train=train, load=load)
+    """
+
+    settings: type[TrainerSettings]
+    """The keys that `params` and `space` take, with their types, bounds and defaults."""
+    train: Callable[[Job[Any]], Sequence[Outcome]]
+    """Trains the runs of a job, and returns an outcome for each, in order."""
+    load: Callable[[Weights, dict[str, Any]], Any] | None = None
+    """Makes a predictor of stored weights and their metadata. Without it, nothing is exported."""
+    inputs: tuple[DataKind, ...] = ("table",)
+    """The kinds of data that it trains on."""
+    requirements: tuple[str, ...] = ()
+    """The packages that an exported model needs, beyond those that read its input."""
+    version: int | str = 1
+    """Part of every run's id: raise it when the same settings would give other numbers.
+
+    A trainer from a file has the hash of its source in the id too.
+    """
+    train_shared: Callable[[Job[Any]], Weights] | None = None
+    """Trains the model that its settings' `shared_model` describes."""
+    explain: Callable[..., Any] | None = None
+    """Computes Grad-CAM maps of a stored model."""
+    max_pack: int = 1
+    """The most runs that one job holds on a CPU."""
+    max_gpu_pack: int = 1
+    gpu_share: float = 0.0
+    """How much of a GPU a job takes, unless the sweep says."""
+    uses_torch: bool = False
+    """Whether PyTorch is set up for it: threads, determinism and the device."""
+    reports_epochs: bool = False
+    """Whether it calls the job's `to_stop` after each epoch, which early stopping needs."""
+    reports_own_numbers: bool = False
+    """Whether objectives and limits may name numbers that it returns in `extra`."""
+    loads_own_data: bool = False
+    """Whether a sweep may leave `data` out."""
+
+    name: str = ""
+    """What a sweep and its results call it. fairtune fills this in, and the next two."""
+    code: Code | None = None
+    """Its source, if it comes from a file of the user's."""
+    plugins: tuple[Code, ...] = ()
+    """The user's code that its settings name, such as an image method."""
+
+    @property
+    def revision(self) -> int | str:
+        """What tells this trainer from an earlier state of it: its source's hash or its version."""
+        return self.code.digest if self.code else self.version
+
+    @property
+    def has_free_settings(self) -> bool:
+        """Whether its settings are whatever a sweep file gives."""
+        return issubclass(self.settings, FreeSettings)
+
+    @property
+    def module(self) -> str | None:
+        """The module that a worker does well to import before its first job."""
+        return self.train.module if isinstance(self.train, Deferred) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's classes can't be imported by name, so a worker finds the trainer anew.
+        restore = Deferred("fairtune.trainers.registry:restored")
+        return restore, (self.name, self.code, self.plugins)
