@@ -1,4 +1,12 @@
-"""Hyperparameter sweeps for fair machine learning."""
+"""Hyperparameter sweeps for fair machine learning.
+
+`sweep` runs one, `load` reopens its results, and `predict` applies an exported model. The other
+names are for a trainer, an image method or a metric of your own. For example::
+
+    results = fairtune.sweep("fmil-adult")
+    results.export("model", max=0.05, confidence=0.95)
+    fairtune.predict("model", "people.csv")
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -7,21 +15,33 @@ from fairtune.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
     from fairtune.api import Results, load, sweep
+    from fairtune.data.dataset import TableRows
     from fairtune.export.predicting import predict
     from fairtune.trainers.own.interface import Predictions, Run
+    from fairtune.trainers.protocol import Failed, Job, Trained, TrainerSettings
+    from fairtune.trainers.record import Trainer
 
 __all__ = [
+    "Failed",
     "FairtuneError",
     "InputError",
+    "Job",
     "Predictions",
     "Results",
     "Run",
+    "TableRows",
+    "Trained",
+    "Trainer",
+    "TrainerSettings",
     "load",
     "predict",
     "sweep",
 ]
 
 _HOMES = {
+    **dict.fromkeys(["Failed", "Job", "Trained", "TrainerSettings"], "fairtune.trainers.protocol"),
+    "Trainer": "fairtune.trainers.record",
+    "TableRows": "fairtune.data.dataset",
     "Predictions": "fairtune.trainers.own.interface",
     "Run": "fairtune.trainers.own.interface",
     "predict": "fairtune.export.predicting",

@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 
 
 class Results:
-    """A sweep's stored results. Every access reads them anew, so it follows a running sweep."""
+    """A sweep's stored results, as `sweep` and `load` return them.
+
+    Every access reads them anew, so they follow a running sweep. For example::
+
+        results = fairtune.load("fmil-adult")
+        results.runs.nlargest(5, "val_accuracy")
+        results.pareto(max=0.05).choice
+    """
 
     def __init__(self, folder: SweepFolder) -> None:
         self._folder = folder
@@ -31,24 +38,42 @@ class Results:
 
     @property
     def name(self) -> str:
+        """The sweep's name."""
         return self._folder.name
 
     @property
     def path(self) -> Path:
+        """The folder that holds the results."""
         return self._folder.path
 
     @property
     def runs(self) -> "pd.DataFrame":
-        """One row for each (study, trial, seed)."""
+        """A table of settings and metrics, with one row for each (study, trial, seed)."""
         frame: pd.DataFrame = as_table("runs", self._folder.runs()).to_pandas()
         return frame
 
     @property
     def curves(self) -> "pd.DataFrame":
-        """Train and val figures by `run_id` and `epoch`."""
+        """A table of train and val figures by `run_id` and `epoch`."""
         run_ids = {row["run_id"] for row in self._folder.runs()}
         frame: pd.DataFrame = self._folder.details("curves", run_ids).to_pandas()
         return frame
+
+    def scores(self, run: str, split: str = "test") -> "pd.DataFrame":
+        """Read a run's score for each held-out row, with the row's group, label and prediction.
+
+        Args:
+            run: A `run_id`, or the start of one.
+            split: `val` or `test`. Audit's scores are read only to certify.
+
+        Example::
+
+            results.scores(results.pareto(max=0.05).choice.run_id, "val")
+        """
+        from fairtune.store.score_table import score_table
+
+        stored = Snapshot(self._folder)
+        return score_table(stored.scores(stored.complete_row(run), split))
 
     def pareto(
         self,
@@ -61,9 +86,24 @@ class Results:
         studies: str | Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
     ) -> Pareto:
-        """The fronts on val, and with a limit the choice: `pareto("rd", max=0.05).choice`.
+        """Find the Pareto fronts of two metrics on val and, given a limit, choose a model.
 
-        With `confidence=0.95` the choice is one run, and `.certificate` says what holds for it.
+        Args:
+            metric: The fairness metric; `rd` is the demographic parity difference.
+            against: The metric that the choice is best in. By default accuracy.
+            max: The highest value of `metric` that the choice may have.
+            limits: Further limits, like `"worst_group_accuracy>=0.7"`.
+            confidence: Choose only a run whose limits hold on the audit split with this
+                confidence, such as 0.95. Each such question spends the audit data.
+            studies: The studies to look at. By default all.
+            where: Look only at trials with these settings, like `{"data.seed": 0}`.
+
+        Returns:
+            The `front`, the `choice`, and with `confidence` its `certificate`.
+
+        Example::
+
+            results.pareto("rd", max=0.05, confidence=0.95).choice
         """
         return find_pareto(
             self._folder,
@@ -79,7 +119,21 @@ class Results:
     def export(
         self, to: str | Path, *, run: str | None = None, retrain: bool = False, **options: Any
     ) -> "Facts":
-        """Write `run`, or the choice under `pareto`'s options: `export("model", max=0.05)`."""
+        """Write a model as an MLflow model with a model card.
+
+        Args:
+            to: A new or empty folder.
+            run: The model's `run_id`, or the start of it. Without it, `options` choose the model.
+            retrain: Train the run again if its weights weren't kept, or are damaged.
+            **options: The arguments of `pareto`, with at least one limit.
+
+        Returns:
+            The exported run's `run_id`, `metrics` and `certificate`.
+
+        Example::
+
+            results.export("model", max=0.05, confidence=0.95)
+        """
         from fairtune.export.exporting import export
 
         return export(self._folder, Path(to).expanduser(), run, self.pareto, options, retrain)
@@ -100,6 +154,21 @@ class Results:
         """Write the HTML report, log it to MLflow, and return its path.
 
         It chooses as `pareto` does. With no arguments it shows the last certified choice, if any.
+
+        Args:
+            metric: The fairness metric. By default the one that the sweep searched for.
+            against: The metric that the choice is best in.
+            max: The highest value of `metric` that the choice may have.
+            limits: Further limits, like `"accuracy>=0.8"`.
+            confidence: Certify the choice on the audit split, with this confidence.
+            studies: The studies to show. By default all.
+            where: Show only trials with these settings.
+            to: The folder to write into. By default the sweep's own.
+            tracking_uri: The MLflow server to log to. By default the store beside the results.
+
+        Example::
+
+            results.report(max=0.05, to="report")
         """
         check_uri(tracking_uri)
         options = Options(
@@ -136,9 +205,30 @@ def sweep(
     storage: str | Path | None = None,
     wait_for_nodes: bool = False,
 ) -> Results:
-    """Run, resume or extend a sweep: `sweep("fmil-adult", trials=32, set={"params.epochs": 10})`.
+    """Run a sweep, or resume or extend the one of that name, and return its results.
 
-    The arguments are the options of `fairtune sweep`. Bad input raises `InputError`.
+    Args:
+        source: A sweep file, or the name of a built-in sweep.
+        name: The name of the results. By default the file's.
+        set: Changes to the file, by dotted key, like `{"params.epochs": 10}`.
+        studies: The studies to run. By default all.
+        trials: How many trials each study has.
+        seeds: How many seeds each trial has, counted from 0.
+        time_budget: Start no run after this long, like `"30m"`.
+        address: The Ray cluster to join, as `HOST:PORT` or `auto`. By default a private one starts.
+        tracking_uri: The MLflow server to log to. By default a store beside the results.
+        retry_failed: Train the runs that failed earlier again.
+        results: The folder of all sweeps' results. By default `$FAIRTUNE_RESULTS`, or `results`.
+        data_dir: The folder of downloaded data sets. By default `$FAIRTUNE_DATA`, or a cache.
+        storage: A folder that every node has, or an `s3://` URI, for checkpoints.
+        wait_for_nodes: Wait for an autoscaler to bring the nodes that the sweep needs.
+
+    Raises:
+        InputError: For a fault in the file, the data or an argument.
+
+    Example::
+
+        results = fairtune.sweep("fmil-adult", trials=32, set={"params.epochs": 10})
     """
     spec = load_sweep(
         source,
@@ -166,11 +256,21 @@ def sweep(
 
 
 def load(name: str | None = None, *, results: str | Path | None = None) -> Results:
-    """Reopen a sweep's results; without a name, the most recently updated."""
+    """Open the stored results of a sweep, which may still be running.
+
+    Args:
+        name: The sweep's name. By default the one that was updated last.
+        results: The folder of all sweeps' results. By default `$FAIRTUNE_RESULTS`, or `results`.
+
+    Example::
+
+        fairtune.load("fmil-adult").runs
+    """
     return Results(find_sweep(results_path(results), name))
 
 
 def results_path(given: str | Path | None) -> Path:
+    """The folder of all sweeps' results."""
     return Path(given or os.environ.get("FAIRTUNE_RESULTS") or "results").expanduser()
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 
 class FairtuneError(Exception):
-    """A fault whose message is complete without a traceback."""
+    """An error that fairtune raises on purpose. Its message is complete without a traceback."""
 
     exit_status = 1
 
 
 class InputError(FairtuneError):
-    """A sweep file, option or results folder that can't be used as given."""
+    """The error for a sweep file, option, table or results folder that can't be used as given."""
 
     exit_status = 2
 

@@ -28,7 +28,7 @@ class Truth:
     weight: Array | None = None
     """Sample weights. None if all rows weigh the same."""
     row: Array | None = None
-    """Each row's place in the table or among the files, where that is known."""
+    """Each row's id: its number in a user's table, or else its place in the data set from 0."""
 
     def __len__(self) -> int:
         return len(self.label)
@@ -52,20 +52,25 @@ class Truth:
 
         Unless `predicted` is given, it is the likeliest class, and the second of two at 0.5.
         """
-        score = np.asarray(score, np.float32)
-        classes = len(self.vocabulary.classes)
-        if score.shape != (len(self), classes) and not (
-            score.shape == (len(self),) and classes == 2
-        ):
+        score, classes = np.asarray(score), len(self.vocabulary.classes)
+        # Rounding doubles would tie the scores of a confident model, and change its AUC.
+        score = score if score.dtype == np.float64 else score.astype(np.float32, copy=False)
+        if score.shape != (len(self), classes) and (*score.shape, classes) != (len(self), 2):
             raise ValueError(
                 f"expected scores for {len(self):,} rows and {classes:,} classes, "
                 f"got the shape {score.shape}"
             )
         if predicted is None:
             predicted = score >= 0.5 if score.ndim == 1 else score.argmax(axis=1)
+        predicted = np.asarray(predicted)
+        are_classes = predicted.dtype == bool or (
+            predicted.dtype.kind in "iu" and 0 <= predicted.min() <= predicted.max() < classes
+        )
+        if predicted.shape != (len(self),) or not are_classes:
+            raise ValueError(f"expected a predicted class from 0 to {classes - 1} for each row")
         if score.ndim == 2 and classes == 2:
             score = score[:, 1]
-        return Scores(self, np.asarray(predicted), score)
+        return Scores(self, predicted, score)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -70,7 +70,7 @@ class Settings(Form):
         return set()
 
     def identity(self) -> dict[str, Any]:
-        """What tells this run from another; left-out settings keep equal runs' ids equal."""
+        """The settings that go into a run's id: those that have an effect."""
         unused = self.unused()
         return {
             name: value

@@ -54,7 +54,7 @@ def show_plan(spec: SweepSpec, launch: Launch) -> None:
 
 def _show_study(study: StudySpec, plan: Plan) -> None:
     show(f"\nStudy {study.name}{' (reference)' if study.reference else ''}", "bold")
-    show(f"  fixed:      trainer={study.trainer} {settings_text(study.settings)}")
+    show(f"  fixed:      trainer={study.trainer} {settings_text(study.described(study.settings))}")
     if study.space:
         show(f"  swept:      {'; '.join(f'{key} {each}' for key, each in study.space.items())}")
     goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]

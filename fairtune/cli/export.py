@@ -35,7 +35,7 @@ def export(
     studies: Studies = None,
     where: Where = None,
     retrain: Annotated[
-        bool, Option("--retrain", help="Train the run again if its weights weren't kept.")
+        bool, Option("--retrain", help="Train the run again if its weights are gone or damaged.")
     ] = False,
     results: ResultsDir = None,
     data_dir: DataDir = None,

@@ -1,4 +1,4 @@
-"""Adult in bags: is income over $50,000, with sex as the protected attribute."""
+"""Adult: is income over $50,000, with sex as the protected attribute."""
 
 import numpy as np
 import pandas as pd

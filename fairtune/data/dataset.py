@@ -19,7 +19,33 @@ SHOWN = ("val", "test")
 
 
 @dataclass(frozen=True)
+class TableRows:
+    """The features of some rows of a table, in training and in prediction alike.
+
+    For example, `job.data.table_rows("train").dense()` is a matrix for scikit-learn.
+    """
+
+    numbers: Array
+    """By row and column, the numbers as standard scores."""
+    codes: Array
+    """By row and column, each category's place among the one-hot features."""
+    categories: int
+    """How many one-hot features there are."""
+
+    def dense(self) -> Array:
+        """One float32 matrix: the numbers, then the one-hot features."""
+        rows, width = self.numbers.shape
+        matrix = np.zeros((rows, width + self.categories), np.float32)
+        matrix[:, :width] = self.numbers
+        for column in self.codes.T:
+            matrix[np.arange(rows), width + column] += 1
+        return matrix
+
+
+@dataclass(frozen=True)
 class Split:
+    """The rows of train, val, audit or test: features `x`, classes `y` and groups, as codes."""
+
     x: Array
     """A table's numbers as standard scores, or uint8 images as (image, height, width, channel).
 
@@ -37,6 +63,8 @@ class Split:
     """Which of a table's rows or of the files these are, whatever features are made of them."""
     cluster: Array | None = None
     """Equal for rows that were sampled together, as those of a real bag are."""
+    lines: Array | None = None
+    """Each row's number in a user's file, as a spreadsheet shows it."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -46,6 +74,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Four splits by name, as `data["train"]`, and the names behind their codes."""
+
     splits: Mapping[str, Split]
     vocabulary: Vocabulary
     seed: int = 0
@@ -67,6 +97,13 @@ class Dataset:
         arrays = (each for split in self.splits.values() for each in vars(split).values())
         return sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
+    def table_rows(self, name: str) -> TableRows:
+        """The features of one split of a table."""
+        split = self[name]
+        if split.codes is None:
+            raise ValueError("this trainer needs a table")
+        return TableRows(split.x, split.codes, self.categories)
+
     def truth(self, name: str) -> Truth:
         """A split's labels and groups, to pair with a model's scores: `truth("val").scored(p)`."""
         if name not in self._truths:
@@ -78,7 +115,7 @@ class Dataset:
                 split.bag,
                 split.bag_label,
                 cluster=split.cluster,
-                row=split.rows,
+                row=split.rows if split.lines is None else split.lines,
             )
         return self._truths[name]
 

@@ -1,4 +1,4 @@
-"""From people with features, labels and groups to four splits in bags."""
+"""From people with features, labels and groups to four splits, in bags if need be."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,22 +10,24 @@ from fairtune.counts import Array, Vocabulary
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
 from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
-from fairtune.data.settings import BagSettings
+from fairtune.data.settings import TabularSettings
 from fairtune.errors import InputError
 
 
 @dataclass(frozen=True)
 class Population:
-    """Every array has one entry a row."""
+    """A table before it is split. Every array has one entry a row."""
 
     features: pd.DataFrame
     label: Array
     group: Mapping[str, Array]
     vocabulary: Vocabulary
     bag: Array | None = None
-    """Numbered from 0. Without it, bags are built."""
+    """Numbered from 0. Without it, bags are built if the settings ask for them."""
     bag_label: Array | None = None
     """Without it, a bag is positive when any of its rows is."""
+    lines: Array | None = None
+    """Each row's number in a user's file."""
 
     def where(self, kept: Array) -> "Population":
         return replace(
@@ -35,6 +37,7 @@ class Population:
             group={attribute: codes[kept] for attribute, codes in self.group.items()},
             bag=None if self.bag is None else pd.factorize(self.bag[kept])[0],
             bag_label=None if self.bag_label is None else self.bag_label[kept],
+            lines=None if self.lines is None else self.lines[kept],
         )
 
     def draw_splits(self, fractions: Sequence[float], seed: int) -> Array:
@@ -42,25 +45,27 @@ class Population:
         unit = np.arange(len(self.label)) if self.bag is None else self.bag
         return draw_splits(unit, fractions, seed)
 
-    def as_dataset(self, split_of: Array, settings: BagSettings) -> Dataset:
+    def as_dataset(self, split_of: Array, settings: TabularSettings) -> Dataset:
+        """Split the rows as `split_of` says, and encode their features."""
         rows = {name: np.flatnonzero(split_of == index) for index, name in enumerate(SPLITS)}
         for name, own in rows.items():
             if not len(own):
+                more = "rows" if self.bag is None else "rows or bags"
                 raise InputError(
-                    f"{settings.title}: the {name} split is empty; "
-                    "add rows or bags, or change data.split"
+                    f"{settings.title}: the {name} split is empty; add {more}, or change data.split"
                 )
         encoding = Encoding.fit(self.features.iloc[rows["train"]])
         splits = {name: self._encoded(own, encoding) for name, own in rows.items()}
-        if self.bag is None:
-            bags = _built_bags(splits, encoding, settings)
-        else:
+        if self.bag is not None:
             bags = {name: pd.factorize(self.bag[own])[0] for name, own in rows.items()}
+        else:
+            bags = _built_bags(splits, encoding, settings) if settings.builds_bags else {}
         known = self.label if self.bag_label is None else self.bag_label
         for name, bag in bags.items():
             bag_label = label_bags(bag, known[rows[name]])
-            splits[name] = replace(splits[name], bag=bag, bag_label=bag_label)
-        self._check_both_labels(splits["train"].bags()[1], settings)
+            cluster = None if self.bag is None else bag
+            splits[name] = replace(splits[name], bag=bag, bag_label=bag_label, cluster=cluster)
+        self._check_both_labels(splits["train"], settings)
         return Dataset(
             splits, self.vocabulary, settings.seed, asdict(encoding), encoding.one_hot_width
         )
@@ -69,21 +74,28 @@ class Population:
         table = self.features.iloc[rows]
         group = {attribute: codes[rows] for attribute, codes in self.group.items()}
         return Split(
-            encoding.numbers(table), self.label[rows], group, codes=encoding.codes(table), rows=rows
+            encoding.numbers(table),
+            self.label[rows],
+            group,
+            codes=encoding.codes(table),
+            rows=rows,
+            lines=None if self.lines is None else self.lines[rows],
         )
 
-    def _check_both_labels(self, bag_label: Array, settings: BagSettings) -> None:
-        if bag_label.min() == bag_label.max():
-            kind = "positive" if bag_label[0] else "negative"
-            smaller = "; try a smaller data.bag_size" if bag_label[0] and self.bag is None else ""
+    def _check_both_labels(self, train: Split, settings: TabularSettings) -> None:
+        label, unit = (train.bags()[1], "bags") if settings.kind == "bags" else (train.y, "rows")
+        if label.min() == label.max():
+            kind = "positive" if label[0] else "negative"
+            are_too_large = label[0] and unit == "bags" and self.bag is None
+            smaller = "; try a smaller data.bag_size" if are_too_large else ""
             raise InputError(
-                f"{settings.title}: train has only {kind} bags ({len(bag_label):,}), "
+                f"{settings.title}: train has only {kind} {unit} ({len(label):,}), "
                 f"so there is nothing to learn from{smaller}"
             )
 
 
 def _built_bags(
-    splits: Mapping[str, Split], encoding: Encoding, settings: BagSettings
+    splits: Mapping[str, Split], encoding: Encoding, settings: TabularSettings
 ) -> dict[str, Array]:
     size, seed = settings.bag_size, settings.seed
     if settings.bags == "similar":

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError
@@ -19,7 +19,10 @@ MAX_FILE_BYTES = 2 * 10**9
 
 
 class DataSettings(Settings):
-    kind: ClassVar[DataKind]
+    """What every data set's settings share."""
+
+    kinds: ClassVar[tuple[DataKind, ...]] = ()
+    """What a trainer can take it as."""
     loader: ClassVar[str]
     """Named, not imported, so that checking a sweep file needs no pandas or scikit-learn."""
     choose_files: ClassVar[tuple[str, ...]] = ("name", "path")
@@ -27,6 +30,15 @@ class DataSettings(Settings):
 
     name: str
     seed: Seed = 0
+
+    @property
+    def kind(self) -> DataKind | None:
+        """What it is under these settings."""
+        return next(iter(self.kinds), None)
+
+    def as_plain_table(self) -> Self:
+        """These settings, for a study that has no use for bags."""
+        return self
 
     @property
     def title(self) -> str:
@@ -68,11 +80,39 @@ class DataSettings(Settings):
         )[:16]
 
 
-class BagSettings(DataSettings):
-    kind = "bags"
+class TabularSettings(DataSettings):
+    """The settings of data with one row a person: a plain table, or one in bags."""
+
+    kinds = ("table", "bags")
 
     bag_size: Integer = Field(5, ge=1)
-    bags: Literal["similar", "random"] = "similar"
+    bags: Literal["similar", "random", "none"] = "similar"
+
+    _is_plain: bool = PrivateAttr(False)
+
+    @property
+    def has_real_bags(self) -> bool:
+        """Whether the data itself says who belongs together."""
+        return False
+
+    @property
+    def builds_bags(self) -> bool:
+        """Whether its rows are cut into bags when it is loaded."""
+        return not self.has_real_bags and self.bags != "none"
+
+    @property
+    def kind(self) -> DataKind:
+        return (
+            "bags" if self.has_real_bags or (self.builds_bags and not self._is_plain) else "table"
+        )
+
+    def as_plain_table(self) -> Self:
+        plain = self.model_copy()
+        plain._is_plain = True
+        return plain
+
+    def unused(self) -> set[str]:
+        return super().unused() | (set() if self.builds_bags else {"bag_size"})
 
 
 def file_hash(path: Path) -> str:

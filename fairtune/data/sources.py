@@ -14,14 +14,14 @@ from fairtune.data.images.settings import (
     UtkFaceSettings,
     WaterbirdsSettings,
 )
-from fairtune.data.settings import BagSettings, DataSettings
+from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.settings import Number
 
 BUNDLED = Path(__file__).parent / "bundled"
 
 
-class AdultSettings(BagSettings):
+class AdultSettings(TabularSettings):
     loader = "fairtune.data.adult:load"
 
     def files(self) -> list[Path]:
@@ -29,7 +29,7 @@ class AdultSettings(BagSettings):
 
 
 class BiasedMnistSettings(DataSettings):
-    kind = "images"
+    kinds = ("images",)
     loader = "fairtune.data.biased_mnist:load"
     attributes: ClassVar[tuple[str, ...]] = ("background",)
 

@@ -14,15 +14,16 @@ from fairtune.analysis.certificate import Certificate, logged_verdict
 from fairtune.analysis.pareto import Pareto
 from fairtune.analysis.selection import named_studies
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import FairtuneError, InputError, quoted
+from fairtune.errors import FairtuneError, InputError
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
 from fairtune.report.console import notice
 from fairtune.report.fronts import limits_text, why_no_choice
+from fairtune.store.artifacts import read_model_of
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of
+from fairtune.store.rows import Row, metrics_of
 from fairtune.store.snapshot import Snapshot
 
 
@@ -34,7 +35,7 @@ def export(
     options: Mapping[str, Any],
     retrain: bool,
 ) -> Facts:
-    """`choose` takes `options`, which are those of `pareto`."""
+    """Write a run, or else the one that `choose` picks under `pareto`'s `options`, into `to`."""
     # Checked before the choice, since a certification spends the audit data.
     if to.exists() and not (to.is_dir() and not any(to.iterdir())):
         raise InputError(f"--to: {to} exists already; remove it, or name a new folder")
@@ -57,7 +58,8 @@ def _check_some_have_models(folder: SweepFolder, names: str | Sequence[str]) -> 
     if not any(study.exportable for study in studies):
         raise InputError(
             f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
-            "save its model under run.id, which `fairtune pareto` names for the choice"
+            "save its model under run.id, which `fairtune pareto` names for the choice, or make it "
+            "a fairtune.Trainer with a `load`"
         )
 
 
@@ -73,19 +75,8 @@ def _chosen(folder: SweepFolder, found: Pareto) -> Facts:
 
 
 def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
-    """The start of an id is enough."""
-    start = run_id.strip().lower()
-    rows = [row for row in stored.rows if start and row["run_id"].startswith(start)]
-    if len(ids := {row["run_id"] for row in rows}) != 1:
-        raise InputError(
-            f"--run: {len(ids) or 'no'} runs of {stored.folder.name} have an id that starts with "
-            f"{quoted(run_id)}; give the run_id from runs.parquet or `fairtune pareto`"
-        )
-    row = max(rows, key=lambda row: (row["status"] == COMPLETE, row["study"] == study))
-    if row["status"] == STOPPED:
-        raise InputError(f"--run: run {row['run_id']} was stopped early, so it has no model")
-    if row["status"] != COMPLETE:
-        raise InputError(f"--run: run {row['run_id']} failed, so it has no model: {row['error']}")
+    """The row of the run whose id starts so. Raises `InputError` if it has no model to export."""
+    row = stored.complete_row(run_id, study)
     if not row["deployable"]:
         raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
     if not (spec := stored.manifest.studies[row["study"]]).exportable:
@@ -116,26 +107,35 @@ def _logged_certificate(folder: SweepFolder, run_id: str) -> Certificate | None:
     return logged_verdict(folder, own[-1]).certificate if own else None
 
 
+def _fault_in_weights(folder: SweepFolder, facts: Facts) -> str | None:
+    """Why the run's stored weights can't be exported, if they can't."""
+    if not folder.model_path(facts.run_id).exists():
+        kept = facts.study.keep_models
+        return f"the weights of run {facts.run_id} weren't kept (keep_models: {kept})"
+    try:
+        read_model_of(folder, facts.row)
+    except InputError as error:
+        return str(error)
+    return None
+
+
 def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
     run_id = facts.run_id
-    kept = folder.model_path(run_id)
-    if not (kept.exists() or retrain):
+    fault = _fault_in_weights(folder, facts)
+    if fault and not retrain:
         again = ["fairtune", "export", facts.sweep, "--run", run_id, "--retrain", "--to", str(to)]
-        raise InputError(
-            f"the weights of run {run_id} weren't kept (keep_models: {facts.study.keep_models}). "
-            f"To train it again: {shlex.join([*again, '--results', str(folder.path.parent)])}"
-        )
+        command = shlex.join([*again, "--results", str(folder.path.parent)])
+        raise InputError(f"{fault}. To train it again: {command}")
     try:
         to.absolute().parent.mkdir(parents=True, exist_ok=True)
         # Built beside its place and then moved, so that a failure leaves no half of a model.
         with tempfile.TemporaryDirectory(dir=to.absolute().parent, prefix=".export-") as scratch:
             weights, built = Path(scratch, WEIGHTS_FILE), Path(scratch, "model")
-            if kept.exists():
-                model = ModelFile.read(kept)
-                shutil.copyfile(kept, weights)
-            else:
+            if fault:
                 facts = _retrained(folder, facts, weights)
-                model = ModelFile.read(weights)
+            else:
+                shutil.copyfile(folder.model_path(run_id), weights)
+            model = ModelFile.read(weights)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
             save_mlflow_model(built, weights, model, metadata)
@@ -147,7 +147,7 @@ def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
 
 
 def _retrained(folder: SweepFolder, facts: Facts, weights: Path) -> Facts:
-    """Rounding can lead to another model. That one is described as it is, and isn't certified."""
+    """Train the run again. If rounding leads to another model, that one isn't certified."""
     from fairtune.export.retraining import train_again
 
     trained, metrics = train_again(Snapshot(folder), facts.row, weights)

@@ -33,7 +33,7 @@ class ImageModel:
     def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
         """Of two classes the score is the second's probability, as for a table."""
         probabilities = self._predictor.probabilities(images).astype(np.float64)
-        classes = np.array(self._predictor.classes, object)
+        classes = np.array(self._about["classes"], object)
         score = probabilities[:, 1] if len(classes) == 2 else probabilities.max(axis=1)
         return pd.DataFrame({"prediction": classes[probabilities.argmax(axis=1)], "score": score})
 

@@ -1,44 +1,53 @@
 """A run's weights, with what its file says about them."""
 
-import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from safetensors import SafetensorError, safe_open
-
 from fairtune.errors import InputError
+from fairtune.plugins.code import Code
+from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Weights
-from fairtune.trainers.registry import BUILT_IN
+from fairtune.trainers.record import Trainer
+from fairtune.trainers.registry import restored
 
-MODEL_FORMAT = 2
 WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A stored or exported model."""
+
     weights: Weights
     about: dict[str, Any]
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            with safe_open(path, "np") as file:
-                about = {
-                    key.removeprefix("fairtune."): json.loads(value)
-                    for key, value in (file.metadata() or {}).items()
-                }
-                model = cls({name: file.get_tensor(name) for name in file.keys()}, about)  # noqa: SIM118
-        except (OSError, ValueError, SafetensorError) as error:
-            raise InputError(f"{path}: the file is damaged: {error}") from None
-        if about.get("format", 0) > MODEL_FORMAT or about.get("trainer") not in BUILT_IN:
+        """Raises `InputError` for a file that is damaged, or is no model of fairtune's."""
+        file = Tensors.read(path)
+        if not {"trainer", "settings", "classes", "preprocessing"} <= file.about.keys():
             raise InputError(f"{path}: not a model that this version of fairtune can read")
-        return model
+        return cls(dict(file.arrays), dict(file.about))
 
     @property
     def takes_images(self) -> bool:
-        return "images" in BUILT_IN[self.about["trainer"]].inputs
+        """Whether its input is images, and not the rows of a table."""
+        return "means" not in self.about["preprocessing"]
+
+    @property
+    def holds_code(self) -> bool:
+        """Whether the file holds the source of a user's trainer, which loading it runs."""
+        return "code" in self.about
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        """The trainer that made it."""
+        code = Code.from_json(self.about["code"]) if self.holds_code else None
+        return restored(self.about["trainer"], code, ())
 
     def predictor(self) -> Any:
-        load: Any = BUILT_IN[self.about["trainer"]].load
-        return load(self.weights, self.about)
+        """What the trainer's `load` makes of it."""
+        if self.trainer.load is None:
+            raise InputError(f"the trainer {self.trainer.name} has no `load`, so it can't predict")
+        return self.trainer.load(self.weights, self.about)

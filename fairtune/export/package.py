@@ -1,14 +1,14 @@
 """Writing an MLflow model's folder, with the code that it needs to run anywhere."""
 
-import os
 import shutil
 import warnings
 from collections.abc import Mapping
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
+from fairtune.environment import environment
+from fairtune.errors import InputError, quoted
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
 from fairtune.tracking import import_mlflow
@@ -17,13 +17,13 @@ _PACKAGE = Path(__file__).parents[1]
 _LOADER = Path(__file__).with_name("fairtune_model.py")
 _FOR_ANY = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 _FOR_TABLES = ("clevercsv", "python-calamine")
-_FOR_IMAGES = (*_FOR_TABLES, "pillow", "platformdirs", "timm", "torch", "torchvision")
+_FOR_IMAGES = (*_FOR_TABLES, "pillow", "platformdirs")
 
 
 def save_mlflow_model(
     folder: Path, weights: Path, model: ModelFile, metadata: Mapping[str, Any]
 ) -> None:
-    """The folder's parent serves as scratch space."""
+    """Write the model into `folder`, whose parent serves as scratch space."""
     import_mlflow()
     import mlflow.pyfunc
 
@@ -32,9 +32,8 @@ def save_mlflow_model(
         copy = fallback / source.relative_to(_PACKAGE.parent)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
-    libraries = (*_FOR_ANY, *(_FOR_IMAGES if model.takes_images else _FOR_TABLES))
     # Left on, MLflow adds the lock file of whatever project the command was run in.
-    with patch.dict(os.environ, MLFLOW_UV_AUTO_DETECT="false"), warnings.catch_warnings():
+    with environment({"MLFLOW_UV_AUTO_DETECT": "false"}), warnings.catch_warnings():
         # An example would be a row of someone's data.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
@@ -42,11 +41,23 @@ def save_mlflow_model(
             loader_module=_LOADER.stem,
             data_path=str(weights),
             code_paths=[str(_LOADER), str(fallback)],
-            # No index serves a local version, such as torch's `+cpu`, under its plain name.
-            pip_requirements=[f"{each}=={version(each).partition('+')[0]}" for each in libraries],
+            pip_requirements=_requirements(model),
             signature=_signature(model),
             metadata=dict(metadata),
         )
+
+
+def _requirements(model: ModelFile) -> list[str]:
+    for_input = _FOR_IMAGES if model.takes_images else _FOR_TABLES
+    libraries = dict.fromkeys([*_FOR_ANY, *for_input, *model.trainer.requirements])
+    try:
+        # No index serves a local version, such as torch's `+cpu`, under its plain name.
+        return [f"{each}=={version(each).partition('+')[0]}" for each in libraries]
+    except PackageNotFoundError as error:
+        raise InputError(
+            f"the trainer {model.trainer.name} lists {quoted(error.name)} in `requirements`, and "
+            "no package of that name is installed; list names alone, as pip knows them"
+        ) from None
 
 
 def _signature(model: ModelFile) -> Any:

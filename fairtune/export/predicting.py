@@ -24,9 +24,23 @@ def predict(
     decimal: str | None = None,
     notify: Callable[[str], None] = warnings.warn,
 ) -> pd.DataFrame:
-    """`prediction` and `score` for each row or image: `predict("model", "people.csv")`.
+    """Predict with an exported model, for rows of a table or for images.
 
-    The keywords are the options of `fairtune predict`, for a table's file.
+    Args:
+        model: The folder that `export` wrote.
+        source: A DataFrame or a table's file; for images, also an image or a folder of them.
+        keep: Columns of a table's file to copy into the result, such as an id.
+        sheet: The sheet of a workbook.
+        encoding: The encoding of a text file that isn't UTF-8.
+        decimal: `"."` or `","`, where the file doesn't show it.
+        notify: What to call with each notice, as of a category that the model doesn't know.
+
+    Returns:
+        A table with `prediction` and `score`, with one row for each input, in order.
+
+    Example::
+
+        fairtune.predict("model", "applicants.csv", keep="id")
     """
     weights = Path(model).expanduser() / "data" / WEIGHTS_FILE
     if not weights.is_file():
@@ -65,7 +79,7 @@ def predict(
 
 
 def as_csv(predictions: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write predictions as CSV, with an apostrophe before text that would run as a formula."""
     texts = predictions.select_dtypes(exclude="number").astype(object)
     safe = predictions.assign(**{str(name): texts[name].map(no_formula) for name in texts})
     text = safe.rename(columns=no_formula).to_csv(index=False)

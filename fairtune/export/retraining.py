@@ -1,5 +1,6 @@
 """Training a stored run again, where its weights weren't kept."""
 
+from collections.abc import Hashable
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -16,15 +17,13 @@ from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 from fairtune.trainers.protocol import Trained
 
-_SHARED = ("trainer", "seed", "seconds")
-
 
 def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dict[str, Metrics]]:
-    """Saves the weights, and returns the run with its metrics by split."""
+    """Train a run again and save its weights. Returns the run, with its metrics by split."""
     studies = stored.manifest.studies
     refusal = f"--retrain: run {row['run_id']} can't be trained again"
-    # Rounding depends on the pack, so that is trained whole. Its runs share its time equally.
-    mates = [each for each in stored.rows if all(each[key] == row[key] for key in _SHARED)]
+    # Rounding depends on the pack, so that is trained whole.
+    mates = [each for each in stored.rows if _pack_of(each) == _pack_of(row)]
     try:
         pack = {
             each["run_id"]: RunSpec.of(study, point_of(study, each), each["seed"])
@@ -38,6 +37,13 @@ def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dic
         raise InputError(f"{refusal}: its trainer, or a file that it names, has changed since")
     trained, data = train_here(studies[row["study"]], run, list(pack.values()))
     model = Artifacts.of(run, trained, data).model
-    assert model is not None
+    if model is None:
+        raise InputError(f"{refusal}: its trainer returns no weights")
     model.write(weights)
-    return trained, {split: trained.metrics(split, data.train_make_up()) for split in SHOWN}
+    make_up, plugins = data.train_make_up(), studies[row["study"]].metric_code
+    return trained, {split: trained.metrics(split, make_up, plugins) for split in SHOWN}
+
+
+def _pack_of(row: Row) -> Hashable:
+    # Format 1 has no pack ids, but there too a pack's runs share its time equally.
+    return row.get("pack_id") or (row["trainer"], row["seed"], row["seconds"])

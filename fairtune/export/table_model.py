@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairtune.data.dataset import TableRows
 from fairtune.data.encoding import Encoding
 from fairtune.data.table.column import Column
 from fairtune.data.table.names import column_key
@@ -41,6 +42,8 @@ def _advising(changes: Mapping[str, str]) -> Iterator[None]:
 
 
 class TableModel:
+    """Reads rows as the training table was read, and predicts for them."""
+
     def __init__(self, file: ModelFile) -> None:
         preprocessing, settings = dict(file.about["preprocessing"]), file.about["settings"]
         self._written = replace(
@@ -109,6 +112,8 @@ class TableModel:
         for text in (*table.notices, *rows.notices):
             notify(text)
         encoded = self._encoding.numbers(rows.features), self._encoding.codes(rows.features)
-        score = self._predictor.scores(*encoded)
+        score = np.asarray(
+            self._predictor.scores(TableRows(*encoded, self._encoding.one_hot_width)), float
+        )
         prediction = self._classes[(score >= self.threshold).astype(int)]
         return pd.DataFrame({"prediction": prediction, "score": score})

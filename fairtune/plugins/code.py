@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import decode_source, resolve_name
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from fairtune.errors import quoted
 
@@ -48,6 +48,22 @@ class Code:
         """A hash of all the source, wherever it lies."""
         sources = sorted((module.name, module.source) for module in self.modules)
         return hashlib.sha256(json.dumps(sources).encode()).hexdigest()[:16]
+
+    def to_json(self) -> dict[str, Any]:
+        """The source, for a model file to hold. It names no folder of this machine."""
+        modules = [
+            [each.name, each.path.relative_to(self.root).as_posix(), each.source]
+            for each in self.modules
+        ]
+        return {"name": self.name, "module": self.module, "modules": modules}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """The inverse of `to_json`. Its folders are made up, so no file on disk is imported."""
+        root = Path("/<model>")
+        modules = tuple(Module(name, root / path, text) for name, path, text in stored["modules"])
+        attribute = stored["name"].rpartition(":")[2]
+        return cls(stored["name"], stored["module"], attribute, modules, root, root, False)
 
     @property
     def is_def(self) -> bool:
@@ -159,7 +175,7 @@ def _read(name: str, path: Path) -> Module:
 
 
 def _imports(module: Module) -> Iterator[str]:
-    """Every name that may be a module: `from a import b` gives both `a` and `a.b`."""
+    """The names that a module may import: `from a import b` gives both `a` and `a.b`."""
     try:
         tree = ast.parse(module.source, module.path)
     except SyntaxError as error:

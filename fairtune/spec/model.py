@@ -23,6 +23,12 @@ Point = Mapping[str, Any]
 DATA_PREFIX = "data."
 DATA_PATH = DATA_PREFIX + "path"
 DATA_ROOT = DATA_PREFIX + "root"
+BAG_KEYS = tuple(DATA_PREFIX + key for key in ("bag", "bag_label", "bag_size", "bags"))
+
+
+def without_bag_keys(settings: Point) -> dict[str, Any]:
+    """The settings that describe a plain table."""
+    return {key: value for key, value in settings.items() if key not in BAG_KEYS}
 
 
 class Frozen(BaseModel):
@@ -119,6 +125,8 @@ class StudySpec(Frozen):
     early_stopping: bool = Field(False, exclude_if=lambda is_on: not is_on)
     as_text: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
     """The settings of a user's trainer that are held as text, here and in the results."""
+    plain_table: bool = Field(False, exclude_if=lambda is_plain: not is_plain)
+    """Whether its data is a table that neither the sweep nor the trainer wants in bags."""
     exportable: bool = True
     """Whether the trainer gives a model that can be loaded again."""
     source: Plugin | None = Field(None, exclude_if=lambda source: source is None)
@@ -151,6 +159,10 @@ class StudySpec(Frozen):
     def metric_code(self) -> tuple[Code, ...]:
         """The source of the user's metrics."""
         return tuple(each.code() for each in self.metrics)
+
+    def described(self, settings: Point) -> dict[str, Any]:
+        """Those of a run's settings that are worth showing."""
+        return without_bag_keys(settings) if self.plain_table else dict(settings)
 
     def pack_width(self, on_gpu: bool) -> int:
         """The most runs that are trained together."""

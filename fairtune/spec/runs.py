@@ -33,10 +33,11 @@ class RunSpec:
         params, data = split_settings({**study.settings, **point})
         params |= {key: from_text(params[key]) for key in study.as_text}
         trainer = study.record
+        source = SOURCES[data["name"]].model_validate(data) if data else NoData()
         return cls(
             trainer,
             trainer.settings.model_validate(params),
-            SOURCES[data["name"]].model_validate(data) if data else NoData(),
+            source.as_plain_table() if study.plain_table else source,
             study.data_contents,
             seed,
             study.as_text,

@@ -15,6 +15,7 @@ from fairtune.plugins.stored import Plugin
 from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import (
+    BAG_KEYS,
     DATA_PATH,
     DATA_PREFIX,
     Choice,
@@ -58,6 +59,11 @@ class StudyDraft:
         self._swept: dict[str, Given] = {}
         for layer in layers:
             self._apply(layer)
+        self._asks_for_no_bags = (
+            "table" in self._trainer.inputs
+            and "table" in self._source.kinds
+            and {*self._fixed, *self._swept}.isdisjoint(BAG_KEYS)
+        )
         on_grid = self._option("sampler") == "grid"
         self._space = {key: self._dimension(key, on_grid) for key in self._swept}
         self.is_grid = on_grid or not self._space
@@ -104,6 +110,8 @@ class StudyDraft:
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
             ),
+            plain_table=self._asks_for_no_bags
+            or (data.kind == "table" and "data.bags" not in space),
             exportable=self._trainer.load is not None,
             source=self._trainer.code and Plugin.of(self._trainer.code),
             plugins=tuple(map(Plugin.of, self._trainer.plugins)),
@@ -166,7 +174,11 @@ class StudyDraft:
             raise place.error(f"this key is required; choose from: {', '.join(SOURCES)}")
         place = names[-1].place
         name = place.match("data set", names[-1].value, SOURCES)
-        fitting = [each for each, source in SOURCES.items() if source.kind in self._trainer.inputs]
+        fitting = [
+            each
+            for each, source in SOURCES.items()
+            if set(source.kinds) & set(self._trainer.inputs)
+        ]
         if name not in fitting:
             kinds = " or ".join(self._trainer.inputs)
             raise place.error(
@@ -222,8 +234,16 @@ class StudyDraft:
         named = {_DATA_NAME: self._data_name} if self._data_name else {}
         own, of_data = split_settings(given | named)
         top = self._layers[0].place
+        # A trainer that may use bags still finds them in a plain table.
+        if self._asks_for_no_bags and "bags" not in self._trainer.inputs:
+            of_data["bags"] = Given("none", top / "data")
         params = validate_each(self._trainer.settings, own, top / "params")
         data = validate_each(self._source, of_data, top / "data")
+        if data.kind == "table" and "table" not in self._trainer.inputs:
+            raise of_data["bags"].place.error(
+                f"the {self._trainer.name} trainer learns from bags; choose similar or random, or "
+                "name the column of real bags in data.bag"
+            )
         if params.sees_instance_labels() and not data.has_instance_labels:
             raise (own["method"].place if "method" in own else top / "params").error(
                 "this method learns from instance labels, and data.label names none"

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from fairtune.data.dataset import Dataset
+from fairtune.errors import InputError
+from fairtune.spec.model import without_bag_keys
 from fairtune.spec.runs import RunSpec
+from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
 from fairtune.store.scores import index_checksum, scores_file, truth_file
 from fairtune.store.tensors import Tensors
@@ -24,7 +27,7 @@ class Artifacts:
     def of(cls, run: RunSpec, trained: Trained, data: Dataset) -> Self:
         truth = truth_file({split: each.truth for split, each in trained.scores.items()})
         scores = scores_file(trained.scores, {"run_id": run.id, "truth": index_checksum(truth)})
-        model = Tensors(trained.weights, _about_model(run, data)) if trained.weights else None
+        model = Tensors(trained.weights, about_model(run, data)) if trained.weights else None
         return cls(run.id, model, scores, truth)
 
     def columns(self) -> Row:
@@ -36,10 +39,25 @@ class Artifacts:
         }
 
 
-def _about_model(run: RunSpec, data: Dataset) -> dict[str, Any]:
+def read_model_of(folder: SweepFolder, row: Row) -> Tensors:
+    """Read a run's kept model, and check it against the checksum in its row, if that has one."""
+    path = folder.model_path(row["run_id"])
+    model = Tensors.read(path)
+    if row.get(MODEL_CHECKSUM) not in (None, model.checksum):
+        raise InputError(
+            f"{path}: the file is damaged, or belongs to another run: its checksum isn't the "
+            "recorded one"
+        )
+    return model
+
+
+def about_model(run: RunSpec, data: Dataset) -> dict[str, Any]:
+    """The metadata of a run's model file."""
+    code = run.trainer.code
     return {
+        **({"code": code.to_json()} if code else {}),
         "trainer": run.trainer.name,
-        "settings": run.settings,
+        "settings": without_bag_keys(run.settings) if run.data.kind == "table" else run.settings,
         "seed": run.seed,
         "classes": data.vocabulary.classes,
         "preprocessing": data.preprocessing,

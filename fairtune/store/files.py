@@ -21,7 +21,7 @@ UNFINISHED_SUFFIX = ".tmp"
 
 
 def write_durably(path: Path, content: bytes) -> None:
-    """After a crash the file is either whole or as it was."""
+    """Write a file so that after a crash it is either whole or as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED_SUFFIX}")
     try:
@@ -47,7 +47,7 @@ def write_table(path: Path, table: pa.Table) -> None:
 
 
 def read_table(path: Path, *, text_as_codes: bool = False) -> pa.Table:
-    """As codes, text that repeats over millions of rows is read several times faster."""
+    """Read a Parquet file. As codes, text that repeats is read several times faster."""
     try:
         content = pa.BufferReader(path.read_bytes())
         coded = pq.read_schema(content).names if text_as_codes else None

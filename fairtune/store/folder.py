@@ -28,6 +28,8 @@ class Manifest(Frozen):
 
 @dataclass(frozen=True)
 class SweepFolder:
+    """One sweep's folder: where its files lie, and reading them."""
+
     path: Path
 
     @property
@@ -109,7 +111,8 @@ class SweepFolder:
         return details_among(self.pieces(table), table, run_ids)
 
     def pieces(self, table: str) -> list[pa.Table]:
-        """Oldest first. Parts are read first: one that vanishes is in the main file by then."""
+        """A table's main file and its unmerged parts, oldest first."""
+        # Parts are read first: one that vanishes is in the main file by then.
         read = partial(read_table, text_as_codes=table != "runs")
         parts = []
         for path in self.parts(table):
@@ -148,7 +151,7 @@ def _decoded(batch: pa.RecordBatch) -> pa.Table:
 
 
 def sweep_folders(results: Path) -> list[SweepFolder]:
-    """Most recently updated first."""
+    """The sweeps in a results folder, most recently updated first."""
     folders = [SweepFolder(path) for path in results.glob("*/")]
     return sorted(filter(SweepFolder.exists, folders), key=SweepFolder.updated, reverse=True)
 

@@ -9,6 +9,7 @@ from fairtune.plugins.code import Code
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import Artifacts
 from fairtune.store.rows import COMPLETE, FAILED, OWN_NUMBERS, STOPPED, Row, count_rows
+from fairtune.store.soundness import fault_in
 from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
 
 
@@ -39,6 +40,8 @@ def record_of(
 ) -> RunRecord:
     """Measure and count a run's outcome. `metrics` are the user's, beside the built-in ones."""
     scored_on = (isinstance(outcome, Trained) and outcome.scored_on) or ScoredOn.of(data)
+    if isinstance(outcome, Trained) and (fault := fault_in(run, outcome, data)):
+        outcome = Failed(fault)
     if isinstance(outcome, Failed):
         return failure_record(outcome.error, scored_on)
     columns = _data_columns(scored_on) | {"steps": outcome.steps}

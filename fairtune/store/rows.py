@@ -118,7 +118,7 @@ def as_table(name: str, rows: Sequence[Row]) -> pa.Table:
 
 
 def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) -> Iterator[Row]:
-    """Held-out cells that are empty are left out. Train's are kept: they list every name."""
+    """A run's rows of `counts.parquet`. Of empty cells only train's stay, to list every name."""
     vocabulary = next(iter(counts.values())).vocabulary
     classes = [*vocabulary.classes, None]
 

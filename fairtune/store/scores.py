@@ -16,7 +16,7 @@ from fairtune.scores import Scores, Truth
 from fairtune.store.tensors import Tensors
 
 MAX_SCORES = 5_000_000
-"""The most scores that a run of more than two classes keeps: rows times classes, or 20 MB."""
+"""The most scores that a run of more than two classes keeps: held-out rows times classes."""
 
 _OPTIONAL = ("bag", "bag_label", "cluster", "weight", "row")
 

@@ -8,10 +8,18 @@ import pyarrow as pa
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import InputError
+from fairtune.errors import InputError, quoted
 from fairtune.scores import Scores, Truth
 from fairtune.store.folder import SweepFolder, details_among
-from fairtune.store.rows import SCORES_CHECKSUM, TRUTH, Row, counts_from_rows, metrics_of
+from fairtune.store.rows import (
+    COMPLETE,
+    SCORES_CHECKSUM,
+    STOPPED,
+    TRUTH,
+    Row,
+    counts_from_rows,
+    metrics_of,
+)
 from fairtune.store.scores import read_scores, read_truth
 
 
@@ -37,6 +45,24 @@ class Snapshot:
         )
         return sorted(metrics_of(columns, "val"))
 
+    def complete_row(self, run_id: str, study: str | None = None) -> Row:
+        """The row of the run whose id starts so, in `study` if it is there. Raises `InputError`."""
+        start = run_id.strip().lower()
+        rows = [row for row in self.rows if start and row["run_id"].startswith(start)]
+        if len(ids := {row["run_id"] for row in rows}) != 1:
+            raise InputError(
+                f"--run: {len(ids) or 'no'} runs of {self.folder.name} have an id that starts with "
+                f"{quoted(run_id)}; give the run_id from runs.parquet or `fairtune pareto`"
+            )
+        row = max(rows, key=lambda row: (row["status"] == COMPLETE, row["study"] == study))
+        if row["status"] == STOPPED:
+            raise InputError(f"--run: run {row['run_id']} was stopped early, so it has no model")
+        if row["status"] != COMPLETE:
+            raise InputError(
+                f"--run: run {row['run_id']} failed, so it has no model: {row['error']}"
+            )
+        return row
+
     def counts(self, run_ids: Iterable[str]) -> dict[str, dict[str, Counts]]:
         """The counts of these runs, by run and split."""
         wanted = list(run_ids)
@@ -49,7 +75,9 @@ class Snapshot:
         Their `score` is None where the trainer gave classes alone, or was over `MAX_SCORES`.
         """
         if split not in SHOWN:
-            raise ValueError(f"{split} scores are read only to certify")
+            raise InputError(
+                f"expected val or test, got {quoted(split)}; audit scores are read only to certify"
+            )
         return self._scores(row, split)
 
     def audit_scores(self, row: Row) -> Scores:

@@ -32,6 +32,7 @@ _MAX_SECONDS_MERGING_IN_HASTE = 1.5
 
 @contextmanager
 def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
+    """Lock a sweep's folder for writing. Raises `InputError` if another process holds it."""
     lock = folder.lock()
     try:
         folder.parts_path.mkdir(parents=True, exist_ok=True)
@@ -52,6 +53,8 @@ def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
 
 
 class SweepWriter:
+    """Writes one sweep's folder. Rows go into small parts, which are merged now and then."""
+
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
         self._last_part = max(
@@ -80,6 +83,7 @@ class SweepWriter:
     def append(
         self, runs: Sequence[Row], curves: Sequence[Row] = (), counts: Sequence[Row] = ()
     ) -> None:
+        """Store these rows durably."""
         self._last_part += 1
         for table, rows in zip(_TABLES, (curves, counts, runs), strict=True):
             if rows:
@@ -90,6 +94,7 @@ class SweepWriter:
 
     @contextmanager
     def merging_at_the_end(self) -> Iterator[None]:
+        """Merge the parts when the block ends."""
         try:
             yield
         except BaseException:

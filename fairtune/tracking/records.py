@@ -109,5 +109,7 @@ def _settings_in_effect(run: Trial) -> dict[str, Any]:
         idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
     idle -= {DATA_PATH, *run.study.space}
     return {
-        key: value for key, value in run.settings.items() if key not in idle and value is not None
+        key: value
+        for key, value in run.study.described(run.settings).items()
+        if key not in idle and value is not None
     }

@@ -182,7 +182,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Failed:
-    """The outcome of a run that gave no model, with the cause."""
+    """The outcome of a run that gave no model, with the cause: `Failed("it diverged")`."""
 
     error: str
 

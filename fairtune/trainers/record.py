@@ -42,7 +42,10 @@ class Trainer:
     train: Callable[[Job[Any]], Sequence[Outcome]]
     """Trains the runs of a job, and returns an outcome for each, in order."""
     load: Callable[[Weights, dict[str, Any]], Any] | None = None
-    """Makes a predictor of stored weights and their metadata. Without it, nothing is exported."""
+    """Makes a predictor of stored weights and their metadata. Without it, nothing is exported.
+
+    A table's predictor has a `threshold`, and `scores(rows)` for a `TableRows`.
+    """
     inputs: tuple[DataKind, ...] = ("table",)
     """The kinds of data that it trains on."""
     requirements: tuple[str, ...] = ()

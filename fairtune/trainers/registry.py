@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from fairtune.data.settings import DataKind
 from fairtune.errors import InputError, cause, match_name
 from fairtune.plugins.code import Code, names_code, read_code
 from fairtune.plugins.importing import importable, load
 from fairtune.trainers.fmil.record import FMIL
 from fairtune.trainers.images.record import IMAGES
 from fairtune.trainers.own.adapter import function_trainer
+from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
 
 ENTRY_POINTS = "fairtune.trainers"
@@ -51,7 +53,21 @@ def with_plugins(trainer: Trainer, plugins: Sequence[Code]) -> Trainer:
 @cache
 def restored(name: str, code: Code | None, plugins: tuple[Code, ...]) -> Trainer:
     """The trainer that has this name and source, in a process that may lack its files."""
-    trainer = _from_code(name, code) if code else find_trainer(name)
+    if code:
+        trainer = _from_code(name, code)
+    elif name in BUILT_IN:
+        trainer = BUILT_IN[name]
+    elif name in _installed():
+        trainer = _from_entry_point(name)
+    else:
+        raise InputError(
+            f"the trainer {name} isn't at hand: "
+            + (
+                "its source wasn't stored"
+                if names_code(name)
+                else "install the package that has it"
+            )
+        )
     if not plugins:
         return trainer
     extended = replace(trainer, settings=trainer.settings.with_plugins(plugins), plugins=plugins)
@@ -73,7 +89,10 @@ def _from_entry_point(name: str) -> Trainer:
             f"trainer {name}: importing {entry_point.value} raised {cause(error)}"
         ) from None
     if isinstance(found, Trainer):
-        return replace(found, name=name)
+        package = [entry_point.dist.name] if entry_point.dist else []
+        return replace(
+            _checked(name, found), name=name, requirements=(*found.requirements, *package)
+        )
     return function_trainer(name, read_code(entry_point.value, Path()))
 
 
@@ -81,8 +100,28 @@ def _from_entry_point(name: str) -> Trainer:
 def _from_code(name: str, code: Code) -> Trainer:
     # A plain function's imports can wait until Ray is starting.
     if not code.is_def and isinstance(found := load(code, "function"), Trainer):
-        return _importing(replace(found, name=name, code=code), [code])
+        return _importing(replace(_checked(name, found), name=name, code=code), [code])
     return function_trainer(name, code)
+
+
+def _checked(name: str, trainer: Trainer) -> Trainer:
+    settings, kinds = trainer.settings, get_args(DataKind)
+    widths = trainer.max_pack, trainer.max_gpu_pack
+    expected = {
+        "settings must be a subclass of fairtune.TrainerSettings": isinstance(settings, type)
+        and issubclass(settings, TrainerSettings),
+        "train must be a function": callable(trainer.train),
+        f"inputs must be a tuple of some of {', '.join(kinds)}": trainer.inputs
+        and set(trainer.inputs) <= set(kinds),
+        "requirements must be a tuple of names": not isinstance(trainer.requirements, str),
+        "max_pack and max_gpu_pack must be 1 or more": min(widths) >= 1,
+    }
+    for rule, holds in expected.items():
+        if not holds:
+            raise InputError(f"{name}: {rule}")
+    if taken := settings.annotations().keys() & {"seed", "trainer"}:
+        raise InputError(f"{name}: every run has a {min(taken)} already; rename that setting")
+    return trainer
 
 
 def _importing(trainer: Trainer, codes: Sequence[Code]) -> Trainer:

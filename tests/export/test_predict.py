@@ -49,7 +49,7 @@ def predict(trained, cli):
 def test_each_row_scores_as_its_features_in_training_do(trained):
     folder, data = trained
     predictor = ModelFile.read(folder / "model/data/model.safetensors").predictor()
-    expected = predictor.scores(data["test"].x, data["test"].codes)
+    expected = predictor.scores(data.table_rows("test"))
     rows = training_rows().iloc[data["test"].rows]
     rows.drop(columns=["household", "sex", "rich", "claimed"]).to_parquet(folder / "test.parquet")
     typed = pd.read_csv(folder / "people.csv").iloc[data["test"].rows]

@@ -231,3 +231,72 @@ def test_groups_keep_the_datas_names_unless_they_are_the_trainers_own(
 def test_predictions_must_be_of_the_datas_rows(run_trainer, table, predictions, expected):
     with pytest.raises(InputError, match=expected):
         run_trainer(on_each_split(predictions), table)
+
+
+CHANCE = np.array([0.1, 0.5, 0.9, 0.7, 0.2, 0.3, 0.4, 1 - 1e-12])
+
+
+@pytest.mark.parametrize(
+    "score",
+    [CHANCE, CHANCE[:, None], pd.Series(CHANCE), torch.tensor(CHANCE), np.c_[1 - CHANCE, CHANCE]],
+)
+def test_a_score_is_kept_and_gives_the_class(run_trainer, score):
+    label = np.array(["no", "yes"])[LABEL]
+    val = run_trainer(both(Predictions(label=label, score=score, group=GROUP))).scores["val"]
+    np.testing.assert_equal(val.score, CHANCE)
+    # At 0.5, two columns go by the first that is highest, as scikit-learn's `predict` does.
+    assert np.delete(val.predicted, 1).tolist() == np.delete(PREDICTED, 1).tolist()
+    assert val.predicted[1] == (np.shape(score) != (8, 2))
+
+
+def test_beside_its_classes_a_score_may_be_any_number(run_trainer):
+    val = run_trainer(both(replace(RIGHT, score=10 * CHANCE - 4.5))).scores["val"]
+    np.testing.assert_equal([val.score, val.predicted], [10 * CHANCE - 4.5, PREDICTED])
+
+
+def test_scores_of_many_classes_follow_their_sorted_order(run_trainer):
+    label = np.array([10, 2, 1] * 2)
+    score = np.eye(3)[[2, 1, 0] * 2]
+    given = Predictions(label=label, score=score, group=list("ffffmm"))
+    assert compute_metrics(run_trainer(both(given)).counts["val"])["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"predicted": None}, "has neither predicted nor score"),
+        ({"predicted": None, "score": 4 * CHANCE - 2}, "runs from -1.6 to 2, so it is no prob"),
+        ({"score": CHANCE[1:]}, "score has 7 entries and predicted has 8"),
+        ({"score": np.c_[CHANCE, CHANCE]}, "aren't probabilities adding up to 1"),
+        ({"score": np.full((8, 4), 0.25)}, "and there are 2 classes"),
+        ({"score": 1 - CHANCE}, "must rise with the chance of that class"),
+        ({"score": [*CHANCE[1:], None]}, "missing or infinite at index 7"),
+        ({"score": ["high"] * 8}, "must hold numbers"),
+        ({"score": 0.5}, r"has the shape \(\)"),
+    ],
+)
+def test_a_score_that_would_mislead_is_refused(run_trainer, change, expected):
+    with pytest.raises(InputError, match=expected):
+        run_trainer(both(replace(RIGHT, **change)))
+
+
+def test_every_held_out_split_has_a_score_or_none_does(run_trainer):
+    with pytest.raises(InputError, match="some have none"):
+        run_trainer(lambda run: {"val": replace(RIGHT, score=CHANCE), "test": RIGHT})
+
+
+def test_real_bags_are_the_clusters_of_the_scores(run_trainer, table):
+    truth = run_trainer(on_each_split(lambda split: Predictions(score=split.y)), table)
+    val = truth.scores["val"].truth
+    households = people()["household"].iloc[val.row - 2]
+    np.testing.assert_equal(val.cluster, pd.factorize(households)[0])
+
+
+def test_bags_of_its_own_are_refused_for_a_table_that_has_none(run_trainer, tmp_path):
+    data = {"name": "adult", "bags": "none"}
+    adult = RunSpec.of(only_study(tmp_path, trainer="relay.py:train", data=data), {}, 0).data.load()
+    in_pairs = on_each_split(
+        lambda split: Predictions(score=split.y, bag=np.arange(len(split)) // 2)
+    )
+    with pytest.raises(InputError, match=r"name their column in data\.bag"):
+        run_trainer(in_pairs, adult)

@@ -57,7 +57,8 @@ def load(settings: AcsIncomeSettings) -> Dataset:
     )
     split_of = people.draw_splits(list(map(float, settings.split)), settings.seed)
     data = people.as_dataset(split_of, settings)
-    notice = f"{settings.name}, from {listed(path.name for path in files)}: {summary(data)}"
+    source = f"{settings.name}, from {listed(path.name for path in files)}"
+    notice = f"{source}: {summary(data, settings.kind)}"
     return replace(data, notices=(notice,))
 
 

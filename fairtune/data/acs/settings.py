@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import field_validator
 
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
-from fairtune.data.settings import BagSettings
+from fairtune.data.settings import TabularSettings
 from fairtune.data.values import DEFAULT_FRACTIONS, DataPath, SplitRule, Texts
 from fairtune.errors import InputError, match_name, quoted
 
@@ -16,13 +16,13 @@ from fairtune.errors import InputError, match_name, quoted
 _WHOLE_SET = tuple(state for state in FIPS if state != "dc")
 
 
-class AcsIncomeSettings(BagSettings):
+class AcsIncomeSettings(TabularSettings):
     loader = "fairtune.data.acs.load:load"
     choose_files = ("name", "path", "states")
 
     path: DataPath | None = None
     states: Texts = ()
-    bags: Literal["similar", "random", "household"] = "similar"  # type: ignore[assignment]
+    bags: Literal["similar", "random", "household", "none"] = "similar"  # type: ignore[assignment]
     split: SplitRule = DEFAULT_FRACTIONS
 
     @field_validator("states")
@@ -73,5 +73,6 @@ class AcsIncomeSettings(BagSettings):
         named = [path for state in states for path in by_state[state]]
         return named if self.states and len(named) == len(states) else [*named, *mixed]
 
-    def unused(self) -> set[str]:
-        return super().unused() | ({"bag_size"} if self.bags == "household" else set())
+    @property
+    def has_real_bags(self) -> bool:
+        return self.bags == "household"

@@ -21,7 +21,7 @@ CIFAR_FOLDERS = {0.95: "5pct", 0.98: "2pct", 0.99: "1pct", 0.995: "0.5pct"}
 
 
 class ImageFileSettings(DataSettings):
-    kind = "images"
+    kinds = ("images",)
     loader = "fairtune.data.images.load:load"
     layout: ClassVar[str]
     """The module under `layouts` that lists its files."""

@@ -1,4 +1,4 @@
-"""A user's table as four splits in bags."""
+"""A user's table as four splits."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -34,6 +34,7 @@ def load(settings: TableSettings) -> Dataset:
         Vocabulary(classes, attributes),
         bags.of_row if bags else None,
         bag_label,
+        table.rows,
     )
     kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     if not kept.any():
@@ -50,7 +51,7 @@ def load(settings: TableSettings) -> Dataset:
     return replace(
         data,
         preprocessing={**data.preprocessing, "written": asdict(written)},
-        notices=tuple(f"{name}: {each}" for each in [summary(data), *notices]),
+        notices=tuple(f"{name}: {each}" for each in [summary(data, settings.kind), *notices]),
     )
 
 
@@ -79,10 +80,9 @@ def _labels(
     if bags and settings.bag_label:
         own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes
-    columns[0].refuse(
-        labels[0] == UNKNOWN,
-        "gives no label, so its bag's is unknown; fill it in, or give data.bag and data.bag_label",
-    )
+    in_bags = "so its bag's is unknown; fill it in, or give data.bag and data.bag_label"
+    remedy = in_bags if settings.kind == "bags" else "so fill it in, or remove the row"
+    columns[0].refuse(labels[0] == UNKNOWN, f"gives no label, {remedy}")
     return labels[0], None, classes
 
 

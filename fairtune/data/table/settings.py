@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtune.data.settings import BagSettings
+from fairtune.data.settings import TabularSettings
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
@@ -50,7 +50,7 @@ def _as_json(given: object) -> str | None:
     return None if given is None else json.dumps(texts(unpacked(given)), ensure_ascii=False)
 
 
-class TableSettings(BagSettings):
+class TableSettings(TabularSettings):
     loader = "fairtune.data.table.load:load"
 
     path: DataPath
@@ -96,6 +96,10 @@ class TableSettings(BagSettings):
     def has_instance_labels(self) -> bool:
         return self.label is not None
 
+    @property
+    def has_real_bags(self) -> bool:
+        return bool(self.bag)
+
     def roles(self) -> list[tuple[str, str]]:
         """The columns that aren't features, each after the key that names it."""
         split = self.split if isinstance(self.split, str) else None
@@ -119,7 +123,7 @@ class TableSettings(BagSettings):
         return [Path(self.path)]
 
     def unused(self) -> set[str]:
-        return super().unused() | ({"bag_size", "bags"} if self.bag else set())
+        return super().unused() | ({"bags"} if self.bag else set())
 
 
 def _named_groups(given: Any) -> Groups:

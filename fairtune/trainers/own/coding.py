@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from fairtune.errors import quoted
 from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn
+from fairtune.trainers.own.scoring import with_scores
 
 MAX_CLASSES = 1000
 
@@ -27,9 +29,9 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
     """Check each split that a function returned against the sweep's data, and code its values."""
     known = {name: RunSplit(data, name) for name in returned if data.splits}
     for name, split in known.items():
-        if (rows := len(returned[name].predicted)) != len(split):
+        if (rows := returned[name].rows) != len(split):
             raise WrongReturn(
-                f"{name}: predicted has {rows:,} entries, and run.data[{name!r}] has "
+                f"{name}: {returned[name].output} has {rows:,} entries, and run.data[{name!r}] has "
                 f"{len(split):,} rows{_NO_DATA}"
             )
     classes = data.vocabulary.classes if known else _classes(returned)
@@ -41,15 +43,20 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
         raise WrongReturn(f"the groups and classes make more than {_MAX_COUNTS:,} counts")
     coded = {}
     for name, each in returned.items():
-        predicted = _class_codes(f"{name}: predicted", each.predicted, spelt)
+        predicted = None
+        if each.predicted is not None:
+            predicted = _class_codes(f"{name}: predicted", each.predicted, spelt)
         label = _label(name, each, spelt, known.get(name))
         bags = _bags(name, each, label, spelt, known.get(name))
-        coded[name] = Scores(Truth(vocabulary, label, groups[name], *bags), predicted)
+        truth = Truth(vocabulary, label, groups[name], *bags)
+        if known:
+            truth = replace(truth, cluster=data[name].cluster, row=data.truth(name).row)
+        coded[name] = with_scores(name, truth, predicted, each.score)
     return coded
 
 
 def _name(value: Any) -> str:
-    """True, 1 and 1.0 are one class."""
+    """A class or group as text. True, 1 and 1.0 are one class."""
     is_whole = isinstance(value, Real | np.bool_) and float(value).is_integer()
     return str(int(value) if is_whole else value)
 
@@ -62,7 +69,7 @@ def _names(columns: Iterable[Array | None]) -> tuple[str, ...]:
 
 
 def _codes(column: Array, names: Sequence[str]) -> Array:
-    """`UNKNOWN` for a missing value, and for one that isn't among the names."""
+    """Each value's place among the names; `UNKNOWN` if it is missing, or not among them."""
     places, values = pd.factorize(column)
     code_of = {name: code for code, name in enumerate(names)}
     codes = [code_of.get(_name(value), UNKNOWN) for value in values]
@@ -87,13 +94,13 @@ def _classes(returned: Mapping[str, Returned]) -> tuple[str, ...]:
             f"but the labels are {listed(true)}"
         )
     predicted = _names(each.predicted for each in returned.values())
-    if true and (set(true).isdisjoint(predicted) or _is_off_by_one(true, predicted)):
+    if true and predicted and (set(true).isdisjoint(predicted) or _is_off_by_one(true, predicted)):
         raise WrongReturn(f"predicted holds {listed(predicted)}, but the labels are {listed(true)}")
     return every
 
 
 def _is_off_by_one(true: Sequence[str], predicted: Sequence[str]) -> bool:
-    """As when `argmax` counts from 0 and the labels from 1."""
+    """Whether predictions count from 0, as `argmax` does, and the labels from 1."""
     return "0" in predicted and true == tuple(map(str, range(1, len(true) + 1))) != predicted[1:]
 
 
@@ -102,7 +109,7 @@ def _refuse_scores(what: str, column: Array | None) -> None:
         if isinstance(value, Real) and not float(value).is_integer():
             raise WrongReturn(
                 f"{what} holds {float(value):.4g}, which is no class; "
-                "turn a score into one, like score >= 0.5"
+                "turn a score into one, like score >= 0.5, or pass it as score"
             )
 
 
@@ -119,7 +126,7 @@ def _class_codes(what: str, column: Array, spelt: Sequence[str]) -> Array:
 
 def _label(name: str, given: Returned, spelt: Sequence[str], known: RunSplit | None) -> Array:
     if given.label is None:
-        return np.full(len(given.predicted), UNKNOWN) if known is None else known.y
+        return np.full(given.rows, UNKNOWN) if known is None else known.y
     label = _codes(given.label, spelt)
     if known is not None and not np.array_equal(label, known.y):
         raise WrongReturn(f"{name}: label isn't run.data[{name!r}].y, in that order{_NO_DATA}")
@@ -187,6 +194,8 @@ def _bags(
         return known.bag, known.bag_label
     if given.bag is None:
         return None, None
+    if known is not None and known.is_of_a_table:
+        raise WrongReturn(f"{name}: the sweep's table has no bags; name their column in data.bag")
     if len(spelt) != 2:
         raise WrongReturn(f"{name}: bags need two classes, and there are {listed(spelt)}")
     bag, ids = pd.factorize(given.bag, sort=True)

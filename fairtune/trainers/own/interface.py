@@ -21,7 +21,7 @@ class RunSplit:
     """One split of the sweep's data. Every array but `bag_label` has one entry a row."""
 
     def __init__(self, data: Dataset, name: str) -> None:
-        self._data, self._split = data, data[name]
+        self._data, self._name, self._split = data, name, data[name]
         self.y: Array = self._split.y.copy()
         """Indices into `classes`, or -1 where a row has no label."""
         self.classes = data.vocabulary.classes
@@ -38,18 +38,14 @@ class RunSplit:
         self.bag = None if self._split.bag is None else self._split.bag.copy()
         self.bag_label = None if self._split.bag_label is None else self._split.bag_label.copy()
         """One label for each bag."""
+        self.is_of_a_table = self._split.codes is not None
 
     @cached_property
     def x(self) -> Array:
         """A table's standard scores and one-hot categories, or uint8 images."""
-        if self._split.codes is None:
+        if not self.is_of_a_table:
             return np.asarray(self._split.x)
-        rows, numbers = self._split.x.shape
-        x = np.zeros((rows, numbers + self._data.categories), np.float32)
-        x[:, :numbers] = self._split.x
-        for column in self._split.codes.T:
-            x[np.arange(rows), numbers + column] += 1
-        return x
+        return self._data.table_rows(self._name).dense()
 
     @property
     def columns(self) -> list[str]:
@@ -67,6 +63,8 @@ class RunSplit:
 
 
 class RunData(dict[str, RunSplit]):
+    """The splits by name."""
+
     def __missing__(self, name: str) -> RunSplit:
         if not self:
             raise LookupError("run.data is empty, since the sweep file has no `data`")
@@ -75,12 +73,22 @@ class RunData(dict[str, RunSplit]):
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One configuration with one seed."""
+    """What a user's function is given: one configuration, with one seed.
+
+    For example::
+
+        def train(run: fairtune.Run) -> dict[str, fairtune.Predictions]:
+            model = RandomForestClassifier(**run.params, random_state=run.seed)
+            model.fit(run.data["train"].x, run.data["train"].y)
+            ...
+    """
 
     params: dict[str, Any] = field(default_factory=dict)
     """The sweep's fixed settings, and this trial's value for each swept one."""
     seed: int = 0
+    """The seed for all that is random in training."""
     device: str = "cpu"
+    """`cpu` or `cuda`."""
     data: Mapping[str, RunSplit] = field(default_factory=RunData)
     """train, val, audit and test, where the sweep names `data`."""
     id: str = ""
@@ -91,14 +99,26 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """A model's classes on one split. Where the sweep names `data`, `predicted` is enough."""
+    """A model's output on one split, with one entry a row in each array.
 
-    predicted: ArrayLike
+    Where the sweep names `data`, `score` or `predicted` is enough. For example::
+
+        fairtune.Predictions(score=model.predict_proba(run.data["val"].x))
+        fairtune.Predictions(predicted=model.predict(x), label=y, group=sex)
+    """
+
+    predicted: ArrayLike | None = None
+    """Each row's class. Without it, the likeliest by `score`; of two, the second from 0.5 up."""
+    score: ArrayLike | None = None
+    """Probabilities by (row, class), with the classes in sorted order; or, of two classes, the
+    second's alone. Beside `predicted`, that may be any number that rises with its chance."""
     label: ArrayLike | None = None
-    """None or NaN for a row whose class is unknown."""
+    """The true classes: None or NaN for a row whose class is unknown."""
     group: ArrayLike | Mapping[str, ArrayLike] | None = None
+    """Each row's protected group, or a mapping of them by attribute."""
     bag: ArrayLike | None = None
+    """Each row's bag, where labels come for bags of rows."""
     bag_label: ArrayLike | None = None
-    """One for each row, or one for each bag in the order of the sorted ids."""
+    """The bags' labels: one for each row, or one for each bag in the order of the sorted ids."""
     extra: Mapping[str, float | None] | None = None
     """The trainer's own numbers, such as a loss or a cost."""

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.counts import Array
-from fairtune.data.dataset import SHOWN, SPLITS
+from fairtune.data.dataset import HELD_OUT, SHOWN, SPLITS
 from fairtune.errors import InputError, quoted, unknown
 from fairtune.metrics import Metrics
 from fairtune.trainers.own.interface import OWN_METRIC, Predictions
@@ -23,6 +23,8 @@ _RIGHT = (
 
 
 class WrongReturn(InputError):
+    """A fault in what a user's function returned."""
+
     def __init__(self, problem: str, *, show_the_right_one: bool = True) -> None:
         super().__init__(f"{problem}. Return {_RIGHT}" if show_the_right_one else problem)
 
@@ -31,15 +33,23 @@ class WrongReturn(InputError):
 class Returned:
     """One split's `Predictions`, as arrays of equal length."""
 
-    predicted: Array
+    predicted: Array | None
+    score: Array | None
     label: Array | None
     groups: dict[str, Array]
     bag: Array | None
     bag_label: Array | None
     extra: Metrics
+    rows: int
+
+    @property
+    def output(self) -> str:
+        """The argument that messages name as the model's output."""
+        return "score" if self.predicted is None else "predicted"
 
 
 def read_returned(value: object) -> dict[str, Returned]:
+    """Check a function's return value for its form. Raises `WrongReturn`."""
     if not isinstance(value, Mapping):
         raise WrongReturn(f"the trainer returned {_described(value)}")
     for name, each in value.items():
@@ -50,6 +60,8 @@ def read_returned(value: object) -> dict[str, Returned]:
     for name in SHOWN:
         if name not in value:
             raise WrongReturn(f"the trainer returned no {name!r}")
+    if len({value[name].score is None for name in HELD_OUT if name in value}) > 1:
+        raise WrongReturn("some of val, audit and test have a score, and some have none")
     return {name: _read_split(name, value[name]) for name in SPLITS if name in value}
 
 
@@ -58,17 +70,26 @@ def _described(value: object) -> str:
 
 
 def _read_split(split: str, given: Predictions) -> Returned:
-    predicted = _column(f"{split}: predicted", given.predicted)
-    if not len(predicted):
-        raise WrongReturn(f"{split}: predicted is empty")
+    score = None if given.score is None else _score(f"{split}: score", given.score)
+    if given.predicted is not None:
+        output, predicted = "predicted", _column(f"{split}: predicted", given.predicted)
+        rows = len(predicted)
+    elif score is not None:
+        output, predicted, rows = "score", None, len(score)
+    else:
+        raise WrongReturn(f"{split}: has neither predicted nor score")
+    if not rows:
+        raise WrongReturn(f"{split}: {output} is empty")
 
-    def by_row(name: str, values: object, may_lack: bool = False) -> Array:
-        column = _column(f"{split}: {name}", values, may_lack)
-        if len(column) != len(predicted):
+    def one_a_row(name: str, column: Array) -> Array:
+        if len(column) != rows:
             raise WrongReturn(
-                f"{split}: {name} has {len(column):,} entries and predicted has {len(predicted):,}"
+                f"{split}: {name} has {len(column):,} entries and {output} has {rows:,}"
             )
         return column
+
+    def by_row(name: str, values: object, may_lack: bool = False) -> Array:
+        return one_a_row(name, _column(f"{split}: {name}", values, may_lack))
 
     groups: Any = {} if given.group is None else given.group
     if not isinstance(groups, Mapping | pd.DataFrame):
@@ -81,6 +102,8 @@ def _read_split(split: str, given: Predictions) -> Returned:
     bag_label = given.bag_label
     return Returned(
         predicted=predicted,
+        score=None if score is None else one_a_row("score", score),
+        rows=rows,
         label=None if given.label is None else by_row("label", given.label, may_lack=True),
         groups=attributes,
         bag=None if given.bag is None else by_row("bag", given.bag),
@@ -90,11 +113,11 @@ def _read_split(split: str, given: Predictions) -> Returned:
 
 
 def _attribute(name: object) -> str:
-    """It becomes part of metrics' names, as a table's protected column does."""
+    """An attribute's name as it goes into metrics' names, like a table's protected column."""
     return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")[:100] or LONE_ATTRIBUTE
 
 
-def _column(what: str, values: Any, may_lack: bool = False) -> Array:
+def _array(what: str, values: Any) -> Array:
     # NumPy refuses a tensor that is on a GPU or has a gradient.
     values = values.detach().cpu() if hasattr(values, "detach") else values
     try:
@@ -106,9 +129,31 @@ def _column(what: str, values: Any, may_lack: bool = False) -> Array:
         raise WrongReturn(f"{what} can't be made an array ({error})") from None
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
+    return column
+
+
+def _score(what: str, values: object) -> Array:
+    score = _array(what, values)
+    if score.ndim not in (1, 2):
+        raise WrongReturn(f"{what} has the shape {score.shape}; give it by row, or by (row, class)")
+    try:
+        score = score if score.dtype == np.float32 else score.astype(np.float64)
+    except (ValueError, TypeError) as error:
+        raise WrongReturn(f"{what} must hold numbers ({error})") from None
+    if (strange := np.argwhere(~np.isfinite(score))).size:
+        raise WrongReturn(f"{what} is missing or infinite at index {strange[0, 0]}")
+    return score
+
+
+def _column(what: str, values: object, may_lack: bool = False) -> Array:
+    column = _array(what, values)
     if column.ndim != 1:
         found = f"has the shape {column.shape}" if column.ndim else f"is {quoted(values)}"
-        advice = "; for a class from scores take argmax(axis=1)" if column.ndim == 2 else ""
+        advice = (
+            "; for a class from scores take argmax(axis=1), or pass them as score"
+            if column.ndim == 2
+            else ""
+        )
         raise WrongReturn(f"{what} {found}{advice}")
     if not may_lack and (missing := pd.isna(column)).any():
         raise WrongReturn(f"{what} is missing (None or NaN) at index {missing.argmax()}")

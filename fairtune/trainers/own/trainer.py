@@ -1,4 +1,4 @@
-"""Calling a user's trainer, and counting what it returns."""
+"""Calling a user's trainer, and checking what it returns."""
 
 import hashlib
 import random
@@ -23,6 +23,7 @@ from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
 
 
 def train(job: Job[FunctionSettings]) -> list[Outcome]:
+    """Call the user's function for one run, and turn what it returns into scores."""
     returned = read_returned(_call(job))
     coded = encode(returned, job.data)
     vocabulary = coded["val"].truth.vocabulary
@@ -100,7 +101,7 @@ def _call(job: Job[FunctionSettings]) -> object:
 
 
 def _seed_global_generators(seed: int) -> None:
-    """A worker trains many runs, and none may depend on those before it."""
+    """Seed Python, NumPy and PyTorch, so that no run depends on those before it in its worker."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
@@ -109,7 +110,7 @@ def _seed_global_generators(seed: int) -> None:
 
 @contextmanager
 def _time_limit(seconds: float | None) -> Iterator[None]:
-    """A user's trainer reports no epochs to check the time at."""
+    """Interrupt the block after so long: a function reports no epochs to check the time at."""
     if seconds is None:
         yield
         return
@@ -129,7 +130,7 @@ def _time_limit(seconds: float | None) -> Iterator[None]:
 def _scored_on(
     data: Dataset, vocabulary: Vocabulary, coded: Mapping[str, Scores], counts: Mapping[str, Counts]
 ) -> ScoredOn | None:
-    """None where the run was scored on the sweep's data as it is."""
+    """Describe the rows that the function scored; None if they are the sweep's data as it is."""
     if vocabulary == data.vocabulary and all(
         np.array_equal(coded[name].truth.group[attribute], codes)
         for name in SHOWN
