@@ -1,0 +1,101 @@
+"""The same sweeps by this checkout and by another, such as a release: time, disk and results.
+
+python benchmarks/against_checkout.py OTHER_CHECKOUT [--only stock ablations ...] [--repeats 3]
+
+The sides take turns on an otherwise idle machine, with the same Python and libraries.
+"""
+
+import argparse
+import compileall
+import statistics
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import pandas as pd
+import yaml
+from against_stock import SWEEP
+from timing import FAIRTUNE, measure_command
+
+HERE = Path(__file__).resolve().parents[1]
+METHODS = {
+    "sampler": "grid",
+    "studies": {
+        "fmil": {
+            "trainer": "fmil",
+            "data": "adult",
+            "params": {"epochs": 5},
+            "space": {
+                "method": ["fmil", "fattmil", "freg", "faab", "faar"],
+                "constraint": ["rd", "eo"],
+                "alpha": [0.4, 0.9],
+            },
+            "seeds": [0, 1],
+        },
+        "images": {
+            "trainer": "badd",
+            "data": "biased-mnist",
+            "params": {"epochs": 1, "dfr_epochs": 1},
+            "space": {"method": ["badd", "groupdro", "dfr"]},
+        },
+    },
+}
+SWEEPS = {
+    "methods": METHODS,
+    "stock": SWEEP | {"trials": 256},
+    "adult": "fmil-adult",
+    "ablations": "badd-ablations",
+}
+REPEATED = {"stock"}
+# An adaptive search tries other points each time, so only a grid's runs can be compared.
+GRIDS = {"methods", "ablations"}
+
+
+def run(checkout: Path, sweep: dict | str, scratch: Path) -> tuple[float, Path]:
+    """The seconds that the sweep takes, and its results."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    if isinstance(sweep, dict):
+        (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
+        sweep = "sweep.yaml"
+    command = ["env", f"PYTHONPATH={checkout}", *FAIRTUNE, "sweep", sweep, "--name", "sweep"]
+    return measure_command(command, cwd=folder).seconds, folder / "results/sweep"
+
+
+def megabytes(results: Path) -> float:
+    return sum(path.stat().st_size for path in results.rglob("*") if path.is_file()) / 1e6
+
+
+def counts_by_run(results: Path) -> dict[str, set[tuple]]:
+    counts = pd.read_parquet(results / "counts.parquet")
+    return {
+        str(run_id): set(map(tuple, own.dropna(axis=1, how="all").fillna("").to_numpy()))
+        for run_id, own in counts[sorted(counts)].groupby("run_id")
+    }
+
+
+def compare(name: str, other: Path, repeats: int, scratch: Path) -> None:
+    seconds, results = defaultdict(list), {}
+    for turn in range(repeats if name in REPEATED else 1):
+        for checkout in (other, HERE)[:: -1 if turn % 2 else 1]:
+            taken, results[checkout] = run(checkout, SWEEPS[name], scratch)
+            seconds[checkout].append(round(taken, 1))
+    ratio = statistics.median(seconds[HERE]) / statistics.median(seconds[other])
+    print(f"{name}: {seconds[HERE]} s against {seconds[other]} s, or {ratio:.3f} times")
+    print(f"  {megabytes(results[HERE]):.1f} MB against {megabytes(results[other]):.1f} MB")
+    if name in GRIDS:
+        own, theirs = (counts_by_run(results[each]) for each in (HERE, other))
+        equal = sum(own[run_id] == theirs.get(run_id) for run_id in own)
+        print(f"  {equal} of {len(own.keys() | theirs.keys())} runs have the same id and counts")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("other", type=Path)
+    parser.add_argument("--only", nargs="+", choices=SWEEPS, default=list(SWEEPS))
+    parser.add_argument("--repeats", type=int, default=3)
+    given = parser.parse_args()
+    for checkout in (HERE, given.other):
+        compileall.compile_dir(checkout / "fairtune", quiet=1)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in given.only:
+            compare(name, given.other.resolve(), given.repeats, Path(scratch))
