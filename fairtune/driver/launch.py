@@ -21,6 +21,7 @@ from fairtune.tracking import mirroring
 
 
 def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
+    """Train the runs that the sweep's folder lacks, and return that folder."""
     folder = SweepFolder(launch.results / asked.name)
     datasets = Datasets(notice)
     with terminate_as_interrupt(), _full_disk_explained(folder), ExitStack() as stack:
@@ -29,7 +30,7 @@ def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
         _refuse_a_jobs_own_folder(folder)
         connect = None
         if plan.runs_left and not (folder.exists() and folder.is_running()):
-            connect = stack.enter_context(starting(launch.address, _worker_modules(plan.sweep)))
+            connect = stack.enter_context(starting(launch.address))
         if plan.runs_left:
             datasets.check(plan.sweep.studies.values())
         with open_writer(folder) as writer, writer.merging_at_the_end():
@@ -53,7 +54,7 @@ def _train(
     writer: SweepWriter,
     connect: Callable[[], Capacity],
 ) -> None:
-    # Tune and Optuna take seconds to import, which Ray spends on starting.
+    # Imported late, so that a private Ray starts meanwhile.
     from fairtune.driver.training import train_what_is_left
 
     train_what_is_left(plan, launch, datasets, writer, connect())
@@ -75,11 +76,6 @@ def _refuse_a_jobs_own_folder(folder: SweepFolder) -> None:
             f"--results: {folder.path} lies in Ray's copy of the job's --working-dir, which Ray "
             "deletes. Name a folder on the head that lasts"
         )
-
-
-def _worker_modules(sweep: SweepSpec) -> list[str]:
-    modules = {study.record.module for study in sweep.studies.values()}
-    return ["fairtune.engine.trainable", *filter(None, modules)]
 
 
 @contextmanager

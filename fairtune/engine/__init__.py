@@ -1,1 +1,7 @@
-"""All that knows Ray: starting or joining a cluster, and running packs as Tune trials."""
+"""All that knows Ray: starting or joining a cluster, and training packs inside Tune trials.
+
+    driver (tuning, pool)  <->  relay (hosts Tune: experiment)  <->  workers (trainable)
+
+A Tune trial is a worker that trains one pack in each step, for as long as there are packs of its
+size. Only `private_ray` goes beyond Ray's public API.
+"""

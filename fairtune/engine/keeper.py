@@ -1,65 +1,74 @@
-"""The parent of a sweep's own Ray processes: `python -m fairtune.engine.keeper SETTINGS`.
+"""The parent of the Ray processes that a sweep starts: `python -m fairtune.engine.keeper COMMAND`.
 
-It prints Ray's address, and kills all below it when its standard input ends. The kernel closes
-that pipe however the driver dies, so nothing outlives a driver, not even what a trainer started.
+It runs a command that leaves processes behind, and kills all below it when its standard input
+ends. The kernel closes that pipe however the driver dies, so nothing outlives a driver, not even
+what a trainer started. It knows nothing of Ray.
 """
 
 import ctypes
 import json
 import os
+import select
+import subprocess
 import sys
+import tempfile
 import threading
-from contextlib import suppress
-from typing import Any
-from unittest.mock import patch
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SECONDS_TO_END = 3
+_SECONDS_TO_START = 120
+
+
+@contextmanager
+def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Callable[[], str]]:
+    """Run a command under a keeper. What it starts ends with the block, or with this process.
+
+    Yields a function that waits for the command and gives its output. If the command fails, that
+    raises a `ChildProcessError` with the output's last line.
+    """
+    keeper = subprocess.Popen(
+        # With -P, a file in the working folder can't stand in for a module.
+        [sys.executable, "-Pm", __name__, *command],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, **environment},
+        # Ctrl-C is for the driver alone, which has results to store first.
+        start_new_session=True,
+    )
+
+    def output() -> str:
+        assert keeper.stdout
+        if not select.select([keeper.stdout], [], [], _SECONDS_TO_START)[0]:
+            raise ChildProcessError(f"no answer within {_SECONDS_TO_START} s")
+        status, text = json.loads(keeper.stdout.readline() or '[1, ""]')
+        if status:
+            raise ChildProcessError(text.strip().rpartition("\n")[2][:500] or "its process ended")
+        return str(text)
+
+    try:
+        yield output
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            keeper.communicate(timeout=_SECONDS_TO_END)
 
 
 def main() -> None:
+    """Run the command, print its status and output as JSON, and wait for the driver's end."""
     # Orphans then pass to this process instead of to init, however they have detached themselves.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
-    watcher = threading.Thread(target=_end_with_the_driver)
-    watcher.start()
-    try:
-        # Held, since Ray ends a node's processes when the node is collected.
-        node = _started_node(**json.loads(sys.argv[1]))
-        answer = {"address": node.gcs_address}
-    except Exception as error:
-        answer = {"error": f"{type(error).__name__}: {error}"}
-    with suppress(BrokenPipeError):
-        print(f"\n{json.dumps(answer)}", flush=True)
-    watcher.join()
-
-
-def _started_node(
-    cpus: int, gpus: int, modules: list[str], head: str | None, own_ip: str | None
-) -> Any:
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    early_workers = {"enable_worker_prestart": True, "preload_python_modules": modules}
-    parameters: Any = RayParams
-    settings = parameters(
-        gcs_address=head,
-        node_ip_address=own_ip,
-        num_cpus=cpus,
-        num_gpus=gpus,
-        include_dashboard=False,
-        include_log_monitor=False,
-        no_monitor=True,
-        _system_config=None if head else early_workers,
-    )
-    with (
-        # With the dashboard off, this server does nothing but usage reports, and it asks the cloud
-        # metadata addresses where it runs even when those are off. Ray has no switch for it.
-        patch.object(Node, "start_api_server"),
-        # Told that the dashboard's libraries are missing, Ray's agent doesn't load them.
-        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
-    ):
-        return Node(settings, head=head is None, shutdown_at_exit=False)
+    # A file, since what the command leaves behind would hold a pipe open.
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        command = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        threading.Thread(target=_end_with_the_driver).start()
+        status = command.wait()
+        log.seek(0)
+        with suppress(BrokenPipeError):
+            print(json.dumps([status, log.read()]), flush=True)
 
 
 def _end_with_the_driver() -> None:

@@ -22,6 +22,8 @@ _MOST_IMAGE_BYTES_SENT = 10**9
 
 @dataclass(frozen=True)
 class Needs:
+    """What a node is checked against."""
+
     runs: Sequence[tuple[RunSpec, Dataset]]
     """Typical runs, with their data's description but no split."""
     images: Sequence[CachedImages]
@@ -31,6 +33,7 @@ class Needs:
 
 
 def needs_of(runs: Iterable[tuple[RunSpec, Dataset]], storage: Storage | None) -> Needs:
+    """What a node must have to train runs like these."""
     outlines = []
     images: dict[Path, CachedImages] = {}
     for run, data in runs:
@@ -41,7 +44,7 @@ def needs_of(runs: Iterable[tuple[RunSpec, Dataset]], storage: Storage | None) -
 
 
 def as_sent(data: Dataset) -> Dataset:
-    """With the pixels in place of image files, unless they are too many."""
+    """The data as it goes to other nodes: pixels in place of image files, unless too many."""
     names = _image_files(data) if _can_be_sent(data) else ()
     splits = {name: replace(data[name], x=np.asarray(data[name].x)) for name in names}
     return replace(data, splits={**data.splits, **splits})
@@ -64,6 +67,7 @@ def _code_digest() -> str:
 
 
 def lack_of_this_node(needs: Needs) -> str | None:
+    """Why the node that calls this can't train the sweep, or None if it can."""
     if needs.code != _code_digest():
         return (
             "it runs another fairtune than the driver does; "

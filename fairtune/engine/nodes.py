@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -16,22 +16,9 @@ from fairtune.spec.model import StudySpec
 _SECONDS_BETWEEN_LOOKS = 2.0
 
 
-@dataclass(frozen=True)
-class Placing:
-    """What was known of the nodes when a pack was sent."""
-
-    fit: tuple[str, ...]
-    unfit: tuple[str, ...]
-    needs: "ray.ObjectRef[Needs] | None"
-
-    def lack_here(self) -> str | None:
-        """Ray puts a waiting pack on a new node at once, before the driver has checked it."""
-        if self.needs is None or ray.get_runtime_context().get_node_id() in self.fit:
-            return None
-        return lack_of_this_node(ray.get(self.needs))
-
-
 class Nodes:
+    """The cluster's live nodes, their capacity, and what their checks have found."""
+
     def __init__(
         self,
         capacity: Capacity,
@@ -39,7 +26,7 @@ class Nodes:
         needs: Needs | None,
         notice: Callable[[str], None],
     ) -> None:
-        """`needs` is None on a private Ray, whose one node is the driver's."""
+        """Follow the nodes. `needs` is None on a private Ray, whose one node is the driver's."""
         self.capacity = capacity
         self.unfit: dict[str, str] = {}
         """By node id, what it lacks."""
@@ -55,15 +42,17 @@ class Nodes:
 
     @property
     def is_checking(self) -> bool:
+        """Whether a new node's check has yet to end."""
         return bool(self._checks)
 
-    @property
-    def placing(self) -> Placing:
-        fit = self._alive.keys() - self._checks.keys() - self.unfit.keys()
-        return Placing(tuple(fit), tuple(self.unfit), self._needs)
+    def is_fit(self, node_id: str) -> bool:
+        """Whether the node is alive and has passed its check."""
+        if self._needs is None:
+            return True
+        return node_id in self._alive and node_id not in self._checks and node_id not in self.unfit
 
     def check_all(self) -> None:
-        """Before the start, when a node that lacks something is the user's to mend."""
+        """Check every node before the start, and refuse the sweep if one lacks something."""
         self.look()
         while self._checks and not self.unfit:
             ray.wait(list(self._checks.values()), timeout=_SECONDS_BETWEEN_LOOKS)
@@ -73,6 +62,7 @@ class Nodes:
         self._has_started = True
 
     def look(self, now: bool = False) -> None:
+        """Note which nodes came, went or finished their check: at intervals, or else `now`."""
         if self._needs is None or not (now or time.monotonic() >= self._next_look):
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS

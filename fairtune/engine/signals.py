@@ -4,21 +4,27 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from unittest.mock import patch
 
 
 @contextmanager
 def terminate_as_interrupt() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
+    """Have SIGTERM raise `KeyboardInterrupt` in the block."""
+    with keeping_sigterm_handler():
+        if _is_main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@contextmanager
+def keeping_sigterm_handler() -> Iterator[None]:
+    """Put SIGTERM's handler back after the block. `ray.init` and `ray.shutdown` both replace it."""
+    before = signal.getsignal(signal.SIGTERM)
     try:
-        # `ray.init` would put a plain exit in its place, and an abort 3 s later on top.
-        with (
-            patch("ray._private.utils.set_sigterm_handler"),
-            patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-        ):
-            yield
+        yield
     finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        if _is_main_thread():
+            signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

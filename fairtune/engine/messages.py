@@ -1,0 +1,72 @@
+"""What the driver and its workers tell each other through the relay.
+
+Assignments and results travel as bytes, so that the relay needn't import any trainer.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ray import ObjectRef
+
+    from fairtune.data.dataset import Dataset
+
+
+class Request(NamedTuple):
+    """The driver's request for a worker, which becomes a Tune trial."""
+
+    worker: str
+    cpus: float
+    gpus: float
+    avoided_nodes: tuple[str, ...]
+
+
+class Order(NamedTuple):
+    """An assignment for a worker, and where its data is."""
+
+    assignment: bytes
+    data: "ObjectRef[Dataset]"
+
+
+class Ready(NamedTuple):
+    """A worker's process is up."""
+
+    worker: str
+    node_id: str
+
+
+class Started(NamedTuple):
+    """A worker has its data and imports, and begins to train."""
+
+    worker: str
+
+
+class Question(NamedTuple):
+    """A worker waits to hear which of its runs early stopping ends."""
+
+    worker: str
+    rung_results: bytes
+
+
+class Finished(NamedTuple):
+    """A worker has trained its pack, and is free for the next."""
+
+    worker: str
+    result: bytes
+    address: str | None
+
+
+class Died(NamedTuple):
+    """A worker's trial ended in an error."""
+
+    worker: str
+    error: str
+
+
+class TuneFailed(NamedTuple):
+    """Tune gave up, and ended all these workers."""
+
+    workers: tuple[str, ...]
+    error: str
+
+
+Event = Ready | Started | Question | Finished | Died | TuneFailed
