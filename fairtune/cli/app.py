@@ -42,6 +42,7 @@ def _program(
 
 
 def main() -> None:
+    """Run the command line, and show fairtune's own errors without a traceback."""
     # Collecting garbage during the imports, and again at exit, is a third of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -19,11 +19,13 @@ _ADVICE = "Interrupted. Finished runs are kept; run the same command to resume."
 
 @contextmanager
 def exiting_on_interrupt() -> Iterator[None]:
+    """Turn an interrupt in the block into advice and exit 130, by force if it isn't heeded."""
     # Python writes a signal's number here at once, whereas handlers wait for the main thread.
     heard, told = socket.socketpair()
     told.setblocking(False)
     has_ended = threading.Event()
-    threading.Thread(target=_watch, args=(heard, has_ended), daemon=True).start()
+    watcher = threading.Thread(target=_watch, args=(heard, has_ended), name="signals", daemon=True)
+    watcher.start()
     before = signal.set_wakeup_fd(told.fileno())
     try:
         yield
@@ -34,6 +36,7 @@ def exiting_on_interrupt() -> Iterator[None]:
         has_ended.set()
         signal.set_wakeup_fd(before)
         told.close()
+        watcher.join()
 
 
 def _watch(heard: socket.socket, has_ended: threading.Event) -> None:

@@ -23,7 +23,10 @@ _POLL_SECONDS = 0.1
 def mirroring(
     folder: SweepFolder, uri: str | None, warn: Callable[[str], None]
 ) -> Iterator[Callable[[Sequence[Row]], None]]:
-    """Yields a function that takes stored rows and never waits. A failure warns, once."""
+    """Keep MLflow up to date with a sweep during the block. A failure warns, once.
+
+    Yields a function that takes stored rows and never waits.
+    """
     process = _MirrorProcess(folder, uri, warn)
     is_interrupted = False
     try:
@@ -61,7 +64,8 @@ class _MirrorProcess:
             target=self._listen, args=[self._child.stdout], daemon=True
         )
         self._listener.start()
-        threading.Thread(target=self._send, args=[self._child.stdin], daemon=True).start()
+        self._sender = threading.Thread(target=self._send, args=[self._child.stdin], daemon=True)
+        self._sender.start()
 
     def hand_over(self, rows: Sequence[Row]) -> None:
         if self._listener.is_alive():
@@ -79,6 +83,7 @@ class _MirrorProcess:
             self._child.kill()
             self._outgoing.put(None)
         self._listener.join()
+        self._sender.join()
         status = self._child.wait()
         if is_cut_short:
             self._warn_once("interrupted" if is_interrupted else "it doesn't answer")

@@ -26,6 +26,8 @@ _FAILURES_WORTH_TELLING = 2
 
 
 class Follower:
+    """Catches MLflow up with a sweep's store, then writes its new rows in batches."""
+
     def __init__(self, folder: SweepFolder, uri: str | None) -> None:
         self._folder = folder
         self._uri = uri
@@ -38,7 +40,7 @@ class Follower:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def run(self) -> bool:
-        """Returns whether MLflow is up to date."""
+        """Mirror until the driver says to end, and return whether MLflow is up to date."""
         threading.Thread(target=self._listen, daemon=True).start()
         if self._uri:
             import_mlflow()
@@ -76,7 +78,7 @@ class Follower:
         return [row for _ in range(self._waiting.qsize()) for row in self._waiting.get()]
 
     def _listen(self) -> None:
-        """The pipe closes when the driver dies, however it dies."""
+        """Take the driver's rows, and exit when its pipe closes, as it does however it dies."""
         with suppress(EOFError, pickle.UnpicklingError):
             while (rows := pickle.load(sys.stdin.buffer)) is not None:
                 self._waiting.put(rows)

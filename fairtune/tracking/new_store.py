@@ -13,7 +13,10 @@ from fairtune.tracking.connection import database_path, import_mlflow, local_uri
 
 
 def ensure_store(results: Path) -> None:
-    """In one transaction: a store that a kill left half migrated could never be opened."""
+    """Give a results folder an empty MLflow store, unless it has one.
+
+    It is one transaction: a store that a kill left half migrated could never be opened.
+    """
     with store_lock(results), closing(sqlite3.connect(database_path(results), timeout=30)) as store:
         if store.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
             with closing(sqlite3.connect(":memory:")) as empty:

@@ -15,7 +15,8 @@ from PIL import Image
 
 import fairtune
 from fairtune.tracking import local_uri
-from tests.helpers import assert_mirrored, command, started, wait_until, write_sweep
+from tests.engine.watched import left_at_exit, watched_command
+from tests.helpers import assert_mirrored, started, wait_until, write_sweep
 from tests.hosts import network, why_no_hosts
 
 RAY = Path(sys.executable).with_name("ray")
@@ -36,6 +37,7 @@ def train(run):
         if saved:
             (signs / socket.gethostname()).write_text(run.id)
     assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
+    assert "AWS_SECRET_ACCESS_KEY" not in os.environ
     said = {name: run.data[name].y for name in ("val", "test")}
     extra = {"resumed_at": resumed_at}
     return {name: fairtune.Predictions(predicted=y, extra=extra) for name, y in said.items()}
@@ -66,6 +68,7 @@ def cluster(tmp_path_factory):
             "RAY_health_check_period_ms": "500",
             "RAY_worker_niceness": "0",
         }
+        env.pop("AWS_SECRET_ACCESS_KEY", None)
         laptop.hide(scratch)
         for host in (head, *workers):
             host.hide(scratch, "/dev/shm", project, PACKAGE)
@@ -83,8 +86,8 @@ def cluster(tmp_path_factory):
             workers=workers,
             join=lambda host: start_ray(host, "--address", address, "--num-cpus=1", "--num-gpus=1"),
             sweep=lambda *arguments, **options: started(
-                laptop.command(*command("sweep", *arguments), cwd=project),
-                env=env | {"RAY_ADDRESS": address},
+                laptop.command(*watched_command("notes.json", "sweep", *arguments), cwd=project),
+                env=env | {"RAY_ADDRESS": address, "AWS_SECRET_ACCESS_KEY": "the driver's own"},
                 **options,
             ),
         )
@@ -144,6 +147,10 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
         assert sweep.wait(timeout=100) == 0, log.read_text()
     assert f"node two/{two.ip} is lost" in log.read_text()
     assert "Traceback" not in log.read_text()
+    left = left_at_exit(project / "notes.json")
+    assert "fairtune.engine.joining" in left.modules
+    assert "fairtune.engine.private_ray" not in left.modules
+    assert left.threads == ["MainThread"]
 
     found = fairtune.load(results=project / "results")
     runs = pd.read_parquet(found.path / "runs.parquet").set_index("run_id", drop=False)

@@ -4,6 +4,7 @@ import secrets
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pandas as pd
 import psutil
@@ -11,14 +12,15 @@ import psutil
 import fairtune
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
+from tests.engine.watched import left_at_exit, watched_command
 from tests.helpers import (
     assert_mirrored,
-    command,
     free_port,
     process_tree,
     run_command,
     serving_ui,
     started,
+    sweep_in_this_process,
     wait_until,
     write_sweep,
 )
@@ -48,52 +50,57 @@ def train(run):
 """
 
 
-ENDINGS = [(signal.SIGINT, False), (signal.SIGTERM, True), (signal.SIGKILL, False)]
-
-
-def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process(tmp_path):
-    (tmp_path / "mine.py").write_text(STALLING)
-    (tmp_path / "stall").touch()
+def own_sweep(folder, name="sweep", runs=6):
+    folder.mkdir(exist_ok=True)
+    (folder / "mine.py").write_text(STALLING)
     own = {"trainer": "mine.py:train", "data": None, "sampler": "grid"}
-    path = write_sweep(tmp_path, **own, space={"n": list(range(6))})
-    folder, child = SweepFolder(tmp_path / "results/sweep"), tmp_path / "child"
-    # A shell's background job ignores SIGINT, and the sweep would inherit that from pytest.
-    as_on_a_terminal = ["env", "--default-signal=INT", *command("sweep", path)]
-    for ending, is_headless in ENDINGS:
-        child.unlink(missing_ok=True)
-        with started(as_on_a_terminal, cwd=tmp_path, stderr=subprocess.PIPE) as process:
-            wait_until(lambda: child.exists() and len(folder.runs()) == 3)
-            everyone = [*process_tree(process), psutil.Process(int(child.read_text()))]
-            if ending == signal.SIGINT:
-                second = run_command("sweep", path, cwd=tmp_path)
-                assert (second.returncode, "already running" in second.stderr) == (2, True)
-                assert len(fairtune.load(results=tmp_path / "results").pareto().front) == 3
-            if is_headless:
-                next(each for each in everyone if each.name() == "gcs_server").kill()
-            process.send_signal(ending)
-            message = process.communicate(timeout=120)[1]
-        assert psutil.wait_procs(everyone, timeout=60)[1] == []
-        assert "Traceback" not in message
-        assert "SIGTERM received" not in message
-        if ending != signal.SIGKILL:
-            assert (process.returncode, "to resume" in message) == (130, True)
-    kept = pd.read_parquet(folder.table_path("runs"))
-    assert len(kept) == 3
+    return write_sweep(folder, name, **own, space={"n": list(range(runs))})
 
-    (tmp_path / "stall").unlink()
-    other = command("sweep", path, "--name", "other")
-    with started(other, cwd=tmp_path, stdout=subprocess.DEVNULL) as beside:
-        assert run_command("sweep", path, cwd=tmp_path).returncode == 0
-        assert beside.wait(timeout=400) == 0
-    for name in ("other", "sweep"):
-        runs = pd.read_parquet(tmp_path / "results" / name / "runs.parquet")
+
+def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process_or_thread(tmp_path):
+    """Two sweeps side by side in one results folder. `test_kills` has the end by kill -9."""
+    results, paths, drivers = tmp_path / "results", {}, {}
+    there = ["--results", results]
+    with ExitStack() as stack:
+        for name in ("SIGINT", "SIGTERM"):
+            paths[name] = own_sweep(tmp_path / name, name)
+            (tmp_path / name / "stall").touch()
+            sweep = watched_command(tmp_path / f"{name}.json", "sweep", paths[name], *there)
+            # A shell's background job ignores SIGINT, and the sweep would inherit that from pytest.
+            as_on_a_terminal = ["env", "--default-signal=INT", *sweep]
+            launch = started(as_on_a_terminal, cwd=tmp_path / name, stderr=subprocess.PIPE)
+            drivers[name] = stack.enter_context(launch)
+        for name, process in drivers.items():
+            folder, child = SweepFolder(results / name), tmp_path / name / "child"
+            wait_until(child.exists)
+            wait_until(lambda folder=folder: len(folder.runs()) == 3)
+            everyone = [*process_tree(process), psutil.Process(int(child.read_text()))]
+            if name == "SIGINT":
+                second = run_command("sweep", paths[name], cwd=tmp_path)
+                assert (second.returncode, "already running" in second.stderr) == (2, True)
+                assert len(fairtune.load(name, results=results).pareto().front) == 3
+            else:
+                next(each for each in everyone if each.name() == "gcs_server").kill()
+            process.send_signal(signal.Signals[name])
+            message = process.communicate(timeout=120)[1]
+            assert psutil.wait_procs(everyone, timeout=60)[1] == []
+            assert "Traceback" not in message
+            assert "SIGTERM received" not in message
+            assert (process.returncode, "to resume" in message) == (130, True)
+    assert left_at_exit(tmp_path / "SIGINT.json").threads == ["MainThread"]
+
+    for name, path in paths.items():
+        kept = pd.DataFrame(SweepFolder(results / name).runs())
+        assert len(kept) == 3
+        (tmp_path / name / "stall").unlink()
+        runs = sweep_in_this_process(path, results=results).runs
         assert runs["param_n"].tolist() == list(range(6))
-        assert_mirrored(runs, local_uri(tmp_path / "results"), name)
-    assert set(kept["finished"]) < set(runs["finished"])
+        assert set(kept["finished"]) < set(runs["finished"])
+        assert_mirrored(runs, local_uri(results), name)
 
 
 def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environment, proxy):
-    path = write_sweep(tmp_path, params={"epochs": 2}, space={"alpha": [0.5, 1]}, sampler="grid")
+    path, notes = own_sweep(tmp_path, runs=2), tmp_path / "notes.json"
     (tmp_path / "server").mkdir()
     (tmp_path / "server/mlflow.db").touch()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -106,8 +113,12 @@ def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environmen
     ):
         address = head.stdout.readline().strip()
         options = ["--address", address, "--tracking-uri", url]
-        done = run_command("sweep", path, *options, cwd=tmp_path, env=env)
+        sweep = watched_command(notes, "sweep", path, *options)
+        done = subprocess.run(
+            sweep, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
+        )
         assert done.returncode == 0, done.stderr
+        assert left_at_exit(notes).threads == ["MainThread"]
         assert f"the Ray cluster at {address}" in done.stderr
         runs = fairtune.load(results=tmp_path / "results").runs
         assert runs["status"].tolist() == ["complete"] * 2

@@ -4,11 +4,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import ray
 
 import fairtune
 from fairtune.engine.cluster import connected
+from fairtune.scheduling.dispatch import Dispatcher
 from fairtune.tracking import local_uri
-from tests.helpers import assert_mirrored, write_sweep
+from tests.helpers import assert_mirrored, sweep_in_this_process, wait_until, write_sweep
 
 TRAINER = """
 import ctypes, os, time
@@ -16,7 +18,7 @@ from pathlib import Path
 import fairtune
 
 def train(run):
-    fate, attempts = run.params["fate"], Path(run.params["folder"], run.id)
+    fate, attempts = run.params["fate"], Path(run.params["folder"], f"{run.id}.tries")
     with attempts.open("a") as file:
         file.write("x")
     resumed_at = epoch = int(run.checkpoint.load() or 0)
@@ -26,6 +28,9 @@ def train(run):
         # In compiled code that holds the interpreter's lock, and is deaf to signals.
         ctypes.PyDLL(None).sigblock(-1)
         ctypes.PyDLL(None).system(b"sleep 900")
+    if fate.startswith("stalls if fifth") and len(list(attempts.parent.glob("*.tries"))) == 5:
+        Path(run.params["folder"], "stalled").touch()
+        time.sleep(900)
     saved = []
     while fate == "is killed once" and not resumed_at:
         epoch += 1
@@ -35,16 +40,17 @@ def train(run):
             os.kill(os.getpid(), 9)
     said = fairtune.Predictions(
         label=[0, 1, 0, 1], predicted=[0, 1, 1, 1], group=[0, 0, 1, 1],
-        extra={"resumed_at": resumed_at},
+        extra={"resumed_at": resumed_at, "pid": os.getpid()},
     )
     return {"val": said, "test": said}
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def ray():
-    with connected(None):
-        yield
+@pytest.fixture(scope="module")
+def cluster():
+    """A Ray that outlasts its sweeps, as in a program that calls `ray.init` itself."""
+    with connected(None) as capacity:
+        yield capacity
 
 
 def own_sweep(folder, **keys):
@@ -53,7 +59,9 @@ def own_sweep(folder, **keys):
     return write_sweep(folder, **own, sampler="grid", **keys)
 
 
-def test_a_crash_and_a_hang_fail_alone_and_a_killed_run_goes_on_from_its_checkpoint(tmp_path):
+def test_a_crash_and_a_hang_fail_alone_and_a_killed_run_goes_on_from_its_checkpoint(
+    cluster, tmp_path, capfd
+):
     fates = ["hangs", "crashes", "is killed once", "lives"]
     path = own_sweep(tmp_path, space={"fate": fates}, run_timeout="6s")
     options = {"results": tmp_path / "results", "storage": tmp_path / "storage"}
@@ -61,18 +69,49 @@ def test_a_crash_and_a_hang_fail_alone_and_a_killed_run_goes_on_from_its_checkpo
     assert runs["status"].tolist() == ["failed", "failed", "complete", "complete"]
     assert runs["error"][0] == "hung past the run_timeout of 6 s"
     assert runs["error"][1].startswith("its worker died: the process crashed")
-    assert [len(Path(tmp_path, each).read_text()) for each in runs["run_id"]] == [1, 3, 2, 1]
+    tries = [Path(tmp_path, f"{each}.tries") for each in runs["run_id"]]
+    assert [len(each.read_text()) for each in tries] == [1, 3, 2, 1]
     assert runs["val_resumed_at"][2] > 0 == runs["val_resumed_at"][3]
     assert list((tmp_path / "storage").iterdir()) == []
+    assert "raylet" not in "".join(capfd.readouterr())
 
     (tmp_path / "mended").touch()
-    again = fairtune.sweep(path, retry_failed=True, **options).runs
+    again = sweep_in_this_process(path, retry_failed=True, **options).runs
     assert set(again["status"]) == {"complete"}
     assert again["finished"][2:].tolist() == runs["finished"][2:].tolist()
     assert_mirrored(again, local_uri(tmp_path / "results"), "sweep")
 
 
-def test_early_stopping_judges_runs_across_workers(tmp_path):
+def test_workers_are_reused_and_make_room_and_an_interrupt_gives_the_cluster_back(
+    cluster, tmp_path, monkeypatch
+):
+    """A large pack takes every core, so one size must make room for the other."""
+    cpus = cluster.total.cpus
+    small, large = ({"cpus": each, "gpus": 0} for each in (0.5, cpus))
+    studies = {
+        "small": {"space": {"fate": ["stalls if fifth"]}, "resources": small},
+        "large": {
+            "space": {"fate": [f"stalls if fifth {n}" for n in range(4)]},
+            "resources": large,
+        },
+    }
+    tick = Dispatcher.tick
+
+    def tick_until_stalled(dispatcher):
+        tick(dispatcher)
+        if (tmp_path / "stalled").exists():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Dispatcher, "tick", tick_until_stalled)
+    with pytest.raises(KeyboardInterrupt):
+        fairtune.sweep(own_sweep(tmp_path, studies=studies), results=tmp_path / "results")
+    runs = fairtune.load(results=tmp_path / "results").runs
+    assert runs["status"].tolist() == ["complete"] * 4
+    assert runs.query("study == 'large'")["val_pid"].nunique() == 1
+    wait_until(lambda: ray.available_resources().get("CPU") == cpus)
+
+
+def test_early_stopping_judges_runs_across_workers(cluster, tmp_path):
     space = {"lr": [1e-2, 3e-3, 5e-3, 1e-7, 2e-7, 3e-7], "hidden": [8, 16]}
     keys = {"params": {"epochs": 4, "alpha": 1}, "objectives": ["accuracy"], "seeds": [0, 1]}
     path = write_sweep(tmp_path, space=space, sampler="grid", early_stopping=True, **keys)
@@ -98,12 +137,12 @@ def test_a_full_disk_is_a_clear_error_and_the_sweep_resumes_once_there_is_room(
     space = {"hidden": list(range(100, 112))}
     path = write_sweep(tmp_path, params={"epochs": 1}, space=space, sampler="grid")
     with pytest.raises(fairtune.FairtuneError, match=r"the disk is full .* to resume"):
-        fairtune.sweep(path, results=small_disk)
+        sweep_in_this_process(path, results=small_disk)
     kept = fairtune.load(results=small_disk).runs
     assert len(kept) < 12
 
     subprocess.run(["mount", "-o", "remount,size=50m", small_disk], check=True)
-    runs = fairtune.sweep(path, results=small_disk).runs
+    runs = sweep_in_this_process(path, results=small_disk).runs
     assert runs["status"].tolist() == ["complete"] * 12
     assert set(kept["finished"]) < set(runs["finished"])
     assert_mirrored(runs, local_uri(small_disk), "sweep")
