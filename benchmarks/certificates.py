@@ -17,7 +17,7 @@ from fairtune.analysis.pareto_testing import candidates_among, passing_runs, tes
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts, Vocabulary
 from fairtune.limits import Limit
-from fairtune.metrics import DIRECTIONS
+from fairtune.metrics import BUILT_IN, Evaluation
 
 CANDIDATES = 200
 CONFIDENCE = 0.95
@@ -58,7 +58,7 @@ def simulate(scenario: Scenario, repeats: int) -> tuple[Outcome, Outcome]:
     """The plain and the certified choice."""
     rng = np.random.default_rng(SEED)
     limits = [Limit(scenario.metric, "<=", scenario.limit)]
-    objectives = {name: DIRECTIONS[name] for name in ("accuracy", scenario.metric)}
+    objectives = {name: BUILT_IN[name].direction for name in ("accuracy", scenario.metric)}
     groups = tuple(map(str, range(len(scenario.sizes))))
     vocabulary = Vocabulary(("no", "yes"), {"group": groups})
     found = np.full((2, 2, repeats), np.nan)
@@ -70,11 +70,12 @@ def simulate(scenario: Scenario, repeats: int) -> tuple[Outcome, Outcome]:
         runs = _runs(val, scenario.metric)
         plain = choose(runs, objectives, limits)
         front = [run.number for run in candidates_among(runs, objectives, limits)]
-        val_counts, audit_counts = (
-            {number: Counts(vocabulary, tables[number]) for number in front}
+        on_val, on_audit = (
+            {number: Evaluation(Counts(vocabulary, tables[number])) for number in front}
             for tables in (val, audit)
         )
-        passed = passing_runs(testing_order(val_counts, limits), audit_counts, limits, CONFIDENCE)
+        order = testing_order(on_val, limits, BUILT_IN)
+        passed = passing_runs(order, on_audit.get, limits, CONFIDENCE)
         certified = min(passed, key=front.index, default=None)
         for way, number in enumerate([plain and plain[0].number, certified]):
             if number is not None:

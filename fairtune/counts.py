@@ -1,8 +1,8 @@
-"""Counts of predictions by group and class: what a trainer reports in place of metrics."""
+"""Counts of predictions by group and class, which most metrics are computed from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,14 @@ class Counts:
         by_prediction = self.instances.reshape(-1, self.instances.shape[-1]).sum(axis=0)
         return bool(np.count_nonzero(by_prediction) <= 1)
 
+    def by_attribute(self) -> dict[str, Array]:
+        """For each protected attribute, the counts by group, true class and predicted class."""
+        axes = set(range(len(self.vocabulary.attributes)))
+        return {
+            attribute: self.instances.sum(axis=tuple(axes - {axis}))
+            for axis, attribute in enumerate(self.vocabulary.attributes)
+        }
+
     def if_always(self, predicted_class: int) -> "Counts":
         """The counts of the predictor that always answers `predicted_class`."""
 
@@ -62,6 +70,13 @@ class Counts:
 
         bags = None if self.bags is None else moved(self.bags)
         return Counts(self.vocabulary, moved(self.instances), bags)
+
+
+class Rates(NamedTuple):
+    """Binomial rates as flat arrays: in each cell, `hits` of `sizes` instances."""
+
+    hits: Array
+    sizes: Array
 
 
 def count_codes(codes: Array, shape: tuple[int, ...]) -> Array:

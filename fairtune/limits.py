@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from fairtune.errors import match_name, quoted
-from fairtune.metrics import DIRECTIONS
+from fairtune.errors import quoted
+from fairtune.metrics import Metric
 
 _LIMIT = re.compile(r"([^<>=]+)(<=|>=)([^<>=]+)")
 # 0.30 - 0.25 isn't exactly 0.05 in binary, yet that gap meets a limit of 0.05.
@@ -16,26 +16,30 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Limit:
+    """An upper or lower bound on a metric."""
+
     metric: str
     operator: Literal["<=", ">="]
     bound: float
 
     def __post_init__(self) -> None:
-        if self.metric in DIRECTIONS:
-            self.check_fraction()
-        elif not math.isfinite(self.bound):
+        if not math.isfinite(self.bound):
             raise ValueError(f"the limit on {self.metric} is {self.bound}, which is no number")
 
-    def check_fraction(self) -> None:
-        if not 0 <= self.bound <= 1:
-            raise ValueError(
-                f"the limit on {self.metric} is {self.bound:g}, but metrics are fractions "
-                "from 0 to 1: five points is 0.05"
+    def check_range(self, metric: Metric) -> None:
+        """Raise `ValueError` if the bound is no value that the metric can have."""
+        low, high = metric.range
+        if not low <= self.bound <= high:
+            why = (
+                "metrics like it are fractions from 0 to 1: five points is 0.05"
+                if metric.is_fraction
+                else f"it runs from {low:g} to {high:g}"
             )
+            raise ValueError(f"the limit on {metric.plain_name} is {self.bound:g}, but {why}")
 
     @classmethod
-    def parse(cls, text: str, metrics: Iterable[str] = DIRECTIONS) -> "Limit":
-        """`metrics` may name a trainer's own, which need not be fractions."""
+    def parse(cls, text: str, name_of: Callable[[str], str]) -> "Limit":
+        """Read a limit; `name_of` gives the name of the metric as written. Raises `ValueError`."""
         malformed = ValueError(
             f"{quoted(text)} is not a limit; write it like 'rd<=0.05' or 'accuracy>=0.8'"
         )
@@ -48,8 +52,7 @@ class Limit:
             raise malformed from None
         if not math.isfinite(bound):
             raise malformed
-        metric = match_name("metric", match[1], metrics)
-        return cls(metric, "<=" if match[2] == "<=" else ">=", bound)
+        return cls(name_of(match[1]), "<=" if match[2] == "<=" else ">=", bound)
 
     def violation(self, metrics: Mapping[str, float | None]) -> float:
         """How far the limit is broken: 0 or less when it holds. An undefined metric breaks it."""

@@ -1,13 +1,13 @@
 """Trials as `pareto` shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairtune.analysis.evaluations import intervals_on_test
 from fairtune.analysis.fronts import is_constant
-from fairtune.analysis.intervals import Interval, intervals_over_seeds
 from fairtune.analysis.trials import Trial
-from fairtune.metrics import Metrics
+from fairtune.metrics import Interval, Metric, Metrics
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 
@@ -35,6 +35,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Chosen(Candidate):
+    """The chosen trial, and the run of it to take."""
+
     run_id: str
     seed: int
 
@@ -44,9 +46,11 @@ class Chosen(Candidate):
 
 
 def candidates_of(
-    trials: Sequence[Trial], stored: Snapshot, metrics: Sequence[str]
+    trials: Sequence[Trial], stored: Snapshot, metrics: Mapping[str, Metric]
 ) -> list[Candidate]:
-    counts = stored.counts(row["run_id"] for trial in trials for row in trial.rows)
+    """The trials as they are shown, with test intervals for these metrics."""
+    # In one pass over the table of counts, instead of one for each run.
+    stored.counts(row["run_id"] for trial in trials for row in trial.rows)
     return [
         Candidate(
             study=trial.study.name,
@@ -55,9 +59,10 @@ def candidates_of(
             params=trial.settings,
             val=dict(trial.val),
             test=dict(trial.test),
-            test_interval=intervals_over_seeds(
-                [counts[row["run_id"]]["test"] for row in trial.rows if row["run_id"] in counts],
-                [metric for metric in metrics if trial.test.get(metric) is not None],
+            test_interval=intervals_on_test(
+                stored,
+                trial.rows,
+                [each for name, each in metrics.items() if trial.test.get(name) is not None],
             ),
             swept=list(trial.study.space),
             constant=is_constant(trial),

@@ -1,12 +1,13 @@
-"""Certifying a sweep's choice on its audit counts, and keeping account of their use."""
+"""Certifying a sweep's choice on the audit data, and keeping account of their use."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from fairtune.analysis.evaluations import evaluation_of
 from fairtune.analysis.pareto_testing import (
     POWER,
     candidates_among,
-    lowest_score,
+    lowest_margin,
     passing_runs,
     size_needed,
     testing_order,
@@ -15,6 +16,7 @@ from fairtune.analysis.question import Question
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
 from fairtune.errors import InputError
+from fairtune.metrics import Evaluation
 from fairtune.store.certifications import Certification, log_certification, read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
@@ -22,7 +24,7 @@ from fairtune.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Certificate:
-    """With this confidence, the run meets the limits on the audit data's distribution."""
+    """A guarantee that, with this confidence, a run meets the limits on data like audit's."""
 
     run_id: str
     limits: list[str]
@@ -59,14 +61,19 @@ class Shortfall:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a certification found."""
+
     certificate: Certificate | None = None
     shortfall: Shortfall | None = None
     notices: tuple[str, ...] = ()
 
 
 def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Verdict:
-    """`trials` were scored on the same data, and hold no reference."""
-    limits, confidence = question.limits, question.confidence
+    """Certify the best run that passes on audit, and log that use of the audit data.
+
+    `trials` were scored on the same data, and hold no reference.
+    """
+    limits, confidence, catalog = question.limits, question.confidence, question.catalog
     assert confidence is not None
     runs = [run for trial in trials for run in trial.runs()]
     if any(trial.is_scored_unevenly for trial in trials):
@@ -80,10 +87,15 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     counts = stored.counts(run.rows[0]["run_id"] for run in front)
     for run in front:
         _check_auditable(run, counts.get(run.rows[0]["run_id"], {}))
-    best_first = [run.rows[0]["run_id"] for run in front]
-    order = testing_order({run_id: counts[run_id]["val"] for run_id in best_first}, limits)
-    audit = {run_id: counts[run_id]["audit"] for run_id in order}
-    passed = passing_runs(order, audit, limits, confidence)
+    rows = {run.rows[0]["run_id"]: run.rows[0] for run in front}
+    best_first, limited = list(rows), [catalog[limit.metric] for limit in limits]
+    val = {run_id: evaluation_of(stored, row, "val", limited) for run_id, row in rows.items()}
+
+    def audit(run_id: str) -> Evaluation:
+        return evaluation_of(stored, rows[run_id], "audit", limited)
+
+    order = testing_order(val, limits, catalog)
+    passed = passing_runs(order, audit, limits, confidence, catalog)
     record = Certification(
         metric=question.metric,
         against=question.against,
@@ -92,13 +104,15 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
         studies=list(question.studies),
         where=dict(question.where),
         data=front[0].rows[0]["scored_instances"],
-        audit_size=int(audit[order[0]].instances.sum()),
+        audit_size=int(counts[order[0]]["audit"].instances.sum()),
         order=order,
         passed=len(passed),
         run_id=min(passed, key=best_first.index, default=None),
     )
     failed = order[len(passed) :]
-    shortfall = _shortfall(counts[failed[0]], question, confidence) if failed else None
+    shortfall = (
+        _shortfall(val[failed[0]], audit(failed[0]), question, confidence) if failed else None
+    )
     verdict = logged_verdict(stored.folder, record)
     try:
         log_certification(stored.folder, record)
@@ -135,6 +149,7 @@ def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
 
 
 def percent(fraction: float) -> str:
+    """A fraction in percent, with no more digits than it has."""
     return f"{round(100 * fraction, 8):.10g}%"
 
 
@@ -143,7 +158,7 @@ def has_real_bags(trial: Trial, counts: Counts) -> bool:
     if counts.bags is not None and counts.bags.sum() == counts.instances.sum():
         return False
     settings = trial.settings
-    from_own_trainer = counts.bags is not None and settings.get("data.bags") is None
+    from_own_trainer = counts.bags is not None and settings.get("data.bags") in (None, "none")
     return (
         bool(settings.get("data.bag") or settings.get("data.bags") == "household")
         or from_own_trainer
@@ -164,15 +179,17 @@ def _check_auditable(run: Trial, counts: Mapping[str, Counts]) -> None:
         )
 
 
-def _shortfall(counts: Mapping[str, Counts], question: Question, confidence: float) -> Shortfall:
-    """`counts` are those of the run that failed."""
-    val, audit = counts["val"], counts["audit"]
-    size = int(audit.instances.sum())
-    both = Counts(val.vocabulary, val.instances + audit.instances)
+def _shortfall(
+    val: Evaluation, audit: Evaluation, question: Question, confidence: float
+) -> Shortfall:
+    """Explain the failure of the run with these results."""
+    limits, catalog, size = question.limits, question.catalog, int(audit.counts.instances.sum())
+    pooled = Counts(val.counts.vocabulary, val.counts.instances + audit.counts.instances)
+    both = Evaluation(pooled, val.train_counts)
     # Val alone gives nothing of audit away, but it can't explain a failure that it didn't foresee.
-    estimates = (size_needed(each, question.limits, confidence) for each in (val, both, audit))
+    estimates = (size_needed(each, limits, confidence, catalog) for each in (val, both, audit))
     needed = next((each for each in estimates if each and each > size), None)
-    if lowest_score(audit, question.limits) == float("-inf"):
+    if lowest_margin(audit, limits, catalog) == float("-inf"):
         empty = f"the {size:,} audit rows leave a group or class empty that the limits need"
         return Shortfall(f"{empty}; add audit rows of every group and class", size, None)
     reason = f"the safest candidate left failed the test on {size:,} audit rows"

@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from fairtune.analysis.candidates import Candidate, candidates_of
 from fairtune.analysis.certificate import logged_verdict
 from fairtune.analysis.fronts import choose, front_of
+from fairtune.analysis.names import MetricNames
 from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
 from fairtune.analysis.question import Options, Question, ask
 from fairtune.analysis.selection import named_studies
 from fairtune.analysis.trials import Trial, by_study
 from fairtune.errors import InputError
 from fairtune.limits import Limit
-from fairtune.metrics import GAPS, split_metric
+from fairtune.metrics import Catalog
+from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
 from fairtune.spec.model import StudySpec
+from fairtune.spec.places import Place
 from fairtune.store.certifications import read_certifications
 from fairtune.store.snapshot import Snapshot
 
@@ -24,6 +27,8 @@ USUAL_GAP = 0.05
 
 @dataclass(frozen=True)
 class Findings:
+    """All that a report is written from."""
+
     stored: Snapshot
     pareto: Pareto
     assumed: str
@@ -45,10 +50,14 @@ class Findings:
 
 
 def findings_of(stored: Snapshot, options: Options) -> Findings:
-    """`options.metric` may be empty. With no option at all, the last certificate stands."""
+    """Answer the options, or with none at all, show the last certificate.
+
+    `options.metric` may be empty, for the sweep's own.
+    """
     pareto, assumed = _last_certified(stored) if options == Options("") else (None, "")
     if pareto is None:
-        pareto, assumed = _chosen_now(stored, options)
+        pareto, assumed_now = _chosen_now(stored, options)
+        assumed = f"{assumed} {assumed_now}".strip()
     return Findings(
         stored,
         pareto,
@@ -64,7 +73,7 @@ def findings_of(stored: Snapshot, options: Options) -> Findings:
 
 
 def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
-    """From the log: testing again, on a sweep that has grown, would spend the audit data anew."""
+    """Read the last certificate from the log: testing again would spend the audit data anew."""
     passed = [record for record in read_certifications(stored.folder) if record.run_id]
     if not passed:
         return None, ""
@@ -72,7 +81,14 @@ def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
     options = Options(
         last.metric, last.against, None, last.limits, last.confidence, last.studies, last.where
     )
-    fronts = find_fronts(stored, ask(stored, options))
+    try:
+        fronts = find_fronts(stored, ask(stored, options))
+    except InputError:
+        # The log names a user's metric, but not its file.
+        return None, (
+            f"The last certificate, of run {last.run_id} for {' and '.join(last.limits)}, isn't "
+            "shown: to see it, give report the options that it was made with."
+        )
     assumed = f"This is the choice that was certified last, on {last.time:%Y-%m-%d}."
     return with_verdict(fronts, stored, logged_verdict(stored.folder, last)), assumed
 
@@ -82,7 +98,13 @@ def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
     lead = min(studies, key=lambda study: study.reference)
     assumed = ""
     if not options.metric:
-        against, metric = _pair_of(lead, options.against)
+        names = MetricNames(stored, [row for row in stored.rows if row["study"] == lead.name])
+        with Place("--against").blamed():
+            given = options.against and names.name_of(options.against)
+        with Place(f"the objectives of study {lead.name}").blamed():
+            objectives = [names.name_of(name) for name in lead.objectives]
+        against, metric = _pair_of([name for name in objectives if name != given], names.catalog)
+        against = options.against or against
         options = replace(options, metric=metric, against=against)
     if options.maximum is None and not options.limits and lead.limits:
         options = replace(options, limits=[str(limit) for limit in lead.limits])
@@ -96,13 +118,12 @@ def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
     return with_choice(fronts, stored), assumed
 
 
-def _pair_of(study: StudySpec, against: str | None = None) -> tuple[str | None, str]:
+def _pair_of(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:
     """A study's objectives as `--against` and `--metric`."""
-    names = [name for name in study.objectives if name != against]
-    gaps = [name for name in names if split_metric(name)[0] in GAPS]
-    others = [name for name in names if name not in ("accuracy", "bag_accuracy")]
-    metric = gaps[0] if gaps else others[-1] if others else "rd"
-    return against or next((name for name in names if name != metric), None), metric
+    gaps = [name for name in objectives if catalog[name].is_gap]
+    others = [name for name in objectives if catalog[name] not in DEFAULT_AGAINST]
+    metric = gaps[0] if gaps else others[-1] if others else DEFAULT_METRIC.name
+    return next((name for name in objectives if name != metric), None), metric
 
 
 def _usual_limit(fronts: Pareto) -> Limit | None:
@@ -115,9 +136,8 @@ def _usual_limit(fronts: Pareto) -> Limit | None:
     if fronts.question.objectives[metric] == "max":
         return Limit(metric, ">=", math.floor(round(max(values) * 1000, 9)) / 1000)
     reached = math.ceil(round(min(values) * 1000, 9)) / 1000
-    return Limit(
-        metric, "<=", max(reached, USUAL_GAP) if split_metric(metric)[0] in GAPS else reached
-    )
+    is_gap = fronts.question.catalog[metric].is_gap
+    return Limit(metric, "<=", max(reached, USUAL_GAP) if is_gap else reached)
 
 
 def _unlimited(pareto: Pareto, stored: Snapshot) -> Candidate | None:
@@ -127,12 +147,13 @@ def _unlimited(pareto: Pareto, stored: Snapshot) -> Candidate | None:
     # Like is compared with like: a certified choice is one run, and a plain one a trial.
     rivals = [run for trial in pool for run in trial.runs()] if pareto.certificate else pool
     best = choose(rivals, pareto.question.objectives, [])
-    return best and candidates_of([best[0]], stored, pareto.question.metrics)[0]
+    return best and candidates_of([best[0]], stored, pareto.question.records)[0]
 
 
 def best_within(
     comparison: Comparison, question: Question, limits: Sequence[Limit]
 ) -> Trial | None:
+    """The trial that would be chosen under other limits."""
     chosen = choose(comparison.pool, question.objectives, limits)
     return chosen and chosen[0]
 
@@ -144,12 +165,13 @@ def _leader(trials: list[Trial], question: Question) -> Trial:
 
 def _other_fronts(question: Question, stored: Snapshot) -> list[Pareto]:
     studies = {trial.study.name: trial.study for trial in question.trials}.values()
-    pairs = dict.fromkeys(_pair_of(study) for study in studies if len(study.objectives) > 1)
+    objectives = ([question.catalog[name].name for name in each.objectives] for each in studies)
+    pairs = dict.fromkeys(_pair_of(each, question.catalog) for each in objectives if len(each) > 1)
     fronts = []
     for against, metric in pairs:
         if {against, metric} != set(question.objectives):
             options = Options(metric, against, studies=question.studies, where=question.where)
             # An objective may be undefined on this data.
             with suppress(InputError):
-                fronts.append(find_fronts(stored, ask(stored, options)))
+                fronts.append(find_fronts(stored, ask(stored, options, may_import=False)))
     return fronts

@@ -1,34 +1,75 @@
 """What answering the same class every time would score: any model must beat this."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
-from fairtune.analysis.intervals import interval
+import numpy as np
+
+from fairtune.analysis.evaluations import evaluation_of
+from fairtune.analysis.question import Question
 from fairtune.data.dataset import SHOWN
-from fairtune.metrics import GAPS, Metrics, compute_metrics, split_metric
-from fairtune.store.snapshot import Snapshot
+from fairtune.metrics import Evaluation, Metrics, compute_metrics
+from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.metrics.inference import interval
+from fairtune.metrics.measuring import figure
+from fairtune.metrics.user_files import MetricError
+from fairtune.scores import Scores
+from fairtune.store.rows import Row
+from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 
 @dataclass(frozen=True)
 class Floor:
+    """The figures of the predictor that always answers one class."""
+
     predicts: str
     val: Metrics
     test: Metrics
 
 
-def floor_of(stored: Snapshot, run_id: str, against: str) -> Floor:
-    """The best constant predictor on val, from any one run's counts."""
-    counts, make_up = stored.counts([run_id])[run_id], stored.train_make_up(run_id)
+def floor_of(stored: Snapshot, row: Row, question: Question) -> Floor:
+    """The best constant predictor on val, on the data that this run was scored on."""
+    classes = evaluation_of(stored, row, "val", []).counts.vocabulary.classes
     floors = [
-        Floor(name, *(compute_metrics(counts[split].if_always(code), make_up) for split in SHOWN))
-        for code, name in enumerate(counts["val"].vocabulary.classes)
+        Floor(name, *(_always(code, stored, row, split, question) for split in SHOWN))
+        for code, name in enumerate(classes)
     ]
-    return max(floors, key=lambda floor: floor.val.get(against) or floor.val["accuracy"] or 0)
+    sign = -1 if question.catalog[question.against].direction == "min" else 1
+
+    def merit(floor: Floor) -> float:
+        usual = floor.val[DEFAULT_AGAINST[0].name]
+        return sign * (floor.val.get(question.against) or 0) or usual or 0
+
+    return max(floors, key=merit)
 
 
-def floor_within_reach(stored: Snapshot, run_id: str, against: str) -> Floor | None:
-    """The floor, if the run's accuracy on val isn't above it by more than sampling error."""
-    floor = floor_of(stored, run_id, against)
-    bounds = interval(stored.counts([run_id])[run_id]["val"], against)
-    if bounds is None or split_metric(against)[0] in GAPS:
+def floor_within_reach(stored: Snapshot, row: Row, question: Question) -> Floor | None:
+    """The floor, if on val the run doesn't beat it by more than sampling error."""
+    against, floor = question.catalog[question.against], floor_of(stored, row, question)
+    value, ends = floor.val.get(against.name), None
+    with suppress(MissingScoresError):
+        ends = interval(against, evaluation_of(stored, row, "val", [against]))
+    if ends is None or value is None or against.is_gap:
         return None
-    return floor if bounds[0] <= (floor.val.get(against) or 0) else None
+    is_beaten = ends[0] > value if against.direction == "max" else ends[1] < value
+    return None if is_beaten else floor
+
+
+def _always(code: int, stored: Snapshot, row: Row, split: str, question: Question) -> Metrics:
+    results = evaluation_of(stored, row, split, [])
+    counts = results.counts.if_always(code)
+    found = compute_metrics(counts, results.train_counts)
+    found = {name: found[name] for name in found if name not in question.catalog.own_numbers}
+    for name, metric in question.records.items():
+        if name not in found and metric.is_computed:
+            # A user's metric needn't foresee a model that never predicts some class.
+            with suppress(MissingScoresError, MetricError):
+                real = evaluation_of(stored, row, split, [metric]).scores
+                scores = real and _constant_scores(real, code)
+                found[name] = figure(metric, Evaluation(counts, results.train_counts, scores))
+    return found
+
+
+def _constant_scores(real: Scores, code: int) -> Scores:
+    is_the_class = np.arange(len(real.truth.vocabulary.classes)) == code
+    return real.truth.scored(np.tile(is_the_class, (len(real.truth), 1)))

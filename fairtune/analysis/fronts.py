@@ -9,13 +9,14 @@ import numpy as np
 from fairtune.analysis.trials import Means, Trial
 from fairtune.counts import Array
 from fairtune.limits import Limit
-from fairtune.metrics import Direction, is_fraction
+from fairtune.metrics import BUILT_IN, Catalog, Direction
 from fairtune.store.rows import Row
 
 Objectives = Mapping[str, Direction]
 
 
 def rankable(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
+    """The complete trials whose objectives are all defined on val."""
     return [
         trial
         for trial in trials
@@ -23,9 +24,11 @@ def rankable(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
     ]
 
 
-def comparable_groups(trials: Iterable[Trial], metrics: Iterable[str]) -> list[list[Trial]]:
-    """Trials scored on the same val and test data. Bags matter only to a metric over bags."""
-    columns = ["scored_instances", *(["scored_bags"] if "bag_accuracy" in metrics else [])]
+def comparable_groups(
+    trials: Iterable[Trial], metrics: Iterable[str], catalog: Catalog = BUILT_IN
+) -> list[list[Trial]]:
+    """Group trials by their val and test data. Bags matter only to a metric over bags."""
+    columns = ["scored_instances", *(["scored_bags"] if catalog.need_bags(metrics) else [])]
     groups = defaultdict(list)
     for trial in trials:
         groups[tuple(trial.rows[0][column] for column in columns)].append(trial)
@@ -47,9 +50,11 @@ def own_front(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
     return [trial for group in groups for trial in front_of(group, objectives)]
 
 
-def hypervolume(trials: Sequence[Trial], objectives: Objectives) -> float | None:
-    """Measured from accuracy 0 and gap 1. A trainer's own numbers have no such worst case."""
-    if not all(map(is_fraction, objectives)):
+def hypervolume(
+    trials: Sequence[Trial], objectives: Objectives, catalog: Catalog = BUILT_IN
+) -> float | None:
+    """The volume that the trials dominate, from accuracy 0 and gap 1. Only fractions have one."""
+    if not all(catalog[name].is_fraction for name in objectives):
         return None
     worst = [0.0 if direction == "max" else 1.0 for direction in objectives.values()]
     return float(moocore.hypervolume(_costs(trials, objectives), worst))
@@ -72,10 +77,12 @@ def choose(
 
 
 def meets(trial: Trial, limits: Sequence[Limit]) -> bool:
+    """Whether the trial's means on val keep every limit."""
     return all(limit.holds(trial.val) for limit in limits)
 
 
 def is_constant(trial: Trial) -> bool:
+    """Whether every seed predicts one class for all of val."""
     return all(row["constant"] for row in trial.rows)
 
 

@@ -5,18 +5,24 @@ from typing import NamedTuple
 
 from fairtune.analysis.fronts import Objectives, front_of, hypervolume
 from fairtune.analysis.trials import Trial
+from fairtune.metrics import Catalog
 
 _GROWTH_A_STEP = 0.02
 
 
 class Step(NamedTuple):
+    """A front's hypervolume after so many trials."""
+
     trials: int
     seconds: float
     """Of training, summed over runs: the clock would count the pauses before a resume."""
     hypervolume: float | None
 
 
-def hypervolume_history(trials: Sequence[Trial], objectives: Objectives) -> list[Step]:
+def hypervolume_history(
+    trials: Sequence[Trial], objectives: Objectives, catalog: Catalog
+) -> list[Step]:
+    """The hypervolume of the trials' front, in the order in which they finished."""
     ordered = sorted(trials, key=lambda trial: max(row["finished"] for row in trial.rows))
     steps: list[Step] = []
     front: list[Trial] = []
@@ -27,5 +33,5 @@ def hypervolume_history(trials: Sequence[Trial], objectives: Objectives) -> list
         front = front_of([*front, *new], objectives)
         done += len(new)
         seconds += sum(row["seconds"] or 0 for trial in new for row in trial.rows)
-        steps.append(Step(done, seconds, hypervolume(front, objectives)))
+        steps.append(Step(done, seconds, hypervolume(front, objectives, catalog)))
     return steps

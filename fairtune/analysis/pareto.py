@@ -7,6 +7,7 @@ from typing import Any
 
 from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
 from fairtune.analysis.certificate import Certificate, Shortfall, Verdict, certify, has_real_bags
+from fairtune.analysis.evaluations import with_figures
 from fairtune.analysis.floor import Floor, floor_of, floor_within_reach
 from fairtune.analysis.fronts import choose, comparable_groups, front_of, hypervolume, rankable
 from fairtune.analysis.question import Options, Question, ask
@@ -21,6 +22,8 @@ from fairtune.store.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class StudyFront:
+    """One study's front on one set of data."""
+
     study: str
     hypervolume: float | None
     """None unless both metrics are fractions."""
@@ -46,6 +49,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Pareto:
+    """What `pareto` finds: the fronts on val and, under limits, a choice and its certificate."""
+
     sweep: str
     description: str
     question: Question
@@ -81,6 +86,7 @@ class Pareto:
         return [comparison for comparison in self.comparisons if comparison.front]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `fairtune pareto --json` prints."""
         return {
             "sweep": self.sweep,
             "metric": self.metric,
@@ -96,19 +102,20 @@ class Pareto:
 
 
 def find_pareto(folder: SweepFolder, metric: str, **options: Any) -> Pareto:
-    """`options` are the other fields of `Options`."""
+    """Find a sweep's fronts and its choice. `options` are the other fields of `Options`."""
     stored = Snapshot(folder)
     return with_choice(find_fronts(stored, ask(stored, Options(metric, **options))), stored)
 
 
 def find_fronts(stored: Snapshot, question: Question) -> Pareto:
+    """The fronts on each set of data, with no choice yet."""
     ranked = rankable(question.trials, question.objectives)
-    groups = comparable_groups(ranked, question.metrics)
+    groups = comparable_groups(ranked, question.metrics, question.catalog)
     comparisons = [
         _compare(group, label, question, stored)
         for group, label in zip(groups, data_labels(groups), strict=True)
     ]
-    notices = [*question.notices, *_left_out(question, len(ranked))]
+    notices = [*question.notices, *_left_out(question, ranked)]
     if any(_is_in_real_bags(group[0], stored) for group in groups):
         notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
     if any(trial.is_scored_unevenly for trial in ranked):
@@ -117,6 +124,7 @@ def find_fronts(stored: Snapshot, question: Question) -> Pareto:
 
 
 def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
+    """Add the choice under the question's limits, certified if it has a confidence."""
     question = fronts.question
     if not question.limits or not (pool := _only_pool(fronts.contenders)):
         return fronts
@@ -124,11 +132,12 @@ def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
         return with_verdict(fronts, stored, certify(stored, pool, question))
     if (chosen := choose(pool, question.objectives, question.limits)) is None:
         return fronts
-    [candidate] = candidates_of([chosen[0]], stored, question.metrics)
+    [candidate] = candidates_of([chosen[0]], stored, question.records)
     return replace(fronts, choice=Chosen.of(candidate, chosen[1]))
 
 
 def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
+    """Add a certification's result: the certified run as the choice, or why there is none."""
     notices = [*fronts.notices, *verdict.notices]
     if (certificate := verdict.certificate) is None:
         return replace(fronts, shortfall=verdict.shortfall, notices=notices)
@@ -141,9 +150,10 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
     # Early stopping may have ended an equal run in another trial.
     complete = (row for row in stored.rows if row["status"] == COMPLETE)
     rows = [row for row in complete if row["run_id"] == certificate.run_id]
+    rows = with_figures(stored, rows, fronts.question.records)
     [run] = trials_of(rows, eligible)[0].runs()
-    [candidate] = candidates_of([run], stored, fronts.question.metrics)
-    if floor := floor_within_reach(stored, certificate.run_id, fronts.against):
+    [candidate] = candidates_of([run], stored, fronts.question.records)
+    if floor := floor_within_reach(stored, run.rows[0], fronts.question):
         further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
         notices.append(
             f"on val the certified model is not clearly better than always predicting "
@@ -159,14 +169,14 @@ def _compare(
     objectives, studies = question.objectives, by_study(trials)
     fronts = {name: front_of(own, objectives) for name, own in studies.items()}
     members = [trial for front in fronts.values() for trial in front]
-    shown = dict(zip(members, candidates_of(members, stored, question.metrics), strict=True))
+    shown = dict(zip(members, candidates_of(members, stored, question.records), strict=True))
     pool = _pool(trials)
     return Comparison(
         data=data,
         studies=[
             StudyFront(
                 study=name,
-                hypervolume=hypervolume(front, objectives),
+                hypervolume=hypervolume(front, objectives, question.catalog),
                 front=[shown[trial] for trial in front],
                 reference=front[0].study.reference,
                 n_trials=len(studies[name]),
@@ -175,7 +185,7 @@ def _compare(
             for name, front in fronts.items()
         ],
         front=[shown[each] for each in front_of([t for t in pool if t in shown], objectives)],
-        floor=floor_of(stored, members[0].rows[0]["run_id"], question.against),
+        floor=floor_of(stored, members[0].rows[0], question),
         trials=trials,
         pool=pool,
     )
@@ -207,15 +217,18 @@ def _is_in_real_bags(trial: Trial, stored: Snapshot) -> bool:
     return any(has_real_bags(trial, each["test"]) for each in counts)
 
 
-def _left_out(question: Question, ranked: int) -> list[str]:
+def _left_out(question: Question, ranked: Sequence[Trial]) -> list[str]:
     trials = question.trials
     incomplete = sum(not trial.is_complete for trial in trials)
     stopped = sum(trial.is_stopped for trial in trials if not trial.is_complete)
     reasons = {
         "stopped early": stopped,
         "a seed failed or has yet to run": incomplete - stopped,
-        f"{' or '.join(question.objectives)} is undefined": len(trials) - incomplete - ranked,
+        f"{' or '.join(question.objectives)} is undefined": len(trials) - incomplete - len(ranked),
     }
+    for name in (name for name in question.metrics if name not in question.objectives):
+        undefined = sum(trial.val.get(name) is None for trial in ranked)
+        reasons[f"{name} is undefined, so they can't meet its limit"] = undefined
     return [
         f"left out {count} of {len(trials)} trials: {reason}"
         for reason, count in reasons.items()

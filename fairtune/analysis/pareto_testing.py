@@ -6,29 +6,18 @@ at most 1 - confidence however many candidates there are.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 from statistics import NormalDist
 
-import numpy as np
-
-from fairtune.analysis.binomial import gap_p_value, gap_score, rate_p_value, rate_score
 from fairtune.analysis.fronts import Objectives, front_of, is_constant, meets, rankable
-from fairtune.analysis.rates import compared_rates, correct_rates
 from fairtune.analysis.trials import Trial
-from fairtune.counts import Array, Counts
 from fairtune.limits import Limit
-from fairtune.metrics import GAPS, split_metric
+from fairtune.metrics import BUILT_IN, Catalog, Evaluation
+from fairtune.metrics.inference import margin, p_value
 
-CERTIFIABLE = {"rd": "<=", "eo": "<=", "worst_group_accuracy": ">=", "accuracy": ">="}
 POWER = 0.8
 """The chance of passing at which the audit data needed is worked out."""
-_CLEAR_SCORE = 6
-"""Standard errors beyond which the exact test is skipped: ten classes and groups make 9,000."""
-
-
-def is_certifiable(limit: Limit) -> bool:
-    return CERTIFIABLE.get(split_metric(limit.metric)[0]) == limit.operator
 
 
 def candidates_among(
@@ -43,53 +32,45 @@ def candidates_among(
     return [run for run in front if not is_constant(run)]
 
 
-def testing_order(val: Mapping[str, Counts], limits: Sequence[Limit]) -> list[str]:
-    """Run ids by their p-value on val, smallest first. Scores don't round to 0, as it would."""
-    return sorted(val, key=lambda run_id: -lowest_score(val[run_id], limits))
+def testing_order(
+    val: Mapping[str, Evaluation], limits: Sequence[Limit], catalog: Catalog
+) -> list[str]:
+    """Run ids by their margin on val, safest first. Margins don't round to 0, as p-values do."""
+    return sorted(val, key=lambda run_id: -lowest_margin(val[run_id], limits, catalog))
 
 
 def passing_runs(
-    order: Sequence[str], audit: Mapping[str, Counts], limits: Sequence[Limit], confidence: float
+    order: Sequence[str],
+    audit: Callable[[str], Evaluation],
+    limits: Sequence[Limit],
+    confidence: float,
+    catalog: Catalog = BUILT_IN,
 ) -> list[str]:
-    return list(takewhile(lambda run_id: passes(audit[run_id], limits, confidence), order))
+    """The runs that pass on audit, up to the first that doesn't."""
+    return list(takewhile(lambda run: passes(audit(run), limits, confidence, catalog), order))
 
 
-def passes(counts: Counts, limits: Sequence[Limit], confidence: float) -> bool:
-    """Whether every pair of groups, or every cell, passes. That takes no correction."""
-    for limit in limits:
-        scores, cells = _scores(counts, limit)
-        if scores.min() <= 0:
-            return False
-        p_value = gap_p_value if limit.operator == "<=" else rate_p_value
-        for index in np.argsort(scores)[: np.count_nonzero(scores < _CLEAR_SCORE)]:
-            if p_value(*(int(each[index]) for each in cells), limit.bound) > 1 - confidence:  # type: ignore[call-arg]
-                return False
-    return True
+def passes(
+    results: Evaluation, limits: Sequence[Limit], confidence: float, catalog: Catalog = BUILT_IN
+) -> bool:
+    """Whether every limit passes its metric's test. That takes no correction."""
+    return all(
+        p_value(catalog[limit.metric], results, limit.bound) <= 1 - confidence for limit in limits
+    )
 
 
-def lowest_score(counts: Counts, limits: Sequence[Limit]) -> float:
+def lowest_margin(results: Evaluation, limits: Sequence[Limit], catalog: Catalog) -> float:
     """By how many standard errors the closest limit holds; minus infinity if a cell is empty."""
-    return min(float(_scores(counts, limit)[0].min()) for limit in limits)
+    return min(margin(catalog[limit.metric], results, limit.bound) for limit in limits)
 
 
-def size_needed(counts: Counts, limits: Sequence[Limit], confidence: float) -> int | None:
-    """How many instances with these rates would pass. None if the rates break a limit."""
-    score = lowest_score(counts, limits)
-    if score < 1e-6:
+def size_needed(
+    results: Evaluation, limits: Sequence[Limit], confidence: float, catalog: Catalog = BUILT_IN
+) -> int | None:
+    """How many instances with these figures would pass. None if the figures break a limit."""
+    lowest = lowest_margin(results, limits, catalog)
+    if lowest < 1e-6:
         return None
     wanted = NormalDist().inv_cdf(confidence) + NormalDist().inv_cdf(POWER)
-    size = math.ceil(counts.instances.sum() * (wanted / score) ** 2)
+    size = math.ceil(results.counts.instances.sum() * (wanted / lowest) ** 2)
     return int(round(size, 2 - len(str(size))))
-
-
-def _scores(counts: Counts, limit: Limit) -> tuple[Array, tuple[Array, ...]]:
-    """A score for each pair or cell, and the counts that its exact test takes."""
-    cells: tuple[Array, ...]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        if split_metric(limit.metric)[0] in GAPS:
-            first, second = compared_rates(counts, limit.metric)
-            scores, cells = gap_score(first, second, limit.bound), (*first, *second)
-        else:
-            cells = rates = correct_rates(counts, limit.metric)
-            scores = rate_score(rates, limit.bound)
-    return np.where(np.isnan(scores), -np.inf, scores), cells

@@ -14,11 +14,13 @@ _VALUES_LISTED = 12
 
 
 def named_studies(studies: Mapping[str, StudySpec], names: Sequence[str]) -> dict[str, StudySpec]:
+    """The studies of these names, or all if none is named."""
     chosen = [Place("--study").match("study", name, studies) for name in names]
     return {name: studies[name] for name in chosen or studies}
 
 
 def matching(trials: list[Trial], where: Mapping[str, Any]) -> list[Trial]:
+    """The trials that have these settings. Raises `InputError` if none does."""
     for written, wanted in where.items():
         key = _setting_named(written, trials)
         found = [trial.settings.get(key) for trial in trials]
@@ -57,7 +59,7 @@ def data_labels(groups: Sequence[Sequence[Trial]]) -> list[dict[str, Any]]:
 
 
 def _setting_named(written: str, trials: Sequence[Trial]) -> str:
-    """Takes a sweep file's key, with or without `params.`, or a column's name."""
+    """The setting that a sweep file's key, with or without `params.`, or a column names."""
     keys = list(dict.fromkeys(key for trial in trials for key in trial.settings))
     by_column = {param_column(key): key for key in keys}
     if key := by_column.get(written) or by_column.get(param_column(written)):

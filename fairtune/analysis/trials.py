@@ -14,6 +14,8 @@ from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of, param_column
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """One point of a study's space, with a row for each seed."""
+
     study: StudySpec
     rows: Sequence[Row]
     is_single_run: bool = False
@@ -24,7 +26,7 @@ class Trial:
 
     @cached_property
     def is_complete(self) -> bool:
-        """Only then does it count: a mean over the seeds that survived would flatter it."""
+        """Whether every seed is. A mean over only the seeds that survived would flatter it."""
         done = {row["seed"] for row in self.rows if row["status"] == COMPLETE}
         return self.is_single_run or done.issuperset(self.study.seeds)
 
@@ -93,6 +95,7 @@ class Means(Mapping[str, float | None]):
 
 
 def by_study(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
+    """Group trials by their study's name."""
     grouped = defaultdict(list)
     for trial in trials:
         grouped[trial.study.name].append(trial)
@@ -100,7 +103,7 @@ def by_study(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
 
 
 def in_grid_order(trials: Sequence[Trial]) -> list[Trial]:
-    """One grid study's trials. Their numbers don't give the order once the grid has grown."""
+    """Sort one grid study's trials. Their numbers don't give the order once the grid has grown."""
     places = {
         key: {value: place for place, value in enumerate(dimension.grid())}
         for key, dimension in trials[0].study.space.items()

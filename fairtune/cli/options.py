@@ -41,7 +41,9 @@ TrackingUri = Annotated[
 ]
 
 # Choosing a model.
-Metric = Annotated[str, Option("--metric", help="The fairness metric: rd, eo, ...")]
+Metric = Annotated[
+    str, Option("--metric", help="The fairness metric: rd, eo, ..., or my_file.py:MY_METRIC.")
+]
 Against = Annotated[
     str | None, Option("--against", help="By default accuracy, or bag_accuracy without labels.")
 ]
@@ -63,5 +65,6 @@ _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def check_figure_suffix(option: str, path: Path | None) -> None:
+    """Raise `InputError` unless the path names a format that figures are saved in."""
     if path is not None and path.suffix.lower() not in _FIGURE_SUFFIXES:
         raise InputError(f"{option}: {path} must end in one of {', '.join(_FIGURE_SUFFIXES)}")

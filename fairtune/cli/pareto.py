@@ -44,6 +44,7 @@ def pareto(
 ) -> None:
     """Show a sweep's Pareto front, and choose a model under a limit."""
     from fairtune.api import load
+    from fairtune.metrics.catalog import DEFAULT_AGAINST
     from fairtune.report.console import notice, say
     from fairtune.report.fronts import show_pareto, why_no_choice
     from fairtune.spec.layers import parse_assignments
@@ -68,7 +69,7 @@ def pareto(
         show_pareto(found)
     for text in found.notices:
         notice(text)
-    versus = "" if found.against == "accuracy" else f"-{found.against}"
+    versus = "" if found.against == DEFAULT_AGAINST[0].name else f"-{found.against}"
     _save_plot(found, plot or stored.path / f"pareto-{found.metric}{versus}.png")
     if found.limits and found.choice is None:
         raise FairtuneError(why_no_choice(found))

@@ -1,22 +1,56 @@
 """Which metrics a data set leaves undefined, and why. No model can change that."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataSettings
 from fairtune.errors import quoted
-from fairtune.metrics import Metrics, compute_metrics, shift_metrics
+from fairtune.metrics import Metric, Metrics, measure, shift_metrics
+from fairtune.metrics.record import Need
+from fairtune.plugins.code import Code
+from fairtune.scores import Scores
+
+NEED_WORDS: dict[Need, str] = {
+    "bags": "bags",
+    "images": "images",
+    "recoloured images": "recoloured copies of its images",
+}
+
+
+def unmet_need(metric: Metric, data: DataSettings) -> Need | None:
+    """What the metric needs and the data's settings rule out. A trainer's own data may have all."""
+    kind = getattr(data, "kind", None)
+    is_met: dict[Need, bool] = {
+        "bags": kind in (None, "bags"),
+        "images": kind in (None, "images"),
+        "recoloured images": kind in (None, "images"),
+        "labels": data.has_instance_labels,
+    }
+    return next((need for need, met in is_met.items() if need in metric.needs and not met), None)
 
 
 def data_metrics(data: Dataset, split: str) -> Metrics:
-    """Those of a constant predictor: which are named, and which are null, holds for any model."""
-    counts = data.tally(split)(np.zeros_like(data[split].y))
-    metrics = compute_metrics(counts, data.train_make_up())
-    return metrics | (shift_metrics(counts, data.train_make_up()) if counts.bags is None else {})
+    """A constant predictor's figures: which are there, and which are null, holds for any model."""
+    truth = data.truth(split)
+    score = np.broadcast_to(np.float32(0), (len(truth), len(data.vocabulary.classes)))
+    scores = Scores(truth, np.zeros_like(truth.label), score)
+    metrics = measure(scores, data.train_make_up())
+    is_images = len(data[split].x.shape) > 2
+    return metrics | (shift_metrics(scores.counts, data.train_make_up()) if is_images else {})
+
+
+def try_metrics(data: Dataset, plugins: Sequence[Code]) -> None:
+    """Measure random scores on val by a user's metrics. Raises `InputError` if one fails."""
+    truth, classes = data.truth("val"), len(data.vocabulary.classes)
+    chances = np.random.default_rng(0).dirichlet(np.ones(classes), len(truth))
+    measure(truth.scored(chances), data.train_make_up(), plugins)
 
 
 def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:
-    """The metrics that will be null on this split, and the reason."""
+    """The built-in metrics that will be null on this split, and the reason."""
     undefined = [name for name, value in data_metrics(data, split).items() if value is None]
     cells = data.vocabulary.make_up(data[split].y, data[split].group)
     return undefined, _reason(data, split, cells) if undefined else ""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fairtune.driver.stored_figures import with_needed_figures, with_shared_metrics
 from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.errors import InputError
 from fairtune.scheduling.capacity import Capacity
@@ -13,6 +14,8 @@ from fairtune.store.rows import COMPLETE, Row, stands
 
 @dataclass(frozen=True)
 class Plan:
+    """A sweep as it will run, beside what is stored of it already."""
+
     sweep: SweepSpec
     stored: list[Row]
     kept: list[Row]
@@ -32,7 +35,7 @@ class Plan:
         return [row for row in self.stored if row["study"] == study]
 
     def runs_of(self, study: str) -> int:
-        """Asking for fewer trials than are stored removes none."""
+        """How many runs the study will have. Asking for fewer trials removes no stored one."""
         spec = self.sweep.studies[study]
         beyond = {row["trial"] for row in self.stored_of(study) if row["trial"] >= spec.trials}
         return (spec.trials + len(beyond)) * len(spec.seeds)
@@ -44,6 +47,8 @@ class Plan:
 def make_plan(
     asked: SweepSpec, folder: SweepFolder, address: str | None, retry_failed: bool
 ) -> Plan:
+    """Set the asked sweep against its stored results. Raises `InputError` if they don't fit."""
+    asked = with_shared_metrics(asked)
     sweep, stored = asked, []
     if folder.exists():
         stored = folder.runs()
@@ -54,8 +59,16 @@ def make_plan(
             f"{folder.path}: holds results but no {folder.manifest_path.name}; "
             "restore that file, or start a new sweep with --name"
         )
-    kept = [row for row in stored if stands(row, sweep.studies.get(row["study"]), retry_failed)]
     capacity = embedded_capacity() if needs_own_cluster(address) else None
     if capacity:
         capacity.check(sweep)
-    return Plan(sweep, stored, kept, capacity)
+
+    def plan_of(rows: list[Row]) -> Plan:
+        kept = [row for row in rows if stands(row, sweep.studies.get(row["study"]), retry_failed)]
+        return Plan(sweep, rows, kept, capacity)
+
+    plan = plan_of(stored)
+    unfinished = [
+        study for name, study in sweep.studies.items() if plan.runs_done(name) < plan.runs_of(name)
+    ]
+    return plan_of(with_needed_figures(folder, stored, unfinished)) if stored else plan

@@ -14,7 +14,7 @@ from fairtune.tracking import describe_failure, log_report
 
 
 def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None) -> Path:
-    """Into `to`, or else the sweep's folder. Returns the page's path."""
+    """Write the report into `to` or the sweep's folder, and log it. Returns the page's path."""
     for text in findings.pareto.notices:
         notice(text)
     page = _write(findings, to)

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import PurePath
 
 from fairtune.analysis.certificate import Certificate
-from fairtune.analysis.intervals import interval
-from fairtune.analysis.rates import tables_by_attribute
+from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
-from fairtune.metrics import Metrics
+from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
+from fairtune.metrics.inference import interval
 from fairtune.report.console import plain
 from fairtune.report.formats import counted, figure, figure_within, settings_text
 from fairtune.report.fronts import certificate_text
@@ -25,6 +25,8 @@ CARD_FILE = "MODEL_CARD.md"
 
 @dataclass(frozen=True)
 class Facts:
+    """What is known of an exported run: its origin, figures and certificate."""
+
     sweep: str
     study: StudySpec
     row: Row
@@ -35,6 +37,8 @@ class Facts:
     certificate: Certificate | None = None
     is_another_model: bool = False
     """It was trained again, and came out differently."""
+    intervals: Mapping[str, Interval] = field(default_factory=dict)
+    """The recorded run's intervals on test that take its scores, or a user's metric."""
 
     @property
     def run_id(self) -> str:
@@ -42,6 +46,7 @@ class Facts:
 
 
 def model_card(facts: Facts, model: ModelFile) -> str:
+    """Write the card of an exported model, as Markdown."""
     sections = {
         "Data": _data(facts, model),
         "Figures": _figures(facts),
@@ -74,6 +79,8 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
     settings = dict(model.about["settings"])
     if settings.get(DATA_PATH):
         settings[DATA_PATH] = PurePath(settings[DATA_PATH]).name
+    if settings.get("data.bags") == "none":
+        settings = {key: each for key, each in settings.items() if not key.startswith("data.bag")}
     val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))
     yield (
         f"{_code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
@@ -83,14 +90,16 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
 
 
 def _figures(facts: Facts) -> Iterator[str]:
-    val, test = facts.metrics["val"], facts.metrics["test"]
+    val, test, counts = facts.metrics["val"], facts.metrics["test"], facts.counts["test"]
+    catalog, own = BUILT_IN.on(counts.vocabulary.attributes), own_numbers(facts.row)
+    ends = {name: interval(catalog[name], Evaluation(counts)) for name in test if name not in own}
+    ends |= {} if facts.is_another_model else facts.intervals
     yield _table(
         ["metric", "val", "test (95% interval)"],
         [
-            [_code(name), figure(val.get(name)), figure_within(test[name], bounds)]
+            [_code(name), figure(val.get(name)), figure_within(test[name], ends.get(name))]
             for name in test
             if test[name] is not None
-            for bounds in [interval(facts.counts["test"], name)]
         ],
     )
     yield "Val steered the search and the choice, so test gives the fairer estimate."
@@ -107,14 +116,14 @@ def _rates(counts: Counts) -> Iterator[str]:
         headers,
         [
             [_code(attribute), _code(group), f"{table.sum():,}", *map(figure, _rates_of(table))]
-            for attribute, tables in tables_by_attribute(counts).items()
+            for attribute, tables in counts.by_attribute().items()
             for group, table in zip(counts.vocabulary.attributes[attribute], tables, strict=True)
         ],
     )
 
 
 def _rates_of(table: Array) -> list[float | None]:
-    """`table` is one group's, by true class and predicted class."""
+    """One group's rates, from its counts by true class and predicted class."""
 
     def share(hits: int, among: Array) -> float | None:
         return hits / among.sum() if among.any() else None
@@ -167,7 +176,7 @@ def _interface(model: ModelFile) -> Iterator[str]:
 
 
 def _code(text: object) -> str:
-    """As a code span, in which a user's name can't be a link, an image or HTML."""
+    """Put text in a code span, in which a user's name can't be a link, an image or HTML."""
     line = " ".join(plain(text).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"

@@ -23,23 +23,27 @@ messages = _console(stderr=True)
 
 
 def plain(text: object) -> str:
-    """Control characters in a name could otherwise drive the terminal."""
+    """Blank out control characters, which could otherwise drive the terminal."""
     return "".join(each if each.isprintable() or each == "\n" else " " for each in str(text))
 
 
 def show(text: str = "", style: str = "") -> None:
+    """Print a result on standard output."""
     results.print(Text(plain(text), style), soft_wrap=True)
 
 
 def say(text: str, style: str = "") -> None:
+    """Print a message on standard error."""
     messages.print(Text(plain(text), style), soft_wrap=True)
 
 
 def notice(text: str) -> None:
+    """Print a note on standard error."""
     say(f"Note: {text}", "yellow")
 
 
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table on standard output."""
     cells = [[plain(cell) for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):

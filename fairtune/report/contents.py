@@ -17,6 +17,7 @@ from fairtune.report.sections.search import Importances, hypervolume_blocks, imp
 
 
 def build_report(findings: Findings, importances: Importances) -> dict[Path, bytes]:
+    """The report's page, tables and figures, by their paths in its folder."""
     blocks = {
         "The choice": choice_blocks(findings),
         "Fronts": front_blocks(findings),

@@ -15,7 +15,10 @@ MAX_FAINT_POINTS = 6000
 
 
 def front_chart(pareto: Pareto, studies: Sequence[str] = (), *, hover: bool = False) -> Chart:
-    """`studies` fixes the order of the colours."""
+    """Chart each study's front on val, beside the same trials on test.
+
+    `studies` fixes the order of the colours.
+    """
     names = list(studies or dict.fromkeys(each.study for each in pareto.studies))
     comparisons = pareto.comparisons[:MAX_PANEL_ROWS]
     # Evenly thinned: more would only blacken the picture and swell the page.
@@ -100,5 +103,6 @@ def _about(shown: Trial | Candidate, pareto: Pareto) -> str:
 
 
 def axis_label(pareto: Pareto, metric: str) -> str:
+    """A metric's name, and which way is better."""
     better = "higher" if pareto.question.objectives[metric] == "max" else "lower"
     return f"{metric} ({better} is better)"

@@ -11,6 +11,7 @@ from fairtune.report.formats import counted, figure, figure_within, settings_tex
 
 
 def show_pareto(pareto: Pareto) -> None:
+    """Print the fronts and the choice."""
     show(f"Sweep {pareto.sweep}", "bold")
     if pareto.description:
         show(pareto.description.strip())
@@ -34,6 +35,7 @@ def show_pareto(pareto: Pareto) -> None:
 
 
 def certificate_text(certificate: Certificate) -> str:
+    """What a certificate promises, and on what evidence."""
     return (
         f"{' and '.join(certificate.limits)} holds with {percent(certificate.confidence)} "
         f"confidence, by a test on {certificate.audit_size:,} audit rows that "
@@ -42,10 +44,12 @@ def certificate_text(certificate: Certificate) -> str:
 
 
 def limits_text(pareto: Pareto) -> str:
+    """The question's limits, as they are written."""
     return " and ".join(map(str, pareto.limits))
 
 
 def why_no_choice(pareto: Pareto) -> str:
+    """Say why no model was chosen."""
     if not pareto.front:
         return "every selected study is a reference, and a reference is never chosen"
     if pareto.shortfall and pareto.question.confidence:

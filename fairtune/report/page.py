@@ -24,6 +24,8 @@ _MOST_BYTES_EMBEDDED = 200_000
 
 @dataclass(frozen=True)
 class Text:
+    """A paragraph."""
+
     text: str
     kind: str = "plain"
     """plain, headline or warning."""
@@ -31,6 +33,8 @@ class Text:
 
 @dataclass(frozen=True)
 class Card:
+    """One headline figure."""
+
     label: str
     value: str
     detail: str
@@ -38,11 +42,15 @@ class Card:
 
 @dataclass(frozen=True)
 class Cards:
+    """A row of headline figures."""
+
     cards: Sequence[Card]
 
 
 @dataclass(frozen=True)
 class Code:
+    """Preformatted text, such as commands."""
+
     title: str
     text: str
     folded: bool = False
@@ -53,6 +61,8 @@ Block = Text | Cards | Code | Table | Chart
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of the page."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -60,7 +70,7 @@ class Section:
 def report_files(
     title: str, about: Sequence[str], sections: Sequence[Section]
 ) -> dict[Path, bytes]:
-    """By their paths in the report's folder."""
+    """Render the page and its downloads, by their paths in the report's folder."""
     files: dict[Path, bytes] = {}
     figures: list[dict[str, Any]] = []
 

@@ -19,6 +19,8 @@ _CAUSES_SHOWN = 5
 
 
 class Progress:
+    """Shows a running sweep's count of runs, time left and fronts."""
+
     def __init__(self, runs: int, runs_left: int, stored: Sequence[Trial]) -> None:
         self._runs = runs
         self._left = runs_left
@@ -49,7 +51,7 @@ class Progress:
         say(self._summary(with_time_left=False))
 
     def advance(self, rows: Sequence[Row], finished: Sequence[Trial], trained: int) -> None:
-        """`trained` leaves out rows copied from equal runs, which say nothing about speed."""
+        """Take in finished rows. `trained` leaves out copies of equal runs, which took no time."""
         now = time.monotonic()
         self._left -= len(rows)
         self._trained += trained

@@ -14,7 +14,7 @@ _CAUSES_SHOWN = 10
 
 
 def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
-    """Every point in the grid's order, as mean ± standard deviation over seeds."""
+    """Print every point in the grid's order, as mean ± standard deviation over seeds."""
     trials = trials_of(rows, {study.name: study})
     if not trials:
         return
@@ -46,6 +46,7 @@ def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
 
 
 def remark_on(trial: Trial) -> str:
+    """Why a trial can't be chosen, or nothing."""
     if failed := sum(row["status"] == FAILED for row in trial.rows):
         return f"{counted(failed, 'seed')} failed"
     if not trial.is_complete:
@@ -54,7 +55,7 @@ def remark_on(trial: Trial) -> str:
 
 
 def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[Row]) -> None:
-    """Runs by status for each study, and why any failed."""
+    """Print each study's runs by status, and why any failed."""
     shown = [
         COMPLETE,
         FAILED,

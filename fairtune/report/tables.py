@@ -21,6 +21,8 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure, with its spread over seeds or its interval."""
+
     value: float | None
     spread: float | None = None
     interval: tuple[float, float] | None = None
@@ -31,6 +33,8 @@ Cell = Estimate | str | float | None
 
 @dataclass(frozen=True)
 class Table:
+    """A table of the report."""
+
     name: str
     """Of its files."""
     title: str
@@ -47,6 +51,7 @@ class Table:
 
 
 def cell_text(cell: Cell) -> str:
+    """A cell as it is shown."""
     if not isinstance(cell, Estimate):
         return "-" if cell is None else " ".join(setting_text(cell).split())
     if cell.interval:
@@ -55,7 +60,7 @@ def cell_text(cell: Cell) -> str:
 
 
 def as_csv(table: Table) -> str:
-    """Numbers are whole, with their spread and interval in columns of their own."""
+    """The table as CSV: numbers unrounded, with spread and interval in columns of their own."""
     columns: list[list[object]] = []
     for at, header in enumerate(table.headers):
         cells = [row[at] for row in table.rows]
@@ -79,6 +84,8 @@ def as_csv(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    """The table as Markdown."""
+
     def line(cells: Sequence[Cell]) -> str:
         return "| " + " | ".join(markdown_text(cell_text(cell)) for cell in cells) + " |\n"
 
@@ -87,6 +94,8 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
+    """The table as a LaTeX tabular, for booktabs."""
+
     def line(cells: Sequence[Cell]) -> str:
         return " & ".join(cell_text(cell).translate(_LATEX) for cell in cells) + r" \\"
 
@@ -108,4 +117,5 @@ FORMATS: dict[str, tuple[str, Callable[[Table], str]]] = {
 
 
 def markdown_text(text: str) -> str:
+    """Escape text so that Markdown shows it as it is."""
     return _MARKDOWN_SPECIAL.sub(r"\\\1", text)

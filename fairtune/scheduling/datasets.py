@@ -5,9 +5,10 @@ from itertools import islice, product
 
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
-from fairtune.data.undefined import data_metrics, undefined_metrics
-from fairtune.errors import InputError
-from fairtune.metrics import DIRECTIONS
+from fairtune.data.undefined import NEED_WORDS, try_metrics, undefined_metrics
+from fairtune.errors import InputError, unknown
+from fairtune.metrics import BUILT_IN
+from fairtune.metrics.own_numbers import is_always_built_in
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.runs import RunSpec
 
@@ -17,12 +18,15 @@ _VARIANTS_CHECKED = 16
 
 
 class Datasets:
+    """The data sets that a sweep's runs need, of which the most recently used stay loaded."""
+
     def __init__(self, notice: Callable[[str], None]) -> None:
         self._notice = notice
         self._told: set[str] = set()
         self._loaded: dict[DataSettings, Dataset] = {}
 
     def of(self, run: RunSpec) -> Dataset:
+        """The run's data, loaded if need be."""
         data = self._loaded.pop(run.data, None) or self._load(run)
         while self._loaded and sum(each.nbytes for each in self._loaded.values()) > _BYTES_KEPT:
             del self._loaded[next(iter(self._loaded))]
@@ -30,7 +34,7 @@ class Datasets:
         return data
 
     def check(self, studies: Iterable[StudySpec]) -> None:
-        """Raises `InputError` for data that can't be read, or can't score a study."""
+        """Try each study's data and metrics. Raises `InputError` if they can't score it."""
         for study in studies:
             for run in islice(_data_variants(study), _VARIANTS_CHECKED):
                 data = self.of(run)
@@ -41,7 +45,7 @@ class Datasets:
                 run.params.check_on(self.of(run))
 
     def typical_runs(self, studies: Iterable[StudySpec]) -> Iterator[tuple[RunSpec, Dataset]]:
-        """Those that `check` tries, for other nodes to try too."""
+        """The runs that `check` tries, with their data, for other nodes to try too."""
         for study in studies:
             for variants in (_data_variants(study), _chosen_variants(study)):
                 for run in islice(variants, _VARIANTS_CHECKED):
@@ -55,7 +59,7 @@ class Datasets:
         return data
 
     def tell(self, texts: Iterable[str]) -> None:
-        """Each notice once, however many runs give rise to it."""
+        """Show each notice once, however many runs give rise to it."""
         for text in texts:
             if text not in self._told:
                 self._told.add(text)
@@ -64,17 +68,25 @@ class Datasets:
 
 def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
     undefined, reason = undefined_metrics(data, "val")
-    attributes = data.vocabulary.attributes
-    for metric in study.needed_metrics:
-        needs = f"{run.data.title}: study {study.name} needs {metric} on val"
-        if metric in undefined:
+    attributes, may_be_own = data.vocabulary.attributes, study.record.reports_own_numbers
+    catalog = BUILT_IN.on(attributes).with_files(study.metric_code)
+    if study.metrics:
+        try_metrics(data, study.metric_code)
+    for name in study.needed_metrics:
+        needs, metric = f"{run.data.title}: study {study.name} needs {name} on val", catalog[name]
+        if name in undefined and (is_always_built_in(name) or not may_be_own):
             raise InputError(f"{needs}, which is undefined: {reason}")
-        if metric in DIRECTIONS or study.record.reports_own_numbers:
+        if "recoloured images" in metric.needs and data.recolour is None:
+            copies = NEED_WORDS["recoloured images"]
+            raise InputError(f"{name} needs {copies}, and {run.data.name} has none")
+        if may_be_own or name in catalog.names:
             continue
-        if len(attributes) == 1:
+        if len(attributes) == 1 and name.endswith(tuple(f"_{each}" for each in attributes)):
             raise InputError(f"{needs}; with one protected attribute, use the metric's plain name")
-        if metric not in data_metrics(data, "val"):
-            raise InputError(f"{needs}, but the protected attributes are {', '.join(attributes)}")
+        raise InputError(
+            f"{needs}, but the protected attributes are {', '.join(attributes)}, so it is an "
+            f"{unknown('metric', name, catalog.names)}"
+        )
 
 
 def _data_variants(study: StudySpec) -> Iterator[RunSpec]:

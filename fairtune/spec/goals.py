@@ -1,13 +1,16 @@
 """A study's objectives and limits: which metrics they name, and whether the data can give them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from fairtune.data.settings import DataSettings
-from fairtune.errors import match_name, quoted
+from fairtune.data.undefined import NEED_WORDS, unmet_need
+from fairtune.errors import match_name, quoted, unknown
 from fairtune.limits import Limit
-from fairtune.metrics import DIRECTIONS, LABEL_FREE, Direction, direction_of, split_metric
+from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
+from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded
+from fairtune.metrics.own_numbers import is_always_built_in
 from fairtune.spec.places import Given
 from fairtune.trainers.own.interface import OWN_METRIC
 
@@ -21,74 +24,88 @@ def read_goals(
     is_default: bool,
     plugins: Given,
 ) -> tuple[dict[str, Direction], list[Limit]]:
-    """Check a study's objectives and limits. `plugins` holds the code of the user's metrics."""
+    """Check a study's objectives and limits.
+
+    `own` says that the trainer may report numbers of its own. `plugins` holds the code of the
+    user's metrics, which is imported here.
+    """
+    reader = _Reader(BUILT_IN.with_files(plugins.value), data, own)
     written = objectives.value
-    if is_default and not data.has_instance_labels:
-        written = [("bag_accuracy", None), ("rd", None)]
+    if is_default:
+        given = (each for each in DEFAULT_AGAINST if not unmet_need(each, data))
+        written = [(next(given, DEFAULT_AGAINST[0]).name, None), (DEFAULT_METRIC.name, None)]
     with objectives.place.blamed():
-        directions = read_objectives(written, own)
-        for metric in directions:
-            check_measurable(metric, data)
+        directions = reader.objectives(written)
     with limits.place.blamed():
-        bounds = read_limits(limits.value, directions, own)
-        for limit in bounds:
-            check_measurable(limit.metric, data)
-    return directions, bounds
+        return directions, [reader.limit(text, directions) for text in limits.value]
 
 
-def read_objectives(written: Iterable[tuple[str, str | None]], own: bool) -> dict[str, Direction]:
-    """`own` says that the trainer may report metrics of its own. Raises `ValueError`."""
-    objectives: dict[str, Direction] = {}
-    for name, stated in written:
-        try:
-            metric = _metric_named(name, own and stated is not None)
-        except ValueError as error:
-            advice = ". A trainer's own metric needs its direction: {rd: min, cost: min}"
-            raise ValueError(f"{error}{advice if own else ''}") from None
-        if metric in objectives:
-            raise ValueError(f"{metric} is listed twice")
-        direction = direction_of(metric) if stated is None else stated
-        is_min = match_name("direction", direction, ["min", "max"]) == "min"
-        objectives[metric] = "min" if is_min else "max"
-    return objectives
+@dataclass(frozen=True)
+class _Reader:
+    """Reads one study's goals. Its methods raise `ValueError`."""
 
+    catalog: Catalog
+    data: DataSettings
+    own: bool
 
-def read_limits(written: Iterable[str], objectives: Mapping[str, object], own: bool) -> list[Limit]:
-    limits = []
-    for text in written:
-        name, *bound = re.split("[<>=≤≥]", text)
-        metrics = list(DIRECTIONS)
-        if bound and name.strip():
-            with suppress(ValueError):
-                name = match_name("metric", name, objectives)
-            metrics = [_metric_named(name, own)]
-        limit = Limit.parse(text, metrics)
-        # One attribute's gap is a fraction too.
-        Limit(split_metric(limit.metric)[0], limit.operator, limit.bound)
-        limits.append(limit)
-    return limits
+    def objectives(self, written: Iterable[tuple[str, str | None]]) -> dict[str, Direction]:
+        objectives: dict[str, Direction] = {}
+        for spelling, stated in written:
+            try:
+                name, metric = self._named(spelling, self.own and stated is not None)
+            except ValueError as error:
+                advice = ". A trainer's own metric needs its direction: {rd: min, cost: min}"
+                raise ValueError(f"{error}{advice if self.own else ''}") from None
+            if name in objectives:
+                raise ValueError(f"{name} is listed twice")
+            if metric:
+                self._check_measurable(metric)
+            direction = metric.direction if metric and stated is None else stated
+            is_min = match_name("direction", direction, ["min", "max"]) == "min"
+            objectives[name] = "min" if is_min else "max"
+        return objectives
 
+    def limit(self, text: str, objectives: Mapping[str, Direction]) -> Limit:
+        written = Limit.parse(text, str.strip)
+        spelling = written.metric
+        with suppress(ValueError):
+            spelling = match_name("metric", spelling, objectives)
+        name, metric = self._named(spelling, self.own)
+        limit = Limit(name, written.operator, written.bound)
+        if metric:
+            limit.check_range(metric)
+            self._check_measurable(metric)
+        return limit
 
-def check_measurable(metric: str, data: DataSettings) -> None:
-    plain = split_metric(metric)[0]
-    if lack := data.lacks_for(plain):
-        raise ValueError(f"{metric} needs {lack}, and {data.name} has none")
-    if plain in DIRECTIONS and plain not in LABEL_FREE and not data.has_instance_labels:
-        raise ValueError(
-            f"{metric} needs instance labels, and data.label names none; "
-            f"choose from: {', '.join(LABEL_FREE)}"
-        )
-
-
-def _metric_named(written: str, may_be_own: bool) -> str:
-    try:
-        return match_name("metric", written, DIRECTIONS)
-    except ValueError:
-        name = written.strip()
-        if may_be_own and OWN_METRIC.fullmatch(name):
-            return name
-        if direction_of(folded := name.casefold().replace("-", "_")):
-            return folded
+    def _named(self, written: str, may_be_own: bool) -> tuple[str, Metric | None]:
+        """The name as the study keeps it, and its metric, unless it may be a trainer's number."""
+        name, metric = written.strip(), self.catalog.find(written)
+        is_users = metric is not None and metric.plain_name not in _BUILT_IN_NAMES
+        if may_be_own and OWN_METRIC.fullmatch(name) and not is_users:
+            # Only a run shows whether the trainer returns a number of this name.
+            if metric is None or not is_always_built_in(folded(name)):
+                return name, None
+            # The trainer names its attributes, in any letter case.
+            if metric.attribute:
+                return name, metric if is_always_built_in(name) else None
+        if metric:
+            return metric.name, metric
         if may_be_own:
-            raise ValueError(f"{quoted(written)} isn't letters, digits and underscores") from None
-        raise
+            raise ValueError(f"{quoted(written)} isn't letters, digits and underscores")
+        raise ValueError(unknown("metric", written, self.catalog.names))
+
+    def _check_measurable(self, metric: Metric) -> None:
+        need = unmet_need(metric, self.data)
+        if need == "labels":
+            others = [n for n in self.catalog.names if not unmet_need(self.catalog[n], self.data)]
+            raise ValueError(
+                f"{metric.name} needs instance labels, and data.label names none; "
+                f"choose from: {', '.join(others)}"
+            )
+        if need:
+            raise ValueError(
+                f"{metric.name} needs {NEED_WORDS[need]}, and {self.data.name} has none"
+            )
+
+
+_BUILT_IN_NAMES = {metric.name for metric in BUILT_IN.metrics}

@@ -12,7 +12,7 @@ from fairtune.store.rows import Row
 
 
 def pieces_holding(folder: SweepFolder, run_ids: Collection[str]) -> list[pa.Table]:
-    """Oldest first. Read from the newest back, and no further than these runs need."""
+    """The files of curves that hold these runs, oldest first, read from the newest back."""
     missing, pieces = set(run_ids), []
     for path in [*reversed(folder.parts("curves")), folder.table_path("curves")]:
         if not missing:
@@ -26,6 +26,7 @@ def pieces_holding(folder: SweepFolder, run_ids: Collection[str]) -> list[pa.Tab
 
 
 def curves_in(pieces: Sequence[pa.Table], run_ids: Collection[str]) -> dict[str, list[Row]]:
+    """These runs' epochs, by run id."""
     curves = defaultdict(list)
     for epoch in details_among(pieces, "curves", run_ids).to_pylist():
         curves[epoch["run_id"]].append(epoch)

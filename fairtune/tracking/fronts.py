@@ -13,13 +13,15 @@ _COLUMNS = (*RowKey._fields, "status", "scored_instances", "scored_bags")
 
 
 class GrowingFronts:
+    """Each study's val front, updated as rows arrive."""
+
     def __init__(self, studies: Mapping[str, StudySpec]) -> None:
         self._studies = studies
         self._seeds: dict[tuple[str, int], dict[int, Row]] = defaultdict(dict)
         self._fronts: dict[str, list[Trial]] = defaultdict(list)
 
     def add(self, rows: Iterable[Row]) -> None:
-        """A complete trial never changes, so one that is beaten stays so."""
+        """Take in new rows. A complete trial never changes, so one that is beaten stays so."""
         changed = set()
         for row in rows:
             self._seeds[row["study"], row["trial"]][row["seed"]] = self._for_ranking(row)
@@ -30,12 +32,13 @@ class GrowingFronts:
             self._fronts[name] = own_front([*kept, *trials], self._studies[name].objectives)
 
     def _for_ranking(self, row: Row) -> Row:
-        """Every row is kept, so only these few of its columns are."""
+        """The few columns that ranking takes, since every row is kept."""
         objectives = [f"val_{name}" for name in self._studies[row["study"]].objectives]
         return {sys.intern(column): row.get(column) for column in (*_COLUMNS, *objectives)}
 
     @property
     def members(self) -> set[RowKey]:
+        """The keys of the rows that are on a front."""
         return {
             key_of(row) for front in self._fronts.values() for trial in front for row in trial.rows
         }

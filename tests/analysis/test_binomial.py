@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from fairtune.analysis.binomial import gap_p_value, gap_score, rate_p_value
-from fairtune.analysis.rates import Rates
+from fairtune.counts import Rates
+from fairtune.metrics.binomial import gap_p_value, gap_score, rate_p_value
 
 
 def rates(most):

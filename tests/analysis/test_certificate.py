@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from benchmarks.certificates import Scenario, simulate
+from fairtune.analysis import pareto_testing
 from fairtune.analysis.pareto import find_pareto
-from fairtune.analysis.pareto_testing import passes, size_needed
 from fairtune.counts import Counts, Vocabulary
 from fairtune.errors import InputError
 from fairtune.limits import Limit
+from fairtune.metrics import Evaluation
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
 from tests.helpers import write_sweep
@@ -22,6 +23,10 @@ TWO_ATTRIBUTES = Vocabulary(("no", "yes"), {"sex": ("f", "m"), "age": ("young", 
 
 def certified(folder, **options):
     return find_pareto(folder, "rd", **{"maximum": 0.05, "confidence": 0.95} | options)
+
+
+def passes(counts, limits, confidence):
+    return pareto_testing.passes(Evaluation(counts), limits, confidence)
 
 
 def trial(accuracy, gap, on_audit=None, **columns):
@@ -83,7 +88,7 @@ def test_with_too_little_audit_data_it_says_how_much_would_do(tmp_path, cli):
     drawn = rng.multinomial(needed, rates, size=200).reshape(-1, 2, 3, 2)
     passing = [passes(replace(counts_with(0.8, 0), instances=each), RD, 0.95) for each in drawn]
     assert np.mean(passing) == pytest.approx(0.8, abs=0.08)
-    assert size_needed(counts_with(0.8, 0.06), RD, 0.95) is None
+    assert pareto_testing.size_needed(Evaluation(counts_with(0.8, 0.06)), RD, 0.95) is None
 
 
 def test_every_pair_of_groups_must_pass():

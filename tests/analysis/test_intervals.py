@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairtune.analysis.intervals import interval
 from fairtune.analysis.pareto import find_pareto
 from fairtune.counts import Vocabulary
-from fairtune.metrics import compute_metrics
+from fairtune.metrics import BUILT_IN, Evaluation, compute_metrics, inference
 from tests.made_up_sweeps import counts_with, store_trials
 
 FOUR_GROUPS = Vocabulary(("no", "yes"), {"race": tuple("abcd"), "sex": ("f", "m")})
+
+
+def interval(counts, name):
+    return inference.interval(BUILT_IN[name], Evaluation(counts))
 
 
 def test_accuracy_has_wilsons_interval():

@@ -21,6 +21,7 @@ _SPLIT_COLOURS = {"val": GREY, "test": INK}
 
 
 def ablation_blocks(findings: Findings) -> Iterator[Block]:
+    """Each study's best trial, then each grid setting by setting."""
     yield from _side_by_side(findings)
     for trials in by_study(findings.question.trials).values():
         if trials[0].study.is_grid and trials[0].study.space:

@@ -9,15 +9,13 @@ from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Pareto
 from fairtune.analysis.trials import Trial
 from fairtune.limits import Limit
-from fairtune.metrics import GAPS, split_metric
+from fairtune.metrics import Metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.page import Block, Card, Cards, Text
 from fairtune.report.sections.words import (
-    MEANINGS,
     amount,
     limits_in_words,
-    metric_name,
     score_headers,
     scores_over_seeds,
     sentence,
@@ -29,6 +27,7 @@ _NOTABLE = 0.02
 
 
 def choice_blocks(findings: Findings) -> Iterator[Block]:
+    """The report's lead: the choice, its cost, the warnings and the alternatives."""
     pareto = findings.pareto
     if pareto.choice and findings.unlimited:
         yield from _the_choice(pareto, pareto.choice, findings.unlimited)
@@ -50,25 +49,27 @@ def choice_blocks(findings: Findings) -> Iterator[Block]:
         yield _choices_by_data(pareto)
     elif findings.unlimited:
         yield _comparison(pareto, findings.unlimited)
-        if split_metric(pareto.metric)[0] in GAPS:
+        if pareto.question.catalog[pareto.metric].is_gap:
             yield _other_limits(pareto)
 
 
 def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterator[Block]:
-    against, metric, certificate = pareto.against, pareto.metric, pareto.certificate
+    catalog, certificate = pareto.question.catalog, pareto.certificate
+    against, metric = catalog[pareto.against], catalog[pareto.metric]
     cost = _cost(pareto, choice, unlimited)
     if cost is None or cost <= 0:
-        price = f"The limit costs no {metric_name(against)} on test." if cost is not None else ""
+        price = f"The limit costs no {against.words} on test." if cost is not None else ""
     else:
+        reached = amount(against, unlimited.test[against.name])
         price = (
-            f"That costs {amount(against, cost, is_difference=True)} of {metric_name(against)}: "
-            f"with no limit, the best model reaches {amount(against, unlimited.test[against])}, "
-            f"and its {metric_name(metric)} is {amount(metric, unlimited.test.get(metric))}."
+            f"That costs {amount(against, cost, is_difference=True)} of {against.words}: "
+            f"with no limit, the best model reaches {reached}, "
+            f"and its {metric.words} is {amount(metric, unlimited.test.get(metric.name))}."
         )
     surety = f"with {percent(certificate.confidence)} confidence" if certificate else "on val"
     yield Text(
-        f"The chosen model keeps {limits_in_words(pareto.limits)} {surety}, and its "
-        f"{metric_name(against)} on test is {amount(against, choice.test.get(against))}. {price}",
+        f"The chosen model keeps {limits_in_words(pareto.limits, catalog)} {surety}, and its "
+        f"{against.words} on test is {amount(against, choice.test.get(against.name))}. {price}",
         "headline",
     )
     if certificate:
@@ -79,8 +80,8 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
     paid = amount(against, cost and max(cost, 0), is_difference=True)
     yield Cards(
         [
-            *(_card(choice, name) for name in pareto.question.metrics),
-            Card("Cost of fairness", paid, f"of {metric_name(against)} on test"),
+            *(_card(choice, each) for each in pareto.question.records.values()),
+            Card("Cost of fairness", paid, f"of {against.words} on test"),
             guarantee,
         ]
     )
@@ -95,26 +96,28 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
         + (" The certificate holds for data like the audit rows." if certificate else "")
     )
     if broken := [limit for limit in pareto.limits if not limit.holds(choice.test)]:
-        yield Text(f"On test it does not keep {limits_in_words(broken)}.", "warning")
-    for gap in GAPS:
-        after, before = choice.test.get(gap), unlimited.test.get(gap)
-        if gap not in pareto.question.metrics and after and before and after > before + _NOTABLE:
+        yield Text(f"On test it does not keep {limits_in_words(broken, catalog)}.", "warning")
+    for gap in (each for each in catalog.metrics if catalog[each.name].is_gap):
+        after, before = choice.test.get(gap.name), unlimited.test.get(gap.name)
+        is_asked = gap.name in pareto.question.metrics
+        if not is_asked and after and before and after > before + _NOTABLE:
             yield Text(
-                f"One kind of fairness can cost another: its {metric_name(gap)} ({gap}) on test is "
+                f"One kind of fairness can cost another: its {gap.words} ({gap.name}) on test is "
                 f"{amount(gap, after)}, against {amount(gap, before)} with no limit.",
                 "warning",
             )
 
 
 def _price_of_certainty(pareto: Pareto, choice: Chosen) -> Iterator[Block]:
-    """A shortage of audit data shouldn't be taken for what fairness costs."""
-    against = pareto.against
+    """Say what the certificate costs, so that it isn't taken for what fairness costs."""
+    against = pareto.question.catalog[pareto.against]
     plain = best_within(pareto.contenders[0], pareto.question, pareto.limits)
     if plain and (price := _cost(pareto, choice, plain)) and price > 0:
         margin = amount(against, price, is_difference=True)
+        reached = amount(against, plain.test[against.name])
         yield Text(
             f"The certificate's safety margin costs {margin}: the best trial that keeps the limits "
-            f"on val, with no guarantee, reaches {amount(against, plain.test[against])} on test. "
+            f"on val, with no guarantee, reaches {reached} on test. "
             "More audit data would narrow that.",
             "warning" if price > _NOTABLE else "plain",
         )
@@ -127,12 +130,12 @@ def _cost(pareto: Pareto, choice: Candidate, unlimited: Candidate | Trial) -> fl
     return best - kept if pareto.question.objectives[pareto.against] == "max" else kept - best
 
 
-def _card(choice: Candidate, metric: str) -> Card:
-    bounds = choice.test_interval.get(metric)
+def _card(choice: Candidate, metric: Metric) -> Card:
+    bounds = choice.test_interval.get(metric.name)
     detail = " to ".join(amount(metric, end).removesuffix(" points") for end in bounds or ())
-    label = sentence(f"{metric_name(metric)} on test").removesuffix(".")
+    label = sentence(f"{metric.words} on test").removesuffix(".")
     return Card(
-        label, amount(metric, choice.test.get(metric)), detail and f"95% interval: {detail}"
+        label, amount(metric, choice.test.get(metric.name)), detail and f"95% interval: {detail}"
     )
 
 
@@ -152,7 +155,8 @@ def _comparison(pareto: Pareto, unlimited: Candidate) -> Table:
         row(f"Best with no limit ({unlimited.study}, trial {unlimited.trial})", unlimited),
         row(f"Always predicting {floor.predicts}", floor),
     ]
-    meanings = [f"{name} is {MEANINGS[name]}." for name in metrics if name in MEANINGS]
+    records = pareto.question.records.values()
+    meanings = [f"{each.name} is {each.definition}." for each in records if each.definition]
     return Table(
         "choice",
         "The choice beside its alternatives" if pareto.choice else "The alternatives",
@@ -182,7 +186,7 @@ def _other_limits(pareto: Pareto) -> Table:
 
 
 def _choices_by_data(pareto: Pareto) -> Table:
-    question = pareto.question
+    question, catalog = pareto.question, pareto.question.catalog
     rows: list[list[Cell]] = [
         [
             settings_text(each.data),
@@ -196,7 +200,7 @@ def _choices_by_data(pareto: Pareto) -> Table:
     missing = len(pareto.contenders) - len(rows)
     return Table(
         "choice",
-        f"The best trial that keeps {limits_in_words(pareto.limits)} on val",
+        f"The best trial that keeps {limits_in_words(pareto.limits, catalog)} on val",
         ["data", "study", "trial", *score_headers(question.metrics)],
         rows,
         f"On {counted(missing, 'set')} of data no model does." if missing else "",

@@ -13,6 +13,7 @@ _MOST_STUDIES = 10
 
 
 def curve_blocks(findings: Findings) -> Iterator[Block]:
+    """A panel for each figure that was recorded by epoch."""
     names, choice = list(findings.studies), findings.pareto.choice
     lines = [
         (

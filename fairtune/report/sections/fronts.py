@@ -13,6 +13,7 @@ from fairtune.report.tables import Cell, Estimate, Table
 
 
 def front_blocks(findings: Findings) -> Iterator[Block]:
+    """The charts and tables of the fronts."""
     pareto, studies = findings.pareto, list(findings.studies)
     yield Text(
         "A front holds the trials that no other beats on both measures: the best trade-offs found. "

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairtune.analysis.findings import Findings
-from fairtune.analysis.intervals import wilson
-from fairtune.analysis.rates import Rates, tables_by_attribute
-from fairtune.counts import Array
+from fairtune.counts import Array, Rates
+from fairtune.metrics.rates import wilson
 from fairtune.report.charts import Chart, Panel, Series, colour, dodged
 from fairtune.report.page import Block
 from fairtune.report.tables import Cell, Estimate, Table, cell_text
@@ -16,11 +15,12 @@ _MOST_GROUPS_AS_COLOURS = 5
 
 
 def group_blocks(findings: Findings) -> Iterator[Block]:
+    """For each protected attribute, a chart and a table of the chosen run's rates."""
     if (choice := findings.pareto.choice) is None:
         return
     counts = findings.stored.counts([choice.run_id])[choice.run_id]["test"]
     classes = counts.vocabulary.classes
-    for attribute, table in tables_by_attribute(counts).items():
+    for attribute, table in counts.by_attribute().items():
         groups = counts.vocabulary.attributes[attribute]
         rates = {
             name: _estimates(each)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -21,6 +22,7 @@ from fairtune.store.rows import FAILED
 
 
 def failure_blocks(findings: Findings) -> Iterator[Block]:
+    """The failed runs, by cause."""
     by_cause: dict[tuple[str, str], list[Trial]] = defaultdict(list)
     for trial in findings.question.trials:
         for row in trial.rows:
@@ -53,6 +55,7 @@ def _failure_table(by_cause: Mapping[tuple[str, str], list[Trial]], total: int) 
 
 
 def reproduction_blocks(findings: Findings) -> Iterator[Block]:
+    """The commands, the sweep as one file, and the hashes and versions behind the results."""
     stored, sweep = findings.stored, findings.pareto.sweep
     launches = read_launches(stored.folder)
     commands = [launch.command for launch in launches if launch.command]
@@ -107,10 +110,13 @@ def reproduction_blocks(findings: Findings) -> Iterator[Block]:
 
 
 def _report_command(sweep: str, question: Question) -> str:
+    def written(name: str) -> str:
+        return question.files.get(name, name)
+
     options = [
-        ("--metric", question.metric),
-        ("--against", question.against),
-        *(("--limit", str(limit)) for limit in question.limits),
+        ("--metric", written(question.metric)),
+        ("--against", written(question.against)),
+        *(("--limit", replace(each, metric=written(each.metric))) for each in question.limits),
         ("--confidence", question.confidence),
         *(("--study", study) for study in question.studies),
         *(("--where", assignment_text(key, value)) for key, value in question.where.items()),
@@ -143,6 +149,7 @@ def _as_written(study: StudySpec) -> dict[str, Any]:
         "sampler": study.sampler,
         "trials": None if study.is_grid else study.trials,
         "seeds": list(study.seeds),
+        "metrics": [plugin.name for plugin in study.metrics],
         "objectives": dict(study.objectives),
         "limits": [str(limit) for limit in study.limits],
         "search_seed": study.search_seed,

@@ -23,6 +23,7 @@ _MOST_TRIALS = 2000
 
 
 def importance_blocks(findings: Findings, importances: Importances) -> Iterator[Block]:
+    """Each setting's importance for each objective, in studies that are large enough."""
     shares: dict[str, dict[str, dict[str, float]]] = {}
     for name, trials in by_study(findings.question.trials).items():
         study = trials[0].study
@@ -81,7 +82,8 @@ def _shares(trials: Sequence[Trial], importances: Importances) -> dict[str, dict
 
 
 def hypervolume_blocks(findings: Findings) -> Iterator[Block]:
-    pareto, names = findings.pareto, list(findings.studies)
+    """Each study's hypervolume, by training time and by trials."""
+    pareto, question, names = findings.pareto, findings.question, list(findings.studies)
     if any(study.hypervolume is None for study in pareto.studies):
         yield Text(f"There is no hypervolume: {pareto.against} or {pareto.metric} is no fraction.")
         return
@@ -90,7 +92,7 @@ def hypervolume_blocks(findings: Findings) -> Iterator[Block]:
         by_time, by_trials = [], []
         for name, trials in by_study(comparison.trials).items():
             done, seconds, volumes = zip(
-                *hypervolume_history(trials, pareto.question.objectives), strict=True
+                *hypervolume_history(trials, question.objectives, question.catalog), strict=True
             )
             reference = trials[0].study.reference
             label, ink = study_label(name, reference), colour(names.index(name))

@@ -8,8 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fairtune.analysis.rates import Rates
-from fairtune.counts import Array
+from fairtune.counts import Array, Rates
 
 _TAIL = 1e-7
 """The most probability that lies beyond `_reach`, on either side."""

@@ -1,0 +1,131 @@
+"""The metrics that one sweep or question knows, and finding one by its name."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from fairtune.errors import InputError
+from fairtune.metrics import accuracy, auc, parity, shift
+from fairtune.metrics.record import Direction, Metric
+from fairtune.metrics.user_files import load_metric
+from fairtune.plugins.code import Code
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A set of metrics. It never changes, so one sweep's metrics can't reach another's."""
+
+    metrics: tuple[Metric, ...]
+    attributes: tuple[str, ...] | None = None
+    """The data's protected attributes. Until they are known, `NAME_` may be followed by any."""
+    own_numbers: frozenset[str] = frozenset()
+    """The names of a trainer's own numbers, which hide the metrics of those names."""
+
+    def __getitem__(self, name: str) -> Metric:
+        """The metric of that name, or else a bare number with no range, interval or test."""
+        return self.find(name) or Metric(name=name, title=name, direction=None, compute=None)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of every metric, and of each for one attribute."""
+        return [name for metric in self.metrics for name in self._names_of(metric)]
+
+    def find(self, written: str) -> Metric | None:
+        """The metric that a name spells, whatever its letter case, hyphens or underscores."""
+        if written in self.own_numbers:
+            return None
+        name = folded(written)
+        spellings = [(each, metric) for metric in self.metrics for each in _spellings(metric)]
+        for spelling, metric in spellings:
+            if spelling == name and not metric.suffixes:
+                return metric
+        for spelling, metric in sorted(spellings, key=lambda each: -len(each[0])):
+            if name.startswith(f"{spelling}_") and (metric.by_attribute or metric.suffixes):
+                suffix = written.strip()[len(spelling) + 1 :]
+                known = [folded(suffix)] if self.attributes is None else self._suffixes(metric)
+                matching = [each for each in known if each and folded(each) == folded(suffix)]
+                if matching:
+                    return metric.for_attribute(suffix if suffix in matching else matching[0])
+        return None
+
+    def need_bags(self, names: Iterable[str]) -> bool:
+        """Whether any of these metrics depends on how rows are put in bags."""
+        return any("bags" in self[name].needs for name in names)
+
+    def on(self, attributes: Iterable[str]) -> "Catalog":
+        """This catalog for data with these protected attributes."""
+        return replace(self, attributes=tuple(attributes))
+
+    def with_files(self, codes: Iterable[Code]) -> "Catalog":
+        """This catalog and a user's metrics, which it imports. Raises `InputError` on a clash."""
+        catalog = self
+        for code in {source_of(each): each for each in codes}.values():
+            metric = load_metric(code)
+            taken = set(catalog._every_spelling(catalog.metrics))
+            if clashes := [each for each in self._every_spelling([metric]) if each in taken]:
+                raise InputError(
+                    f"{code.name}: another metric is named {clashes[0]} too; rename this one"
+                )
+            catalog = replace(catalog, metrics=(*catalog.metrics, metric))
+        return catalog
+
+    def _names_of(self, metric: Metric) -> list[str]:
+        plain = [] if metric.suffixes else [metric.name]
+        return plain + [f"{metric.name}_{suffix}" for suffix in self._suffixes(metric)]
+
+    def _suffixes(self, metric: Metric) -> list[str]:
+        attributes = self.attributes or ()
+        if metric.suffixes:
+            return list(metric.suffixes(attributes))
+        return list(attributes) if metric.by_attribute and len(attributes) > 1 else []
+
+    def _every_spelling(self, metrics: Iterable[Metric]) -> Iterator[str]:
+        for metric in metrics:
+            # With one attribute there is no column `rd_sex`, but the name would still mislead.
+            suffixes = self.attributes or () if metric.by_attribute else self._suffixes(metric)
+            for spelling in _spellings(metric):
+                yield from [] if metric.suffixes else [spelling]
+                yield from (f"{spelling}_{folded(suffix)}" for suffix in suffixes)
+
+
+def folded(name: str) -> str:
+    """A name in the form in which spellings of it compare equal."""
+    return name.strip().casefold().replace("-", "_")
+
+
+def source_of(code: Code) -> tuple[str, str]:
+    """What is equal for two references to the same metric, wherever its file lies."""
+    return code.attribute, code.digest
+
+
+def _spellings(metric: Metric) -> list[str]:
+    return [folded(name) for name in (metric.name, *metric.other_names)]
+
+
+BUILT_IN = Catalog(
+    (
+        accuracy.ACCURACY,
+        accuracy.BAG_ACCURACY,
+        parity.RD,
+        parity.EO,
+        accuracy.UNBIASED_ACCURACY,
+        accuracy.WORST_GROUP_ACCURACY,
+        accuracy.CONFLICTING_ACCURACY,
+        auc.AUC,
+        shift.IN_DISTRIBUTION_ACCURACY,
+        shift.ACCURACY_GAP,
+        shift.FEATURE_SIMILARITY,
+    )
+)
+"""fairtune's own metrics, in the order of the results' columns."""
+
+DEFAULT_METRIC = parity.RD
+DEFAULT_AGAINST = (accuracy.ACCURACY, accuracy.BAG_ACCURACY)
+"""What fairness is traded against unless the user says: the first of these that the data gives."""
+ON_CURVES = (*DEFAULT_AGAINST, parity.RD, parity.EO)
+"""The metrics that are recorded on val after every epoch."""
+
+DIRECTIONS: dict[str, Direction] = {
+    metric.name: metric.direction
+    for metric in BUILT_IN.metrics
+    if metric.direction and not metric.suffixes
+}

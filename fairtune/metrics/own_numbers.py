@@ -1,0 +1,27 @@
+"""The names that a trainer's own numbers may have.
+
+A trainer's number keeps its meaning when a later built-in metric takes its name. So these lists
+never grow: they hold the metrics that runs of every format are measured by.
+"""
+
+_PLAIN = ("accuracy", "bag_accuracy")
+_BY_ATTRIBUTE = ("rd", "eo", "unbiased_accuracy", "worst_group_accuracy", "conflicting_accuracy")
+_FROM_IMAGE_TRAINERS = ("in_distribution_accuracy", "feature_similarity")
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a trainer's own number may not have this name: a metric's, or one like `rd_sex`."""
+    return name in (*_PLAIN, *_BY_ATTRIBUTE) or bool(split_metric(name)[1])
+
+
+def is_always_built_in(name: str) -> bool:
+    """Whether a figure of this name is the built-in metric, whoever reported it."""
+    return name in _FROM_IMAGE_TRAINERS or is_reserved(name)
+
+
+def split_metric(name: str) -> tuple[str, str | None]:
+    """A name's reserved prefix and the rest. Only a `Catalog` knows what the name means."""
+    for prefix in (*_BY_ATTRIBUTE, "accuracy_gap"):
+        if name.startswith(f"{prefix}_"):
+            return prefix, name.removeprefix(f"{prefix}_")
+    return name, None

@@ -1,0 +1,136 @@
+"""The one record that says all that fairtune knows about a metric."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from fairtune.errors import quoted, unknown
+from fairtune.metrics.evaluation import Evaluation
+
+Direction = Literal["max", "min"]
+Need = Literal["labels", "bags", "rows", "scores", "train", "images", "recoloured images"]
+Interval = tuple[float, float]
+Metrics = dict[str, float | None]
+"""Figures by their metric's name."""
+
+FRACTION = (0.0, 1.0)
+LEVEL = 0.95
+"""The coverage of every interval."""
+
+_NAME = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """A figure that models are judged by: how to compute it, bound it, certify it and say it.
+
+    A sweep names one as `metrics: [my_file.py:FALSE_ALARMS]`, and a question about a finished
+    sweep as `--metric my_file.py:FALSE_ALARMS`. For example::
+
+        FALSE_ALARMS = fairtune.Metric(
+            name="false_alarms",
+            direction="min",
+            range=(0, 1),
+            needs=("labels",),
+            compute=lambda results: results.confusion[0, 1] / results.confusion[0].sum(),
+            definition="the share of negative rows that are predicted positive, at best 0",
+        )
+    """
+
+    name: str
+    """What objectives, limits and the results' columns call it."""
+    direction: Direction | None
+    """Whether higher ("max") or lower ("min") is better. Only a bare number may have none."""
+    compute: Callable[[Evaluation], float | None] | None
+    """Gives the figure: None or NaN where it is undefined."""
+    range: Interval = (-math.inf, math.inf)
+    """Its lowest and highest value. From 0 to 1, it is shown in percent and has a hypervolume."""
+    needs: tuple[Need, ...] = ()
+    """What it takes beyond counts of predictions by group.
+
+    "labels": rows' true classes. "bags": data in bags. "rows": each row's prediction. "scores":
+    each row's score too. "train": train's counts by group and class. "images": image data.
+    """
+    by_attribute: bool = False
+    """Whether it is computed for each protected attribute, as `NAME_ATTRIBUTE`.
+
+    The plain name then stands for the worst attribute, in the interval and the test too.
+    """
+    interval: Callable[[Evaluation], Interval | None] | None = None
+    """Gives the ends of a 95% confidence interval."""
+    test: Callable[[Evaluation, float], float | None] | None = None
+    """Gives the p-value of the hypothesis that the true figure is no better than a bound.
+
+    A metric without a test is never certified.
+    """
+    margin: Callable[[Evaluation, float], float] | None = None
+    """Gives by how many standard errors the figure beats a bound; by default, from the p-value."""
+    other_names: tuple[str, ...] = ()
+    """Accepted wherever the name is."""
+    title: str = ""
+    """What a sentence calls it; by default its name, with spaces."""
+    definition: str = ""
+    """What it is and what its best value means, to follow "NAME is"."""
+    is_gap: bool = False
+    """Whether it is a difference between groups' rates, which is shown in points."""
+    from_trainer: bool = False
+    """Whether the trainer reports it with its results, so that fairtune doesn't compute it."""
+    suffixes: Callable[[Sequence[str]], Sequence[str]] | None = None
+    """For a family with no plain name: what follows `NAME_`, given the protected attributes."""
+    attribute: str | None = None
+    """The one attribute that it is about. `for_attribute` fills this in."""
+
+    def __post_init__(self) -> None:
+        for field in ("needs", "other_names"):
+            if not isinstance(getattr(self, field), tuple | list):
+                raise ValueError(f"{field} must be a tuple, like ({getattr(self, field)!r},)")
+        for name in (self.name, *self.other_names) if self.compute and not self.attribute else ():
+            if not (isinstance(name, str) and _NAME.fullmatch(name)):
+                raise ValueError(f"the name {quoted(name)} isn't letters, digits and underscores")
+        if self.direction not in get_args(Direction) and (self.compute or self.direction):
+            raise ValueError(unknown("direction", self.direction, get_args(Direction)))
+        for need in self.needs:
+            if need not in get_args(Need):
+                raise ValueError(unknown("need", need, get_args(Need)))
+        if len(self.range) != 2 or not self.range[0] < self.range[1]:
+            raise ValueError(f"range is {quoted(self.range)}; write it like (0, 1)")
+        for field in ("compute", "interval", "test", "margin"):
+            if getattr(self, field) is not None and not callable(getattr(self, field)):
+                raise ValueError(f"{field} must be a function")
+
+    @property
+    def is_fraction(self) -> bool:
+        """Whether it runs from 0 to 1."""
+        return tuple(self.range) == FRACTION
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether fairtune computes it, and can do so for a stored run."""
+        return self.compute is not None and not self.from_trainer
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether counts alone can't give it."""
+        return "rows" in self.needs or "scores" in self.needs
+
+    @property
+    def plain_name(self) -> str:
+        """The name without the attribute."""
+        return self.name.removesuffix(f"_{self.attribute}") if self.attribute else self.name
+
+    @property
+    def operator(self) -> Literal["<=", ">="]:
+        """That of a limit which asks for a good figure: the only kind that its test certifies."""
+        return ">=" if self.direction == "max" else "<="
+
+    @property
+    def words(self) -> str:
+        """What a sentence calls it."""
+        title = self.title or self.plain_name.replace("_", " ")
+        return f"{title} by {self.attribute}" if self.attribute else title
+
+    def for_attribute(self, attribute: str) -> "Metric":
+        """This metric for one protected attribute, such as `rd_sex`."""
+        return replace(self, name=f"{self.name}_{attribute}", attribute=attribute, other_names=())

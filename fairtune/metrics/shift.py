@@ -1,0 +1,91 @@
+"""How an image model fares where a spurious attribute goes against the training data's bias."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairtune.counts import Array
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.record import FRACTION, Metric
+
+_LONGEST_SUFFIX = 187
+
+
+def against_the_bias(train_counts: Array) -> Array:
+    """By group and class: whether train has fewer rows there than if the two were independent."""
+    expected = np.outer(train_counts.sum(axis=1), train_counts.sum(axis=0))
+    return np.asarray(train_counts * train_counts.sum() < expected)
+
+
+def conflicts(train_counts: Array) -> Array:
+    """By attribute, then by cell: whether that attribute's value goes against the bias there."""
+    axes = range(train_counts.ndim - 1)
+    found = []
+    for axis in axes:
+        others = tuple(other for other in axes if other != axis)
+        against = against_the_bias(train_counts.sum(axis=others))
+        found.append(np.broadcast_to(np.expand_dims(against, others), train_counts.shape))
+    return np.array(found, np.int64)
+
+
+def _accuracy_by_conflict(results: Evaluation) -> tuple[Array, Array]:
+    """Accuracy and train's size, indexed by a number whose bits tell which attributes conflict."""
+    train_counts, bits = np.asarray(results.train_counts), len(results.counts.vocabulary.attributes)
+    kind = np.tensordot(2 ** np.arange(bits), conflicts(train_counts), 1)[..., :-1]
+    labelled = results.counts.instances[..., :-1, :]
+
+    def by_kind(by_cell: Array) -> Array:
+        return np.bincount(kind.ravel(), by_cell.ravel(), 2**bits)
+
+    accuracy = by_kind(labelled.diagonal(axis1=-2, axis2=-1)) / by_kind(labelled.sum(axis=-1))
+    return accuracy, by_kind(train_counts[..., :-1])
+
+
+def _in_distribution_accuracy(results: Evaluation) -> float:
+    accuracy, in_train = _accuracy_by_conflict(results)
+    return float(np.average(accuracy[in_train > 0], weights=in_train[in_train > 0]))
+
+
+def _accuracy_gap(results: Evaluation) -> float:
+    attributes = list(results.counts.vocabulary.attributes)
+    kind = 1 << attributes.index(results.attribute) if results.attribute in attributes else -1
+    return float(_accuracy_by_conflict(results)[0][kind] - _in_distribution_accuracy(results))
+
+
+def _each_and_all(attributes: Sequence[str]) -> list[str]:
+    return [*attributes, "_and_".join(attributes)[:_LONGEST_SUFFIX]] if len(attributes) > 1 else []
+
+
+IN_DISTRIBUTION_ACCURACY = Metric(
+    name="in_distribution_accuracy",
+    direction="max",
+    range=FRACTION,
+    needs=("labels", "train", "images"),
+    from_trainer=True,
+    compute=_in_distribution_accuracy,
+    definition="the accuracy with aligned and conflicting images mixed as in the training data; "
+    "at 1, all are predicted rightly",
+)
+
+ACCURACY_GAP = Metric(
+    name="accuracy_gap",
+    direction="max",
+    range=(-1, 1),
+    needs=("labels", "train", "images"),
+    from_trainer=True,
+    suffixes=_each_and_all,
+    compute=_accuracy_gap,
+    definition="the accuracy where those attributes go against the bias, minus the "
+    "in-distribution accuracy; at 0 or more, the model doesn't lean on them",
+)
+
+FEATURE_SIMILARITY = Metric(
+    name="feature_similarity",
+    direction="max",
+    range=FRACTION,
+    needs=("labels", "recoloured images"),
+    from_trainer=True,
+    compute=None,
+    definition="the mean cosine between the features of an image's recoloured copies; "
+    "at 1, colour plays no part",
+)
