@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -17,14 +17,13 @@ import fairtune
 from fairtune.counts import Tally, Vocabulary
 from fairtune.data.dataset import Split
 from fairtune.metrics import compute_metrics
-from fairtune.scheduling.capacity import Amount, Capacity
-from fairtune.scheduling.halving import Rungs
 from fairtune.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import count_rows, param_column
 from fairtune.store.writer import open_writer
+from tests.fake_engine import FakeEngine
 
 BINARY = Vocabulary(("no", "yes"), {"sex": ("f", "m")})
 ADULT_SWEEP = {"trainer": "fmil", "data": {"name": "adult", "bags": "random"}}
@@ -93,24 +92,26 @@ def store(results, sweep, rows):
     return folder
 
 
-def sweep_in_this_process(path, train=run_pack, **options):
-    """`fairtune.sweep` on one slot and without Ray. `train` may meddle with a pack."""
-    core = Amount(1, 0)
-    here = Capacity("this process", (core,), is_private=True)
+@contextmanager
+def without_ray(train=run_pack, mlflow=True):
+    """Sweeps in the block run on one slot of the fake engine. `train` may meddle with a pack."""
 
     def run_packs(dispatcher, nodes):
-        work = dispatcher.work
-        rungs = Rungs(work.earlier_showings())
-        work.fit_to(here, growth=1)
-        while pack := work.next_pack():
-            inputs = work.dataset(pack), work.shared_model(pack), core, dispatcher.storage
-            work.finish(pack, train(pack, *inputs, rungs.losers))
-            work.tick()
+        FakeEngine(train=train).run(dispatcher)
 
-    with (
-        patch("fairtune.driver.launch.starting", lambda *arguments: nullcontext(lambda: here)),
-        patch("fairtune.driver.training.run_packs", run_packs),
-    ):
+    started = nullcontext(lambda: FakeEngine().capacity)
+    with ExitStack() as patches:
+        patches.enter_context(patch("fairtune.driver.launch.starting", lambda *_: started))
+        patches.enter_context(patch("fairtune.driver.training.run_packs", run_packs))
+        for module in [] if mlflow else ["launch", "training"]:
+            no_mirror = patch(f"fairtune.driver.{module}.mirroring", lambda *_: nullcontext(len))
+            patches.enter_context(no_mirror)
+        yield
+
+
+def sweep_in_this_process(path, train=run_pack, mlflow=True, **options):
+    """`fairtune.sweep` on the fake engine. Without MLflow, it starts no process at all."""
+    with without_ray(train, mlflow):
         return fairtune.sweep(path, **options)
 
 

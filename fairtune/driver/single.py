@@ -9,6 +9,7 @@ from fairtune.report.console import notice, say
 from fairtune.report.formats import figure, settings_text
 from fairtune.scheduling.capacity import Amount
 from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.outcomes import checked_outcomes
 from fairtune.scheduling.worker import prepared_device
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
@@ -18,7 +19,10 @@ from fairtune.trainers.runtime import usable_gpus
 
 
 def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
-    """The first study's metrics. A swept key takes its first choice, or its range's middle."""
+    """Train one run of the first study, and return its metrics by split.
+
+    A swept key takes its first choice, or its range's middle.
+    """
     study = next(iter(sweep.studies.values()))
     if study.resources.gpus and not usable_gpus():
         raise InputError(f"{sweep.source}: resources.gpus: this machine has no GPU")
@@ -31,7 +35,10 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
 def train_here(
     study: StudySpec, run: RunSpec, pack: Sequence[RunSpec] = ()
 ) -> tuple[Trained, Dataset]:
-    """`pack` holds the run among those to train it with."""
+    """Train a run in this process, and return it with its data.
+
+    `pack`, if given, holds the run among those to train it with, in order.
+    """
     members = list(pack or [run])
     place = members.index(run)
     gpus = study.gpu_share if study.resources.gpus is None else study.resources.gpus
@@ -55,9 +62,9 @@ def train_here(
         needed_metrics=study.needed_metrics,
         metrics=study.metric_code,
     )
-    outcome = run.trainer.train(job)[place]
+    outcome = checked_outcomes(run.trainer.train(job), [False] * len(members))[place]
     if isinstance(outcome, Failed):
-        raise FairtuneError(f"the run {outcome.error}")
+        raise FairtuneError(f"the run failed: {outcome.error}")
     assert isinstance(outcome, Trained), "nothing stops this job early"
     datasets.tell(null_notices(outcome))
     return outcome, data

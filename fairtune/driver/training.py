@@ -1,5 +1,6 @@
 """Putting search, cluster, store and tracking together to train a sweep's missing runs."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -15,11 +16,14 @@ from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.coordinator import Coordinator
 from fairtune.scheduling.datasets import Datasets
 from fairtune.scheduling.dispatch import Dispatcher
+from fairtune.scheduling.engine import Cluster
+from fairtune.scheduling.halving import SuccessiveHalving, stored_rung_results
 from fairtune.scheduling.recorder import Recorder
 from fairtune.scheduling.retention import Retention
+from fairtune.scheduling.update import Update
 from fairtune.search.study import StudySearch
 from fairtune.store.begun import read_begun
-from fairtune.store.checkpoints import Storage
+from fairtune.store.checkpoints import Storage, deleting_in_background
 from fairtune.store.launches import log_launch
 from fairtune.store.rows import Row
 from fairtune.store.writer import SweepWriter
@@ -29,6 +33,7 @@ from fairtune.tracking import mirroring
 def train_what_is_left(
     plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter, capacity: Capacity
 ) -> None:
+    """Train the plan's missing runs on a Ray cluster that is joined already, and store them."""
     studies = plan.sweep.studies.values()
     if not launch.wait_for_nodes:
         capacity.check(plan.sweep)
@@ -41,42 +46,81 @@ def train_what_is_left(
     log_launch(writer.folder, launch.command)
     with (
         mirroring(writer.folder, launch.tracking_uri, notice) as mirror,
-        coordinating(plan, launch, datasets, writer, mirror, storage) as work,
+        dispatching(plan, launch, datasets, writer, nodes, mirror, storage) as dispatcher,
     ):
-        run_packs(Dispatcher(work, nodes, storage, launch.wait_for_nodes, notice), nodes)
-    if left := work.runs_left:
+        run_packs(dispatcher, nodes)
+    if left := dispatcher.coordinator.runs_left:
         notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
     elif storage and manifest.studies.keys() == plan.sweep.studies.keys():
         storage.clear()
 
 
 @contextmanager
-def coordinating(
+def dispatching(
     plan: Plan,
     launch: Launch,
     datasets: Datasets,
     writer: SweepWriter,
-    mirror: Callable[[Sequence[Row]], None],
+    nodes: Cluster,
+    mirror: Callable[[Sequence[Row]], None] = lambda rows: None,
     storage: Storage | None = None,
-) -> Iterator[Coordinator]:
-    """The sweep's packs to be taken and their results to be given, whoever trains them."""
+    clock: Callable[[], float] = time.monotonic,
+) -> Iterator[Dispatcher]:
+    """Yield the dispatcher of the plan's missing runs, for any engine to train.
+
+    However the block ends, the results that the dispatcher was given are stored, and its threads
+    have ended.
+    """
     studies, begun = plan.sweep.studies, read_begun(writer.folder)
     searches = [
         StudySearch(study, plan.stored_of(name), 1, launch.retry_failed, begun.get(name, {}))
         for name, study in studies.items()
     ]
+    coordinator = Coordinator(
+        searches, plan.kept, lambda shared_id: writer.folder.shared_model_path(shared_id).exists()
+    )
+    retention = Retention(writer, plan.kept)
     with (
         Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
-        Recorder(writer, Retention(writer, plan.kept), mirror, progress, storage).running() as log,
+        deleting_in_background(storage) as delete,
     ):
-        work = Coordinator(searches, plan.kept, datasets, writer, log, launch.time_budget)
-        try:
-            yield work
-        finally:
-            work.note_begun()
+
+        def tidy(update: Update) -> None:
+            retention.advance(update.rows, update.trials)
+            for name in update.spent_checkpoints:
+                delete(name)
+
+        def tell_mlflow(update: Update) -> None:
+            if update.rows:
+                mirror(update.rows)
+
+        def show(update: Update) -> None:
+            datasets.tell(update.notices)
+            if update.rows:
+                progress.advance(update.rows, update.trials, len(update.records))
+
+        with Recorder(writer, [tell_mlflow, tidy, show]).running() as recorder:
+            dispatcher = Dispatcher(
+                coordinator=coordinator,
+                halving=SuccessiveHalving(stored_rung_results(plan.kept)),
+                nodes=nodes,
+                datasets=datasets,
+                writer=writer,
+                recorder=recorder,
+                storage=storage,
+                notice=notice,
+                time_budget=launch.time_budget,
+                wait_for_nodes=launch.wait_for_nodes,
+                clock=clock,
+            )
+            try:
+                yield dispatcher
+            finally:
+                dispatcher.note_begun()
 
 
 def _storage(launch: Launch, writer: SweepWriter, capacity: Capacity) -> Storage | None:
+    """Where checkpoints go, if there is a place that every node reaches."""
     if launch.storage:
         storage = Storage(launch.storage, f"{writer.folder.name}-{writer.sweep_id}")
         storage.prepare()

@@ -9,14 +9,18 @@ from fairtune.spec.model import StudySpec, SweepSpec
 
 @dataclass(frozen=True)
 class Amount:
+    """CPUs and GPUs, as a node has them or a pack asks for them."""
+
     cpus: float
     gpus: float
 
     @classmethod
     def of(cls, resources: Mapping[str, float]) -> "Amount":
+        """The amount in a node's resources, as Ray lists them."""
         return cls(resources.get("CPU", 0), resources.get("GPU", 0))
 
     def holds(self, demand: "Amount") -> int:
+        """How many packs of this demand fit at once."""
         by_cpu = _whole(self.cpus / demand.cpus)
         if demand.gpus >= 1:
             return min(by_cpu, _whole(self.gpus / demand.gpus))
@@ -29,6 +33,8 @@ class Amount:
 
 @dataclass(frozen=True)
 class Capacity:
+    """The nodes of a cluster that can train, at one moment."""
+
     name: str
     nodes: tuple[Amount, ...]
     is_private: bool = False
@@ -38,6 +44,7 @@ class Capacity:
 
     @property
     def total(self) -> Amount:
+        """What all nodes have together."""
         return Amount(sum(node.cpus for node in self.nodes), sum(node.gpus for node in self.nodes))
 
     def demand(self, study: StudySpec) -> Amount:
@@ -47,10 +54,11 @@ class Capacity:
         return Amount(asked.cpus or 1, default_gpus if asked.gpus is None else asked.gpus)
 
     def slots(self, study: StudySpec) -> int:
+        """How many of the study's packs fit at once."""
         return sum(node.holds(self.demand(study)) for node in self.nodes)
 
     def check(self, sweep: SweepSpec) -> None:
-        """Ray would wait for ever on a request that no node can meet."""
+        """Raise `InputError` for a study that no node can hold, which would wait for ever."""
         for study in sweep.studies.values():
             if not self.slots(study):
                 demand = self.demand(study)

@@ -1,77 +1,67 @@
-"""Deciding what runs next, and what each result means for the search and the store."""
+"""Deciding what runs next, and what each result means for the searches and the store."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from fairtune.analysis.trials import Trial
-from fairtune.data.dataset import Dataset
 from fairtune.scheduling.capacity import Capacity
-from fairtune.scheduling.datasets import Datasets
+from fairtune.scheduling.equal_runs import EqualRuns
 from fairtune.scheduling.first_runs import FirstRuns
-from fairtune.scheduling.halving import Showing
-from fairtune.scheduling.packs import Pack, PackQueue
-from fairtune.scheduling.recorder import Entry, Recorder
-from fairtune.scheduling.retries import Setback, retries
-from fairtune.scheduling.rows import (
-    cancelled_row,
-    pack_columns,
-    row_for,
-    showings_in,
-    showings_text,
-)
+from fairtune.scheduling.packs import Pack, PackQueue, pack_id
+from fairtune.scheduling.retries import Cause, Fault, retries
+from fairtune.scheduling.update import Update
 from fairtune.scheduling.worker import PackResult
 from fairtune.search.study import Request, StudySearch
-from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.begun import Begun
-from fairtune.store.records import record_of
-from fairtune.store.rows import COMPLETE, FAILED, RUNGS, Row
-from fairtune.store.writer import SweepWriter
-from fairtune.trainers.protocol import Failed, Outcome, Stopped, Trained, Weights
+from fairtune.store.records import failure_record
+from fairtune.store.rows import STOPPED, Row
+from fairtune.trainers.protocol import ScoredOn
 
-_SECONDS_BETWEEN_NOTES = 2.0
+_SECONDS_BETWEEN_FINISHES = 1e-6
 
 
 class Coordinator:
-    """The engine's `Work`."""
+    """Turns the studies' requests into packs, and packs' results into rows.
+
+    It stores and prints nothing: each decision comes back as a value, with the `Update` to store.
+    """
 
     def __init__(
         self,
         searches: Sequence[StudySearch],
         kept: Sequence[Row],
-        datasets: Datasets,
-        writer: SweepWriter,
-        recorder: Recorder,
-        time_budget: float | None = None,
+        has_shared_model: Callable[[str], bool],
     ) -> None:
+        """`kept` has the stored rows that aren't to be trained again."""
         self._searches = {search.study.name: search for search in searches}
-        self._kept = kept
-        self._results = {row["run_id"]: row for row in kept if row["status"] == COMPLETE}
-        self._failures = {
-            (row["run_id"], _conditions(self._searches[row["study"]].study)): row
-            for row in kept
-            if row["status"] == FAILED and row["study"] in self._searches
-        }
-        self._writer = writer
-        self._recorder = recorder
-        self._time_budget = time_budget
-        self._deadline: float | None = None
-        self._queue = PackQueue(lambda shared: writer.folder.shared_model_path(shared).exists())
-        self._waiting: dict[str, list[Request]] = {}
-        self._datasets = datasets
-        self._first_runs = FirstRuns()
-        self._noted: Begun = {}
-        self._next_note = 0.0
-        if any(row["study"] in self._searches for row in kept):
-            self._first_runs.look_away()
-        self._announce(Entry())
+        self._equal_runs = EqualRuns(kept, {each.study.name: each.study for each in searches})
+        self._queue = PackQueue(has_shared_model)
+        self._first_runs = FirstRuns(not any(row["study"] in self._searches for row in kept))
+        self._last_finished = 0.0
 
     @property
     def runs_left(self) -> int:
+        """How many rows the sweep still lacks."""
         return sum(search.runs_left for search in self._searches.values())
 
+    @property
+    def has_more(self) -> bool:
+        """Whether `suggest` will give another pack, now or after the next results."""
+        return bool(self._queue) or any(search.has_more for search in self._searches.values())
+
+    @property
+    def begun(self) -> Begun:
+        """The open trials that a resumed search wouldn't suggest again."""
+        return {name: search.begun for name, search in self._searches.items()}
+
+    def reason_to_abort(self) -> str | None:
+        """Why the rest of the sweep isn't worth training, if it isn't."""
+        return self._first_runs.common_failure()
+
     def fit_to(self, capacity: Capacity, growth: int) -> int:
+        """Size packs for a cluster, and return how many may be out: `growth` times its slots."""
         most = 1
         for search in self._searches.values():
             slots = max(1, capacity.slots(search.study) * growth)
@@ -79,145 +69,103 @@ class Coordinator:
             most = max(most, slots)
         return most
 
-    def next_pack(self) -> Pack | None:
-        if self.is_out_of_time():
-            return None
+    def on_start(self) -> Update:
+        """Fill the rows that need no training: new seeds of trials that were stopped earlier."""
+        update = Update()
+        self._add_rows([], update)
+        return update
+
+    def suggest(self) -> tuple[Pack | None, Update]:
+        """The next pack, or None if none can start yet, and the rows copied from equal runs."""
+        update = Update()
         while (pack := self._queue.pop()) is None:
             willing = [search for search in self._searches.values() if search.can_ask]
             if not willing:
-                return None
+                return None, update
             search = min(willing, key=lambda search: search.turn)
-            self._enqueue(search, search.ask())
-        self._first_runs.start(run.id for run in pack.runs)
-        return pack
+            self._enqueue(search, search.ask(), update)
+        self._first_runs.on_start(run.id for run in pack.runs)
+        return pack, update
 
-    def note_start(self) -> None:
-        if self._time_budget is not None and self._deadline is None:
-            self._deadline = time.monotonic() + self._time_budget
-
-    def is_exhausted(self) -> bool:
-        more = self._queue or any(search.has_more for search in self._searches.values())
-        return self.is_out_of_time() or not more
-
-    def is_out_of_time(self) -> bool:
-        return self._deadline is not None and time.monotonic() > self._deadline
-
-    def dataset(self, pack: Pack) -> Dataset:
-        return self._datasets.of(pack.first)
-
-    def shared_model(self, pack: Pack) -> Weights | None:
-        if pack.first.shared_id is None or pack.trains_shared_model:
-            return None
-        return self._writer.load_shared_model(pack.first.shared_id)
-
-    def earlier_showings(self) -> list[Showing]:
-        return [showing for row in self._kept for showing in showings_in(row)]
-
-    def finish(self, pack: Pack, result: PackResult) -> None:
-        self._datasets.tell(result.notices)
-        if result.setback:
-            self._set_back(pack, result.setback, result)
-        elif pack.first.shared_id is not None and result.shared_model is not None:
-            self._writer.save_shared_model(pack.first.shared_id, result.shared_model)
+    def on_result(self, pack: Pack, result: PackResult) -> Update:
+        """Take the result of a pack that ran to its end. A shared model must be stored by now."""
+        if pack.trains_shared_model:
             self._queue.release(pack)
-            self._recorder.add(Entry(checkpoint=result.checkpoint))
-        else:
-            self._store(pack.study, pack.runs, result)
+            return _update_after(result)
+        return self._finish(pack, pack.runs, result)
 
-    def tick(self) -> None:
-        self._recorder.check()
-        if not self.is_exhausted():
-            self._first_runs.check()
-        if time.monotonic() >= self._next_note:
-            self._next_note = time.monotonic() + _SECONDS_BETWEEN_NOTES
-            self.note_begun()
-
-    def note_begun(self) -> None:
-        begun = {name: search.begun for name, search in self._searches.items()}
-        if begun != self._noted:
-            self._noted = begun
-            self._recorder.add(Entry(begun=begun))
-
-    def _set_back(self, pack: Pack, setback: Setback, result: PackResult) -> None:
-        if again := retries(pack, setback):
-            if setback in (Setback.OUT_OF_MEMORY, Setback.OUT_OF_SHARED_GPU_MEMORY):
+    def on_fault(self, pack: Pack, fault: Fault, result: PackResult, data: ScoredOn) -> Update:
+        """Queue a pack that gave no result again, whole or in parts, or else fail its runs."""
+        if again := retries(pack, fault.cause):
+            self._queue.put_first(again)
+            notices = list(result.notices)
+            if fault.cause in (Cause.OUT_OF_MEMORY, Cause.OUT_OF_SHARED_GPU_MEMORY):
                 self._queue.narrow(pack)
                 remedy = "gets a whole GPU" if again[0].needs_whole_gpu else "is halved"
-                self._datasets.tell([f"a pack of {len(pack.runs)} ran out of memory, and {remedy}"])
-            self._queue.put_first(again)
-            return
-        runs, [failure] = list(pack.runs), result.outcomes
-        if pack.trains_shared_model and isinstance(failure, Failed):
+                notices.append(f"a pack of {len(pack.runs)} ran out of memory, and {remedy}")
+            return Update(notices=notices)
+        runs, error = list(pack.runs), fault.error
+        if pack.trains_shared_model:
             runs = [run for held in self._queue.abandon(pack) for run in held.runs]
-            failure = Failed(f"its shared model failed: {failure.error}")
-        self._store(pack.study, runs, replace(result, outcomes=[failure] * len(runs)))
+            error = f"its shared model failed: {error}"
+        records = [failure_record(error, data)] * len(runs)
+        return self._finish(pack, runs, replace(result, records=records))
 
-    def _enqueue(self, search: StudySearch, requests: Iterable[Request]) -> None:
-        """A run that equals a stored or a queued one isn't trained again."""
-        new, copies = [], []
-        for request in requests:
-            run = request.run
-            failure = self._failures.get((run.id, _conditions(search.study)))
-            if result := self._results.get(run.id, failure):
-                copies.append(row_for(request, result))
-            else:
-                if run.id not in self._waiting:
-                    new.append(request)
-                self._waiting.setdefault(run.id, []).append(request)
+    def _enqueue(self, search: StudySearch, requests: Iterable[Request], update: Update) -> None:
+        copies, new = self._equal_runs.add(requests)
         judged = [request.run.id for request in new if request.is_judged]
         self._queue.add(search.study, [request.run for request in new], search.width, judged)
-        self._announce(Entry(copies))
+        self._add_rows(copies, update)
 
-    def _store(self, under: StudySpec, runs: Sequence[RunSpec], result: PackResult) -> None:
-        entry = Entry(trained=len(runs), checkpoint=result.checkpoint)
-        unmet: list[Request] = []
-        for run, outcome in zip(runs, result.outcomes, strict=True):
-            requests = self._waiting.pop(run.id)
-            record = record_of(run, outcome, self._datasets.of(run), under.metric_code)
-            columns = record.columns | pack_columns(result)
-            unmet += [each for each in requests if not _binds(outcome, under, each)]
-            requests = [each for each in requests if _binds(outcome, under, each)]
-            if isinstance(outcome, Trained):
-                self._results[run.id] = columns
-            elif isinstance(outcome, Failed):
-                self._failures[run.id, _conditions(under)] = columns
-            rows = [row_for(request, columns) for request in requests]
-            if showings := [each for each in result.showings if each.run_id == run.id]:
-                rows[0][RUNGS] = showings_text(showings)
-            entry.rows += rows
-            entry.curves += record.curves
-            entry.counts += record.counts
-            self._datasets.tell(record.notices)
-            if record.artifacts and any(each.study.keep_models != "none" for each in requests):
-                entry.artifacts.append(record.artifacts)
-        self._announce(entry)
-        for request in unmet:
-            self._enqueue(self._searches[request.study.name], [request])
+    def _finish(self, pack: Pack, runs: Sequence[RunSpec], result: PackResult) -> Update:
+        update = _update_after(result)
+        of_the_pack = {
+            "seconds": None if result.seconds is None else result.seconds / len(runs),
+            "node": result.node,
+            "device": result.device,
+            "pack_id": None if pack.trains_shared_model else pack_id(run.id for run in runs),
+        }
+        rows: list[Row] = []
+        unanswered: list[Request] = []
+        for run, record in zip(runs, result.records, strict=True):
+            columns = record.columns | of_the_pack | {"finished": self._now()}
+            own, others = self._equal_runs.resolve(run.id, columns, pack.study)
+            is_kept = any(self._searches[row["study"]].study.keep_models != "none" for row in own)
+            update.records[run.id] = record if is_kept else replace(record, artifacts=None)
+            update.notices += record.notices
+            rows += own
+            unanswered += others
+        self._add_rows(rows, update)
+        for request in unanswered:
+            self._enqueue(self._searches[request.study.name], [request], update)
+        return update
 
-    def _announce(self, entry: Entry) -> None:
-        self._tell_searches(entry, entry.rows)
-        searches = self._searches.values()
-        cancelled = [cancelled_row(each) for search in searches for each in search.cancelled()]
-        self._tell_searches(entry, cancelled)
-        entry.rows += cancelled
-        if entry.rows:
-            self._first_runs.end(entry.rows)
-            self._recorder.add(entry)
+    def _add_rows(self, rows: Sequence[Row], update: Update) -> None:
+        """Add the rows, and one for each seed that never starts since its trial is stopped."""
+        self._tell_searches(rows, update)
+        never_started = {"status": STOPPED, "seconds": 0.0, "steps": 0}
+        cancelled = [
+            request.row(never_started | {"finished": self._now()})
+            for search in self._searches.values()
+            for request in search.cancelled()
+        ]
+        self._tell_searches(cancelled, update)
 
-    def _tell_searches(self, entry: Entry, rows: Iterable[Row]) -> None:
+    def _tell_searches(self, rows: Sequence[Row], update: Update) -> None:
         for row in rows:
             search = self._searches[row["study"]]
             if trial_rows := search.record(row):
-                entry.finished.append(Trial(search.study, trial_rows))
+                update.trials.append(Trial(search.study, trial_rows))
+        self._first_runs.on_rows(rows)
+        update.rows += rows
+
+    def _now(self) -> float:
+        """The time of day, always later than before: `finished` gives a pack's order."""
+        self._last_finished = max(time.time(), self._last_finished + _SECONDS_BETWEEN_FINISHES)
+        return self._last_finished
 
 
-def _binds(outcome: Outcome, under: StudySpec, request: Request) -> bool:
-    """Whether what became of a run under one study also answers this request for it."""
-    if isinstance(outcome, Stopped):
-        return request.is_judged and request.study.name == under.name
-    return isinstance(outcome, Trained) or _conditions(request.study) == _conditions(under)
-
-
-def _conditions(study: StudySpec) -> Hashable:
-    """A run that failed might succeed with more time or memory."""
-    return study.run_timeout, study.resources.cpus, study.resources.gpus
+def _update_after(result: PackResult) -> Update:
+    """The update of a pack that won't be tried again, before any rows are added."""
+    spent = [result.checkpoint] if result.checkpoint else []
+    return Update(notices=list(result.notices), spent_checkpoints=spent)

@@ -3,95 +3,86 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from dataclasses import dataclass, replace
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError
 from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.coordinator import Coordinator
+from fairtune.scheduling.datasets import Datasets
 from fairtune.scheduling.engine import Assignment, Cluster
-from fairtune.scheduling.halving import Rungs, Showing
+from fairtune.scheduling.halving import RungResult, SuccessiveHalving
 from fairtune.scheduling.packs import Pack
-from fairtune.scheduling.retries import Setback
+from fairtune.scheduling.recorder import Recorder
+from fairtune.scheduling.retries import Cause, Fault
+from fairtune.scheduling.update import Update
 from fairtune.scheduling.worker import PackResult
+from fairtune.store.begun import Begun
 from fairtune.store.checkpoints import Storage
-from fairtune.trainers.protocol import Failed, Weights
+from fairtune.store.writer import SweepWriter
+from fairtune.trainers.protocol import ScoredOn, Weights
 
+_SECONDS_BETWEEN_NOTES = 2.0
 _SECONDS_IDLE_BEFORE_NOTICE = 60
 _SECONDS_WITHOUT_NODES = 600
 
 
-class Work(Protocol):
-    """Where packs come from and results go."""
-
-    def fit_to(self, capacity: Capacity, growth: int) -> int:
-        """Returns how many packs may be out: `growth` times the slots."""
-
-    def next_pack(self) -> Pack | None:
-        """None when nothing can start until a running pack ends."""
-
-    def note_start(self) -> None:
-        """A pack has its worker. The first to get one starts the time budget."""
-
-    def is_exhausted(self) -> bool:
-        """Whether no pack will come, unless a running one is lost."""
-
-    def is_out_of_time(self) -> bool: ...
-
-    def dataset(self, pack: Pack) -> Dataset: ...
-
-    def shared_model(self, pack: Pack) -> Weights | None: ...
-
-    def earlier_showings(self) -> list[Showing]: ...
-
-    def finish(self, pack: Pack, result: PackResult) -> None: ...
-
-    def tick(self) -> None:
-        """Called many times a second. It may raise to end the sweep."""
-
-
 @dataclass
-class _Out:
+class Outstanding:
+    """An assignment that the engine has taken and not yet reported on."""
+
     assignment: Assignment
     losses_before: int
+    """The cluster's count of lost nodes when it was handed out."""
     started: float | None = None
     started_in_budget: bool = False
 
 
-@dataclass
+@dataclass(kw_only=True, repr=False)
 class Dispatcher:
-    """What an engine takes its work from and reports to, from one thread at a time."""
+    """What an engine takes its work from and reports to. It keeps the slots and the time.
 
-    work: Work
+    Only `judge` may be called from a second thread.
+    """
+
+    coordinator: Coordinator
+    halving: SuccessiveHalving
     nodes: Cluster
+    datasets: Datasets
+    writer: SweepWriter
+    """For shared models, which must be on disk before the packs that need them start."""
+    recorder: Recorder
     storage: Storage | None
-    wait_for_nodes: bool
     notice: Callable[[str], None]
-    out: dict[str, _Out] = field(default_factory=dict)
+    time_budget: float | None = None
+    wait_for_nodes: bool = False
+    clock: Callable[[], float] = time.monotonic
 
     def __post_init__(self) -> None:
-        self._rungs = Rungs(self.work.earlier_showings())
-        self._in_doubt: list[tuple[_Out, PackResult]] = []
+        self.out: dict[str, Outstanding] = {}
+        self.work = self.halving  # The name by which the engine finds `earlier_showings`.
+        self._faulted: list[tuple[Outstanding, Fault, PackResult]] = []
+        self._scored_on: dict[object, ScoredOn] = {}
         self._fitted_to: Capacity | None = None
         self._most_out = 0
-        self._last_busy = time.monotonic()
+        self._deadline: float | None = None
+        self._noted: Begun = {}
+        self._next_note = self._last_busy = self.clock()
         self._has_told_of_waiting = False
+        self.recorder.add(self.coordinator.on_start())
 
     @property
     def is_over(self) -> bool:
-        if self.work.is_out_of_time():
+        """Whether the engine may stop: no work is left, or none that the time budget allows."""
+        if self._is_out_of_time():
             awaited = any(each.started_in_budget for each in self.out.values())
-            return not (self._in_doubt or awaited)
-        return not (self.out or self._in_doubt) and self.work.is_exhausted()
-
-    @property
-    def is_in_doubt(self) -> bool:
-        return bool(self._in_doubt)
+            return not (self._faulted or awaited)
+        return not (self.out or self._faulted or self.coordinator.has_more)
 
     @property
     def is_exhausted(self) -> bool:
         """Whether no assignment will come, unless one that is out fails."""
-        return self.work.is_exhausted()
+        return self._is_out_of_time() or not self.coordinator.has_more
 
     def next_assignment(self) -> Assignment | None:
         """A pack to train, or None while the slots are full or nothing can start."""
@@ -99,77 +90,116 @@ class Dispatcher:
         if capacity != self._fitted_to:
             self._fitted_to = capacity
             # An autoscaler adds nodes only for packs that are waiting.
-            self._most_out = self.work.fit_to(capacity, growth=2 if self.wait_for_nodes else 1)
-        if len(self.out) >= self._most_out or (pack := self.work.next_pack()) is None:
+            self._most_out = self.coordinator.fit_to(capacity, 2 if self.wait_for_nodes else 1)
+        if len(self.out) >= self._most_out or self._is_out_of_time():
+            return None
+        pack, update = self.coordinator.suggest()
+        self.recorder.add(update)
+        if pack is None:
             return None
         demand = capacity.demand(pack.study)
         assignment = Assignment(
             uuid.uuid4().hex[:16],
             pack,
             replace(demand, gpus=1) if pack.needs_whole_gpu else demand,
-            self.work.shared_model(pack),
+            self._shared_model(pack),
             self.storage,
         )
-        self.out[assignment.id] = _Out(assignment, self.nodes.losses)
+        self.out[assignment.id] = Outstanding(assignment, self.nodes.losses)
         return assignment
 
     def dataset(self, assignment: Assignment) -> Dataset:
         """The data that an assignment trains on."""
-        return self.work.dataset(assignment.pack)
+        data = self.datasets.of(assignment.pack.first)
+        if assignment.data_key not in self._scored_on:
+            # A failed run's row needs this, perhaps when the data has left memory again.
+            self._scored_on[assignment.data_key] = ScoredOn.of(data)
+        return data
 
-    def judge(self, results: Sequence[Showing]) -> list[str]:
+    def judge(self, results: Sequence[RungResult]) -> list[str]:
         """The ids of the runs that early stopping ends, given what `Assignment.run` reported."""
-        return self._rungs.losers(results)
+        return self.halving.runs_to_stop(results)
 
     def started(self, assignment_id: str) -> None:
-        """Note that a worker has begun the assignment."""
+        """Note that a worker has begun the assignment. The first to begin starts the budget."""
         out = self.out[assignment_id]
-        # Ray starts a waiting pack when there is room, however late that is.
-        out.started, out.started_in_budget = time.monotonic(), not self.work.is_out_of_time()
-        self.work.note_start()
+        # An engine starts a waiting pack when there is room, however late that is.
+        out.started, out.started_in_budget = self.clock(), not self._is_out_of_time()
+        if self.time_budget is not None and self._deadline is None:
+            self._deadline = out.started + self.time_budget
 
     def finished(self, assignment_id: str, result: PackResult, address: str | None = None) -> None:
         """Take what `Assignment.run` returned. `address` is the node's, on a cluster."""
         if address:
             result = replace(result, node=f"{result.node}/{address}")
         out = self.out.pop(assignment_id)
-        if result.setback is None:
-            self.work.finish(out.assignment.pack, result)
-        else:
+        pack = out.assignment.pack
+        if result.fault:
             self.nodes.look(now=True)
-            self._in_doubt.append((out, result))
+            self._faulted.append((out, result.fault, result))
+            return
+        if pack.first.shared_id is not None and result.shared_model is not None:
+            self.writer.save_shared_model(pack.first.shared_id, result.shared_model)
+        self.recorder.add(self.coordinator.on_result(pack, result))
 
     def refused(self, assignment_id: str, lack: str) -> None:
         """Note that the assignment reached a node that lacks something, and never began."""
-        self.finished(assignment_id, PackResult([Failed(lack)], setback=Setback.NODE_LOST))
+        self.finished(assignment_id, PackResult(fault=Fault(Cause.NODE_LOST, lack)))
 
     def lost(self, assignment_id: str, cause: str) -> None:
         """Note that the assignment's process or node died. `cause` holds no ids."""
         out = self.out[assignment_id]
         limit, timeout = out.assignment.seconds_until_killed, out.assignment.pack.study.run_timeout
-        if limit and out.started and time.monotonic() - out.started >= limit:
-            failure, setback = f"hung past the run_timeout of {timeout:g} s", Setback.HUNG
+        if limit and out.started is not None and self.clock() - out.started >= limit:
+            fault = Fault(Cause.HUNG, f"hung past the run_timeout of {timeout:g} s")
         else:
-            failure, setback = f"its worker died: {cause}", Setback.WORKER_DIED
-        self.finished(assignment_id, PackResult([Failed(failure)], setback=setback))
+            fault = Fault(Cause.WORKER_DIED, f"its worker died: {cause}")
+        self.finished(assignment_id, PackResult(fault=fault))
 
     def tick(self) -> None:
         """Do what is due. It is called many times a second, and may raise to end the sweep."""
         self.nodes.look()
-        # A failure may be a new node's fault, which its check will tell.
-        while self._in_doubt and not self.nodes.is_checking:
-            out, result = self._in_doubt.pop(0)
-            if self.nodes.losses > out.losses_before:
-                result = replace(result, setback=Setback.NODE_LOST)
-            self.work.finish(out.assignment.pack, result)
-        self.work.tick()
+        # A fault may be a new node's, which its check will tell.
+        while self._faulted and not self.nodes.is_checking:
+            self._settle(*self._faulted.pop(0))
+        self.recorder.check()
+        if not self.is_exhausted and (reason := self.coordinator.reason_to_abort()):
+            raise FairtuneError(reason)
+        if self.clock() >= self._next_note:
+            self._next_note = self.clock() + _SECONDS_BETWEEN_NOTES
+            self.note_begun()
         self._watch_waiting()
 
+    def note_begun(self) -> None:
+        """Store which trials are in training, so that a resumed search returns to them."""
+        if (begun := self.coordinator.begun) != self._noted:
+            self._noted = begun
+            self.recorder.add(Update(begun=begun))
+
+    def _is_out_of_time(self) -> bool:
+        return self._deadline is not None and self.clock() > self._deadline
+
+    def _shared_model(self, pack: Pack) -> Weights | None:
+        if pack.first.shared_id is None or pack.trains_shared_model:
+            return None
+        return self.writer.load_shared_model(pack.first.shared_id)
+
+    def _settle(self, out: Outstanding, fault: Fault, result: PackResult) -> None:
+        """Retry or fail a pack. It isn't blamed if a node was lost while it was out."""
+        assignment = out.assignment
+        if self.nodes.losses > out.losses_before:
+            fault = replace(fault, cause=Cause.NODE_LOST)
+        if assignment.data_key not in self._scored_on:
+            self.dataset(assignment)
+        data = self._scored_on[assignment.data_key]
+        self.recorder.add(self.coordinator.on_fault(assignment.pack, fault, result, data))
+
     def _watch_waiting(self) -> None:
-        if not self.out or any(each.started for each in self.out.values()):
-            self._last_busy, self._has_told_of_waiting = time.monotonic(), False
+        """Say so when no pack gets a worker, and give up if no node could hold one for long."""
+        if not self.out or any(each.started is not None for each in self.out.values()):
+            self._last_busy, self._has_told_of_waiting = self.clock(), False
             return
-        idle, nodes = time.monotonic() - self._last_busy, self.nodes.capacity.nodes
+        idle, nodes = self.clock() - self._last_busy, self.nodes.capacity.nodes
         demands = [each.assignment.demand for each in self.out.values()]
         fits = any(node.holds(demand) for node in nodes for demand in demands)
         if not self._has_told_of_waiting and (not fits or idle > _SECONDS_IDLE_BEFORE_NOTICE):

@@ -3,43 +3,45 @@
 import re
 from collections.abc import Iterable
 
-from fairtune.errors import FairtuneError
 from fairtune.store.rows import FAILED, Row
 
 _RUNS_WATCHED = 6
 
 
 class FirstRuns:
-    """The first to start, not to end: failures are quick, and would outrun a slow success."""
+    """Watches the errors of a new sweep's first runs, until any run doesn't fail.
 
-    def __init__(self) -> None:
+    They are the first to start, not to end: failures are quick, and would outrun a slow success.
+    """
+
+    def __init__(self, is_new_sweep: bool) -> None:
         self._errors: dict[str, str | None] = {}
-        self._is_watching = True
+        self._is_watching = is_new_sweep
 
-    def look_away(self) -> None:
-        self._is_watching = False
-
-    def start(self, run_ids: Iterable[str]) -> None:
+    def on_start(self, run_ids: Iterable[str]) -> None:
+        """Note the runs of a pack that is handed out."""
         if self._is_watching and len(self._errors) < _RUNS_WATCHED:
             self._errors = dict.fromkeys(run_ids) | self._errors
 
-    def end(self, rows: Iterable[Row]) -> None:
+    def on_rows(self, rows: Iterable[Row]) -> None:
+        """Note how runs have ended."""
         for row in rows:
             if row["status"] != FAILED:
-                self.look_away()
+                self._is_watching = False
             elif self._is_watching and (
                 row["run_id"] in self._errors or len(self._errors) < _RUNS_WATCHED
             ):
                 self._errors[row["run_id"]] = row["error"]
 
-    def check(self) -> None:
+    def common_failure(self) -> str | None:
+        """A message for the user, if all the first runs failed alike but for numbers."""
         errors = [error for error in self._errors.values() if error]
         if not self._is_watching or len(errors) < max(len(self._errors), _RUNS_WATCHED):
-            return
+            return None
         if len({re.sub(r"[\d.]+", "0", error) for error in errors}) > 1:
-            self.look_away()
-            return
-        raise FairtuneError(
+            self._is_watching = False
+            return None
+        return (
             f"the first {len(errors)} runs all failed alike, so the sweep stops: {errors[0]}\n"
             "Mend that and add --retry-failed, or run the same command again to try the rest"
         )

@@ -1,31 +1,38 @@
-"""Asynchronous successive halving by Pareto rank.
+"""Early stopping: asynchronous successive halving by Pareto rank.
 
 After Schmucker et al., "Multi-objective Asynchronous Successive Halving" (arXiv 2106.12639).
 """
 
+import json
 import math
+import threading
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from fairtune.search.ranks import Costs, pareto_ranks
+from fairtune.store.rows import RUNGS, Row
 
 _REDUCTION = 3
 _SHARES_OF_TRAINING = (1 / _REDUCTION**2, 1 / _REDUCTION)
 
 
-class Showing(NamedTuple):
-    """How one run stood at one rung."""
+class RungResult(NamedTuple):
+    """One run's val objectives at one rung."""
 
-    ladder: Hashable
-    """Equal for the runs that can be compared: one study's, on the same val data."""
+    bracket: str
+    """Equal for the runs that compete: one study's, on the same val data."""
     rung: int
     run_id: str
     costs: Costs
 
 
+Judge = Callable[[Sequence[RungResult]], list[str]]
+"""Takes a pack's results at a rung, and returns the ids of the runs to stop."""
+
+
 def rung_epochs(judged: range) -> dict[int, int]:
-    """The rung that follows each such epoch. Counted from the warm-up's end, none falls in it."""
+    """Map each epoch that ends in a rung to that rung's number. `judged` excludes the warm-up."""
     epochs = {
         judged[math.ceil(share * len(judged)) - 1]: rung
         for rung, share in enumerate(_SHARES_OF_TRAINING)
@@ -34,25 +41,60 @@ def rung_epochs(judged: range) -> dict[int, int]:
     return {epoch: rung for epoch, rung in epochs.items() if epoch != judged[-1]}
 
 
-class Rungs:
-    def __init__(self, earlier: Iterable[Showing] = ()) -> None:
-        self._seen: dict[Hashable, dict[str, Costs]] = defaultdict(dict)
-        for each in earlier:
-            self._note(each)
+class SuccessiveHalving:
+    """All rung results of a sweep, and the verdict on new ones. Any thread may ask for it."""
 
-    def losers(self, showings: Sequence[Showing]) -> list[str]:
-        """The runs that a third of their rung outranks. Those of equal rank share a fate."""
-        for each in showings:
-            self._note(each)
-        rungs = {(each.ladder, each.rung) for each in showings}
-        beaten = {rung: _beaten(self._seen[rung]) for rung in rungs}
-        return [each.run_id for each in showings if each.run_id in beaten[each.ladder, each.rung]]
+    def __init__(self, earlier: Iterable[RungResult] = ()) -> None:
+        self._rungs: dict[tuple[str, int], dict[str, Costs]] = defaultdict(dict)
+        self._lock = threading.Lock()
+        self._add(earlier)
 
-    def _note(self, showing: Showing) -> None:
-        self._seen[showing.ladder, showing.rung][showing.run_id] = showing.costs
+    def runs_to_stop(self, results: Sequence[RungResult]) -> list[str]:
+        """Add the results, and return the ids of those that a third of their rung outranks."""
+        with self._lock:
+            self._add(results)
+            rungs = {(each.bracket, each.rung) for each in results}
+            beaten = {rung: _outranked(self._rungs[rung]) for rung in rungs}
+        return [each.run_id for each in results if each.run_id in beaten[each.bracket, each.rung]]
+
+    def earlier_showings(self) -> list[RungResult]:
+        """Every result so far, for the engine's actor."""
+        return [
+            RungResult(bracket, rung, run_id, costs)
+            for (bracket, rung), runs in self._rungs.items()
+            for run_id, costs in runs.items()
+        ]
+
+    def _add(self, results: Iterable[RungResult]) -> None:
+        for each in results:
+            self._rungs[each.bracket, each.rung][each.run_id] = each.costs
 
 
-def _beaten(rung: Mapping[str, Costs]) -> set[str]:
+class Rungs(SuccessiveHalving):
+    """`SuccessiveHalving` under the names that the engine's actor calls."""
+
+    losers = SuccessiveHalving.runs_to_stop
+
+
+Showing = RungResult
+
+
+def rungs_text(results: Iterable[RungResult]) -> str:
+    """One run's rung results, as its row keeps them."""
+    return json.dumps([[each.bracket, each.rung, each.costs] for each in results])
+
+
+def stored_rung_results(rows: Iterable[Row]) -> list[RungResult]:
+    """The rung results that these rows keep."""
+    return [
+        RungResult(bracket, rung, row["run_id"], costs)
+        for row in rows
+        for bracket, rung, costs in json.loads(row.get(RUNGS) or "[]")
+    ]
+
+
+def _outranked(rung: Mapping[str, Costs]) -> set[str]:
+    """The runs outside the best third. Those of equal rank go on or stop together."""
     if len(rung) < _REDUCTION:
         return set()
     ranks = pareto_ranks(list(rung.values()))

@@ -1,5 +1,6 @@
 """Grouping runs into packs, and holding back those whose shared model isn't trained yet."""
 
+import hashlib
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
@@ -9,8 +10,15 @@ from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 
 
+def pack_id(run_ids: Iterable[str]) -> str:
+    """The id that the rows of one pack share: a hash of its runs' ids, in the pack's order."""
+    return hashlib.sha256(" ".join(run_ids).encode()).hexdigest()[:16]
+
+
 @dataclass(frozen=True)
 class Pack:
+    """Runs that one worker trains together, with a tally of the faults that they have met."""
+
     study: StudySpec
     runs: tuple[RunSpec, ...]
     trains_shared_model: bool = False
@@ -18,29 +26,35 @@ class Pack:
     judged: frozenset[str] = frozenset()
     """The ids of the runs that early stopping may end."""
     deaths: int = 0
+    """How often a worker has died of it."""
     nodes_lost: int = 0
     needs_whole_gpu: bool = False
 
     @property
     def first(self) -> RunSpec:
-        """Stands for all the runs in what they share: data, seed and shared model."""
+        """The first run, which stands for all in what they share: data, seed and shared model."""
         return self.runs[0]
 
     @property
     def kind(self) -> Hashable:
-        """Equal for packs whose runs each take as much memory."""
+        """A key that is equal for packs whose runs each take as much memory."""
         return self.first.data, self.first.params.pack_key()
 
     def split(self, size: int) -> list["Pack"]:
+        """Its runs in packs of at most `size`."""
         starts = range(0, len(self.runs), size)
         return [replace(self, runs=self.runs[start : start + size]) for start in starts]
 
     def halved(self) -> list["Pack"]:
+        """Its runs in two packs."""
         return self.split(math.ceil(len(self.runs) / 2))
 
 
 class PackQueue:
+    """The packs that are ready to train, and those that wait for a shared model."""
+
     def __init__(self, is_trained: Callable[[str], bool]) -> None:
+        """`is_trained` tells whether the shared model with an id is stored."""
         self._is_trained = is_trained
         self._ready: deque[Pack] = deque()
         self._held: dict[str | None, list[Pack]] = {}
@@ -52,6 +66,7 @@ class PackQueue:
     def add(
         self, study: StudySpec, runs: Iterable[RunSpec], width: int, judged: Collection[str] = ()
     ) -> None:
+        """Queue runs in packs of at most `width`. Early stopping may end the `judged` ids."""
         alike: dict[Hashable, list[RunSpec]] = defaultdict(list)
         for run in runs:
             alike[run.data, run.seed, run.shared_id, run.params.pack_key()].append(run)
@@ -60,6 +75,7 @@ class PackQueue:
                 self._enqueue(pack)
 
     def pop(self) -> Pack | None:
+        """The next pack that is ready, cut to a width that fits in memory."""
         if not self._ready:
             return None
         pack = self._ready.popleft()
@@ -68,19 +84,20 @@ class PackQueue:
         return first
 
     def put_first(self, packs: Sequence[Pack]) -> None:
+        """Queue packs ahead of all others."""
         self._ready.extendleft(reversed(packs))
 
     def narrow(self, too_wide: Pack) -> None:
-        """Later packs of its kind would run out of memory as it did."""
+        """Halve later packs of this kind, which would run out of memory as it did."""
         half = math.ceil(len(too_wide.runs) / 2)
         self._widest[too_wide.kind] = min(half, self._widest.get(too_wide.kind, half))
 
     def release(self, shared: Pack) -> None:
-        """The shared model is trained, so the packs that waited for it may start."""
+        """Let the packs start that waited for a shared model, which is now stored."""
         self._ready.extend(self._held.pop(shared.first.shared_id))
 
     def abandon(self, shared: Pack) -> list[Pack]:
-        """The packs that waited for a shared model which failed."""
+        """Remove and return the packs that waited for a shared model which failed."""
         return self._held.pop(shared.first.shared_id)
 
     def _enqueue(self, pack: Pack) -> None:

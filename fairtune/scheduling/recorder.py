@@ -1,119 +1,146 @@
 """Storing results on a thread of its own, so that no worker waits for the disk."""
 
-import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from weakref import WeakSet
 
-from fairtune.analysis.trials import Trial
-from fairtune.report.progress import Progress
-from fairtune.scheduling.retention import Retention
-from fairtune.store.artifacts import Artifacts
-from fairtune.store.begun import Begun, note_begun
-from fairtune.store.checkpoints import Storage
-from fairtune.store.rows import Row
+from fairtune.errors import FairtuneError, cause
+from fairtune.scheduling.update import Update
+from fairtune.store.begun import note_begun
 from fairtune.store.writer import SweepWriter
 
 # Quick runs that end this close together share a part, and its wait for the disk.
 _SECONDS_BETWEEN_WRITES = 0.25
-_MOST_WAITING = 64
+_MOST_UPDATES_WAITING = 64
+_MOST_BYTES_WAITING = 256 * 10**6
 
+Listener = Callable[[Update], None]
+"""Hears of an update, on the recorder's thread, once it is on disk."""
 
-@dataclass
-class Entry:
-    """What one pack adds to the results."""
-
-    rows: list[Row] = field(default_factory=list)
-    curves: list[Row] = field(default_factory=list)
-    counts: list[Row] = field(default_factory=list)
-    artifacts: list[Artifacts] = field(default_factory=list)
-    finished: list[Trial] = field(default_factory=list)
-    trained: int = 0
-    checkpoint: str | None = None
-    begun: Begun | None = None
-
-
-_queues: "WeakSet[queue.Queue[Entry]]" = WeakSet()
+_recorders: "WeakSet[Recorder]" = WeakSet()
 
 
 def wait_for_all_writes() -> None:
-    """For a process that must exit without unwinding."""
-    for waiting in list(_queues):
-        waiting.join()
+    """Wait until every sweep of this process has stored what it was given, or has failed to.
+
+    It is for a process that must exit without unwinding.
+    """
+    for recorder in list(_recorders):
+        recorder.wait_for_writes()
 
 
 class Recorder:
-    """A row is durable before MLflow or the user hears of it, and before its checkpoint goes."""
+    """Writes updates to the store in order, and then tells its listeners.
 
-    def __init__(
-        self,
-        writer: SweepWriter,
-        retention: Retention,
-        mirror: Callable[[Sequence[Row]], None],
-        progress: Progress,
-        storage: Storage | None,
-    ) -> None:
+    If a listener fails, as printing to a closed pipe does, storing goes on. If storing fails,
+    nothing more is stored, since later rows may be copies of those that were lost. Either way
+    `check` raises, which ends the sweep.
+    """
+
+    def __init__(self, writer: SweepWriter, listeners: Sequence[Listener]) -> None:
         self._writer = writer
-        self._retention = retention
-        self._mirror = mirror
-        self._progress = progress
-        self._storage = storage
-        self._waiting: queue.Queue[Entry] = queue.Queue(_MOST_WAITING)
-        _queues.add(self._waiting)
-        self._is_closing = threading.Event()
-        self._failure: Exception | None = None
+        self._listeners = list(listeners)
+        self._changed = threading.Condition()
+        self._unstored: list[Update] = []
+        self._unstored_bytes = 0
+        self._is_closing = False
+        self._has_ended = False
+        self._failure: BaseException | None = None
+        _recorders.add(self)
 
     @contextmanager
     def running(self) -> Iterator["Recorder"]:
-        """However the block ends, what was added is stored."""
-        thread = threading.Thread(target=self._keep_writing, name="recorder", daemon=True)
-        thread.start()
+        """Run the thread. However the block ends, what was added is stored and the thread ends."""
+        # No daemon: if an interrupt cuts the join short, Python still waits before it finalises.
+        thread = threading.Thread(target=self._keep_writing, name="fairtune-recorder")
         try:
+            thread.start()
             yield self
         finally:
-            self._is_closing.set()
-            thread.join()
+            with self._changed:
+                self._is_closing = True
+                self._changed.notify_all()
+            if thread.is_alive():
+                thread.join()
         self.check()
 
-    def add(self, entry: Entry) -> None:
-        self._waiting.put(entry)
+    def add(self, update: Update) -> None:
+        """Queue an update. It waits while the queue is full, which bounds the driver's memory."""
+        if not update:
+            return
+        with self._changed:
+            if not self._has_ended:
+                self._unstored.append(update)
+                self._unstored_bytes += update.nbytes
+            if self._is_full():
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._is_full())
+
+    def wait_for_writes(self) -> None:
+        """Wait until all that was added is stored, or never will be."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unstored)
 
     def check(self) -> None:
-        """Raises what the thread failed with."""
-        if self._failure:
+        """Raise what the thread or a listener failed with, if anything."""
+        if isinstance(self._failure, Exception):
             raise self._failure
+        if self._failure:
+            # Raised as it is, a SystemExit would end the program without a word.
+            raise FairtuneError(
+                f"the thread that stores and shows results was ended by {cause(self._failure)}, "
+                "as by closed output. Stored runs are whole; run the same command to resume"
+            ) from self._failure
+
+    def _is_full(self) -> bool:
+        is_long = len(self._unstored) >= _MOST_UPDATES_WAITING
+        return is_long or self._unstored_bytes >= _MOST_BYTES_WAITING
 
     def _keep_writing(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._is_closing.wait(_SECONDS_BETWEEN_WRITES)
-            entries = [self._waiting.get() for _ in range(self._waiting.qsize())]
-            if entries and not self._failure:
-                try:
-                    self._write(entries)
-                except Exception as error:
-                    self._failure = error
-            for _ in entries:
-                self._waiting.task_done()
+        try:
+            while self._write_next_batch():
+                pass
+        except BaseException as error:
+            self._failure = error
+        finally:
+            with self._changed:
+                self._has_ended, self._unstored, self._unstored_bytes = True, [], 0
+                self._changed.notify_all()
 
-    def _write(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            for artifacts in entry.artifacts:
-                self._writer.save_artifacts(artifacts)
-        if rows := [row for entry in entries for row in entry.rows]:
-            # A stopped run may have been trained again since, whole, for another study.
-            latest = {row["run_id"]: entry for entry in entries for row in entry.curves}
-            curves = [row for e in entries for row in e.curves if latest[row["run_id"]] is e]
-            self._writer.append(rows, curves, [row for entry in entries for row in entry.counts])
-            finished = [trial for entry in entries for trial in entry.finished]
-            self._mirror(rows)
-            self._retention.advance(rows, finished)
-            self._progress.advance(rows, finished, sum(entry.trained for entry in entries))
-        for entry in entries:
-            if entry.begun is not None:
-                note_begun(self._writer.folder, entry.begun)
-        if self._storage and (spent := [each.checkpoint for each in entries if each.checkpoint]):
-            # A store that doesn't answer must not hold up the next rows.
-            threading.Thread(target=self._storage.delete, args=[spent], daemon=True).start()
+    def _write_next_batch(self) -> bool:
+        """Store what has been added since the last batch, and return whether more may come."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._is_closing or self._is_full(), _SECONDS_BETWEEN_WRITES
+            )
+            batch, size, is_last = list(self._unstored), self._unstored_bytes, self._is_closing
+        if batch:
+            update = Update.merged(batch)
+            _store(self._writer, update)
+            with self._changed:
+                del self._unstored[: len(batch)]
+                self._unstored_bytes -= size
+                self._changed.notify_all()
+            self._tell_listeners(update)
+        return not is_last
+
+    def _tell_listeners(self, update: Update) -> None:
+        for listener in list(self._listeners):
+            try:
+                listener(update)
+            except BaseException as error:
+                self._listeners.remove(listener)
+                self._failure = self._failure or error
+
+
+def _store(writer: SweepWriter, update: Update) -> None:
+    records = update.records.values()
+    for record in records:
+        if record.artifacts:
+            writer.save_artifacts(record.artifacts)
+    if update.rows:
+        curves = [row for record in records for row in record.curves]
+        writer.append(update.rows, curves, [row for record in records for row in record.counts])
+    if update.begun is not None:
+        note_begun(writer.folder, update.begun)

@@ -10,8 +10,11 @@ from fairtune.store.writer import SweepWriter
 
 
 class Retention:
-    """Keeps the trials on a study's front, and the runs on its front of single runs, among which
-    a certificate chooses. A run that another study holds stays too."""
+    """Deletes the weights and scores of runs that are on no front.
+
+    It keeps the trials on a study's front, and the runs on its front of single runs, among which
+    a certificate chooses. A run that another study holds stays too.
+    """
 
     def __init__(self, writer: SweepWriter, stored: Sequence[Row]) -> None:
         self._writer = writer
@@ -20,6 +23,7 @@ class Retention:
         self.advance(stored, trials_of(stored, writer.folder.manifest().studies))
 
     def advance(self, rows: Iterable[Row], finished: Iterable[Trial]) -> None:
+        """Take newly stored rows and the trials that they finish, and delete what those beat."""
         for row in rows:
             self._holders[row["run_id"]].add((row["study"], row["trial"]))
         by_study = defaultdict(list)

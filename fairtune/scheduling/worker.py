@@ -1,4 +1,4 @@
-"""Training one pack, in the process that Ray gave it."""
+"""Training one pack in a worker's process, and measuring its runs there."""
 
 import hashlib
 import importlib
@@ -7,39 +7,39 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError, cause
 from fairtune.scheduling.capacity import Amount
-from fairtune.scheduling.halving import Showing
-from fairtune.scheduling.judge import Judge, Losers
+from fairtune.scheduling.halving import Judge
+from fairtune.scheduling.outcomes import checked_outcomes, mistake_in_weights
 from fairtune.scheduling.packs import Pack
-from fairtune.scheduling.retries import Setback
+from fairtune.scheduling.retries import Cause, Fault
+from fairtune.scheduling.rung_reporter import RungReporter
 from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage, StoredCheckpoint
-from fairtune.trainers.protocol import (
-    Checkpoint,
-    Failed,
-    Job,
-    Outcome,
-    Weights,
-)
+from fairtune.store.records import RunRecord, failure_record, record_of
+from fairtune.store.rows import TRUTH
+from fairtune.store.tensors import Tensors
+from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
 
 # PyTorch's own error is told by its words: on the CPU, and from cuBLAS, it has no class.
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed")
 
 
-# Tune would spend more time on a result's repr than on all else that it does with it.
 @dataclass(frozen=True, repr=False)
 class PackResult:
-    outcomes: list[Outcome]
-    """One for each run; none for a shared model; or the one failure that comes with a setback."""
+    """What one attempt at a pack gave: its runs' records, a shared model, or a fault."""
+
+    records: Sequence[RunRecord] = ()
+    """One for each run, in the pack's order."""
     shared_model: Weights | None = None
+    fault: Fault | None = None
     seconds: float | None = None
+    """The whole pack's training time."""
     node: str | None = None
     device: str | None = None
-    setback: Setback | None = None
-    showings: Sequence[Showing] = ()
     checkpoint: str | None = None
     """Its name, if one was left behind."""
     notices: Sequence[str] = ()
@@ -51,10 +51,11 @@ def run_pack(
     shared: Weights | None,
     demand: Amount,
     storage: Storage | None = None,
-    losers: Losers = lambda showings: [],
+    judge: Judge = lambda results: [],
 ) -> PackResult:
+    """Train a pack and measure its runs. What a trainer or a metric raises is in the result."""
     device, node = prepared_device(pack.study, demand), socket.gethostname()
-    judge, name = Judge(pack, data, losers), _checkpoint_name(pack)
+    reporter, name = RungReporter(pack, data, judge), _checkpoint_name(pack)
     checkpoint = storage and StoredCheckpoint(storage, name)
     job = Job(
         data,
@@ -68,19 +69,21 @@ def run_pack(
         needed_metrics=pack.study.needed_metrics,
         metrics=pack.study.metric_code,
         checkpoint=checkpoint or Checkpoint(),
-        to_stop=judge.to_stop,
+        to_stop=reporter.to_stop,
     )
+    outcomes: list[Outcome] = []
+    shared_model, fault = None, None
     started = time.monotonic()
     try:
-        trainer = pack.first.trainer
-        if pack.trains_shared_model and trainer.train_shared:
-            result = PackResult([], trainer.train_shared(job))
+        if pack.trains_shared_model:
+            shared_model = _train_shared_model(pack, job)
         else:
-            result = PackResult(list(trainer.train(job)))
+            may_stop = [run.id in pack.judged for run in pack.runs]
+            outcomes = checked_outcomes(pack.first.trainer.train(job), may_stop)
     except Exception as error:
-        result = PackResult([Failed(_described(error))], setback=_setback(error, device, demand))
+        fault = Fault(_cause_of(error, device, demand), _described(error))
     seconds = time.monotonic() - started
-    if result.setback and device == "cuda" and (torch := sys.modules.get("torch")):
+    if fault and device == "cuda" and (torch := sys.modules.get("torch")):
         torch.cuda.empty_cache()
     notices = []
     if demand.gpus and device == "cpu":
@@ -89,18 +92,13 @@ def run_pack(
         )
     if checkpoint and checkpoint.problem:
         notices.append(f"checkpoints fail on {node}: {checkpoint.problem}")
-    return replace(
-        result,
-        seconds=seconds,
-        node=node,
-        device=device,
-        showings=judge.showings,
-        checkpoint=name if checkpoint and checkpoint.exists else None,
-        notices=notices,
-    )
+    records = _records(pack, outcomes, data, reporter)
+    left_behind = name if checkpoint and checkpoint.exists else None
+    return PackResult(records, shared_model, fault, seconds, node, device, left_behind, notices)
 
 
 def import_trainer(pack: Pack, data: Dataset) -> None:
+    """Do the imports that training the pack will need."""
     if module := pack.first.trainer.module:
         importlib.import_module(module)
     if not pack.study.is_built_in:
@@ -108,6 +106,7 @@ def import_trainer(pack: Pack, data: Dataset) -> None:
 
 
 def prepared_device(study: StudySpec, demand: Amount) -> str:
+    """Set this process up for the study's trainer, and return the device to train on."""
     # PyTorch takes seconds to import, which neither the driver nor every trainer should pay.
     if not study.record.uses_torch:
         return "cuda" if demand.gpus else "cpu"
@@ -117,18 +116,48 @@ def prepared_device(study: StudySpec, demand: Amount) -> str:
     return prepare_device(use_gpu=use_gpu, threads=max(1, int(demand.cpus)))
 
 
+def _train_shared_model(pack: Pack, job: Job[Any]) -> Weights:
+    if (train := pack.first.trainer.train_shared) is None:
+        raise FairtuneError("the settings name a shared_model, but the trainer has no train_shared")
+    weights = train(job)
+    if mistake := mistake_in_weights(weights):
+        raise FairtuneError(f"train_shared returned {mistake}")
+    return weights
+
+
+def _records(
+    pack: Pack, outcomes: Sequence[Outcome], data: Dataset, reporter: RungReporter
+) -> list[RunRecord]:
+    """Measure each run. One that can't be measured fails alone."""
+    records = []
+    truths: dict[str, Tensors] = {}
+    for run, outcome in zip(pack.runs, outcomes, strict=False):
+        try:
+            record = record_of(run, outcome, data, pack.study.metric_code)
+        except Exception as error:
+            problem = f"its scores can't be measured: {_described(error)}"
+            record = failure_record(problem, ScoredOn.of(data))
+        if artifacts := record.artifacts:
+            # As one object, the labels and groups that the runs share travel to the driver once.
+            truth = truths.setdefault(record.columns[TRUTH], artifacts.truth)
+            artifacts = replace(artifacts, truth=truth)
+        columns = record.columns | reporter.columns(run.id)
+        records.append(replace(record, columns=columns, artifacts=artifacts))
+    return records
+
+
 def _checkpoint_name(pack: Pack) -> str:
-    """A pack that early stopping has thinned must not stand in for one that it may not touch."""
+    """Name a pack's checkpoint by its runs, and by which of them early stopping may have ended."""
     runs = [(run.id, run.id in pack.judged) for run in pack.runs]
     held = pack.first.shared_id if pack.trains_shared_model else runs
     return hashlib.sha256(repr(held).encode()).hexdigest()[:16]
 
 
-def _setback(error: Exception, device: str, demand: Amount) -> Setback:
+def _cause_of(error: Exception, device: str, demand: Amount) -> Cause:
     if not (isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))):
-        return Setback.RAISED
+        return Cause.RAISED
     is_sharing = device == "cuda" and demand.gpus < 1
-    return Setback.OUT_OF_SHARED_GPU_MEMORY if is_sharing else Setback.OUT_OF_MEMORY
+    return Cause.OUT_OF_SHARED_GPU_MEMORY if is_sharing else Cause.OUT_OF_MEMORY
 
 
 def _described(error: Exception) -> str:

@@ -1,1 +1,1 @@
-"""What to run next: trials from Optuna, repeated over seeds and grouped into packs."""
+"""Which settings to try next: a study's trials from its sampler, each repeated over seeds."""

@@ -28,19 +28,24 @@ _LATEST_KEPT = 192
 
 
 class Sampler(Protocol):
+    """Suggests a study's points: `restore` for each stored trial, then `ask` and `tell` in turn."""
+
     learns: bool
     """Whether results change later suggestions."""
 
     def restore(self, number: int, point: Point) -> None:
         """Take note of a stored trial. All are restored before the first `ask`."""
 
-    def ask(self, number: int) -> Point: ...
+    def ask(self, number: int) -> Point:
+        """Suggest the point of a new trial."""
 
     def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
-        """The trial's means over seeds, or None if a seed failed or it was stopped."""
+        """Take a trial's val means over seeds, or None if a seed failed or it was stopped."""
 
 
 class _Blind:
+    """A sampler that ignores results."""
+
     learns = False
 
     def restore(self, number: int, point: Point) -> None:
@@ -51,7 +56,10 @@ class _Blind:
 
 
 class Grid(_Blind):
-    """Every point in order. Optuna's own shuffles, can't grow, and raises on its last point."""
+    """Every point of the space, in order.
+
+    Optuna's own grid shuffles, can't grow, and raises on its last point.
+    """
 
     def __init__(self, study: StudySpec) -> None:
         self._keys = list(study.space)
@@ -66,7 +74,10 @@ class Grid(_Blind):
 
 
 class Random(_Blind):
-    """A trial's point depends on its number alone, so a resumed study equals an unbroken one."""
+    """Random search.
+
+    A trial's point depends on its number alone, so a resumed study equals an unbroken one.
+    """
 
     def __init__(self, study: StudySpec) -> None:
         self._spec = study
@@ -78,6 +89,8 @@ class Random(_Blind):
 
 
 class Adaptive:
+    """One of Optuna's samplers that learn from results, with the limits as constraints."""
+
     learns = True
 
     def __init__(self, study: StudySpec, sampler: BaseSampler) -> None:
@@ -144,6 +157,7 @@ _ADAPTIVE: dict[str, Callable[[StudySpec, int], BaseSampler]] = {
 
 
 def make_sampler(study: StudySpec, stored_trials: int) -> Sampler:
+    """The study's sampler, for a launch that finds this many trials stored."""
     if study.is_grid:
         return Grid(study)
     if study.sampler == "random":
@@ -172,7 +186,7 @@ def _distribution(dimension: Dimension) -> BaseDistribution:
 
 
 def _tidy(trial: optuna.Trial, study: StudySpec) -> Point:
-    """Steps of 0.1 should give 0.3, as on a grid, and not 0.30000000000000004."""
+    """The trial's point, rounded so that steps of 0.1 give 0.3 and not 0.30000000000000004."""
     drawn = trial.params
     return {
         key: round(drawn[key], 12) if isinstance(each, Range) and each.step else drawn[key]

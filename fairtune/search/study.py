@@ -9,7 +9,7 @@ from fairtune.metrics import mean_over_seeds
 from fairtune.search.samplers import make_sampler
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of, param_column, stands
+from fairtune.store.rows import COMPLETE, RUNGS, STOPPED, Row, metrics_of, param_column, stands
 
 # An adaptive sampler gets at least this many rounds of results, however wide packs could be.
 _MIN_ROUNDS = 4
@@ -17,7 +17,7 @@ _MIN_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Request:
-    """One row to fill."""
+    """A run that a trial asks for, and so one row to fill."""
 
     study: StudySpec
     trial: int
@@ -25,12 +25,30 @@ class Request:
     is_judged: bool = False
     """Under early stopping a trial's first seed runs ahead, and decides for the others."""
 
+    def row(self, result: Row) -> Row:
+        """The row that `result` fills, which may be the whole row of an equal run."""
+        run = self.run
+        own = {
+            "study": self.study.name,
+            "trial": self.trial,
+            "seed": run.seed,
+            "run_id": run.id,
+            "trainer": run.trainer.name,
+            "deployable": run.params.is_deployable(),
+            **{param_column(key): value for key, value in run.settings.items()},
+        }
+        taken = {*own, RUNGS}
+        return own | {column: value for column, value in result.items() if column not in taken}
+
 
 def point_of(study: StudySpec, row: Row) -> Point:
+    """The values of the study's swept settings in a stored row."""
     return {key: each.as_written(row[param_column(key)]) for key, each in study.space.items()}
 
 
 class StudySearch:
+    """One study's progress: `ask` gives the runs to train next, and `record` takes their rows."""
+
     def __init__(
         self,
         study: StudySpec,
@@ -63,7 +81,7 @@ class StudySearch:
             self._restore(number, point, kept)
 
     def fit_to(self, slots: int, width: int) -> None:
-        """As many trials at once as a pack holds, unless that would leave slots idle."""
+        """Ask for as many trials at once as a pack holds, unless that would leave slots idle."""
         self.width = width
         self._trials_at_once = min(width, math.ceil(self.study.runs / slots))
         if self._sampler.learns:
@@ -74,17 +92,24 @@ class StudySearch:
 
     @property
     def has_more(self) -> bool:
+        """Whether `ask` will give more runs, now or after the next results."""
         return bool(self._interrupted or self._unasked or self._promoted or self._ahead)
 
     @property
     def can_ask(self) -> bool:
-        """An adaptive study holds back what couldn't start yet, to suggest it on more results."""
+        """Whether `ask` has runs to give now.
+
+        An adaptive study holds back what couldn't start yet, to suggest it on more results.
+        """
         is_ahead = self._sampler.learns and self._out >= self._max_out
         return bool(self._promoted or self._interrupted or self._unasked) and not is_ahead
 
     @property
     def turn(self) -> tuple[int, int]:
-        """Lowest goes first. Adaptive studies take turns, to hear results between their asks."""
+        """Its place among the studies that can be asked, lowest first.
+
+        Adaptive studies take turns, to hear results between their asks.
+        """
         return (self._out, self._asked) if self._sampler.learns else (0, 0)
 
     @property
@@ -119,7 +144,7 @@ class StudySearch:
         return requests
 
     def record(self, row: Row) -> list[Row] | None:
-        """Returns the trial's rows if this was its last seed."""
+        """Take a requested run's row. Return all its trial's rows if it was the last seed."""
         number = row["trial"]
         self._out -= 1
         self.runs_left -= 1

@@ -17,12 +17,13 @@ class _Begun(Frozen):
 
 
 def read_begun(folder: SweepFolder) -> Begun:
+    """The trials that were in training when the last launch ended."""
     path = folder.begun_path
     return read_model(path, _Begun).studies if path.exists() else {}
 
 
 def note_begun(folder: SweepFolder, begun: Begun) -> None:
-    """Call it under the writer's lock. Other studies keep what they have."""
+    """Store these studies' open trials, and keep the others'. It needs the writer's lock."""
     studies = {name: trials for name, trials in {**read_begun(folder), **begun}.items() if trials}
     if studies:
         content = _Begun.model_validate({"studies": studies}).model_dump_json()

@@ -4,8 +4,9 @@ import hashlib
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,12 +20,13 @@ from fairtune.trainers.protocol import Checkpoint
 
 _MIN_SECONDS_BETWEEN_SAVES = 3.0
 _MAX_SHARE_OF_TIME_SAVING = 0.02
+_SECONDS_FOR_LAST_DELETIONS = 2.0
 _DIGEST_BYTES = 32
 _MARKER = "reachable"
 
 
 def checked_storage(given: str | Path) -> str:
-    """An absolute path, or an S3 URI. Messages leave the URI out: it may hold a key."""
+    """Read `--storage` as an absolute path or an S3 URI. Errors omit it: it may hold a key."""
     text = str(given).strip()
     if re.match(r"s3://\w", text, re.IGNORECASE):
         return f"s{text[1:]}"
@@ -38,7 +40,7 @@ def checked_storage(given: str | Path) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Storage:
-    """One sweep's checkpoints."""
+    """The folder of one sweep's checkpoints, on a file system or in a bucket."""
 
     root: str
     folder: str
@@ -48,19 +50,20 @@ class Storage:
         return Storage, (self.root, self.folder)
 
     def prepare(self) -> None:
+        """Write a marker for `check` to find. Raises `InputError` if that fails."""
         try:
             self.write(_MARKER, b"")
         except (OSError, ArrowException) as error:
             raise InputError(f"--storage: can't be written: {self.describe(error)}") from None
 
     def check(self) -> None:
-        """On a node, after the driver's `prepare`."""
+        """Make sure that this node sees the driver's marker, and can write too."""
         if self.read(_MARKER) is None:
             raise InputError("--storage is not shared with it: a file written there isn't seen")
         self.prepare()
 
     def read(self, name: str) -> bytes | None:
-        """None for a file that is missing, or that a crash has left damaged."""
+        """A file's content, or None if it is missing or a crash has left it damaged."""
         files, path = self._place
         try:
             with files.open_input_stream(f"{path}/{name}") as file:
@@ -70,6 +73,7 @@ class Storage:
         return content if hashlib.sha256(content).digest() == digest else None
 
     def write(self, name: str, content: bytes) -> None:
+        """Replace a file at once, with a checksum before its content."""
         files, path = self._place
         unfinished = f"{name}.{uuid.uuid4().hex}"
         files.create_dir(path)
@@ -83,18 +87,20 @@ class Storage:
             raise
 
     def delete(self, names: Iterable[str]) -> None:
+        """Delete these files, as far as the store allows."""
         files, path = self._place
         for name in names:
             with suppress(OSError):
                 files.delete_file(f"{path}/{name}")
 
     def clear(self) -> None:
+        """Delete the whole folder, as far as the store allows."""
         files, path = self._place
         with suppress(OSError):
             files.delete_dir(path)
 
     def describe(self, error: Exception) -> str:
-        """Without the URI, or the key in it."""
+        """An error of the store's in one line, without the URI or the key in it."""
         problem = cause(error).replace(self.root, "its URI") if "://" in self.root else cause(error)
         secret = urlsplit(self.root).password
         return problem.replace(secret, "***") if secret else problem
@@ -106,8 +112,28 @@ class Storage:
         return files, f"{path.rstrip('/')}/{self.folder}"
 
 
+@contextmanager
+def deleting_in_background(storage: Storage | None) -> Iterator[Callable[[str], object]]:
+    """Yield a function that deletes a checkpoint without waiting for the store.
+
+    Its thread ends with the block: one still inside PyArrow could abort Python's exit. A slow
+    store is waited for until its current request ends, and the other checkpoints stay.
+    """
+    if storage is None:
+        yield lambda name: None
+        return
+    thread = ThreadPoolExecutor(1, "fairtune-checkpoints")
+    try:
+        yield lambda name: thread.submit(storage.delete, [name])
+    finally:
+        try:
+            wait([thread.submit(lambda: None)], _SECONDS_FOR_LAST_DELETIONS)
+        finally:
+            thread.shutdown(cancel_futures=True)
+
+
 class StoredCheckpoint(Checkpoint):
-    """Storage that fails costs the checkpoint, not the run."""
+    """One pack's checkpoint in a `Storage`. A failing store costs the checkpoint, not the run."""
 
     def __init__(self, storage: Storage, name: str) -> None:
         self._storage = storage

@@ -1,5 +1,3 @@
-from contextlib import nullcontext
-
 import pytest
 
 import fairtune
@@ -19,9 +17,7 @@ KEYS = {
 
 
 @pytest.fixture
-def sweep(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairtune.driver.training.mirroring", lambda *_: nullcontext(len))
-
+def sweep(tmp_path):
     def run(**keys):
         def counting(pack, *rest):
             run.trained += len(pack.runs)
@@ -29,7 +25,7 @@ def sweep(tmp_path, monkeypatch):
 
         run.trained = 0
         path = write_sweep(tmp_path, **KEYS | keys)
-        return sweep_in_this_process(path, counting, results=tmp_path / "results")
+        return sweep_in_this_process(path, counting, mlflow=False, results=tmp_path / "results")
 
     return run
 

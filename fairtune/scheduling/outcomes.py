@@ -1,0 +1,85 @@
+"""Checking what a trainer returned, so that a plug-in's mistake fails its runs and nothing else."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral, Real
+
+import numpy as np
+
+from fairtune.data.dataset import SHOWN
+from fairtune.errors import quoted
+from fairtune.scores import Scores
+from fairtune.trainers.protocol import Failed, Outcome, Stopped, Trained
+
+
+def checked_outcomes(returned: object, may_stop: Sequence[bool]) -> list[Outcome]:
+    """One outcome for each run of a job, with a `Failed` in place of any that can't be stored.
+
+    `may_stop` tells for each run whether early stopping could have ended it.
+    """
+    expected = f"Return a list with one outcome for each of job.settings, here {len(may_stop)}"
+    if not isinstance(returned, list | tuple | Iterator):
+        return [Failed(f"the trainer returned {_a_value(returned)}. {expected}")] * len(may_stop)
+    outcomes = list(returned)
+    if len(outcomes) != len(may_stop):
+        return [Failed(f"the trainer returned a list of {len(outcomes)}. {expected}")] * len(
+            may_stop
+        )
+    return [
+        Failed(f"the trainer returned {mistake}") if mistake else outcome
+        for outcome, is_judged in zip(outcomes, may_stop, strict=True)
+        for mistake in [_mistake_in(outcome, is_judged)]
+    ]
+
+
+def mistake_in_weights(weights: object) -> str | None:
+    """What keeps these weights from being stored, if anything."""
+    if not isinstance(weights, Mapping):
+        return f"{_a_value(weights)} as weights, in place of a dict of NumPy arrays"
+    for name, array in weights.items():
+        if not isinstance(name, str) or np.asarray(array).dtype.kind not in "biuf":
+            return f"the weights {quoted(name)}, which are no array of numbers named by text"
+    return None
+
+
+def _mistake_in(outcome: object, may_stop: bool) -> str | None:
+    if isinstance(outcome, Failed):
+        return None if isinstance(outcome.error, str) else "a Failed whose error is no text"
+    if not isinstance(outcome, Trained | Stopped):
+        return f"{_a_value(outcome)} for a run, in place of a fairtune.Trained"
+    if not isinstance(outcome.steps, Integral | None):
+        return f"{_a_value(outcome.steps)} as steps, in place of a whole number"
+    if mistake := _mistake_in_figures(outcome.curve, "curve"):
+        return mistake
+    if isinstance(outcome, Stopped):
+        return None if may_stop else "Stopped for a run that early stopping didn't end"
+    if not isinstance(outcome.extra, Mapping):
+        return f"{_a_value(outcome.extra)} as extra, in place of a dict by split"
+    return (
+        _mistake_in_scores(outcome.scores)
+        or _mistake_in_figures(outcome.extra.values(), "extra")
+        or mistake_in_weights(outcome.weights)
+    )
+
+
+def _mistake_in_scores(scores: object) -> str | None:
+    if not isinstance(scores, Mapping):
+        return f"{_a_value(scores)} as scores, in place of a dict by split"
+    for split in dict.fromkeys([*SHOWN, *scores]):
+        if not isinstance(scores.get(split), Scores):
+            given = f"{_a_value(scores[split])} as" if split in scores else "no"
+            return f"{given} {split} scores. Give job.data.truth({split!r}).scored(probabilities)"
+    return None
+
+
+def _mistake_in_figures(entries: object, field: str) -> str | None:
+    for figures in entries if isinstance(entries, Iterable) else [entries]:
+        if not isinstance(figures, Mapping):
+            return f"{_a_value(figures)} in {field}, in place of a dict of numbers"
+        for name, value in figures.items():
+            if not isinstance(name, str) or not isinstance(value, Real | None):
+                return f"{_a_value(value)} for {quoted(name)} in {field}, which holds named numbers"
+    return None
+
+
+def _a_value(value: object) -> str:
+    return f"a value of type {type(value).__name__}"

@@ -1,0 +1,58 @@
+"""What one decision of the coordinator adds to a sweep's results."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairtune.analysis.trials import Trial
+from fairtune.store.begun import Begun
+from fairtune.store.records import RunRecord
+from fairtune.store.rows import FAILED, Row
+
+
+@dataclass(repr=False)
+class Update:
+    """A batch of changes for the recorder to store and then to show."""
+
+    rows: list[Row] = field(default_factory=list)
+    records: dict[str, RunRecord] = field(default_factory=dict)
+    """By id, the runs that were just trained. Rows that are copied from equal runs have none."""
+    trials: list[Trial] = field(default_factory=list)
+    """The trials whose last seed is among the rows."""
+    notices: list[str] = field(default_factory=list)
+    spent_checkpoints: list[str] = field(default_factory=list)
+    """The checkpoints to delete once the rows are stored."""
+    begun: Begun | None = None
+    """The trials in training, if they have changed."""
+
+    @classmethod
+    def merged(cls, updates: Iterable["Update"]) -> "Update":
+        """One update that does what these do in turn."""
+        whole = cls()
+        for update in updates:
+            whole.rows += update.rows
+            for run_id, record in update.records.items():
+                # A stopped run keeps its curve if it is trained again for another study, and fails.
+                if record.status != FAILED or run_id not in whole.records:
+                    whole.records[run_id] = record
+            whole.trials += update.trials
+            whole.notices += update.notices
+            whole.spent_checkpoints += update.spent_checkpoints
+            whole.begun = whole.begun if update.begun is None else update.begun
+        return whole
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.notices or self.spent_checkpoints) or self.begun is not None
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its weights, scores and labels."""
+        kept = [record.artifacts for record in self.records.values() if record.artifacts]
+        files = {id(file): file for each in kept for file in (each.model, each.scores, each.truth)}
+        return sum(
+            np.asarray(array).nbytes
+            for file in files.values()
+            if file
+            for array in file.arrays.values()
+        )
