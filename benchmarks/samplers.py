@@ -20,7 +20,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from searches import Curve, search
 
-from fairtune.trainers.fmil.settings import FmilSettings
+from fairtune.trainers.fmil.record import FMIL
 
 SPACE = {
     "alpha": {"low": 0.1, "high": 1.0},
@@ -36,10 +36,10 @@ _UNREACHED_TRIALS = 10_000
 class Way(NamedTuple):
     sampler: str
     early_stopping: bool = False
-    width: int = FmilSettings.max_pack
+    width: int = FMIL.max_pack
 
     def __str__(self) -> str:
-        narrow = f", packs of {self.width}" * (self.width != FmilSettings.max_pack)
+        narrow = f", packs of {self.width}" * (self.width != FMIL.max_pack)
         return f"{self.sampler}{', early stopping' * self.early_stopping}{narrow}"
 
 

@@ -15,21 +15,29 @@ from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import trials_of
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import make_plan
-from fairtune.driver.training import coordinating
+from fairtune.driver.training import dispatching
 from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.scheduling.datasets import Datasets
-from fairtune.scheduling.halving import Rungs
-from fairtune.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
+from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import open_writer
-from fairtune.trainers.fmil.settings import FmilSettings
 
-CORE = Amount(1, 0)
 SLOTS = 2
 """Packs out at a time, so that suggestions are as stale as on two cores."""
 
 _datasets = Datasets(lambda text: None)
+
+
+class OneNode:
+    """A cluster that never changes."""
+
+    capacity = Capacity("this process", (Amount(SLOTS, 0),))
+    losses = 0
+    is_checking = False
+
+    def look(self, now: bool = False) -> None:
+        """There is nothing new to see."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +56,30 @@ class Curve:
 
 def search(sweep: dict, width: int, budget: float = np.inf) -> Curve:
     """CPU time counts the sampler, training, validation and the store, but not loading data."""
-    with tempfile.TemporaryDirectory() as scratch, patch.object(FmilSettings, "max_pack", width):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        patch.object(StudySpec, "pack_width", lambda study, on_gpu: width),
+    ):
         path, folder = Path(scratch, "search.yaml"), SweepFolder(Path(scratch, "search"))
         path.write_text(yaml.safe_dump(sweep | {"keep_models": "none"}))
         plan = make_plan(load_sweep(path), folder, "elsewhere", retry_failed=False)
         _datasets.check(plan.sweep.studies.values())
-        ends, ended_trials, rungs, out = [], [], Rungs(), deque()
+        ends, ended_trials, out = [], [], deque()
         with open_writer(folder) as writer:
             writer.declare(plan.sweep)
-            with coordinating(plan, Launch(folder.path), _datasets, writer, lambda _: None) as work:
-                work.fit_to(Capacity("here", (Amount(SLOTS, 0),)), growth=1)
+            with dispatching(plan, Launch(folder.path), _datasets, writer, OneNode()) as dispatcher:
                 started = time.process_time()
                 while time.process_time() - started < budget:
                     # The second pack is drawn before the first one's results are in.
-                    while len(out) < SLOTS and (pack := work.next_pack()):
-                        out.append(pack)
+                    out += iter(dispatcher.next_assignment, None)
                     if not out:
                         break
-                    pack = out.popleft()
-                    result = run_pack(pack, work.dataset(pack), None, CORE, None, rungs.losers)
-                    work.finish(pack, result)
+                    assignment = out.popleft()
+                    result = assignment.run(dispatcher.dataset(assignment), dispatcher.judge)
+                    dispatcher.finished(assignment.id, result)
+                    dispatcher.tick()
                     ends.append(time.process_time() - started)
-                    ended_trials.append({run.id for run in pack.runs})
+                    ended_trials.append({run.id for run in assignment.pack.runs})
         return _curve(trials_of(folder.runs(), plan.sweep.studies), ends, ended_trials)
 
 

@@ -70,12 +70,18 @@ def proxy():
         server.shutdown()
 
 
+@pytest.fixture(scope="session")
+def new_home(tmp_path_factory):
+    """One for all tests, since MLflow's first store and Matplotlib's font list take seconds."""
+    return tmp_path_factory.mktemp("home")
+
+
 @pytest.fixture(scope="module")
-def stock_environment(proxy, tmp_path_factory):
+def stock_environment(proxy, new_home):
     """A new user's environment: nothing has switched off Ray's or MLflow's reports."""
     prefixes = ("MLFLOW_", "RAY_", "DO_NOT_TRACK", "PYTEST_", "CI", "GITHUB_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
-    return kept | proxy.env | {"HOME": str(tmp_path_factory.mktemp("home"))}
+    return kept | proxy.env | {"HOME": str(new_home)}
 
 
 @pytest.fixture(scope="session")

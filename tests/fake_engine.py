@@ -22,10 +22,10 @@ class Node:
     checked_at: float | None = None
     """When its check ends, if that is still to come."""
     running: dict = field(default_factory=dict)
-    """By id, an assignment and the time at which it ends."""
+    """By id, an assignment, the time at which it ends, and whether it is killed then."""
 
     def has_room_for(self, demand):
-        taken = [each.demand for each, _ in self.running.values()]
+        taken = [each.demand for each, *_ in self.running.values()]
         cpus, gpus = sum(each.cpus for each in taken), sum(each.gpus for each in taken)
         return cpus + demand.cpus <= self.amount.cpus and gpus + demand.gpus <= self.amount.gpus
 
@@ -75,8 +75,9 @@ class FakeEngine:
 
     def lose_node(self, name):
         self.losses += 1
-        for assignment_id in self.nodes.pop(name).running:
-            self._dispatcher.lost(assignment_id, "its node was lost")
+        running = self.nodes.pop(name).running
+        while running:
+            self._dispatcher.lost(running.popitem()[0], "its node was lost")
 
     @property
     def widths(self):
@@ -91,11 +92,10 @@ class FakeEngine:
             self.now += 1
             if event := self._script.pop(self.now, None):
                 event(self)
-            for node in self.nodes.values():
-                for assignment, end in list(node.running.values()):
-                    if end <= self.now:
-                        del node.running[assignment.id]
-                        self._end(assignment, node)
+            for node in list(self.nodes.values()):
+                for assignment, end, is_killed in list(node.running.values()):
+                    if end <= self.now and node.running.pop(assignment.id, None):
+                        self._end(assignment, node.lack or (is_killed and "it was killed"))
             dispatcher.tick()
 
     def _start_what_fits(self):
@@ -104,20 +104,18 @@ class FakeEngine:
                 if node.has_room_for(assignment.demand):
                     self._waiting.remove(assignment)
                     seconds = self._seconds(assignment.pack)
-                    seconds = min(seconds, assignment.seconds_until_killed or seconds)
-                    node.running[assignment.id] = assignment, self.now + seconds
+                    allowed = min(seconds, assignment.seconds_until_killed or seconds)
+                    node.running[assignment.id] = assignment, self.now + allowed, allowed < seconds
                     self.started.append(assignment)
                     self._dispatcher.started(assignment.id)
                     break
         at_once = sum(len(node.running) for node in self.nodes.values())
         self.most_at_once = max(self.most_at_once, at_once)
 
-    def _end(self, assignment, node):
-        dispatcher, limit = self._dispatcher, assignment.seconds_until_killed
-        if node.lack:
-            return dispatcher.lost(assignment.id, node.lack)
-        if limit and self._seconds(assignment.pack) > limit:
-            return dispatcher.lost(assignment.id, "it was killed")
+    def _end(self, assignment, death):
+        dispatcher = self._dispatcher
+        if death:
+            return dispatcher.lost(assignment.id, death)
         # Pickled both ways, as between processes.
         sent, data = pickle.loads(pickle.dumps(assignment)), dispatcher.dataset(assignment)
         try:

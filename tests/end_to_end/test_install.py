@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.helpers import run_command
 
 ROOT = Path(__file__).parents[2]
@@ -40,27 +38,27 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [built_wheel, git_url])
-def test_it_runs_from_any_folder(tmp_path, package):
-    source, site, elsewhere = (tmp_path / name for name in ("source", "site", "elsewhere"))
-    for folder in (source, elsewhere):
-        folder.mkdir()
+def installed(package, folder):
+    source, site = folder / "source", folder / "site"
+    source.mkdir(parents=True)
     for name in PROJECT:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
-    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    call(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        *offline,
-        "--target",
-        site,
-        package(source),
-        cwd=tmp_path,
-    )
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile"]
+    pip = [sys.executable, "-m", "pip", "install", *offline]
+    call(*pip, "--target", site, package(source), cwd=folder)
     shutil.rmtree(source)
+    return site
 
+
+def contents(site):
+    files = [path for path in (site / "fairtune").rglob("*") if path.is_file()]
+    return {path.relative_to(site): hash(path.read_bytes()) for path in files}
+
+
+def test_a_wheel_and_a_git_url_install_the_same_and_it_runs_from_any_folder(tmp_path):
+    site, from_git = (installed(each, tmp_path / each.__name__) for each in (built_wheel, git_url))
+    assert contents(site) == contents(from_git)
+    (elsewhere := tmp_path / "elsewhere").mkdir()
     assert (site / "fairtune/data/bundled/CREDITS.md").is_file()
     env = os.environ | {"PYTHONPATH": str(site)}
     planned = run_command("sweep", "badd-ablations", "--dry-run", cwd=elsewhere, env=env)

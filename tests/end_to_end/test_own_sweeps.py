@@ -1,16 +1,12 @@
-"""A user's trainer through whole sweeps, on one real Ray for the module."""
+"""A user's trainer through whole sweeps, on the fake engine."""
 
 from pathlib import Path
 
 import pytest
 
 import fairtune
-from fairtune.driver.launch import run_sweep
-from fairtune.driver.options import Launch
-from fairtune.engine.cluster import connected
-from fairtune.spec.load import load_sweep
 from fairtune.tracking import local_uri
-from tests.helpers import assert_mirrored, write_sweep
+from tests.helpers import assert_mirrored, sweep_in_this_process, write_sweep
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 OWN = {"trainer": "mine.py:train", "data": None}
@@ -46,8 +42,7 @@ def train(run):
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    with connected(None):
-        yield tmp_path_factory.mktemp("results")
+    return tmp_path_factory.mktemp("results")
 
 
 @pytest.fixture
@@ -60,7 +55,7 @@ def project(tmp_path):
 def test_the_fairlearn_example_trades_accuracy_for_a_smaller_gap(results):
     quick = {"params.max_iter": 3, "params.max_depth": 4, "data.bags": "random"}
     quick |= {"space.bound": [0.005, 0.2], "sampler": "grid"}
-    found = fairtune.sweep(EXAMPLES / "fairlearn-adult.yaml", set=quick, results=results)
+    found = sweep_in_this_process(EXAMPLES / "fairlearn-adult.yaml", set=quick, results=results)
     tight, loose = found.runs.sort_values("param_bound").itertuples()
     assert tight.test_rd < 0.05 < 0.1 < loose.test_rd
     always_low_income = 12_435 / 16_281
@@ -69,21 +64,17 @@ def test_the_fairlearn_example_trades_accuracy_for_a_smaller_gap(results):
     assert_mirrored(found.runs, local_uri(results), "fairlearn-adult")
 
 
-def test_a_trainer_without_data_is_shipped_searched_resumed_and_certified(results, project):
+def test_a_trainer_without_data_is_searched_resumed_and_certified(results, project):
     space = {"shift": [0.0, 0.5, 1.0], "scale": [1, 0.5], "kind": [[8, 8], "auto"]}
     objectives = {"accuracy": "max", "rd": "min", "cost": "min"}
     keys = OWN | {"space": space, "objectives": objectives, "sampler": "grid"}
     path = write_sweep(project, "own", **keys)
-    sweep = load_sweep(path)
-    # The workers can have the source from Ray alone.
-    hidden = project.rename(project.with_name("hidden"))
-    first = fairtune.Results(run_sweep(sweep, Launch(results))).runs
-    hidden.rename(project)
+    first = sweep_in_this_process(path, mlflow=False, results=results).runs
     assert (len(first), set(first["status"])) == (12, {"complete"})
     assert set(first["param_kind"]) == {"[8, 8]", "auto"}
     assert sorted(set(first["val_cost"])) == [4, 6, 9, 11, 14, 16]
 
-    found = fairtune.sweep(path, results=results, seeds=2)
+    found = sweep_in_this_process(path, results=results, seeds=2)
     assert set(found.runs["status"]) == {"complete"}
     assert found.runs.query("seed == 0")["finished"].tolist() == first["finished"].tolist()
     assert_mirrored(found.runs, local_uri(results), "own")
@@ -93,7 +84,7 @@ def test_a_trainer_without_data_is_shipped_searched_resumed_and_certified(result
 
     (project / "people.py").write_text(PEOPLE.replace("4000", "5000"))
     with pytest.raises(fairtune.InputError, match=r"the source of mine\.py:train was"):
-        fairtune.sweep(path, results=results, retry_failed=True)
+        sweep_in_this_process(path, results=results, retry_failed=True)
 
 
 def test_a_broken_trainer_says_what_to_mend_and_a_retry_takes_the_mended_file(results, project):
@@ -102,11 +93,11 @@ def test_a_broken_trainer_says_what_to_mend_and_a_retry_takes_the_mended_file(re
     (project / "mine.py").write_text(
         "def train(run):\n    return 0.9 if run.params['shift'] else run.params['shfit']\n"
     )
-    raised, returned = fairtune.sweep(path, results=results).runs["error"]
+    raised, returned = sweep_in_this_process(path, results=results).runs["error"]
     assert raised == "KeyError: 'shfit' (mine.py, line 2)"
     assert returned.startswith('the trainer returned a value of type float. Return {"val": fair')
 
     (project / "mine.py").write_text(TRAINER)
-    runs = fairtune.sweep(path, results=results, retry_failed=True).runs
+    runs = sweep_in_this_process(path, results=results, retry_failed=True).runs
     assert runs["status"].tolist() == ["complete"] * 2
     assert_mirrored(runs, local_uri(results), "mended")

@@ -1,41 +1,24 @@
-"""Sweeps through the Python interface, on one real Ray for the whole module."""
+"""What only a real Ray shows of sweeps: results and code that travel between processes."""
 
-import json
-import threading
-from contextlib import suppress
-from dataclasses import replace
-
-import moocore
-import pandas as pd
-import psutil
 import pytest
-from safetensors import safe_open
 
 import fairtune
-from fairtune.data import adult as adult_module
 from fairtune.data import biased_mnist as mnist_module
-from fairtune.driver.gradcam import grad_cam_grid
+from fairtune.driver.launch import run_sweep
+from fairtune.driver.options import Launch
 from fairtune.engine.cluster import connected
-from fairtune.engine.trainable import PackTrainable
-from fairtune.scheduling.worker import run_pack
-from fairtune.store.folder import SweepFolder
+from fairtune.spec.load import load_sweep
 from fairtune.tracking import local_uri
-from tests.helpers import assert_mirrored, first_rows, wait_until, write_sweep
-from tests.image_trees import PETS, codes_in, pets
-from tests.tables import people, table_data
+from tests.end_to_end.test_own_sweeps import OWN, PEOPLE, TRAINER
+from tests.helpers import assert_mirrored, first_rows, without_ray, write_sweep
 
 QUICK = {"params": {"epochs": 3}}
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with connected(None) as capacity:
-        yield capacity
-
-
-@pytest.fixture(scope="module")
-def results(cluster, tmp_path_factory):
-    return tmp_path_factory.mktemp("results")
+def results(tmp_path_factory):
+    with connected(None):
+        yield tmp_path_factory.mktemp("results")
 
 
 @pytest.fixture
@@ -70,93 +53,9 @@ def test_a_run_that_raises_or_diverges_is_one_failed_row_and_the_sweep_goes_on(s
     assert "diverges trial 1 seed 0 failed" in capsys.readouterr().err
 
     studies["slow"]["run_timeout"] = "1h"
-    retried = sweep(QUICK | {"sampler": "grid", "studies": studies}, retry_failed=True).runs
+    with without_ray():
+        retried = sweep(QUICK | {"sampler": "grid", "studies": studies}, retry_failed=True).runs
     assert retried.query("status == 'failed'")["study"].tolist() == ["diverges", "raises"]
-
-
-def test_changing_test_or_audit_labels_changes_no_suggestion_front_or_choice(
-    sweep, cluster, monkeypatch
-):
-    # One pack at a time, since an adaptive sampler's suggestions depend on the order of results.
-    keys = QUICK | {"space": "fmil-rd", "trials": 20, "limits": ["rd<=0.1"]}
-    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
-    honest = sweep(keys, "honest")
-    load = adult_module.load
-
-    def with_flipped_labels(settings):
-        data = load(settings)
-        flipped = {
-            name: replace(data[name], y=1 - data[name].y, bag_label=1 - data[name].bag_label)
-            for name in ("audit", "test")
-        }
-        return replace(data, splits={**data.splits, **flipped})
-
-    monkeypatch.setattr(adult_module, "load", with_flipped_labels)
-    flipped = sweep(keys, "flipped")
-
-    assert (flipped.runs["test_accuracy"] + honest.runs["test_accuracy"]).tolist() == pytest.approx(
-        [1] * 20
-    )
-    pd.testing.assert_frame_equal(
-        *(each.runs.filter(regex="^(param|val)_") for each in (honest, flipped))
-    )
-    before, after = (each.pareto("rd", max=0.1) for each in (honest, flipped))
-    assert [each.trial for each in before.front] == [each.trial for each in after.front]
-    assert (before.choice.trial, before.choice.params) == (after.choice.trial, after.choice.params)
-
-
-def test_extending_keeps_old_rows_and_equal_runs_are_trained_once(sweep):
-    keys = QUICK | {
-        "sampler": "grid",
-        "space": {"alpha": [0.5, 1.0]},
-        "studies": {"a": {}, "b": {}},
-    }
-    first = sweep(keys).runs
-    studies = keys["studies"] | {"c": {"params": {"alpha": 1.0}}}
-    extended = sweep(keys | {"space": {"alpha": [0.5, 0.7, 1.0]}, "studies": studies}, seeds=2)
-    runs = extended.runs
-    assert runs.groupby("study").size().to_dict() == {"a": 6, "b": 6, "c": 2}
-    old = runs.query("study != 'c' and trial < 2 and seed == 0").reset_index(drop=True)
-    pd.testing.assert_frame_equal(old, first)
-    assert runs["run_id"].nunique() == runs["finished"].nunique() == 6
-    assert len(extended.curves) == 6 * 3
-    assert len({(each.params["alpha"]) for each in extended.pareto().front}) == len(
-        extended.pareto().front
-    )
-
-
-def test_a_time_budget_stops_early_and_the_next_run_finishes(sweep, cluster):
-    keys = QUICK | {"sampler": "random", "space": "fmil-rd", "trials": 3, "seeds": [0, 1]}
-    # One pack at a time, or both seeds' packs might start together.
-    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
-    assert sweep(keys, time_budget="0.001s").runs["seed"].tolist() == [0, 0, 0]
-    found = sweep(keys | {"keep_models": "front"})
-    assert len(found.runs) == 6
-    on_front = found.runs[found.runs["trial"].isin([each.trial for each in found.pareto().front])]
-    val = found.runs[["val_accuracy", "val_rd"]].to_numpy() * [-1, 1]
-    unbeaten = found.runs[moocore.is_nondominated(val, keep_weakly=True)]
-    kept = {path.stem for path in (found.path / "models").iterdir()}
-    assert kept == {*on_front["run_id"], *unbeaten["run_id"]}
-
-
-def test_a_pack_that_gets_its_worker_past_the_time_budget_is_not_waited_for(
-    sweep, cluster, monkeypatch
-):
-    def start_two_and_finish_the_first(dispatcher, nodes):
-        first, late = (dispatcher.next_assignment() for _ in range(2))
-        dispatcher.started(first.id)
-        wait_until(dispatcher.work.is_out_of_time)
-        dispatcher.started(late.id)
-        assert not dispatcher.is_over
-        data = dispatcher.work.dataset(first.pack)
-        dispatcher.finished(first.id, run_pack(first.pack, data, None, first.demand))
-        assert dispatcher.is_over
-
-    monkeypatch.setattr("fairtune.driver.training.run_packs", start_two_and_finish_the_first)
-    keys = QUICK | {"sampler": "grid", "space": {"hidden": [4, 8]}}
-    keys |= {"resources": {"cpus": cluster.total.cpus, "gpus": 0}}
-    runs = sweep(keys, "late", time_budget="0.001s", wait_for_nodes=True).runs
-    assert runs["param_hidden"].tolist() == [4]
 
 
 def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, monkeypatch, cli):
@@ -177,105 +76,13 @@ def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, mon
     assert cli("pareto", "--metric", "rd", "--results", results).status == 0
 
 
-def test_a_table_with_bag_labels_alone_sweeps_on_bag_accuracy(sweep, tmp_path, capsys):
-    path = tmp_path / "people.csv"
-    people(600).drop(columns="rich").rename(columns={"owns home": "Owns [home]?"}).to_csv(path)
-    data = table_data(path, label=None, sensitive=["sex", "owns [home]?"])
-    params = {"epochs": 15, "batch_size": 16, "lr": 0.02}
-    space = {"method": ["fmil", "fattmil"], "alpha": {"low": 0.8, "high": 1}}
-    found = sweep({"data": data, "params": params, "space": space, "trials": 4})
-    assert "no val instance has a label of its own, so these are null" in capsys.readouterr().err
-    runs = found.runs
-    assert runs[["val_accuracy", "test_eo", "val_eo_sex"]].isna().all().all()
-    assert runs["val_rd"].equals(runs[["val_rd_sex", "val_rd_owns_home"]].max(axis=1))
-
-    front = found.pareto(max=0.2)
-    assert front.against == "bag_accuracy"
-    assert front.choice.test["bag_accuracy"] > 0.85
-    with safe_open(found.path / f"models/{front.choice.run_id}.safetensors", "np") as model:
-        encoding = json.loads(model.metadata()["fairtune.preprocessing"])
-    assert (set(encoding["means"]), encoding["flagged"]) == ({"age", "savings"}, ["age"])
-    with pytest.raises(fairtune.InputError, match="no val instance has a label"):
-        found.pareto("eo")
-
-
-def test_the_rows_that_have_a_label_give_the_instance_metrics(sweep, tmp_path):
-    table = people(300)
-    table.loc[table.index % 3 > 0, "rich"] = ""
-    table.to_csv(tmp_path / "people.csv", index=False)
-    keys = {"data": table_data(tmp_path / "people.csv"), "space": {"method": ["fmil", "freg"]}}
-    found = sweep(QUICK | keys | {"sampler": "grid"})
-    counts = pd.read_parquet(found.path / "counts.parquet").query(
-        "split == 'val' and unit != 'bag'"
-    )
-    for run_id, accuracy in found.runs[["run_id", "val_accuracy"]].to_numpy():
-        own = counts[counts["run_id"] == run_id]
-        assert (own["count"].sum(), own.dropna(subset="label")["count"].sum()) == (135, 45)
-        assert accuracy == own.query("label == predicted")["count"].sum() / 45
-    assert len(found.runs) == 2
-
-
-def test_the_runs_of_a_killed_worker_are_tried_again(sweep, cluster):
-    def kill_one_worker():
-        def killed():
-            for child in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    if f"{PackTrainable.__name__}.train" in " ".join(child.cmdline()):
-                        child.kill()
-                        victims.append(child.pid)
-                        break
-            return victims
-
-        wait_until(killed)
-
-    victims = []
-    killer = threading.Thread(target=kill_one_worker)
-    killer.start()
-    resources = {"cpus": cluster.total.cpus, "gpus": 0}
-    runs = sweep(
-        QUICK | {"sampler": "grid", "space": {"alpha": [0.5, 1]}, "resources": resources}
-    ).runs
-    killer.join()
-    assert len(victims) == 1
-    assert runs["status"].tolist() == ["complete"] * 2
-
-
-def test_a_sweep_in_which_no_run_completes_is_exit_1(results, cli, tmp_path):
-    shown = cli("sweep", write_sweep(tmp_path, "doomed", params={"lr": 1e30}), "--results", results)
-    assert shown.status == 1
-    assert "no run completed" in shown.err
-    assert "diverged in epoch 1" in shown.out
-    assert cli("pareto", "doomed", "--results", results).status == 1
-
-
-def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path, cli):
-    data = PETS | {"path": str(pets(tmp_path)[0])}
-    studies = {"vanilla": {"params": {"method": "vanilla"}}, "badd": {"space": {"layer": [2, 4]}}}
-    params = {"epochs": 8, "head_epochs": 4, "lr": 0.01, "batch_size": 16, "augment": "flip"}
-    keys = {"trainer": "badd", "data": data, "params": params, "sampler": "grid"}
-    found = sweep(keys | {"studies": studies}, name="pets")
-    assert (found.runs["val_accuracy"] > 0.8).all()
-    assert found.pareto("accuracy_gap_place", limits="accuracy_gap_flash>=-0.5").choice
-    assert found.curves["train_conflicting_loss"].notna().all()
-
-    grid = grad_cam_grid(
-        SweepFolder(found.path), run_ids=[], studies=[], where={}, images=4, layer=None
-    )
-    assert [maps.title.split("\n")[0] for maps in grid.runs] == ["vanilla", "badd"]
-    assert grid.is_conflicting.tolist() == [False, False, True, True]
-    assert codes_in(grid.runs[0].images)[:, 0].tolist() == grid.label.tolist()
-    named = [f"--run={run_id[:6]}" for run_id in found.runs["run_id"][:2]]
-    assert cli("gradcam", "pets", *named, "--results", results, "--to", "maps.pdf").status == 0
-    assert (tmp_path / "maps.pdf").read_bytes().startswith(b"%PDF")
-    refused = cli("gradcam", "pets", "--run", "zz", "--results", results)
-    assert (refused.status, "0 complete runs" in refused.err) == (2, True)
-
-
-@pytest.mark.parametrize("name", ["badd-biased-mnist", "badd-fb-mnist", "badd-tune"])
-def test_the_sweeps_for_two_cores_run_whole(results, monkeypatch, name):
-    load = mnist_module.load
-    monkeypatch.setattr(mnist_module, "load", lambda asked: first_rows(load(asked), 200, 1000))
-    shorter = {"params.epochs": 1, "params.bias_steps": 0, "objectives": ["accuracy", "rd"]}
-    runs = fairtune.sweep(name, set=shorter, seeds=1, trials=2, results=results).runs
-    assert set(runs["status"]) == {"complete"}
-    assert {"vanilla", "badd"} <= set(runs["param_method"])
+def test_workers_get_a_trainers_source_from_ray_alone(results, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "people.py").write_text(PEOPLE)
+    (project / "mine.py").write_text(TRAINER)
+    space = {"shift": [0.0, 1.0], "scale": [1, 0.5], "kind": [[8, 8], "auto"]}
+    sweep = load_sweep(write_sweep(project, "shipped", **OWN, space=space, sampler="grid"))
+    project.rename(tmp_path / "hidden")
+    runs = fairtune.Results(run_sweep(sweep, Launch(results))).runs
+    assert runs["status"].tolist() == ["complete"] * 8
+    assert_mirrored(runs, local_uri(results), "shipped")

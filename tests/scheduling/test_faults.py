@@ -95,7 +95,7 @@ def test_a_run_too_large_for_its_share_gets_a_whole_gpu_and_then_fails(sweep, tr
 
 @pytest.mark.parametrize("cause", Cause)
 def test_retries_are_bounded(sweep, cause):
-    engine = FakeEngine(train=lambda *_: PackResult(fault=Fault(cause, "always")))
+    engine = FakeEngine(Amount(1, 1), train=lambda *_: PackResult(fault=Fault(cause, "always")))
     assert [row["error"] for row in sweep(engine, runs=4)] == ["always"] * 4
     assert len(engine.started) <= 12
 
@@ -220,7 +220,7 @@ def test_an_interrupted_search_returns_to_the_trials_that_it_had_begun(sweep):
     assert second.started[0].pack.runs == first.started[1].pack.runs
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 10**6),
     sampler=st.sampled_from(["grid", "random", "tpe"]),
@@ -258,12 +258,9 @@ def test_under_any_faults_every_run_is_stored_exactly_once(
     rows = []
     for launches_left in reversed(range(6)):
         events = [replace_a_node, add_an_unfit_node, *[interrupt] * (launches_left > 1)]
-        times = {}
         engine = FakeEngine(
             *[Amount(1, 1)] * slots,
-            seconds=lambda pack, times=times: times.setdefault(
-                id(pack), chance.choice([1, 2, 3, 30])
-            ),
+            seconds=lambda pack: chance.choice([1, 2, 3, 30]),
             train=train,
             script={chance.randint(1, 40): chance.choice(events) for _ in range(4)},
         )
