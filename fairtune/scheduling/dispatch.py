@@ -60,7 +60,6 @@ class Dispatcher:
 
     def __post_init__(self) -> None:
         self.out: dict[str, Outstanding] = {}
-        self.work = self.halving  # The name by which the engine finds `earlier_showings`.
         self._faulted: list[tuple[Outstanding, Fault, PackResult]] = []
         self._scored_on: dict[object, ScoredOn] = {}
         self._fitted_to: Capacity | None = None

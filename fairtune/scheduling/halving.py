@@ -57,26 +57,9 @@ class SuccessiveHalving:
             beaten = {rung: _outranked(self._rungs[rung]) for rung in rungs}
         return [each.run_id for each in results if each.run_id in beaten[each.bracket, each.rung]]
 
-    def earlier_showings(self) -> list[RungResult]:
-        """Every result so far, for the engine's actor."""
-        return [
-            RungResult(bracket, rung, run_id, costs)
-            for (bracket, rung), runs in self._rungs.items()
-            for run_id, costs in runs.items()
-        ]
-
     def _add(self, results: Iterable[RungResult]) -> None:
         for each in results:
             self._rungs[each.bracket, each.rung][each.run_id] = each.costs
-
-
-class Rungs(SuccessiveHalving):
-    """`SuccessiveHalving` under the names that the engine's actor calls."""
-
-    losers = SuccessiveHalving.runs_to_stop
-
-
-Showing = RungResult
 
 
 def rungs_text(results: Iterable[RungResult]) -> str:

@@ -16,14 +16,11 @@ def checked_outcomes(returned: object, may_stop: Sequence[bool]) -> list[Outcome
 
     `may_stop` tells for each run whether early stopping could have ended it.
     """
-    expected = f"Return a list with one outcome for each of job.settings, here {len(may_stop)}"
-    if not isinstance(returned, list | tuple | Iterator):
-        return [Failed(f"the trainer returned {_a_value(returned)}. {expected}")] * len(may_stop)
-    outcomes = list(returned)
-    if len(outcomes) != len(may_stop):
-        return [Failed(f"the trainer returned a list of {len(outcomes)}. {expected}")] * len(
-            may_stop
-        )
+    outcomes = list(returned) if isinstance(returned, list | tuple | Iterator) else None
+    if outcomes is None or len(outcomes) != len(may_stop):
+        given = _a_value(returned) if outcomes is None else f"a list of {len(outcomes)}"
+        advice = f"Return a list with one outcome for each of job.settings, here {len(may_stop)}"
+        return [Failed(f"the trainer returned {given}. {advice}")] * len(may_stop)
     return [
         Failed(f"the trainer returned {mistake}") if mistake else outcome
         for outcome, is_judged in zip(outcomes, may_stop, strict=True)
@@ -31,8 +28,8 @@ def checked_outcomes(returned: object, may_stop: Sequence[bool]) -> list[Outcome
     ]
 
 
-def mistake_in_weights(weights: object) -> str | None:
-    """What keeps these weights from being stored, if anything."""
+def mistake_in_shared_model(weights: object) -> str | None:
+    """What keeps the result of `train_shared` from being stored, if anything."""
     if not isinstance(weights, Mapping):
         return f"{_a_value(weights)} as weights, in place of a dict of NumPy arrays"
     for name, array in weights.items():
@@ -52,18 +49,15 @@ def _mistake_in(outcome: object, may_stop: bool) -> str | None:
         return mistake
     if isinstance(outcome, Stopped):
         return None if may_stop else "Stopped for a run that early stopping didn't end"
-    if not isinstance(outcome.extra, Mapping):
-        return f"{_a_value(outcome.extra)} as extra, in place of a dict by split"
-    return (
-        _mistake_in_scores(outcome.scores)
-        or _mistake_in_figures(outcome.extra.values(), "extra")
-        or mistake_in_weights(outcome.weights)
+    for field in ("scores", "weights", "extra"):
+        if not isinstance(value := getattr(outcome, field), Mapping):
+            return f"{_a_value(value)} as {field}, in place of a dict"
+    return _mistake_in_scores(outcome.scores) or _mistake_in_figures(
+        outcome.extra.values(), "extra"
     )
 
 
-def _mistake_in_scores(scores: object) -> str | None:
-    if not isinstance(scores, Mapping):
-        return f"{_a_value(scores)} as scores, in place of a dict by split"
+def _mistake_in_scores(scores: Mapping[str, object]) -> str | None:
     for split in dict.fromkeys([*SHOWN, *scores]):
         if not isinstance(scores.get(split), Scores):
             given = f"{_a_value(scores[split])} as" if split in scores else "no"

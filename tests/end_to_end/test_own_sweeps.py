@@ -52,6 +52,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.filterwarnings("ignore:::fairlearn.*")
 def test_the_fairlearn_example_trades_accuracy_for_a_smaller_gap(results):
     quick = {"params.max_iter": 3, "params.max_depth": 4, "data.bags": "random"}
     quick |= {"space.bound": [0.005, 0.2], "sampler": "grid"}

@@ -38,7 +38,8 @@ def with_scores(outcome, **splits):
         (lambda good: with_scores(good, val=None), "no val scores. Give job.data.truth('val')"),
         (lambda good: with_scores(good, test=None), "no test scores"),
         (lambda good: with_scores(good, audit=np.ones(3)), "ndarray as audit scores"),
-        (lambda good: replace(good, weights={"tree": object()}), "the weights 'tree'"),
+        (lambda good: replace(good, weights={"tree": object()}), "'tree' is not"),
+        (lambda good: replace(good, weights=[1.0]), "list as weights"),
         (lambda good: replace(good, curve=[0.3, 0.2]), "float in curve"),
         (lambda good: replace(good, extra={"val": {"cost": "high"}}), "str for 'cost' in extra"),
         (lambda good: replace(good, steps="many"), "str as steps"),
@@ -54,6 +55,28 @@ def test_a_wrong_outcome_fails_its_run_alone(sweep, trainer, spoil, message):
     failed, complete = sweep(engine := FakeEngine(), runs=2)
     assert message in failed["error"]
     assert (complete["status"], engine.widths) == ("complete", [2])
+
+
+METRIC = """
+import fairtune
+
+def picky(results):
+    if results.confusion.trace() == results.confusion.sum():
+        raise ArithmeticError("no errors to weigh")
+    return 0.5
+
+PICKY = fairtune.Metric(name="picky", direction="min", compute=picky)
+"""
+
+
+@pytest.mark.parametrize("stops_early", [False, True])
+def test_a_users_metric_that_raises_fails_only_the_run_that_it_raises_on(sweep, stops_early):
+    (sweep.folder.path.parent / "mine.py").write_text(METRIC)
+    keys = {"space": {"quality": [1.0, 0.7]}, "metrics": ["mine.py:PICKY"]}
+    failed, complete = sweep(keys=keys | {"early_stopping": stops_early})
+    assert "mine.py:PICKY" in failed["error"]
+    assert "no errors to weigh" in failed["error"]
+    assert complete["val_picky"] == 0.5
 
 
 def test_audit_scores_may_be_left_out(sweep, trainer):
