@@ -56,3 +56,13 @@ def own_trainer(folder):
     """The keys of a sweep with a user's trainer, a metric of its own and no data."""
     (folder / "mine.py").write_text("def train(run):\n    raise NotImplementedError\n")
     return {"trainer": "mine.py:train", "data": None, "objectives": {"cost": "min", "rd": "min"}}
+
+
+def write_metric(folder, file="metric.py", **fields):
+    """A user's metric, whose fields are given as source text. Returns how a sweep names it."""
+    fields = {"name": "'mine'", "direction": "'min'", "compute": "lambda results: 0.5"} | fields
+    arguments = ", ".join(f"{field}={text}" for field, text in fields.items())
+    (folder / file).write_text(
+        f"from fairtune.metrics import Metric\nMETRIC = Metric({arguments})\n"
+    )
+    return f"{file}:METRIC"

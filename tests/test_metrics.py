@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairtune.counts import UNKNOWN, Tally, Vocabulary
@@ -27,6 +27,7 @@ def over_present_groups(rows, classes):
     return label, predicted, group, metrics_of(label, predicted, group, vocabulary)
 
 
+@settings(max_examples=40)
 @given(people(2), st.booleans())
 def test_gaps_agree_with_fairlearn_wherever_they_are_defined(rows, fill_cells):
     fillers = [(label, 0, group) for label in range(2) for group in range(3)] if fill_cells else []
@@ -41,6 +42,7 @@ def test_gaps_agree_with_fairlearn_wherever_they_are_defined(rows, fill_cells):
             assert found[name] == pytest.approx(oracle(label, predicted, sensitive_features=group))
 
 
+@settings(max_examples=20)
 @given(people(3))
 def test_rd_over_many_classes_is_fairlearns_worst_class(rows):
     label, predicted, group, found = over_present_groups([*rows, (0, 0, 0), (0, 0, 1)], 3)

@@ -55,7 +55,10 @@ class MetricNames:
     def _attributes(self) -> list[str]:
         one_of_each = {(row["study"], row["scored_instances"]): row["run_id"] for row in self._rows}
         counts = self._stored.counts(one_of_each.values()).values()
-        return list(dict.fromkeys(a for each in counts for a in each["val"].vocabulary.attributes))
+        found = [list(each["val"].vocabulary.attributes) for each in counts]
+        # Only data with several attributes has figures for each.
+        several = [name for names in found if len(names) > 1 for name in names]
+        return list(dict.fromkeys(several)) or next(iter(found), [])
 
     def _has_figures(self, name: str) -> bool:
         return any(row.get(f"val_{name}") is not None for row in self._rows)

@@ -12,7 +12,7 @@ from fairtune.analysis.trials import Trial, trials_of
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
 from fairtune.limits import Limit
-from fairtune.metrics import Catalog, Direction, Metric
+from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
@@ -227,6 +227,10 @@ def _check_measured(question: Question, sweep: str) -> None:
                 why = "its runs don't report it"
             elif "labels" in metric.needs and not _is_measured(DEFAULT_AGAINST[0].name, complete):
                 why = _NO_LABELS
+            elif "bags" in metric.needs:
+                why = "it needs bags"
+            elif metric.plain_name not in BUILT_IN.names:
+                why = "it gave no figure"
             else:
                 why = "a cell that it needs is empty"
             raise InputError(

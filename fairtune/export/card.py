@@ -16,7 +16,7 @@ from fairtune.metrics.inference import interval
 from fairtune.report.console import plain
 from fairtune.report.formats import counted, figure, figure_within, settings_text
 from fairtune.report.fronts import certificate_text
-from fairtune.spec.model import DATA_PATH, StudySpec
+from fairtune.spec.model import DATA_PATH, StudySpec, without_bag_keys
 from fairtune.spec.runs import split_settings
 from fairtune.store.rows import Row
 
@@ -79,8 +79,8 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
     settings = dict(model.about["settings"])
     if settings.get(DATA_PATH):
         settings[DATA_PATH] = PurePath(settings[DATA_PATH]).name
-    if settings.get("data.bags") == "none":
-        settings = {key: each for key, each in settings.items() if not key.startswith("data.bag")}
+    if _is_without_bags(facts):
+        settings = without_bag_keys(settings)
     val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))
     yield (
         f"{_code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
@@ -89,9 +89,14 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
     )
 
 
+def _is_without_bags(facts: Facts) -> bool:
+    return facts.study.plain_table or facts.counts["test"].bags is None
+
+
 def _figures(facts: Facts) -> Iterator[str]:
     val, test, counts = facts.metrics["val"], facts.metrics["test"], facts.counts["test"]
     catalog, own = BUILT_IN.on(counts.vocabulary.attributes), own_numbers(facts.row)
+    over_bags = [name for name in test if _is_without_bags(facts) and catalog.need_bags([name])]
     ends = {name: interval(catalog[name], Evaluation(counts)) for name in test if name not in own}
     ends |= {} if facts.is_another_model else facts.intervals
     yield _table(
@@ -99,7 +104,7 @@ def _figures(facts: Facts) -> Iterator[str]:
         [
             [_code(name), figure(val.get(name)), figure_within(test[name], ends.get(name))]
             for name in test
-            if test[name] is not None
+            if test[name] is not None and name not in over_bags
         ],
     )
     yield "Val steered the search and the choice, so test gives the fairer estimate."

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.counts import Array
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import FRACTION, LEVEL, Interval, Metric
 
@@ -46,10 +46,9 @@ def _delong_interval(results: Evaluation) -> Interval | None:
 
 def _one_against_rest(results: Evaluation) -> Iterator[tuple[Array, Array]]:
     """For each class, or the second of two: the labelled rows' scores, and which are of it."""
-    has_label = results.label != UNKNOWN
-    label, score = results.label[has_label], results.score
+    label, score = results.label, results.score
     for code, column in [(1, score)] if score.ndim == 1 else enumerate(score.T):
-        yield column[has_label], label == code
+        yield column, label == code
 
 
 def _share_below(scores: Array, others: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,6 +51,7 @@ def shift_metrics(counts: Counts, train_counts: Array) -> Metrics:
     }
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def figures(metrics: Iterable[Metric], results: Evaluation) -> Metrics:
     """The figures of those metrics that these results can give, with each attribute's too."""
     found: Metrics = {}
@@ -63,6 +65,7 @@ def figures(metrics: Iterable[Metric], results: Evaluation) -> Metrics:
     return found
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def figure(metric: Metric, results: Evaluation) -> float | None:
     """One metric's figure. None where it is undefined, or the results lack what it needs."""
     if lacking(metric, results) or not (parts := parts_of(metric, results)):
@@ -83,11 +86,13 @@ def lacking(metric: Metric, results: Evaluation) -> Need | None:
 
 def lacks_labels(metric: Metric, results: Evaluation) -> bool:
     """Whether the metric needs labels, and no row has one."""
-    return "labels" in metric.needs and not results.confusion.any()
+    return "labels" in metric.needs and not results.has_labels
 
 
 def parts_of(metric: Metric, results: Evaluation) -> list[Evaluation]:
     """What the metric's functions are called with: the results, once for each of its attributes."""
+    if metric.needs_rows and "labels" in metric.needs:
+        results = replace(results, labelled_only=True)
     if metric.attribute is None:
         return results.each_attribute if metric.by_attribute else [results]
     is_known = metric.suffixes or metric.attribute in results.counts.vocabulary.attributes
@@ -104,8 +109,7 @@ def mean_over_seeds(values: Iterable[float | None]) -> float | None:
 def _values(metric: Metric, parts: list[Evaluation], results: Evaluation) -> list[float | None]:
     if metric.compute is None or lacks_labels(metric, results):
         return [None] * len(parts)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        values = [metric.compute(part) for part in parts]
+    values = [metric.compute(part) for part in parts]
     return [None if value is None or math.isnan(value) else value for value in values]
 
 
