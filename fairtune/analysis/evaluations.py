@@ -10,7 +10,7 @@ from fairtune.data.dataset import SHOWN
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metric, Metrics
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure, lacking, lacks_labels
-from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.metrics.own_numbers import is_always_built_in, is_in_every_format
 from fairtune.store.rows import COMPLETE, OWN_NUMBERS, TRUTH, Row, metrics_of
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
@@ -56,7 +56,7 @@ def lacks_figure(row: Row, name: str, metric: Metric) -> bool:
     if row["status"] != COMPLETE or not metric.is_computed or row.get(f"val_{name}") is not None:
         return False
     # A table gives a run null in the columns that only other runs have.
-    return not is_always_built_in(name) and name not in own_numbers(row)
+    return not is_in_every_format(name, metric) and name not in own_numbers(row)
 
 
 def with_figures(stored: Snapshot, rows: Sequence[Row], metrics: Mapping[str, Metric]) -> list[Row]:

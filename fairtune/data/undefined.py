@@ -22,11 +22,10 @@ NEED_WORDS: dict[Need, str] = {
 
 def unmet_need(metric: Metric, data: DataSettings) -> Need | None:
     """What the metric needs and the data's settings rule out. A trainer's own data may have all."""
-    kind = getattr(data, "kind", None)
     is_met: dict[Need, bool] = {
-        "bags": kind in (None, "bags"),
-        "images": kind in (None, "images"),
-        "recoloured images": kind in (None, "images"),
+        "bags": data.kind in (None, "bags"),
+        "images": data.kind in (None, "images"),
+        "recoloured images": data.kind in (None, "images"),
         "labels": data.has_instance_labels,
     }
     return next((need for need, met in is_met.items() if need in metric.needs and not met), None)

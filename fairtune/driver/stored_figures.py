@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from fairtune.analysis.evaluations import lacks_figure, with_figures
 from fairtune.analysis.names import check_name_is_free
 from fairtune.metrics import BUILT_IN, Metric
-from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.metrics.own_numbers import is_in_every_format
 from fairtune.spec.model import Choice, StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
@@ -67,7 +67,8 @@ def with_needed_figures(
 def _later_metrics(study: StudySpec) -> dict[str, Metric]:
     """The study's objectives and limited metrics that a stored run may have no column for."""
     catalog = BUILT_IN.with_files(study.metric_code)
-    return {name: catalog[name] for name in study.needed_metrics if not is_always_built_in(name)}
+    needed = {name: catalog[name] for name in study.needed_metrics}
+    return {name: each for name, each in needed.items() if not is_in_every_format(name, each)}
 
 
 def _may_share_runs(first: StudySpec, second: StudySpec) -> bool:

@@ -4,6 +4,8 @@ A trainer's number keeps its meaning when a later built-in metric takes its name
 never grow: they hold the metrics that runs of every format are measured by.
 """
 
+from fairtune.metrics.record import Metric
+
 _PLAIN = ("accuracy", "bag_accuracy")
 _BY_ATTRIBUTE = ("rd", "eo", "unbiased_accuracy", "worst_group_accuracy", "conflicting_accuracy")
 _FROM_IMAGE_TRAINERS = ("in_distribution_accuracy", "feature_similarity")
@@ -17,6 +19,11 @@ def is_reserved(name: str) -> bool:
 def is_always_built_in(name: str) -> bool:
     """Whether a figure of this name is the built-in metric, whoever reported it."""
     return name in _FROM_IMAGE_TRAINERS or is_reserved(name)
+
+
+def is_in_every_format(name: str, metric: Metric) -> bool:
+    """Whether every stored run was measured by this metric, under this name."""
+    return name == metric.name and metric.plain_name in (*_PLAIN, *_BY_ATTRIBUTE)
 
 
 def split_metric(name: str) -> tuple[str, str | None]:

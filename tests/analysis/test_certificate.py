@@ -13,7 +13,7 @@ from fairtune.limits import Limit
 from fairtune.metrics import Evaluation
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
-from tests.helpers import write_sweep
+from tests.helpers import BINARY, write_sweep
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data
 
@@ -78,15 +78,16 @@ def test_a_certified_model_that_is_all_but_constant_gets_a_warning(tmp_path):
 
 
 def test_with_too_little_audit_data_it_says_how_much_would_do(tmp_path, cli):
-    store_trials(tmp_path, [{"val": counts_with(0.8, 0.02, size=100)}])
-    shown = cli("pareto", "--max", 0.05, "--confidence", 0.95, "--json")
+    store_trials(tmp_path, [{"val": counts_with(0.8, 0.08, size=25)}])
+    shown = cli("pareto", "--max", 0.2, "--confidence", 0.95, "--json")
     found = json.loads(shown.out)
     assert (shown.status, found["choice"], found["certificate"]) == (1, None, None)
     needed = found["shortfall"]["audit_size_needed"]
     assert f"about {needed:,}" in shown.err
-    rng, rates = np.random.default_rng(0), counts_with(0.8, 0.02).instances.ravel() / 16_000
+    rng, rates = np.random.default_rng(0), counts_with(0.8, 0.08).instances.ravel() / 16_000
     drawn = rng.multinomial(needed, rates, size=200).reshape(-1, 2, 3, 2)
-    passing = [passes(replace(counts_with(0.8, 0), instances=each), RD, 0.95) for each in drawn]
+    limits = [Limit("rd", "<=", 0.2)]
+    passing = [passes(Counts(BINARY, each), limits, 0.95) for each in drawn]
     assert np.mean(passing) == pytest.approx(0.8, abs=0.08)
     assert pareto_testing.size_needed(Evaluation(counts_with(0.8, 0.06)), RD, 0.95) is None
 

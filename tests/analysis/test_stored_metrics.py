@@ -202,6 +202,15 @@ def test_an_old_sweep_is_asked_about_a_metric_that_counts_give(old):
         old.pareto(against="auc")
 
 
+def test_a_metric_named_like_a_gap_for_an_attribute_is_not_taken_for_one(old):
+    name = write_metric(Path(), name="'rd_ratio'", compute="lambda results: 0.75")
+    assert old.pareto(name, max=0.8, studies="bags").choice.val["rd_ratio"] == 0.75
+    with pytest.raises(InputError, match="rd_ratio has no test"):
+        old.pareto(name, max=0.8, studies="bags", confidence=0.95)
+    with pytest.raises(InputError, match="unknown metric 'rd_ratio'"):
+        old.pareto("rd_ratio")
+
+
 def test_a_new_study_gets_its_objective_from_equal_old_runs_or_is_refused(old):
     bags = load_sweep("first.yaml").studies["bags"]
     study = {
