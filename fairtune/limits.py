@@ -14,6 +14,18 @@ _LIMIT = re.compile(r"([^<>=]+)(<=|>=)([^<>=]+)")
 _ROUNDING = 1e-12
 
 
+def check_bound(metric: Metric, bound: float) -> None:
+    """Raise `ValueError` if a limit's bound is no value that the metric can have."""
+    low, high = metric.range
+    where = f"the limit on {metric.plain_name} is {bound:g}"
+    if metric.is_fraction and not low <= bound <= high:
+        raise ValueError(
+            f"{where}, but such metrics are fractions from 0 to 1: five points is 0.05"
+        )
+    if bound < low or bound > high:
+        raise ValueError(f"{where}, but it runs from {low:g} to {high:g}")
+
+
 @dataclass(frozen=True)
 class Limit:
     """An upper or lower bound on a metric."""
@@ -25,17 +37,6 @@ class Limit:
     def __post_init__(self) -> None:
         if not math.isfinite(self.bound):
             raise ValueError(f"the limit on {self.metric} is {self.bound}, which is no number")
-
-    def check_range(self, metric: Metric) -> None:
-        """Raise `ValueError` if the bound is no value that the metric can have."""
-        low, high = metric.range
-        if not low <= self.bound <= high:
-            why = (
-                "metrics like it are fractions from 0 to 1: five points is 0.05"
-                if metric.is_fraction
-                else f"it runs from {low:g} to {high:g}"
-            )
-            raise ValueError(f"the limit on {metric.plain_name} is {self.bound:g}, but {why}")
 
     @classmethod
     def parse(cls, text: str, name_of: Callable[[str], str]) -> "Limit":

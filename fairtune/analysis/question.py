@@ -11,7 +11,7 @@ from fairtune.analysis.selection import matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
-from fairtune.limits import Limit
+from fairtune.limits import Limit, check_bound
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.spec.model import StudySpec
@@ -128,12 +128,12 @@ def _limits(options: Options, metric: str, names: MetricNames) -> list[Limit]:
     limits = []
     if options.maximum is not None:
         with Place("--max").blamed():
+            check_bound(names.catalog[metric], options.maximum)
             limits.append(Limit(metric, "<=", options.maximum))
-            limits[-1].check_range(names.catalog[metric])
     for text in options.limits:
         with Place("--limit").blamed():
             limits.append(limit := Limit.parse(text, names.name_of))
-            limit.check_range(names.catalog[limit.metric])
+            check_bound(names.catalog[limit.metric], limit.bound)
     return list(dict.fromkeys(limits))
 
 

@@ -1,7 +1,7 @@
 """Computing metrics' figures for one model on one split."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,13 @@ from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric, Metrics, Need
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
+
+_GIVEN: dict[Need, Callable[[Evaluation], object]] = {
+    "bags": lambda results: results.counts.bags,
+    "train": lambda results: results.train_counts,
+    "rows": lambda results: results.scores,
+    "scores": lambda results: results.scores and results.scores.score,
+}
 
 
 def measure(
@@ -75,13 +82,10 @@ def figure(metric: Metric, results: Evaluation) -> float | None:
 
 def lacking(metric: Metric, results: Evaluation) -> Need | None:
     """What the results would need for this metric to exist. Without labels it exists, as null."""
-    given: dict[Need, object] = {
-        "bags": results.counts.bags,
-        "train": results.train_counts,
-        "rows": results.scores,
-        "scores": results.scores and results.scores.score,
-    }
-    return next((need for need in metric.needs if given.get(need, True) is None), None)
+    for need in metric.needs:
+        if need in _GIVEN and _GIVEN[need](results) is None:
+            return need
+    return None
 
 
 def lacks_labels(metric: Metric, results: Evaluation) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import NEED_WORDS, unmet_need
 from fairtune.errors import match_name, quoted, unknown
-from fairtune.limits import Limit
+from fairtune.limits import Limit, check_bound
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.metrics.own_numbers import is_always_built_in
@@ -73,7 +73,7 @@ class _Reader:
         name, metric = self._named(spelling, self.own)
         limit = Limit(name, written.operator, written.bound)
         if metric:
-            limit.check_range(metric)
+            check_bound(metric, limit.bound)
             self._check_measurable(metric)
         return limit
 
