@@ -5,7 +5,6 @@ Tune reserves each worker's resources, places and starts it, steps it, and repor
 
 import logging
 import os
-import tempfile
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -35,25 +34,23 @@ _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AW
 
 
 def run_experiment(
-    relay: str, requests: deque[Request], on_end: OnEnd, is_closed: Callable[[], bool]
+    relay: str, scratch: str, requests: deque[Request], on_end: OnEnd, is_closed: Callable[[], bool]
 ) -> None:
     """Run a trial for each request, until none is left or running, or the relay is closed."""
     _prepare_process()
-    searcher = _RequestSearcher(relay, requests)
-    with tempfile.TemporaryDirectory(prefix="fairtune-") as scratch:
-        # No callback: to name one in a usage report, Tune imports MLflow and other integrations.
-        tune.run(
-            PackTrainable,
-            name="fairtune",
-            search_alg=searcher,
-            scheduler=_EndReporter(on_end),
-            stop=_StopWhen(is_closed),
-            num_samples=-1,
-            storage_path=scratch,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            raise_on_failed_trial=False,
-            verbose=0,
-        )
+    # No callback: to name one in a usage report, Tune imports MLflow and other integrations.
+    tune.run(
+        PackTrainable,
+        name="fairtune",
+        search_alg=_RequestSearcher(relay, requests),
+        scheduler=_EndReporter(on_end),
+        stop=_StopWhen(is_closed),
+        num_samples=-1,
+        storage_path=scratch,
+        trial_dirname_creator=lambda trial: trial.trial_id,
+        raise_on_failed_trial=False,
+        verbose=0,
+    )
 
 
 def _prepare_process() -> None:
@@ -92,7 +89,7 @@ class _EndReporter(FIFOScheduler):
     """Tells which trials have ended. Unlike a searcher, a scheduler is shown their errors."""
 
     def __init__(self, on_end: OnEnd) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._on_end = on_end
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:

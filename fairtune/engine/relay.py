@@ -5,10 +5,12 @@ user's program, and the driver keeps its own loop, which an error or Ctrl-C may 
 """
 
 import asyncio
+import shutil
+import tempfile
 import uuid
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ray
@@ -18,7 +20,7 @@ from fairtune.engine.messages import Died, Event, Ready, Request, TuneFailed
 
 # Each worker has one call waiting.
 _MOST_CALLS_AT_ONCE = 100_000
-_SECONDS_TO_CLOSE = 5
+_SECONDS_TO_CLOSE = 0.5
 
 
 @contextmanager
@@ -26,22 +28,22 @@ def running_relay() -> Iterator[Any]:
     """Start a `Relay` on the driver's node. It and its workers end with the block."""
     name = f"fairtune-{uuid.uuid4().hex}"
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    actor = ray.remote(num_cpus=0, max_concurrency=_MOST_CALLS_AT_ONCE)(Relay)
-    relay = actor.options(name=name, scheduling_strategy=here).remote(name)
-    try:
-        yield relay
-    finally:
-        # Only Tune can give the workers' resources back before the Ray job ends.
-        with suppress(ray.exceptions.RayError):
-            ray.get(relay.close.remote(), timeout=_SECONDS_TO_CLOSE)
-        ray.kill(relay)
+    options = {"name": name, "scheduling_strategy": here, "max_concurrency": _MOST_CALLS_AT_ONCE}
+    with tempfile.TemporaryDirectory(prefix="fairtune-", ignore_cleanup_errors=True) as scratch:
+        relay: Any = ray.remote(num_cpus=0)(Relay).options(**options).remote(name, scratch)
+        try:
+            yield relay
+        finally:
+            # Tune waits for a worker that is still starting, and can do that without the driver.
+            ray.wait([relay.close.remote()], timeout=_SECONDS_TO_CLOSE)
 
 
 class Relay:
     """Holds a mailbox for the driver and one for each worker, and runs Tune while any is needed."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, scratch: str) -> None:
         self._name = name
+        self._scratch = scratch
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._mailboxes: dict[str, asyncio.Queue[object]] = {}
         self._actors: dict[str, Any] = {}
@@ -67,13 +69,15 @@ class Relay:
         return [first, *(self._events.get_nowait() for _ in range(self._events.qsize()))]
 
     async def close(self) -> None:
-        """For the driver: end the workers, and wait for Tune to return."""
+        """For the driver: end the workers, let Tune give their resources back, and end too."""
         self._is_closed = True
         # Tune itself would wait up to 15 s for a busy one.
         for actor in self._actors.values():
             ray.kill(actor)
         if self._tuning:
             await self._tuning
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        ray.kill(ray.get_runtime_context().current_actor)
 
     async def register(self, ready: Ready, actor: Any) -> None:
         """For a worker: announce its process."""
@@ -107,11 +111,11 @@ class Relay:
                     self._forget(worker, None)
                 self._events.put_nowait(TuneFailed(workers, f"{type(error).__name__}: {error}"))
 
-    def _run_experiment(self, on_end: Any) -> None:
+    def _run_experiment(self, on_end: Callable[[str, str | None], None]) -> None:
         # The driver imports this module too, and has no use for Tune.
         from fairtune.engine.experiment import run_experiment
 
-        run_experiment(self._name, self._requests, on_end, lambda: self._is_closed)
+        run_experiment(self._name, self._scratch, self._requests, on_end, lambda: self._is_closed)
 
     def _forget(self, worker: str, error: str | None) -> None:
         self._actors.pop(worker, None)

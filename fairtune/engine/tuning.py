@@ -24,7 +24,7 @@ _DATA_SETS_KEPT = 4
 
 def run_packs(dispatcher: Dispatcher, nodes: Nodes) -> None:
     """Train packs until the dispatcher is over. However this ends, the workers end with it."""
-    with redirect_stdout(_WithoutRaysReports(sys.stdout)), running_relay() as relay:  # type: ignore[type-var]
+    with redirect_stdout(_WithoutRaysReports(sys.stdout)), running_relay() as relay:
         pool = Pool(dispatcher, nodes, _Line(relay, dispatcher, nodes.capacity.is_private))
         events = relay.events.remote()
         while not dispatcher.is_over:

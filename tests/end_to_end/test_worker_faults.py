@@ -109,6 +109,7 @@ def test_workers_are_reused_and_make_room_and_an_interrupt_gives_the_cluster_bac
     assert runs["status"].tolist() == ["complete"] * 4
     assert runs.query("study == 'large'")["val_pid"].nunique() == 1
     wait_until(lambda: ray.available_resources().get("CPU") == cpus)
+    wait_until(lambda: not ray.util.list_named_actors())
 
 
 def test_early_stopping_judges_runs_across_workers(cluster, tmp_path):

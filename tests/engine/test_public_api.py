@@ -73,7 +73,7 @@ def test_the_rule_sees_each_kind_of_breach(source):
 
 
 def test_no_module_patches_with_mock():
-    sources = {str(path): path.read_text() for path in PACKAGE.glob("engine/*.py")}
+    sources = {str(path): path.read_text() for path in PACKAGE.rglob("*.py")}
     assert [
         path
         for path, source in sources.items()
