@@ -16,7 +16,7 @@ from packs import train_pack
 
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.sources import AdultSettings, BiasedMnistSettings
-from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.settings import BaddSettings, ImageSettings
 from fairtune.trainers.protocol import Job, Trained
 from fairtune.trainers.registry import BUILT_IN
 from fairtune.trainers.runtime import has_native_bfloat16, prepare_device
@@ -53,7 +53,7 @@ def badd(device: str, images: int) -> None:
             print(f"{name}: {rate:,.0f} images a second", flush=True)
 
 
-def _second_epochs_seconds(data: Dataset, settings: BaddSettings, device: str) -> float:
+def _second_epochs_seconds(data: Dataset, settings: ImageSettings, device: str) -> float:
     ends = []
     job = Job(data, [settings], 0, device, on_epoch=lambda *_: ends.append(time.perf_counter()))
     [outcome] = BUILT_IN["badd"].train(job)

@@ -37,7 +37,7 @@ def grad_cam_grid(
     images: int,
     layer: int | None,
 ) -> Grid:
-    """Of the named runs, or else of each study's best on val."""
+    """Compute Grad-CAM maps of the named runs, or else of each study's best on val."""
     trials = trials_of(folder.runs(), named_studies(folder.manifest().studies, studies))
     runs = [
         (trial, row)
@@ -84,7 +84,7 @@ def _named(runs: Sequence[tuple[Trial, Row]], start: str) -> tuple[Trial, Row]:
 
 
 def _best_of_each_study(runs: Sequence[tuple[Trial, Row]]) -> list[tuple[Trial, Row]]:
-    """By the study's first objective. A run that several studies share stands once."""
+    """Each study's best run by its first objective. One that studies share is listed once."""
 
     def merit(run: tuple[Trial, Row]) -> float:
         metric, direction = next(iter(run[0].study.objectives.items()))

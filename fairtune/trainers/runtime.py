@@ -18,11 +18,12 @@ def prepare_device(use_gpu: bool, threads: int) -> str:
 
 
 def has_native_bfloat16(device: str) -> bool:
-    """Emulated, it is slower than float32."""
+    """Whether the hardware computes in bfloat16. Emulated, that is slower than float32."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def usable_gpus() -> int:
+    """How many GPUs PyTorch finds."""
     return torch.cuda.device_count()

@@ -9,7 +9,6 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.backbones import BACKBONES
-from fairtune.trainers.images.bias import bias_source
 from fairtune.trainers.images.building import blank_network, on_device, starting_network
 from fairtune.trainers.images.gradcam import grad_cam
 from fairtune.trainers.images.network import weights_of
@@ -17,6 +16,7 @@ from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, same_weights, write_sweep
+from tests.trainers.image_runs import method_of
 
 SIDE = 32
 IMAGES = torch.randint(256, (4, SIDE, SIDE, 3), generator=torch.Generator().manual_seed(0))
@@ -65,9 +65,8 @@ def test_every_backbone_has_a_grad_cam_map(built):
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
 def test_concatenation_fits_every_backbone_and_layer(backbone, layer):
     with torch.device("meta"):
-        network = blank_network(
-            BaddSettings(backbone=backbone, layer=layer, fusion="concat"), 64, 3
-        )
+        settings = BaddSettings(backbone=backbone, layer=layer, fusion="concat")
+        network = settings.new_method().build_network(64, 3)
         projected = torch.empty(2, network.channels[layer - 1], 1, 1)
         assert network(torch.empty(2, 64, 64, 3), projected).shape == (2, 3)
 
@@ -126,7 +125,7 @@ def test_several_checkpoints_are_summed(few_digits, tmp_path):
 
     def features(checkpoints):
         settings = BaddSettings(bias_checkpoint=checkpoints, layer=2)
-        source = bias_source(Job(few_digits, [settings], 0), blank_network(settings, 28, 10))
+        source = method_of(Job(few_digits, [settings], 0)).source
         return source.features(None, None)(None, IMAGES)
 
     assert torch.equal(features(paths), features(paths[0]) + features(paths[1]))

@@ -8,12 +8,12 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.building import on_device
 from fairtune.trainers.images.convnet import ConvNet
-from fairtune.trainers.images.labels import balancing_weights, corrupt
+from fairtune.trainers.images.labels import Labels, corrupt
 from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job
-from tests.helpers import first_rows, same_weights, val_metrics, with_split
+from tests.helpers import first_rows, only_study, same_weights, val_metrics, with_split
 
 
 def train_one(data, device, shared=None, **settings):
@@ -46,7 +46,7 @@ def test_mixed_precision_acts_only_where_native_and_saves_float32(
     few_digits, device, monkeypatch, native
 ):
     # Emulation lets a processor without bfloat16 test both cases.
-    monkeypatch.setattr("fairtune.trainers.images.trainer.has_native_bfloat16", lambda _: native)
+    monkeypatch.setattr("fairtune.trainers.images.run.has_native_bfloat16", lambda _: native)
     plain, mixed = (
         train_one(few_digits, device, mixed_precision=wanted, batch_size=32)
         for wanted in (False, True)
@@ -97,6 +97,36 @@ def test_ids_never_change_between_releases():
     assert (run.id, run.shared_id) == ("1cd4bf770ad9cc91", "3df394b7388e9fa0")
 
 
+@pytest.mark.parametrize(
+    ("params", "run_id", "shared_id"),
+    [
+        ({}, "47bbb5320718216e", "3df394b7388e9fa0"),
+        (
+            {"layer": 2, "fusion": "concat_keep", "bias_noise": 0.1},
+            "f0c8c9b283c86bf2",
+            "cd9372cf7c0cc724",
+        ),
+        ({"bias_source": "projection", "bias_epochs": 3}, "b13787c801f9f14d", None),
+        ({"bias_steps": 0, "width": 2, "augment": "flip"}, "53e8a5283d5016ee", "61a9c6d72996a3aa"),
+        ({"bias_checkpoint": "b.pt#0123456789abcdef", "bias_noise": 0.1}, "2127a0f756df4cc0", None),
+        ({"backbone": "resnet18", "pretrained": True}, "adf5fd8159240e1c", "97cb95daf9650fa7"),
+        ({"method": "vanilla", "layer": 2, "bias_noise": 0.1}, "62489b669055394e", None),
+        (
+            {"method": "vanilla", "head_epochs": 1, "head_balance": True, "bias_noise": 0.1},
+            "b0d05d6fced795e0",
+            None,
+        ),
+        ({"method": "groupdro", "dro_step": 1}, "0767b3e8792e4f67", None),
+        ({"method": "bias_balance"}, "159b9f0709d281ec", None),
+        ({"method": "dfr", "head_epochs": 2, "head_balance": True}, "555bb94d323038fd", None),
+    ],
+)
+def test_every_methods_ids_are_those_of_the_first_release(tmp_path, params, run_id, shared_id):
+    study = only_study(tmp_path, trainer="badd", data="biased-mnist", params=params)
+    run = RunSpec.of(study, {}, seed=0)
+    assert (run.id, run.shared_id) == (run_id, shared_id)
+
+
 def test_a_shared_bias_model_gives_the_same_run_as_ones_own(few_digits, device):
     other = BaddSettings(batch_size=32, layer=2, lr=0.5, bias_steps=0)
     assert other.shared_model() == BaddSettings(bias_steps=0).shared_model()
@@ -116,9 +146,8 @@ def test_head_tuning_changes_the_head_alone(few_digits, device, balance):
 
 
 def test_balancing_gives_each_cell_the_same_total():
-    assert balancing_weights(torch.tensor([0, 0, 0, 7])).tolist() == pytest.approx(
-        [2 / 3] * 3 + [2]
-    )
+    labels = Labels(torch.tensor([0, 0, 0, 1]), 2, torch.tensor([[0, 0, 0, 1]]), (2,))
+    assert labels.balancing_weights().tolist() == pytest.approx([2 / 3] * 3 + [2])
 
 
 def test_noise_replaces_exactly_its_share_with_other_values():

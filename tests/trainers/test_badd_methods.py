@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,26 +12,36 @@ from fairtune.counts import Tally, Vocabulary
 from fairtune.data.sources import FbBiasedMnistSettings
 from fairtune.metrics import shift_metrics
 from fairtune.trainers.images.augment import augmented
-from fairtune.trainers.images.bias import bias_source
 from fairtune.trainers.images.building import blank_network
 from fairtune.trainers.images.diagnostics import feature_similarity
-from fairtune.trainers.images.fitting import Fit
+from fairtune.trainers.images.fitting import Fit, adam
 from fairtune.trainers.images.gradcam import grad_cam
 from fairtune.trainers.images.labels import Labels
-from fairtune.trainers.images.methods import METHODS
+from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.images.run import Batch
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, with_split
+from tests.trainers.image_runs import method_of
 
 # Class 0 has three images with bias 0 and one with bias 1; class 1 has two with bias 1.
 LABELS = Labels(torch.tensor([0, 0, 0, 0, 1, 1]), 2, torch.tensor([[0, 0, 0, 1, 1, 1]]), (2,))
 
 
 def method(name, **settings):
-    return METHODS[name](LABELS, BaddSettings(method=name, **settings))
+    made = BaddSettings(method=name, **settings).new_method()
+    network = SimpleNamespace(head=torch.nn.Identity())
+    made.run = SimpleNamespace(labels=LABELS, device="cpu", network=network)
+    made.setup()
+    return made
+
+
+def loss_on(method, logits, rows):
+    of_all_rows = torch.zeros(6, 2).index_copy(0, rows, logits)
+    return method.loss(Batch(method.run, rows, of_all_rows))
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +51,7 @@ def two_biases():
 
 def test_bias_balance_shifts_the_logits_by_the_log_prior():
     # With one added to each count, p(class 0 | bias 0) is 4/5 and p(class 0 | bias 1) is 2/5.
-    loss = method("bias_balance").loss(torch.zeros(2, 2), torch.tensor([0, 3]))
+    loss = loss_on(method("bias_balance"), torch.zeros(2, 2), torch.tensor([0, 3]))
     assert float(loss) == pytest.approx(-(math.log(4 / 5) + math.log(2 / 5)) / 2)
 
 
@@ -50,19 +61,19 @@ def test_groupdro_moves_weight_to_the_cell_that_does_worst():
     # The three cells' losses are log 2, log 8 and none, so their weights go 2:8:1, then 4:64:1.
     for weights in ([2, 8, 1], [4, 64, 1]):
         expected = np.average([math.log(2), math.log(8), 0], weights=weights)
-        assert float(dro.loss(logits, rows)) == pytest.approx(expected)
+        assert float(loss_on(dro, logits, rows)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("phase", [method("groupdro").network_phase(), method("dfr").head_phase()])
-def test_groupdro_and_dfrs_head_draw_every_cell_equally_often(phase):
-    drawn, weight = [], torch.nn.Parameter(torch.zeros(1))
-    recipe = {"lr": 1, "schedule": "constant", "weight_decay": 0, "seed": 0, "device": "cpu"}
+@pytest.mark.parametrize("chances", [method("groupdro").chances, method("dfr").stages()[1].chances])
+def test_groupdro_and_dfrs_head_draw_every_cell_equally_often(chances):
+    drawn = []
 
-    def loss_of(rows):
+    def step(rows):
         drawn.extend(LABELS.cells()[rows].tolist())
-        return weight.sum()
+        return torch.zeros(())
 
-    list(Fit([weight], loss_of, rows=6, batch_size=6, epochs=300, chances=phase.chances, **recipe))
+    fit = Fit([], rows=6, batch_size=6, epochs=300, schedule="constant", seed=0, chances=chances())
+    list(fit.epochs(step))
     assert np.bincount(drawn) / len(drawn) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3], abs=0.03)
 
 
@@ -86,7 +97,7 @@ def test_each_attribute_gets_a_bias_model_and_b_is_their_sum(two_biases):
         predicted = model(pixels[rows]).argmax(dim=1).numpy()
         assert np.mean(predicted == two_biases["val"].group[attribute]) > 0.8
         own.append(model.block_output(pixels[rows], 4))
-    source = bias_source(replace(job, shared=shared), model)
+    source = method_of(replace(job, shared=shared)).source
     found = source.features(pixels, Labels.of(job, "val"))(rows, pixels[rows])
     assert torch.allclose(found, (own[0] + own[1]) / 2, atol=1e-5)
 
@@ -104,14 +115,14 @@ def test_the_bias_model_learns_the_bias_from_a_small_set_too(two_biases):
 
 def test_projections_are_summed_over_attributes(two_biases):
     job = Job(two_biases, [BaddSettings(bias_source="projection")], 0)
-    source = bias_source(job, blank_network(job.settings[0], 28, 10))
+    source = method_of(job).source
     background, foreground = source.weights().values()
     group = two_biases["train"].group
     found = source.features(None, Labels.of(job))(torch.arange(1500), None)
     assert np.array_equal(found, background[group["background"]] + foreground[group["foreground"]])
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", BaddSettings.methods)
 def test_every_method_reports_each_bias_and_the_gaps(two_biases, name):
     [trained] = train(Job(two_biases, [BaddSettings(method=name, epochs=1, augment="affine")], 0))
     metrics = trained.metrics("val", two_biases.train_make_up())
@@ -200,9 +211,7 @@ def test_each_image_gets_a_view_of_its_own_with_no_new_colour_at_the_edge(kind):
 @pytest.mark.parametrize("decay_all", [True, False])
 def test_weight_decay_can_spare_scales_and_offsets(decay_all):
     matrix, scale = torch.nn.Parameter(torch.ones(2, 2)), torch.nn.Parameter(torch.ones(2))
-    recipe = {"rows": 1, "batch_size": 1, "epochs": 1, "schedule": "constant", "seed": 0}
-    recipe |= {"lr": 0.1, "weight_decay": 1, "decay_all": decay_all, "device": "cpu"}
-    list(Fit([matrix, scale], lambda rows: 0 * (matrix @ scale).sum(), **recipe))
+    ImageMethod.minimise(0 * (matrix @ scale).sum(), adam([matrix, scale], 0.1, 1, decay_all))
     assert (matrix[0, 0].item(), scale[0].item()) == pytest.approx((0.9, 0.9 if decay_all else 1))
 
 

@@ -9,21 +9,11 @@ import torch
 from fairtune.data.sources import FbBiasedMnistSettings
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
-from fairtune.trainers.protocol import Checkpoint, Job, Stopped
+from fairtune.trainers.protocol import Job, Stopped
 from tests.helpers import first_rows, same_weights, with_split
+from tests.trainers.image_runs import EveryEpoch
 
 SHORT = {"epochs": 2, "head_epochs": 2, "batch_size": 32, "bias_epochs": 2, "bias_steps": 0}
-
-
-class EveryEpoch(Checkpoint):
-    def __init__(self, start=None):
-        self.start, self.saved = start, []
-
-    def load(self):
-        return self.start
-
-    def offer(self, state):
-        self.saved.append(state())
 
 
 @pytest.fixture(scope="module")

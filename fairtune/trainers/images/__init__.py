@@ -1,1 +1,1 @@
-"""BAdd ("Bias Mitigation through Bias Addition") and its vanilla baseline."""
+"""The trainer for images: one loop, and a file in `methods/` for each way to counter a bias."""

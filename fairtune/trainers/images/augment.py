@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.counts import Array
+from fairtune.trainers.images.common_settings import Augmentation
 from fairtune.trainers.images.placing import sent
-from fairtune.trainers.images.settings import Augmentation
 
 
 class _Views(NamedTuple):
@@ -70,7 +70,7 @@ _VIEWS: dict[str, Callable[[int, int, int, np.random.Generator], _Views]] = {
 
 
 def augmented(images: Tensor, size: int, kind: Augmentation, rng: np.random.Generator) -> Tensor:
-    """Both in and out as (image, height, width, channel), from 0 to 255."""
+    """Draw a view of each image. In and out are (image, height, width, channel), 0 to 255."""
     views = _VIEWS[kind](len(images), images.shape[1], size, rng)
     pixels = images.permute(0, 3, 1, 2).float()
     theta = sent(torch.from_numpy(np.dstack([views.matrix, views.centre])).float(), pixels.device)

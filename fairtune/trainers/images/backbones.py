@@ -9,15 +9,15 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.network import Network
-from fairtune.trainers.images.settings import POOLED_LAYER
 from fairtune.trainers.images.weight_files import TIMM_NAMES
 
 Step = Callable[[Tensor], Tensor]
 
 
 class TimmNetwork(Network):
-    """`body` is timm's model without its classifier, under timm's own names."""
+    """A timm model in four stages. `body` is that model without its classifier."""
 
     needs_size: ClassVar[bool] = False
     side_multiple: ClassVar[int] = 1
@@ -64,13 +64,15 @@ class TimmNetwork(Network):
 
 
 def _merger(channels: int) -> nn.Module:
-    """A residual stage can't take twice its width. This starts by passing h on unchanged."""
+    """A 1×1 convolution back to a stage's width, which at first passes its own half on as it is."""
     merge = nn.Conv2d(2 * channels, channels, 1, bias=False)
     merge.weight.data[:, :channels, 0, 0] = torch.eye(channels)
     return merge
 
 
 class ResNet(TimmNetwork):
+    """A ResNet, whose stages are its four groups of blocks."""
+
     def steps(self) -> Sequence[Sequence[Step]]:
         body = self.body
         stem = [body.conv1, body.bn1, body.act1, body.maxpool]
@@ -78,6 +80,8 @@ class ResNet(TimmNetwork):
 
 
 class EfficientNet(TimmNetwork):
+    """An EfficientNet, whose stages end at 1/4, 1/8, 1/16 and 1/32 of the image."""
+
     def steps(self) -> Sequence[Sequence[Step]]:
         body, blocks = self.body, list(self.body.blocks)
         first = [body.conv_stem, body.bn1, *blocks[:2]]
@@ -85,6 +89,8 @@ class EfficientNet(TimmNetwork):
 
 
 class Swin(TimmNetwork):
+    """A Swin transformer, in its own four stages."""
+
     needs_size = True
     side_multiple = 32
 
@@ -102,7 +108,7 @@ class Swin(TimmNetwork):
 
 
 class VisionTransformer(TimmNetwork):
-    """Three blocks a stage. The tokens, class token first, are laid out as one column."""
+    """A ViT with three blocks a stage. The tokens, class token first, form one column."""
 
     needs_size = True
     side_multiple = 16

@@ -1,10 +1,10 @@
-"""Where the bias features b come from: frozen bias-capturing models, or the labels' projections.
+"""BAdd's bias features b: from frozen bias-capturing models, or the labels' projections.
 
 Each protected attribute has its own, and b is their sum.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import torch
@@ -17,64 +17,56 @@ from fairtune.trainers.images.building import (
     on_device,
     starting_network,
 )
-from fairtune.trainers.images.fitting import Fit, batch_sizes
+from fairtune.trainers.images.common_settings import POOLED_LAYER
+from fairtune.trainers.images.fitting import Fit, adam, batch_sizes
 from fairtune.trainers.images.labels import SEED_OFFSET, Labels
+from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.network import Network, load_weights, weights_of
-from fairtune.trainers.images.pixels import Pixels, TrainingImages
+from fairtune.trainers.images.pixels import OfBatch, Pixels, TrainingImages
 from fairtune.trainers.images.placing import sent
-from fairtune.trainers.images.progress import Progress
-from fairtune.trainers.images.settings import POOLED_LAYER, BaddSettings
+from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.weight_files import path_of
-from fairtune.trainers.protocol import Job, Weights
-
-BiasOfBatch = Callable[[Tensor, Tensor], Tensor | None]
-"""From a batch's row numbers and its images to its scaled bias features."""
+from fairtune.trainers.protocol import Weights
 
 _BATCH_SIZE = 128
 _MOST_BYTES_KEPT = 2**29
 
-KEPT_PREFIX = "bias."
-"""Marks the bias source's weights in the file of a model that needs it at inference."""
 
+def train_bias_models(run: ImageRun, epochs: int, steps: int, lr: float) -> Weights:
+    """Train a network to predict each protected attribute, for at least these epochs and steps.
 
-def train_bias_models(job: Job[BaddSettings], progress: Progress) -> Weights:
-    """They have a recipe of their own, so that runs which differ in batch size or lr share them."""
-    labels, pixels = Labels.of(job), Pixels(job.data, "train", job.device)
-    attributes = range(len(labels.values))
-    return _joined([_trained(job, progress, pixels, labels, each) for each in attributes])
-
-
-def _trained(
-    job: Job[BaddSettings], progress: Progress, pixels: Pixels, labels: Labels, attribute: int
-) -> Network:
-    settings, seed = job.settings[0], job.seed + SEED_OFFSET + attribute
-    model = starting_network(settings, pixels.size, labels.values[attribute], seed, fused=False)
-    model, images = on_device(model, job.device), TrainingImages(pixels, settings.augment, seed)
+    They have a recipe of their own, so that runs which differ in batch size or lr share them.
+    """
     # An epoch of a small set is too few steps to learn the bias, or to settle batch norm.
-    enough = math.ceil(settings.bias_steps / len(batch_sizes(len(pixels), _BATCH_SIZE)))
+    epochs = max(epochs, math.ceil(steps / len(batch_sizes(len(run.pixels), _BATCH_SIZE))))
+    return _joined([_trained(run, each, epochs, lr) for each in range(len(run.labels.values))])
 
-    def loss_of(rows: Tensor) -> Tensor:
-        values = labels.bias[attribute][sent(rows, job.device)]
-        return functional.cross_entropy(model(images(rows)), values)
+
+def _trained(run: ImageRun, attribute: int, epochs: int, lr: float) -> Network:
+    pixels, labels, seed = run.pixels, run.labels, run.seed + SEED_OFFSET + attribute
+    model = starting_network(run.settings, pixels.size, labels.values[attribute], seed)
+    model, images = on_device(model, run.device), TrainingImages(pixels, run.settings.augment, seed)
+    optimizer = adam([model], lr, weight_decay=1e-4)
+
+    def step(rows: Tensor) -> Tensor:
+        values = labels.bias[attribute][sent(rows, run.device)]
+        loss = functional.cross_entropy(model(images(rows)), values)
+        return ImageMethod.minimise(loss, optimizer)
 
     fit = Fit(
-        model.parameters(),
-        loss_of,
+        [optimizer],
         rows=len(pixels),
         batch_size=_BATCH_SIZE,
-        epochs=max(settings.bias_epochs, enough),
-        lr=settings.bias_lr,
+        epochs=epochs,
         schedule="constant",
-        weight_decay=1e-4,
         seed=seed,
-        device=job.device,
     )
-    progress.keep(f"bias model {attribute}", model)
-    progress.keep(f"bias images {attribute}", images)
-    progress.keep(f"bias fit {attribute}", fit)
-    for loss in fit:
-        job.on_epoch(fit.epochs_done, [{"bias_model_loss": loss}])
-        progress.offer()
+    run.progress.keep(f"bias model {attribute}", model)
+    run.progress.keep(f"bias images {attribute}", images)
+    run.progress.keep(f"bias fit {attribute}", fit)
+    for loss in fit.epochs(step):
+        run.on_epoch(fit.epochs_done, [{"bias_model_loss": loss}])
+        run.progress.offer()
     return model
 
 
@@ -90,23 +82,19 @@ def _joined(models: list[Network]) -> Weights:
     }
 
 
-def _separated(job: Job[BaddSettings], weights: Weights) -> Iterator[Network]:
+def _separated(run: ImageRun, weights: Weights) -> Iterator[Network]:
     """The inverse of `_joined`."""
     index = 0
     while (head := weights.get(f"{_prefix(index)}head.bias")) is not None:
-        model = _blank(job, len(head))
+        model = blank_network(run.settings, run.pixels.size, len(head))
         load_weights(model, {name: weights[_prefix(index) + name] for name in model.state_dict()})
         yield model
         index += 1
 
 
-def _blank(job: Job[BaddSettings], classes: int) -> Network:
-    return blank_network(job.settings[0], job.data.preprocessing["size"], classes, fused=False)
-
-
-def _from_checkpoints(job: Job[BaddSettings]) -> Iterator[Network]:
-    for entry in job.settings[0].bias_checkpoint:
-        model = _blank(job, classes=1)
+def _from_checkpoints(run: ImageRun, files: Sequence[str]) -> Iterator[Network]:
+    for entry in files:
+        model = blank_network(run.settings, run.pixels.size, classes=1)
         load_stages(model, path_of(entry))
         # The head is never used, and its random start would make equal runs' files differ.
         model.head.weight.data.zero_()
@@ -115,24 +103,30 @@ def _from_checkpoints(job: Job[BaddSettings]) -> Iterator[Network]:
 
 
 class BiasSource(Protocol):
-    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
-        """`recurring` promises that the same images will come again, unchanged."""
+    """Where the bias features come from."""
 
-    def weights(self) -> Weights: ...
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> OfBatch:
+        """The function that gives a batch's scaled bias features.
+
+        `recurring` promises that the same images will come again, unchanged.
+        """
+
+    def weights(self) -> Weights:
+        """What a stored model needs in order to compute the features again."""
 
 
 class CapturedBias:
     """The bias models' own output at the stage where it joins the main model."""
 
-    def __init__(self, job: Job[BaddSettings], channels: int) -> None:
-        self._settings = job.settings[0]
-        models = _separated(job, job.shared) if job.shared else _from_checkpoints(job)
-        self._models = [on_device(each, job.device).eval().requires_grad_(False) for each in models]
+    def __init__(self, run: ImageRun, layer: int, scale: float, files: Sequence[str]) -> None:
+        self._layer, self._scale = layer, scale
+        models = _separated(run, run.shared) if run.shared else _from_checkpoints(run, files)
+        self._models = [on_device(each, run.device).eval().requires_grad_(False) for each in models]
         self._frozen = [each.frozen().requires_grad_(False) for each in self._models]
 
-    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> OfBatch:
         # Earlier stages' maps follow the augmentation, and may be too large to keep.
-        if self._settings.layer < POOLED_LAYER and not (recurring and self._fits(pixels)):
+        if self._layer < POOLED_LAYER and not (recurring and self._fits(pixels)):
             return lambda rows, images: self._captured(images)
         kept = pixels.for_all_rows(lambda rows, images: self._captured(images).permute(0, 2, 3, 1))
         return lambda rows, images: kept.index_select(0, rows).permute(0, 3, 1, 2)
@@ -144,22 +138,23 @@ class CapturedBias:
         return self._captured(pixels[torch.arange(1)]).nbytes * len(pixels) <= _MOST_BYTES_KEPT
 
     def _captured(self, images: Tensor) -> Tensor:
-        first, *others = (each.block_output(images, self._settings.layer) for each in self._frozen)
-        return sum(others, first) * self._settings.bias_scale
+        first, *others = (each.block_output(images, self._layer) for each in self._frozen)
+        return sum(others, first) * self._scale
 
 
 class ProjectedBias:
     """A fixed unit-normal vector for each bias label, the same at every position."""
 
-    def __init__(self, job: Job[BaddSettings], channels: int) -> None:
-        generator = torch.Generator().manual_seed(job.seed + SEED_OFFSET)
+    def __init__(self, run: ImageRun, layer: int, scale: float) -> None:
+        generator = torch.Generator().manual_seed(run.seed + SEED_OFFSET)
+        channels = run.network.channels[layer - 1]
         self._vectors = [
-            torch.randn((len(values), channels, 1, 1), generator=generator).to(job.device)
-            for values in job.data.vocabulary.attributes.values()
+            torch.randn((values, channels, 1, 1), generator=generator).to(run.device)
+            for values in run.labels.values
         ]
-        self._scale = job.settings[0].bias_scale
+        self._scale = scale
 
-    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> BiasOfBatch:
+    def features(self, pixels: Pixels, labels: Labels, recurring: bool = False) -> OfBatch:
         def projected(rows: Tensor, images: Tensor) -> Tensor:
             pairs = zip(self._vectors, labels.bias, strict=True)
             first, *others = (vectors[label[rows]] for vectors, label in pairs)
@@ -172,13 +167,3 @@ class ProjectedBias:
             f"{_prefix(index)}projection": vectors.cpu().numpy()
             for index, vectors in enumerate(self._vectors)
         }
-
-
-_SOURCES: dict[str, Callable[[Job[BaddSettings], int], BiasSource]] = {
-    "model": CapturedBias,
-    "projection": ProjectedBias,
-}
-
-
-def bias_source(job: Job[BaddSettings], network: Network) -> BiasSource:
-    return _SOURCES[job.settings[0].bias_source](job, network.channels[network.layer - 1])

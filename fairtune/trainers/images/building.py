@@ -1,6 +1,7 @@
 """From settings to a network with its starting weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,30 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError, cause
+from fairtune.trainers.images.common_settings import POOLED_LAYER, CommonSettings
 from fairtune.trainers.images.convnet import ConvNet
 from fairtune.trainers.images.network import Network
-from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.weight_files import path_of, published_weights
 
 _CLASSIFIERS = ("head.", "fc.", "classifier.", "merge.", "bias.")
 _WRAPPER_KEYS = ("state_dict", "model")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "body.")
 
+Build = Callable[[int, int], Network]
+"""From the images' size and the number of classes to an untrained network."""
 
-def blank_network(settings: BaddSettings, size: int, classes: int, fused: bool = True) -> Network:
-    """A bias model is not `fused`: nothing joins it."""
-    concatenate = fused and settings.adds_bias and settings.fusion != "add"
+
+def blank_network(
+    settings: CommonSettings,
+    size: int,
+    classes: int,
+    layer: int = POOLED_LAYER,
+    concatenate: bool = False,
+) -> Network:
+    """Build an untrained network, which may take a second input after stage `layer`."""
     if settings.is_plain:
-        return ConvNet(settings.backbone, classes, settings.layer, concatenate, settings.width)
+        return ConvNet(settings.backbone, classes, layer, concatenate, settings.width)
     # timm takes seconds to import.
     from fairtune.trainers.images.backbones import BACKBONES
 
@@ -34,15 +42,16 @@ def blank_network(settings: BaddSettings, size: int, classes: int, fused: bool =
             f"params.backbone: {settings.backbone} needs images whose size is a multiple of "
             f"{kind.side_multiple}, and these have {size} pixels"
         )
-    return kind(settings.backbone, classes, settings.layer, concatenate, size)
+    return kind(settings.backbone, classes, layer, concatenate, size)
 
 
 def starting_network(
-    settings: BaddSettings, size: int, classes: int, seed: int, fused: bool = True
+    settings: CommonSettings, size: int, classes: int, seed: int, build: Build | None = None
 ) -> Network:
+    """Build a network with its starting weights: pretrained, or drawn from the seed."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = blank_network(settings, size, classes, fused)
+        network = (build or partial(blank_network, settings))(size, classes)
     if settings.backbone_weights:
         load_stages(network, path_of(settings.backbone_weights[0]))
     elif settings.pretrained:
@@ -51,6 +60,7 @@ def starting_network(
 
 
 def on_device(network: Network, device: str) -> Network:
+    """Move a network to the device, in the layout that convolutions run fastest in."""
     return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
 
@@ -60,19 +70,12 @@ def load_stages(network: Network, path: Path) -> None:
     body.load_state_dict(fitting, strict=False)
 
 
-def check_fit(settings: BaddSettings, data: Dataset) -> None:
-    """Raises `InputError` unless the images and every named file fit the backbone."""
-    size = data.preprocessing["size"]
-    checkpoints = () if "bias_checkpoint" in settings.unused() else settings.bias_checkpoint
-    starts_bias_model = settings.backbone_weights if settings.shared_model() else ()
-    for entries, fused in (
-        (settings.backbone_weights, True),
-        (checkpoints + starts_bias_model, False),
-    ):
-        with torch.device("meta"):
-            network = blank_network(settings, size, classes=2, fused=fused)
-        for entry in entries:
-            _fitting_weights(network, path_of(entry))
+def check_fit(build: Build, size: int, files: Sequence[str]) -> None:
+    """Raise `InputError` unless images of this size, and each file of weights, fit the network."""
+    with torch.device("meta"):
+        network = build(size, 2)
+    for entry in files:
+        _fitting_weights(network, path_of(entry))
 
 
 def _fitting_weights(network: Network, path: Path) -> tuple[nn.Module, dict[str, Tensor]]:

@@ -5,15 +5,17 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.network import Network
 from fairtune.trainers.images.patch_conv import PatchConv2d
-from fairtune.trainers.images.settings import POOLED_LAYER
 
 _CHANNELS = (16, 32, 64, 128)
 _KERNELS_AND_STRIDE = {"compact": ((5, 3, 3, 3), 2), "paper": ((7, 7, 7, 7), 1)}
 
 
 class ConvNet(Network):
+    """Four convolutions with batch norm and ReLU, an average pool and a linear head."""
+
     def __init__(
         self,
         backbone: str,

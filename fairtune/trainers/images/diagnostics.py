@@ -21,9 +21,13 @@ class LossByAlignment:
         self._seen: list[tuple[Tensor, Tensor]] = []
 
     def note(self, losses: Tensor, rows: Tensor) -> None:
+        """Take in one batch's losses."""
         self._seen.append((losses, rows))
 
     def end_epoch(self) -> Metrics:
+        """The two means since the last call. A side that had no rows has none."""
+        if not self._seen:
+            return {"aligned_loss": None, "conflicting_loss": None}
         losses, rows = map(torch.cat, zip(*self._seen, strict=True))
         self._seen.clear()
         sums, sizes = (losses @ self._sides[rows]).tolist(), self._sides[rows].sum(dim=0).tolist()

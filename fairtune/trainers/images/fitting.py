@@ -1,85 +1,104 @@
-"""The optimisation loop that the main model, its head and the bias model all use."""
+"""The optimisation loop of every stage, and of the models that runs share."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from fairtune.trainers.images.progress import State
 from fairtune.trainers.schedules import LR_FACTORS, Schedule
 
+Trainable = nn.Module | nn.Parameter
+
+
+def adam(
+    parts: Iterable[Trainable], lr: float, weight_decay: float, decay_all: bool = True
+) -> torch.optim.Adam:
+    """Fused Adam. Unless `decay_all`, biases and the scales of norms are spared weight decay."""
+    # Where the loss is near 0, decay can take a norm's scale to 0 and the network with it.
+    decays = {
+        each: weight_decay if decay_all or each.ndim > 1 else 0.0
+        for part in parts
+        for each in (part.parameters() if isinstance(part, nn.Module) else [part])
+    }
+    groups = [
+        {"params": [each for each in decays if decays[each] == decay], "weight_decay": decay}
+        for decay in dict.fromkeys(decays.values())
+    ]
+    return torch.optim.Adam(groups, lr, fused=True)
+
 
 class Fit:
-    """Adam over batches of row numbers. Iterating yields the mean loss of each epoch that is left.
+    """Epochs of batches, with the learning rates that go with them, and how far they have come.
 
-    An epoch is a shuffle of the rows, or as many draws by their `chances`. `loss_of` gets the
-    numbers on the CPU.
+    An epoch is a shuffle of the rows, or as many draws by their `chances`.
     """
 
     def __init__(
         self,
-        parameters: Iterable[nn.Parameter],
-        loss_of: Callable[[Tensor], Tensor],
+        optimizers: Sequence[Optimizer],
         *,
         rows: int,
         batch_size: int,
         epochs: int,
-        lr: float,
         schedule: Schedule,
-        weight_decay: float,
         seed: int,
-        device: str,
-        decay_all: bool = True,
         chances: Tensor | None = None,
     ) -> None:
-        # Where the loss is near 0, decay can take a norm's scale to 0 and the network with it.
-        decays = {each: weight_decay if decay_all or each.ndim > 1 else 0.0 for each in parameters}
-        groups = [
-            {"params": [each for each in decays if decays[each] == decay], "weight_decay": decay}
-            for decay in dict.fromkeys(decays.values())
-        ]
-        self._optimizer = torch.optim.Adam(groups, fused=True)
-        self._sizes = sizes = batch_sizes(rows, batch_size)
-        self._lr_at: Callable[[int], float] = lambda step: (
-            lr * LR_FACTORS[schedule](step / (epochs * len(sizes)))
-        )
+        self._optimizers = optimizers
+        self._rates = [group.setdefault("initial_lr", group["lr"]) for group in self._groups()]
+        self._sizes, self._factor = batch_sizes(rows, batch_size), LR_FACTORS[schedule]
         self._generator = torch.Generator().manual_seed(seed)
         self._chances = None if chances is None else chances.cpu()
-        self._loss_of, self._rows, self._epochs, self._device = loss_of, rows, epochs, device
+        self._rows, self._epochs = rows, epochs
         self.epochs_done = 0
 
-    def __iter__(self) -> Iterator[float]:
-        while self.epochs_done < self._epochs:
-            loss = self._epoch()
+    @property
+    def is_done(self) -> bool:
+        return self.epochs_done == self._epochs
+
+    def epochs(self, step: Callable[[Tensor], Tensor]) -> Iterator[float]:
+        """Train the epochs that are left, and yield the mean loss of each.
+
+        `step` gets a batch's row numbers on the CPU, updates the networks and returns the loss.
+        """
+        while not self.is_done:
+            loss = self._epoch(step)
             self.epochs_done += 1
-            if self.epochs_done == self._epochs:
+            for optimizer in self._optimizers if self.is_done else ():
                 # Twice the size of the weights, in memory and in every later checkpoint.
-                self._optimizer.state.clear()
+                optimizer.state.clear()
+                optimizer.zero_grad()
             yield loss
 
     def state_dict(self) -> State:
-        return {
-            "epochs_done": self.epochs_done,
-            "optimizer": self._optimizer.state_dict(),
-            "order": self._generator.get_state(),
-        }
+        optimizers = {name: each.state_dict() for name, each in self._named().items()}
+        order = {"order": self._generator.get_state(), "chances": self._chances}
+        return {"epochs_done": self.epochs_done, **order, **optimizers}
 
     def load_state_dict(self, state: State) -> None:
         self.epochs_done = state["epochs_done"]
-        self._optimizer.load_state_dict(state["optimizer"])
         self._generator.set_state(state["order"])
+        # They may have come from the network as it was when the stage began.
+        self._chances = state.get("chances", self._chances)
+        for name, optimizer in self._named().items():
+            optimizer.load_state_dict(state[name])
 
-    def _epoch(self) -> float:
-        loss_sum = torch.zeros((), device=self._device)
-        batches = self._order().split(self._sizes)
-        for step, batch in enumerate(batches, start=self.epochs_done * len(batches)):
-            for group in self._optimizer.param_groups:
-                group["lr"] = self._lr_at(step)
-            loss = self._loss_of(batch)
-            self._optimizer.zero_grad()
-            loss.backward()
-            self._optimizer.step()
-            loss_sum += loss.detach() * len(batch)
+    def _named(self) -> dict[str, Optimizer]:
+        return {f"optimizer{index or ''}": each for index, each in enumerate(self._optimizers)}
+
+    def _groups(self) -> list[State]:
+        return [group for optimizer in self._optimizers for group in optimizer.param_groups]
+
+    def _epoch(self, step: Callable[[Tensor], Tensor]) -> float:
+        loss_sum: Tensor | float = 0.0
+        batches, groups = self._order().split(self._sizes), self._groups()
+        for done, batch in enumerate(batches, start=self.epochs_done * len(batches)):
+            factor = self._factor(done / (self._epochs * len(batches)))
+            for group, rate in zip(groups, self._rates, strict=True):
+                group["lr"] = rate * factor
+            loss_sum = loss_sum + step(batch).detach() * len(batch)
         return float(loss_sum) / self._rows
 
     def _order(self) -> Tensor:
@@ -89,7 +108,10 @@ class Fit:
 
 
 def batch_sizes(rows: int, batch_size: int) -> list[int]:
-    """A last row joins the batch before it: batch norm can't train on one pooled image."""
+    """The size of each batch of an epoch.
+
+    A last row joins the batch before it, since batch norm can't train on one pooled image.
+    """
     full, rest = divmod(rows, batch_size)
     if rest == 1 and full:
         return [batch_size] * (full - 1) + [batch_size + 1]

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.counts import Array
-from fairtune.trainers.images.bias import KEPT_PREFIX, bias_source
-from fairtune.trainers.images.building import blank_network
-from fairtune.trainers.images.labels import Labels
-from fairtune.trainers.images.network import Network, load_weights
-from fairtune.trainers.images.pixels import Pixels
-from fairtune.trainers.images.settings import BaddSettings
+from fairtune.trainers.images.method import ImageMethod
+from fairtune.trainers.images.network import KEPT_PREFIX, Network, load_weights
+from fairtune.trainers.images.progress import Progress
+from fairtune.trainers.images.run import ImageRun
+from fairtune.trainers.images.settings import ImageSettings
 from fairtune.trainers.protocol import Job, Weights
 
 # The usual last stage is 7 positions wide; the compact network's is 2, which would show nothing.
@@ -22,6 +21,8 @@ _FINE_ENOUGH = 7
 
 
 class Explained(NamedTuple):
+    """Images with their Grad-CAM maps and predicted classes."""
+
     images: Array
     """As the network saw them."""
     heat: Array
@@ -29,22 +30,21 @@ class Explained(NamedTuple):
     predicted: Array
 
 
-def explain(job: Job[BaddSettings], weights: Weights, split: str, layer: int | None) -> Explained:
-    """For every image of the split. `layer` is by default the deepest that is fine enough."""
-    pixels = Pixels(job.data, split, job.device)
-    network = blank_network(job.settings[0], pixels.size, len(job.data.vocabulary.classes))
+def explain(job: Job[ImageSettings], weights: Weights, split: str, layer: int | None) -> Explained:
+    """Compute a stored model's map of each image of the split.
+
+    `layer` is by default the deepest that is fine enough.
+    """
+    kept = {k.removeprefix(KEPT_PREFIX): v for k, v in weights.items() if k.startswith(KEPT_PREFIX)}
+    method: ImageMethod = job.settings[0].new_method()
+    method.run = run = ImageRun(
+        replace(job, shared=kept), Progress(job.checkpoint), method.needs_bias_labels, split
+    )
+    run.network = network = method.build_network(run.pixels.size, run.labels.classes)
     load_weights(network.eval(), {name: weights[name] for name in network.state_dict()})
-    rows = torch.arange(len(pixels))
-    images, bias = pixels[rows], None
-    if job.settings[0].keeps_bias:
-        kept = {
-            name.removeprefix(KEPT_PREFIX): each
-            for name, each in weights.items()
-            if name.startswith(KEPT_PREFIX)
-        }
-        source = bias_source(replace(job, shared=kept), network)
-        bias = source.features(pixels, Labels.of(job, split))(rows, images)
-    heat, predicted = grad_cam(network, images, bias, layer)
+    rows = torch.arange(len(run.pixels))
+    images, second = run.pixels[rows], method.inference_input(run.pixels, run.labels)
+    heat, predicted = grad_cam(network, images, second(rows, images) if second else None, layer)
     return Explained(images.numpy(), heat, predicted)
 
 

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fairtune.counts import Array
-from fairtune.trainers.images.settings import BaddSettings
+from fairtune.errors import FairtuneError
 from fairtune.trainers.protocol import Job
 
 SEED_OFFSET = 0x9E3779B9
@@ -17,32 +18,42 @@ SEED_OFFSET = 0x9E3779B9
 
 @dataclass(frozen=True)
 class Labels:
-    """One split's. Train's bias labels carry the `bias_noise`."""
+    """One split's classes and bias labels. Train's bias labels carry the `bias_noise`."""
 
     target: Tensor
+    """Each row's class."""
     classes: int
-    bias: Tensor
-    """By (attribute, row)."""
+    known_bias: Tensor | None
     values: tuple[int, ...]
-    """How many each attribute has."""
+    """How many values each protected attribute has."""
 
     @classmethod
-    def of(cls, job: Job[BaddSettings], split: str = "train") -> "Labels":
+    def of(cls, job: Job[Any], split: str = "train", with_bias: bool = True) -> "Labels":
+        """The labels of one of the job's splits, on its device."""
         attributes = job.data.vocabulary.attributes
         noise = job.settings[0].bias_noise if split == "train" else 0
         bias = [
             corrupt(job.data[split].group[name], noise, len(values), job.data.seed, index)
             for index, (name, values) in enumerate(attributes.items())
+            if with_bias
         ]
         return cls(
             torch.tensor(job.data[split].y, device=job.device),
             len(job.data.vocabulary.classes),
-            torch.tensor(np.array(bias), device=job.device),
+            torch.tensor(np.array(bias), device=job.device) if with_bias else None,
             tuple(map(len, attributes.values())),
         )
 
     @property
+    def bias(self) -> Tensor:
+        """The bias labels, by (attribute, row)."""
+        if self.known_bias is None:
+            raise FairtuneError("to read bias labels, a method must set `needs_bias_labels = True`")
+        return self.known_bias
+
+    @property
     def combinations(self) -> int:
+        """How many combinations of bias labels there can be."""
         return math.prod(self.values)
 
     def joint_bias(self) -> Tensor:
@@ -56,15 +67,15 @@ class Labels:
         """Each row's combination of class and bias labels, as one number."""
         return self.target * self.combinations + self.joint_bias()
 
+    def balancing_weights(self) -> Tensor:
+        """Row weights with a mean of 1 that give every occupied cell the same total."""
+        cell = self.cells()
+        weights = 1 / torch.bincount(cell)[cell]
+        return weights / weights.mean()
+
 
 def corrupt(labels: Array, share: float, values: int, seed: int, attribute: int = 0) -> Array:
     """Replace that share of the labels by another value. A larger share extends a smaller one."""
     rng = np.random.default_rng([seed, SEED_OFFSET + attribute])
     is_replaced = rng.permutation(len(labels)) < round(share * len(labels))
     return np.where(is_replaced, (labels + rng.integers(1, values, len(labels))) % values, labels)
-
-
-def balancing_weights(cell: Tensor) -> Tensor:
-    """Row weights with a mean of 1 that give every occupied cell the same total."""
-    weights = 1 / torch.bincount(cell)[cell]
-    return weights / weights.mean()

@@ -6,12 +6,15 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from fairtune.trainers.images.settings import POOLED_LAYER
+from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.protocol import Weights
+
+KEPT_PREFIX = "bias."
+"""In a stored model, marks the weights that compute the network's second input."""
 
 
 class Network(nn.Module, ABC):
-    """Takes images from 0 to 255 as (image, height, width, channel).
+    """An image classifier in four stages. It takes (image, height, width, channel), 0 to 255.
 
     Bias features are added to the output of stage `layer`, or concatenated to it. Without them
     the network acts as if they were zero. Between stages, features are laid out as (image,
@@ -30,12 +33,15 @@ class Network(nn.Module, ABC):
         self._concatenate = concatenate
 
     @abstractmethod
-    def normalised(self, pixels: Tensor) -> Tensor: ...
+    def normalised(self, pixels: Tensor) -> Tensor:
+        """Pixels from 0 to 255, scaled as the first stage takes them."""
 
     @abstractmethod
-    def stage(self, number: int, hidden: Tensor) -> Tensor: ...
+    def stage(self, number: int, hidden: Tensor) -> Tensor:
+        """Apply one stage, numbered from 1."""
 
     def pooled(self, hidden: Tensor) -> Tensor:
+        """The last stage's output, averaged to one position."""
         # So that the gradient is channels-last too, like all that it meets on its way back.
         return hidden.permute(0, 2, 3, 1).mean(dim=(1, 2))[:, :, None, None]
 
@@ -44,7 +50,7 @@ class Network(nn.Module, ABC):
         return hidden
 
     def frozen(self) -> "Network":
-        """For inference alone: the same outputs but for rounding, by the fastest means."""
+        """The fastest network for inference that gives the same outputs, but for rounding."""
         return self.eval()
 
     def forward(self, images: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -64,7 +70,7 @@ class Network(nn.Module, ABC):
         return self._through(hidden, self.layer, POOLED_LAYER, seen).flatten(1)
 
     def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
-        """The last stage's is pooled to one position."""
+        """The output of stage `layer`. The last stage's is pooled to one position."""
         # The permuted view is already channels-last, the layout that convolutions run fastest in.
         pixels = images.permute(0, 3, 1, 2).to(self.head.weight.dtype)
         return self._through(self.normalised(pixels), 0, layer, seen)
@@ -80,6 +86,7 @@ class Network(nn.Module, ABC):
 
 
 def weights_of(module: nn.Module) -> Weights:
+    """A copy of a module's weights, as arrays."""
     return {
         name: tensor.detach().cpu().contiguous().numpy().copy()
         for name, tensor in module.state_dict().items()
@@ -87,4 +94,5 @@ def weights_of(module: nn.Module) -> Weights:
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, object]) -> None:
+    """Set a module's weights from arrays."""
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

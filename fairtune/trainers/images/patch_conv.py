@@ -18,7 +18,7 @@ _PAYS_IN_FLOAT32 = torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
 class PatchConv2d(nn.Conv2d):
-    """Square and without a bias. Scoring and GPUs take the usual path."""
+    """A square convolution without a bias. Scoring and GPUs take PyTorch's usual path."""
 
     def forward(self, input: Tensor) -> Tensor:
         images, channels, _, side = input.shape

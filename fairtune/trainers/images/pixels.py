@@ -9,22 +9,29 @@ from torch import Tensor
 
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.images.augment import augmented
+from fairtune.trainers.images.common_settings import Augmentation
 from fairtune.trainers.images.placing import resident, sent
 from fairtune.trainers.images.progress import State
-from fairtune.trainers.images.settings import Augmentation
 
 _PIXELS_AT_ONCE = 256 * 64 * 64
 _MOST_AT_ONCE = 256
 _FEWEST_AT_ONCE = 32
 
+OfBatch = Callable[[Tensor, Tensor], Tensor]
+"""A function of a batch's row numbers and its images, both on the device."""
+
 
 def centre_crop(images: Tensor, size: int) -> Tensor:
+    """The middle square of each image."""
     margin = (images.shape[1] - size) // 2
     return images[:, margin : margin + size, margin : margin + size]
 
 
 class Pixels:
-    """Row numbers are given on the CPU, where images that a GPU can't hold are looked up."""
+    """A split's images, without augmentation.
+
+    Row numbers are given on the CPU, where images that a GPU can't hold are looked up.
+    """
 
     def __init__(self, data: Dataset, split: str, device: str) -> None:
         self.device = device
@@ -39,8 +46,8 @@ class Pixels:
         return centre_crop(self.whole(rows), self.size)
 
     @torch.no_grad()
-    def for_all_rows(self, compute: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """`compute` on every batch of row numbers and its images, both on the device."""
+    def for_all_rows(self, compute: OfBatch) -> Tensor:
+        """Apply `compute` to the whole split in batches, without gradients."""
         found, step = None, images_at_once(self.size)
         for index, rows in enumerate(torch.arange(len(self)).split(step)):
             part = compute(sent(rows, self.device), self[rows])
@@ -50,6 +57,7 @@ class Pixels:
         return cast(Tensor, found)
 
     def whole(self, rows: Tensor) -> Tensor:
+        """The images as stored, before any crop."""
         if self._resident is not None:
             return self._resident[sent(rows, self.device)]
         return sent(torch.from_numpy(self._stored[rows.numpy()]), self.device)
@@ -76,4 +84,5 @@ class TrainingImages:
 
 
 def images_at_once(size: int) -> int:
+    """How many images of this size to score in one batch."""
     return min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, _PIXELS_AT_ONCE // size**2))

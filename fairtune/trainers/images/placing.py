@@ -16,7 +16,7 @@ _resident: dict[str, tuple[Array, Tensor]] = {}
 
 
 def sent(tensor: Tensor, device: str | torch.device) -> Tensor:
-    """A copy from ordinary memory would first wait for all the work that the GPU has queued."""
+    """Copy a tensor to the device without waiting for the work that the GPU has queued."""
     if torch.device(device).type == "cpu":
         return tensor
     return tensor.pin_memory().to(device, non_blocking=True)

@@ -11,7 +11,10 @@ from fairtune.counts import Array
 from fairtune.data.images.decode import decoded
 from fairtune.data.images.digests import read_image_file
 from fairtune.errors import InputError
-from fairtune.trainers.images.building import blank_network, on_device
+from fairtune.plugins.code import names_code
+from fairtune.trainers.images.building import on_device
+from fairtune.trainers.images.common_settings import CommonSettings
+from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.pixels import centre_crop, images_at_once
 from fairtune.trainers.images.settings import BaddSettings
@@ -19,22 +22,21 @@ from fairtune.trainers.protocol import Weights
 
 
 class ImagePredictor:
+    """A stored image model, rebuilt from its weights and their metadata alone."""
+
     def __init__(self, weights: Weights, about: Mapping[str, Any]) -> None:
-        stored = about["settings"]
-        settings = BaddSettings(
-            **{key: stored[key] for key in stored.keys() & BaddSettings.model_fields}
-        )
-        if not settings.is_deployable():
+        method = _method_at_inference(about["settings"])
+        if not method.is_deployable():
             raise InputError("this model needs the bias as an input, so it can't predict alone")
         self.classes = tuple(about["classes"])
         self._size: int = about["preprocessing"]["size"]
         self._stored_size: int = about["preprocessing"].get("stored_size", self._size)
-        self._network = on_device(blank_network(settings, self._size, len(self.classes)), "cpu")
+        self._network = on_device(method.build_network(self._size, len(self.classes)), "cpu")
         load_weights(self._network.eval(), weights)
 
     @torch.no_grad()
     def probabilities(self, images: Sequence[Path | bytes]) -> Array:
-        """By (image, class). An image is a file, or a file's contents."""
+        """Predict each class's chance, by (image, class). An image is a file, or its contents."""
         found, step = [torch.empty(0, len(self.classes))], images_at_once(self._size)
         for start in range(0, len(images), step):
             batch = [self._pixels(images, index) for index in range(len(images))[start:][:step]]
@@ -46,3 +48,14 @@ class ImagePredictor:
         if isinstance(image := images[index], bytes):
             return decoded(image, self._stored_size, f"image {index + 1}")
         return decoded(read_image_file(image), self._stored_size, str(image))
+
+
+def _method_at_inference(stored: Mapping[str, Any]) -> ImageMethod:
+    """The stored run's method. One from a user's file leaves the plain network, as vanilla does."""
+    name = "vanilla" if names_code(stored["method"]) else stored["method"]
+    if name not in BaddSettings.methods:
+        raise InputError(f"this model's method, {name}, needs a newer fairtune")
+    keys = {*CommonSettings.model_fields, *BaddSettings.methods[name].settings.model_fields}
+    settings = {key: stored[key] for key in stored.keys() & keys} | {"method": name}
+    method: ImageMethod = BaddSettings.model_validate(settings).new_method()
+    return method

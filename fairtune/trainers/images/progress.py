@@ -12,13 +12,15 @@ State = dict[str, Any]
 
 
 class Stateful(Protocol):
+    """Anything that saves and restores its state as a PyTorch module does."""
+
     def state_dict(self) -> Mapping[str, Any]: ...
 
     def load_state_dict(self, state: State, /) -> object: ...
 
 
 class Progress:
-    """Named parts, saved together. No network has dropout, so none draws on global random state."""
+    """The named parts of a run's state, which are saved and restored together."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
@@ -35,10 +37,31 @@ class Progress:
             part.load_state_dict(self._saved.pop(name))
         self._parts[name] = part
 
+    def has_saved(self, name: str) -> bool:
+        """Whether the checkpoint holds a state that `keep` would give to this part."""
+        return name in self._saved
+
     def offer(self) -> None:
+        """Save every part, if a checkpoint is due."""
         self._checkpoint.offer(self._as_bytes)
 
     def _as_bytes(self) -> bytes:
         states = {name: part.state_dict() for name, part in self._parts.items()}
         torch.save(self._saved | states, file := io.BytesIO())
         return file.getvalue()
+
+
+class GlobalRandomState:
+    """PyTorch's global generators, which a method's dropout or `torch.rand` draws from."""
+
+    def __init__(self, device: str) -> None:
+        self._on_gpu = device == "cuda"
+
+    def state_dict(self) -> State:
+        of_gpu = {"cuda": torch.cuda.get_rng_state()} if self._on_gpu else {}
+        return {"cpu": torch.get_rng_state(), **of_gpu}
+
+    def load_state_dict(self, state: State) -> None:
+        torch.set_rng_state(state["cpu"])
+        if self._on_gpu and "cuda" in state:
+            torch.cuda.set_rng_state(state["cuda"])

@@ -1,153 +1,155 @@
-"""The settings of the `badd` trainer."""
+"""The keys that a sweep of images takes: the common ones, and every method's own, side by side."""
 
 import pkgutil
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, get_origin
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model
 
 from fairtune.data.dataset import Dataset
-from fairtune.settings import FieldError, Integer, Number
-from fairtune.trainers.images.weight_files import WeightFiles, digests_of, published_weights
-from fairtune.trainers.protocol import TrainerSettings
-from fairtune.trainers.schedules import Schedule
-
-POOLED_LAYER = 4
-PLAIN_BACKBONES = ("compact", "paper")
-
-Backbone = Literal[
-    "compact", "paper", "resnet18", "resnet50", "efficientnet_b0", "swin_tiny", "vit_b16"
-]
-Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
-
-_OWN_SETTINGS = {
-    "badd": {"layer", "fusion", "bias_source", "bias_scale"},
-    "groupdro": {"dro_step"},
-    "bias_balance": {"prior_scale"},
-    "dfr": {"dfr_epochs"},
-}
-_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_steps", "bias_lr"}
+from fairtune.errors import InputError
+from fairtune.plugins.code import Code
+from fairtune.trainers.images.common_settings import CommonSettings
+from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
+from fairtune.trainers.images.weight_files import digests_of, published_weights
 
 
-class BaddSettings(TrainerSettings):
-    paths = ("backbone_weights", "bias_checkpoint")
-    added_later: ClassVar[Mapping[str, object]] = {
-        "width": 1.0,
-        "backbone_weights": None,
-        "augment": "none",
-        "decay_all": True,
-        "bias_steps": 50,
-        "bias_lr": 1e-3,
-        "bias_checkpoint": None,
-    }
+class ImageSettings(CommonSettings):
+    """The settings of one image run. `with_methods` adds each method's own as further fields.
 
-    method: Literal["vanilla", "badd", "groupdro", "bias_balance", "dfr"] = "badd"
-    backbone: Backbone = "compact"
-    width: Number = Field(1.0, ge=0.125, le=16)
-    pretrained: bool = False
-    backbone_weights: WeightFiles = Field((), max_length=1)
-    layer: Integer = Field(POOLED_LAYER, ge=1, le=POOLED_LAYER)
-    fusion: Literal["add", "concat", "concat_keep"] = "add"
-    bias_source: Literal["model", "projection"] = "model"
-    bias_noise: Number = Field(0.0, ge=0, le=1)
-    bias_scale: Number = Field(1.0, ge=0)
-    bias_epochs: Integer = Field(1, ge=1)
-    bias_steps: Integer = Field(50, ge=0)
-    bias_lr: Number = Field(1e-3, gt=0)
-    bias_checkpoint: WeightFiles = ()
-    dro_step: Number = Field(0.01, ge=0)
-    prior_scale: Number = Field(1.0, ge=0)
-    dfr_epochs: Integer = Field(5, ge=1)
-    augment: Augmentation = "none"
-    batch_size: Integer = Field(128, ge=2)
-    epochs: Integer = Field(8, ge=1)
-    head_epochs: Integer = Field(0, ge=0)
-    head_balance: bool = False
-    lr: Number = Field(1e-3, gt=0)
-    schedule: Schedule = "cosine"
-    weight_decay: Number = Field(1e-4, ge=0)
-    decay_all: bool = True
-    mixed_precision: bool | None = None
+    A run ignores the settings of other methods, so one study can sweep `method`.
+    """
 
-    @model_validator(mode="after")
-    def _check_weights(self) -> Self:
-        if self.pretrained and self.is_plain and not self.backbone_weights:
-            raise FieldError(
-                "pretrained", "the compact and paper networks have no pretrained weights"
-            )
-        if self.backbone_weights and not self.pretrained:
-            raise FieldError("backbone_weights", "is where to start from: set pretrained to true")
-        return self
+    plugin_keys = ("method",)
+    methods: ClassVar[Mapping[str, Listed]] = {}
+    """By the value of `method`."""
+    common_names: ClassVar[Mapping[str, Any]] = {}
+    """The type of each setting that several methods declare, each in its own way."""
 
-    @property
-    def is_plain(self) -> bool:
-        return self.backbone in PLAIN_BACKBONES
+    @classmethod
+    def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[ImageSettings]":
+        return with_methods({**cls.methods, **{code.name: from_file(code) for code in plugins}})
 
-    @property
-    def adds_bias(self) -> bool:
-        return self.method == "badd"
+    @classmethod
+    def annotations(cls) -> dict[str, Any]:
+        return super().annotations() | dict(cls.common_names)
 
-    @property
-    def keeps_bias(self) -> bool:
-        """Whether the bias features are an input at inference too."""
-        return self.adds_bias and self.fusion == "concat_keep"
-
-    @property
-    def _has_bias_model(self) -> bool:
-        return self.adds_bias and self.bias_source == "model"
-
-    def wants_mixed_precision(self, device: str) -> bool:
-        return device != "cpu" if self.mixed_precision is None else self.mixed_precision
+    def new_method(self) -> Any:
+        """This run's `ImageMethod`, with its settings and as yet no networks."""
+        listed = self.methods[self.method]
+        own = {name: getattr(self, name) for name in listed.settings.model_fields}
+        for name in own.keys() & self.common_names:
+            given = {} if own[name] is None else {name: own[name]}
+            own[name] = getattr(listed.settings.model_validate(given), name)
+        return listed.kind(self, listed.settings.model_construct(**own))
 
     def is_deployable(self) -> bool:
-        return not self.keeps_bias
+        return bool(self.new_method().is_deployable())
 
     def judged_epochs(self) -> range:
+        method = self.new_method()
         # Until its head is rebalanced, such a run shows nothing of what it will reach.
-        rebalances_head = self.method == "dfr" or (self.head_epochs and self.head_balance)
-        return range(0) if self.keeps_bias or rebalances_head else range(1, self.epochs + 1)
+        is_rebalanced = method.takes_head_epochs and self.balances_head
+        epochs: range = range(0) if is_rebalanced else method.judged_epochs()
+        return epochs
 
     def check_on(self, data: Dataset) -> None:
+        method, size = self.new_method(), data.preprocessing["size"]
         if self.pretrained and not self.backbone_weights:
             published_weights(self.backbone)
-        if not self.is_plain or self.backbone_weights or self.bias_checkpoint:
+        if not self.is_plain or self.backbone_weights:
             # Only now is PyTorch worth its import in the driver.
-            pkgutil.resolve_name("fairtune.trainers.images.building:check_fit")(self, data)
+            check_fit = pkgutil.resolve_name("fairtune.trainers.images.building:check_fit")
+            check_fit(method.build_network, size, self.backbone_weights)
+        method.check(size)
 
     def shared_model(self) -> Mapping[str, Any] | None:
-        if not self._has_bias_model or self.bias_checkpoint:
-            return None
-        network = {"backbone", "width", "backbone_weights", "augment"}
-        own = self.identity()
-        shared = {key: own[key] for key in own.keys() & (network | _BIAS_MODEL_TRAINING)}
-        return (
-            shared
-            | {"bias_noise": self.bias_noise}
-            | ({"pretrained": True} if self.pretrained else {})
-        )
+        model = self.new_method().shared_model()
+        return None if model is None else {**model, **self._source()}
 
     def identity(self) -> dict[str, Any]:
-        """A file counts by its contents, not by where it lies."""
-        own = super().identity()
-        return own | {key: digests_of(getattr(self, key)) for key in self.paths if key in own}
+        """The common settings and the method's own that have an effect. Files count by contents."""
+        method = self.new_method()
+        values = self.model_dump(mode="json") | method.own_settings.model_dump(mode="json")
+        unused, as_before = self.unused(), {**self.added_later, **method.added_later}.items()
+        kept = {k: v for k, v in values.items() if k not in unused and (k, v) not in as_before}
+        files = {key: getattr(self, key) for key in CommonSettings.paths}
+        files |= {key: getattr(method, key) for key in method.weight_files}
+        return kept | {key: digests_of(files[key]) for key in kept.keys() & files} | self._source()
 
     def unused(self) -> set[str]:
-        unused = {
-            key for method, keys in _OWN_SETTINGS.items() if method != self.method for key in keys
-        }
+        method = self.new_method()
+        taken = {*CommonSettings.model_fields, *self.methods[self.method].settings.model_fields}
+        unused: set[str] = (type(self).model_fields.keys() - taken) | method.unused()
         if not self.is_plain:
             unused.add("width")
-        if not self.head_epochs or self.method == "dfr":
-            unused.add("head_balance")
-        if self.method == "dfr":
+        if not method.takes_head_epochs:
             unused.add("head_epochs")
-        if not self._has_bias_model:
-            unused.add("bias_checkpoint")
-        if not self._has_bias_model or self.bias_checkpoint:
-            unused |= _BIAS_MODEL_TRAINING
-        needs_no_bias_label = self.method == "vanilla" or (
-            self._has_bias_model and self.bias_checkpoint
-        )
-        if needs_no_bias_label and not (self.head_epochs and self.head_balance):
+        if not (method.takes_head_epochs and self.head_epochs):
+            unused.add("head_balance")
+        if not (method.needs_bias_labels or (method.takes_head_epochs and self.balances_head)):
             unused.add("bias_noise")
         return unused
+
+    def _source(self) -> dict[str, Any]:
+        code = self.methods[self.method].code
+        return {"method source": [code.name, code.digest]} if code else {}
+
+
+def with_methods(methods: Mapping[str, Listed]) -> type[ImageSettings]:
+    """The settings class of a study that may use these methods. Raises `InputError` on a clash."""
+    owners: dict[str, dict[str, Listed]] = defaultdict(dict)
+    for method, listed in methods.items():
+        for name in listed.settings.model_fields:
+            if name in ImageSettings.model_fields or hasattr(ImageSettings, name):
+                raise InputError(
+                    f"{method}: fairtune has taken the name {name}; rename the setting"
+                )
+            owners[name][method] = listed
+    fields: dict[str, Any] = {"method": (Literal[tuple(methods)], DEFAULT_METHOD)}
+    common_names = {}
+    for name, owning in owners.items():
+        field, *others = (each.settings.model_fields[name] for each in owning.values())
+        fields[name] = (field.annotation, field)
+        if others:
+            # A study leaves this at None, which each of its runs replaces by its method's default.
+            fields[name] = (Annotated[Any, BeforeValidator(partial(_settled, name, owning))], None)
+            common_names[name] = _common_type(name, owning)
+    combined = create_model("BaddSettings", __base__=ImageSettings, __module__=__name__, **fields)
+    combined.methods, combined.common_names = methods, common_names
+    combined.paths += tuple(key for each in methods.values() for key in each.kind.weight_files)
+    return combined
+
+
+def _settled(name: str, owners: Mapping[str, Listed], value: Any, info: ValidationInfo) -> Any:
+    """A value as the run's method takes it or, if that lacks the setting, as any method does."""
+
+    def checked(owner: Listed) -> Any:
+        own = owner.settings.model_validate({} if value is None else {name: value})
+        return own.model_dump(mode="json")[name]
+
+    method = info.data.get("method", "")
+    *earlier, last = [owners[method]] if method in owners else owners.values()
+    for owner in earlier:
+        with suppress(ValidationError):
+            return checked(owner)
+    return checked(last)
+
+
+def _common_type(name: str, owners: Mapping[str, Listed]) -> Any:
+    """The one type that the setting's column of results can have."""
+    declared = (each.settings.model_fields[name].annotation for each in owners.values())
+    kinds = {str if get_origin(each) is Literal else each for each in declared}
+    if len(kinds) > 1 and kinds != {int, float}:
+        raise InputError(
+            f"the methods {' and '.join(owners)} give their setting {name} different types; "
+            "rename it in one"
+        )
+    return kinds.pop() if len(kinds) == 1 else float
+
+
+BaddSettings = with_methods(built_in_methods())
+"""The settings with the built-in methods."""

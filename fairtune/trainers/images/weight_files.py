@@ -23,7 +23,7 @@ _DIGEST = re.compile(r"#[0-9a-f]{16}$")
 
 
 def path_of(entry: str) -> Path:
-    """Raises `InputError` unless the file still has the entry's digest."""
+    """The file of a PATH#DIGEST entry. Raises `InputError` if its contents have changed."""
     path = Path(entry.rpartition("#")[0])
     if _entry(path) != entry:
         raise InputError(f"{path}: is not the file that the sweep started with")
@@ -31,6 +31,7 @@ def path_of(entry: str) -> Path:
 
 
 def digests_of(entries: tuple[str, ...]) -> list[str]:
+    """The digest of each PATH#DIGEST entry."""
     return [entry.rpartition("#")[2] for entry in entries]
 
 
@@ -44,7 +45,7 @@ def _entry(path: Path) -> str:
 
 
 def _with_digests(given: tuple[str, ...]) -> tuple[str, ...]:
-    """As PATH#DIGEST, so that a change to a file shows. A stored entry needs no file to be read."""
+    """Spell each file as PATH#DIGEST, so that a change shows. Such an entry isn't read again."""
     try:
         return tuple(
             each if _DIGEST.search(each) else _entry(Path(each).expanduser().absolute())
@@ -58,7 +59,7 @@ WeightFiles = Annotated[Texts, BeforeValidator(_as_texts), AfterValidator(_with_
 
 
 def published_weights(backbone: str) -> Path:
-    """Downloaded once from the Hugging Face Hub; after that nothing outside is asked."""
+    """The file of a backbone's published weights, downloaded once from the Hugging Face Hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository = f"timm/{TIMM_NAMES[backbone]}"

@@ -1,24 +1,32 @@
 """BiasBalance (Hong and Yang, "Unbiased Classification through Bias-Contrastive and Bias-Balanced
 Learning")."""
 
-import torch
-from torch import Tensor
+from __future__ import annotations
 
-from fairtune.trainers.images.labels import Labels
-from fairtune.trainers.images.methods.vanilla import Vanilla
-from fairtune.trainers.images.settings import BaddSettings
+from typing import TYPE_CHECKING
+
+from fairtune.trainers.images.lazy import functional, torch
+from fairtune.trainers.images.method import ImageMethod
+
+if TYPE_CHECKING:
+    from fairtune.trainers.images.run import Batch
 
 
-class BiasBalance(Vanilla):
+class BiasBalance(ImageMethod):
     """Training adds log p(class | bias) to the logits, so the network needn't learn it."""
 
-    def __init__(self, labels: Labels, settings: BaddSettings) -> None:
-        super().__init__(labels, settings)
+    needs_bias_labels = True
+
+    prior_scale: float = ImageMethod.setting(1.0, ge=0, search={"low": 0.5, "high": 2})
+
+    def setup(self) -> None:
+        labels = self.run.labels
         counts = torch.bincount(labels.cells(), minlength=labels.classes * labels.combinations)
         # One more of each, so that a cell which train lacks isn't taken to be impossible.
         counts = counts.view(labels.classes, -1).T + 1
-        self._shift = settings.prior_scale * (counts / counts.sum(dim=1, keepdim=True)).log()
-        self._bias = labels.joint_bias()
+        self.shift = self.prior_scale * (counts / counts.sum(dim=1, keepdim=True)).log()
+        self.bias = labels.joint_bias()
 
-    def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        return super().loss(logits + self._shift[self._bias[rows]], rows)
+    def loss(self, batch: Batch) -> torch.Tensor:
+        shifted = batch.logits + self.shift[self.bias[batch.rows]]
+        return functional.cross_entropy(shifted, batch.labels)

@@ -1,0 +1,72 @@
+"""The settings that every image method takes."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fairtune.settings import FieldError, Integer, Number
+from fairtune.trainers.images.weight_files import WeightFiles
+from fairtune.trainers.protocol import TrainerSettings
+from fairtune.trainers.schedules import Schedule
+
+POOLED_LAYER = 4
+PLAIN_BACKBONES = ("compact", "paper")
+
+Backbone = Literal[
+    "compact", "paper", "resnet18", "resnet50", "efficientnet_b0", "swin_tiny", "vit_b16"
+]
+Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
+
+
+class CommonSettings(TrainerSettings):
+    """The network, the batches and the optimizer of an image run, whatever its method."""
+
+    paths = ("backbone_weights",)
+    added_later: ClassVar[Mapping[str, object]] = {
+        "width": 1.0,
+        "backbone_weights": None,
+        "augment": "none",
+        "decay_all": True,
+    }
+
+    method: str
+    backbone: Backbone = "compact"
+    width: Number = Field(1.0, ge=0.125, le=16)
+    pretrained: bool = False
+    backbone_weights: WeightFiles = Field((), max_length=1)
+    bias_noise: Number = Field(0.0, ge=0, le=1)
+    augment: Augmentation = "none"
+    batch_size: Integer = Field(128, ge=2)
+    epochs: Integer = Field(8, ge=1)
+    head_epochs: Integer = Field(0, ge=0)
+    head_balance: bool = False
+    lr: Number = Field(1e-3, gt=0)
+    schedule: Schedule = "cosine"
+    weight_decay: Number = Field(1e-4, ge=0)
+    decay_all: bool = True
+    mixed_precision: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.pretrained and self.is_plain and not self.backbone_weights:
+            raise FieldError(
+                "pretrained", "the compact and paper networks have no pretrained weights"
+            )
+        if self.backbone_weights and not self.pretrained:
+            raise FieldError("backbone_weights", "is where to start from: set pretrained to true")
+        return self
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the backbone is one of fairtune's own small networks, and not timm's."""
+        return self.backbone in PLAIN_BACKBONES
+
+    @property
+    def balances_head(self) -> bool:
+        """Whether the last layer is tuned with equal weight on every (class, bias) cell."""
+        return bool(self.head_epochs and self.head_balance)
+
+    def wants_mixed_precision(self, device: str) -> bool:
+        """Whether to train in bfloat16, if the device has it."""
+        return device != "cpu" if self.mixed_precision is None else self.mixed_precision

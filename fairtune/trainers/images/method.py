@@ -1,0 +1,223 @@
+"""The base class of every way to train on images. Importing it doesn't import PyTorch."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, get_origin, get_type_hints
+
+from pydantic import ConfigDict, Field, create_model
+
+from fairtune.settings import Form, Integer, Number
+from fairtune.trainers.images.lazy import building, functional
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.optim import Optimizer
+
+    from fairtune.trainers.images.common_settings import CommonSettings
+    from fairtune.trainers.images.labels import Labels
+    from fairtune.trainers.images.network import Network
+    from fairtune.trainers.images.pixels import OfBatch, Pixels
+    from fairtune.trainers.images.run import Batch, ImageRun
+    from fairtune.trainers.protocol import Weights
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Some epochs of one kind, with optimizers and a learning-rate schedule of their own.
+
+    What is left out comes from the method's hook of the same name.
+    """
+
+    epochs: int
+    loss: Callable[[Batch], Tensor] | None = None
+    """What to minimise. If this is given, the method's `step` isn't called."""
+    step: Callable[[Batch, Sequence[Optimizer]], Tensor] | None = None
+    optimizers: Callable[[], Sequence[Optimizer]] | None = None
+    chances: Callable[[], Tensor | None] | None = None
+    start: Callable[[], object] | None = None
+    """Called once, before the first epoch: a run that resumes later doesn't call it again."""
+    head_only: bool = False
+    """Train the last layer alone, on cached features as inference sees them."""
+
+
+class ImageMethod:
+    """A way to train an image classifier so that it doesn't lean on a bias.
+
+    Subclass it in a file, and name it in a sweep as `method: my_file.py:MyMethod`. Each annotated
+    class attribute with a default is a setting, which `params` and `space` take and the method
+    reads from `self`. Every hook has a default, and together those are plain training:
+
+    1. `setup` is called when a run starts or resumes, to build further networks and state.
+    2. `stages` is called next. As each stage begins, so are `optimizers` and `chances`.
+    3. `step` is called for every batch. By default it minimises `loss`, which calls `features`
+       when it first reads the batch's features or logits.
+
+    Networks, tensors and numbers that are attributes of `self` are checkpointed with the
+    optimizers. Only `self.run.network` predicts, and only it is stored.
+
+    For example, to keep the logits small::
+
+        class SpectralDecoupling(fairtune.ImageMethod):
+            penalty: float = fairtune.ImageMethod.setting(0.1, ge=0, search=[0.01, 0.1, 1])
+
+            def loss(self, batch):
+                return super().loss(batch) + self.penalty * batch.logits.square().mean()
+    """
+
+    Stage: ClassVar = Stage
+
+    needs_bias_labels: bool = False
+    """Whether it reads train's bias labels. If not, asking for them is an error."""
+    takes_head_epochs: ClassVar[bool] = True
+    """Whether the common `head_epochs` follow its stages."""
+    weight_files: ClassVar[tuple[str, ...]] = ()
+    """Its settings of the type `WeightFiles`, which count by the files' contents."""
+    added_later: ClassVar[Mapping[str, object]] = {}
+    """Settings newer than the method, each with the value that acts as before it existed."""
+
+    run: ImageRun
+    """The network, the training images and their labels. It is there from `setup` on."""
+
+    def __init__(self, settings: CommonSettings, own_settings: Form) -> None:
+        self.settings, self.own_settings = settings, own_settings
+        vars(self).update(own_settings)
+
+    # Training
+
+    def setup(self) -> None:
+        """Build further networks and state, as attributes. Networks are moved to the device."""
+
+    def stages(self) -> Sequence[_Stage]:
+        """The stages of training, in order. By default there is one, of `epochs` epochs."""
+        return [Stage(self.settings.epochs)]
+
+    def optimizers(self) -> Sequence[Optimizer]:
+        """A stage's optimizers. By default one Adam trains the network and all that `setup` built.
+
+        The run's `schedule` scales the learning rate that each one starts with.
+        """
+        return [self.run.adam(self.run.network, *self.run.trainable_in(vars(self)))]
+
+    def chances(self) -> Tensor | None:
+        """Each training row's weight in drawing batches. Without any, an epoch is a shuffle."""
+        return None
+
+    def features(self, batch: Batch) -> Tensor:
+        """What the last layer classifies in training: by default the network's pooled features."""
+        return self.run.network.features(batch.images)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The number to minimise on a batch: by default its mean cross-entropy."""
+        return functional.cross_entropy(batch.logits, batch.labels)
+
+    def step(self, batch: Batch, optimizers: Sequence[Optimizer]) -> Tensor:
+        """Update the networks from one batch, and return the loss to report."""
+        return self.minimise(self.loss(batch), *optimizers)
+
+    @staticmethod
+    def minimise(loss: Tensor, *optimizers: Optimizer) -> Tensor:
+        """Take one step down the loss's gradient with these optimizers, and return the loss."""
+        for optimizer in optimizers:
+            optimizer.zero_grad()
+        loss.backward()
+        for optimizer in optimizers:
+            optimizer.step()
+        return loss
+
+    def train_shared(self) -> Weights:
+        """Train the model that `shared_model` describes. Runs then find it in `run.shared`."""
+        raise NotImplementedError("a method with a `shared_model` must define `train_shared`")
+
+    # Planning. These may be called in any process, before `setup`, and see only the settings.
+
+    def shared_model(self) -> Mapping[str, Any] | None:
+        """Every setting that decides a model which is needed first. Runs that agree share it."""
+        return None
+
+    def unused(self) -> set[str]:
+        """Its settings that have no effect, given the others. They stay out of the run's id."""
+        return set()
+
+    def judged_epochs(self) -> range:
+        """The epochs that early stopping may go by: none, if it has stages of its own."""
+        has_one_stage = type(self).stages is ImageMethod.stages
+        return range(1, self.settings.epochs + 1) if has_one_stage else range(0)
+
+    def is_deployable(self) -> bool:
+        """Whether its model predicts from the image alone. If not, it is never chosen."""
+        return True
+
+    def check(self, size: int) -> None:
+        """Raise `InputError` if it could never train on images with sides of `size` pixels."""
+
+    # Inference. Only a built-in method may override these, since they are needed after export.
+
+    def build_network(self, size: int, classes: int) -> Network:
+        """Build the untrained network that will predict."""
+        return building.blank_network(self.settings, size, classes)
+
+    def inference_input(self, pixels: Pixels, labels: Labels) -> OfBatch | None:
+        """The function that gives the network's second input for a split's rows, if it has one."""
+        return None
+
+    def inference_weights(self) -> Weights:
+        """What `inference_input` needs. For a stored model it gets them as `run.shared`."""
+        return {}
+
+    # Settings
+
+    @staticmethod
+    def setting(default: Any, *, search: Any = None, **bounds: Any) -> Any:
+        """Declare a setting with its default, its bounds and the values worth trying.
+
+        `bounds` are any of `gt`, `ge`, `lt` and `le`. `search` is a list or a range, as in a sweep
+        file's `space`: `{"low": 0.1, "high": 10, "log": True}`.
+        """
+        return Field(default, json_schema_extra=search and {"search": search}, **bounds)
+
+    @classmethod
+    def search_space(cls) -> dict[str, Any]:
+        """The `search` of each setting that has one, fit to be a study's `space`."""
+        extras = {k: v.json_schema_extra for k, v in cls.settings_class().model_fields.items()}
+        return {k: v["search"] for k, v in extras.items() if isinstance(v, dict) and "search" in v}
+
+    @classmethod
+    def settings_class(cls) -> type[Form]:
+        """Its settings as a pydantic model."""
+        fields: dict[str, Any] = {}
+        for owner in reversed(cls.__mro__):
+            for name, written in inspect.get_annotations(owner).items():
+                if owner is ImageMethod or name.startswith("_") or name not in vars(owner):
+                    continue
+                kind = _evaluated(written, owner)
+                if ClassVar not in (kind, get_origin(kind)) and name != "needs_bias_labels":
+                    fields[name] = (_STRICTER.get(kind, kind), getattr(cls, name))
+        for name in fields:
+            if hasattr(ImageMethod, name) or name in ("run", "settings", "own_settings"):
+                raise ValueError(f"ImageMethod has taken the name {name}; rename the setting")
+        model = create_model(f"{cls.__name__}Settings", __base__=_OwnSettings, **fields)
+        for name, field in model.model_fields.items():
+            if field.is_required() or field.alias:
+                raise ValueError(f"{name} needs a default, and can have no alias")
+        model()
+        return model
+
+
+class _OwnSettings(Form):
+    # So that a float's default of 1 gives the same run id as a 1.0 in a sweep file.
+    model_config = ConfigDict(validate_default=True)
+
+
+_Stage = Stage
+_STRICTER: dict[Any, Any] = {int: Integer, float: Number}
+
+
+def _evaluated(annotation: Any, owner: type) -> Any:
+    """One annotation, which may be text. The class's others may name types never imported."""
+    holder = type("Holder", (), {"__annotations__": {"it": annotation}})
+    names = vars(sys.modules[owner.__module__]) if owner.__module__ in sys.modules else {}
+    return get_type_hints(holder, names, include_extras=True)["it"]

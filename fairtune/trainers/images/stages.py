@@ -1,0 +1,157 @@
+"""Taking a network through its method's stages, one epoch at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from fairtune.errors import FairtuneError
+from fairtune.metrics import Metrics
+from fairtune.trainers.images.building import on_device, starting_network
+from fairtune.trainers.images.diagnostics import LossByAlignment
+from fairtune.trainers.images.fitting import Fit
+from fairtune.trainers.images.labels import Labels
+from fairtune.trainers.images.method import ImageMethod, Stage
+from fairtune.trainers.images.method_state import MethodState
+from fairtune.trainers.images.network import KEPT_PREFIX, Network, weights_of
+from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.images.progress import GlobalRandomState
+from fairtune.trainers.images.run import Batch
+from fairtune.trainers.images.settings import ImageSettings
+from fairtune.trainers.protocol import Job, Weights
+
+Step = Callable[[Batch, Sequence[Optimizer]], Tensor]
+
+
+class Training:
+    """A run's network in training: set up, or restored from the run's checkpoint."""
+
+    def __init__(self, job: Job[ImageSettings], method: ImageMethod) -> None:
+        self._job, self._method, self._run = job, method, method.run
+        self._settings, run = job.settings[0], method.run
+        size, classes = run.pixels.size, run.labels.classes
+        network = starting_network(self._settings, size, classes, job.seed, method.build_network)
+        self.network = run.network = on_device(network, job.device)
+        self._layers = repr(network)
+        method.setup()
+        for part in run.trainable_in(vars(method)):
+            if isinstance(part, torch.nn.Module):
+                part.to(job.device)
+        self._check_layers()
+        self._stages = [each for each in (*method.stages(), self._head_stage()) if each.epochs > 0]
+        self.epochs = sum(stage.epochs for stage in self._stages)
+        self._losses = LossByAlignment(job.data, job.device)
+        self._held_out: dict[str, Tensor] = {}
+        run.progress.keep("network", network)
+        run.progress.keep("method", MethodState(method, job.device))
+        run.progress.keep("images", run.images)
+        run.progress.keep("random", GlobalRandomState(job.device))
+
+    def __iter__(self) -> Iterator[tuple[float, Metrics]]:
+        """Train each epoch that is left, and yield its mean loss and its losses by alignment."""
+        seen: Counter[str] = Counter()
+        for stage in self._stages:
+            kind = "head fit" if stage.head_only else "network fit"
+            yield from self._epochs_of(stage, f"{kind}{seen[kind] or ''}")
+            seen[kind] += 1
+        self._check_layers()
+
+    @torch.no_grad()
+    def logits(self, split: str) -> Tensor:
+        """A split's logits, in float32 and with no shortcut, as the stored weights give them."""
+        if split not in self._held_out:
+            self._held_out[split] = self._features(self.network.eval(), split)
+        logits: Tensor = self.network.head(self._held_out[split])
+        return logits
+
+    def weights(self) -> Weights:
+        """The model to store."""
+        kept = {KEPT_PREFIX + key: each for key, each in self._method.inference_weights().items()}
+        return weights_of(self.network) | kept
+
+    def _epochs_of(self, stage: Stage, name: str) -> Iterator[tuple[float, Metrics]]:
+        method, run, settings = self._method, self._run, self._settings
+        if stage.start and not run.progress.has_saved(name):
+            stage.start()
+            self._held_out.clear()
+        default = (lambda: [run.adam(self.network.head)]) if stage.head_only else method.optimizers
+        optimizers = list((stage.optimizers or default)())
+        fit = Fit(
+            optimizers,
+            rows=len(run.pixels),
+            batch_size=settings.batch_size,
+            epochs=stage.epochs,
+            schedule=settings.schedule,
+            seed=run.seed,
+            chances=(stage.chances or method.chances)(),
+        )
+        run.progress.keep(name, fit)
+        if fit.is_done:
+            return
+        features: Callable[[Batch], Tensor] | Tensor = method.features
+        if stage.head_only:
+            frozen = self.network.eval().frozen()
+            with run.autocast():
+                features = self._features(frozen, "train").float()
+        step = self._step_of(stage)
+        self.network.train(not stage.head_only)
+        for loss in fit.epochs(
+            lambda rows: self._take(step, Batch(run, rows, features), optimizers)
+        ):
+            if not stage.head_only:
+                self._held_out.clear()
+            yield loss, self._losses.end_epoch()
+            # The caller has just validated, which leaves batch norm in evaluation mode.
+            self.network.train(not stage.head_only)
+
+    def _step_of(self, stage: Stage) -> Step:
+        if stage.step:
+            return stage.step
+        # The method's own step would expect the method's own optimizers.
+        loss = stage.loss or (self._method.loss if stage.head_only else None)
+        return partial(_minimise, loss) if loss else self._method.step
+
+    def _take(self, step: Step, batch: Batch, optimizers: Sequence[Optimizer]) -> Tensor:
+        loss: object = step(batch, optimizers)
+        if not isinstance(loss, Tensor):
+            raise FairtuneError(f"{self._settings.method}: a step must return its loss, a tensor")
+        if batch.has_logits:
+            with torch.no_grad():
+                self._losses.note(batch.row_losses(), batch.rows)
+        return loss
+
+    def _head_stage(self) -> Stage:
+        """The common `head_epochs`. Their balance is done here, so the method needs no labels."""
+        epochs = self._settings.head_epochs if self._method.takes_head_epochs else 0
+        if not (epochs and self._settings.head_balance):
+            return Stage(epochs, head_only=True)
+        weights = Labels.of(self._job).balancing_weights()
+
+        def loss(batch: Batch) -> Tensor:
+            return (batch.row_losses() * weights[batch.rows]).mean()
+
+        return Stage(epochs, loss, chances=lambda: None, head_only=True)
+
+    def _features(self, network: Network, split: str) -> Tensor:
+        pixels = Pixels(self._job.data, split, self._job.device)
+        labels = Labels.of(self._job, split, self._method.needs_bias_labels)
+        second = self._method.inference_input(pixels, labels)
+        return pixels.for_all_rows(
+            lambda rows, images: network.features(images, second(rows, images) if second else None)
+        )
+
+    def _check_layers(self) -> None:
+        if self._run.network is not self.network or repr(self.network) != self._layers:
+            raise FairtuneError(
+                f"{self._settings.method} replaced the network or some of its layers, so its model "
+                "could not be loaded again; change only its weights"
+            )
+
+
+def _minimise(
+    loss: Callable[[Batch], Tensor], batch: Batch, optimizers: Sequence[Optimizer]
+) -> Tensor:
+    return ImageMethod.minimise(loss(batch), *optimizers)
