@@ -23,8 +23,7 @@ IMAGES = torch.randint(256, (4, SIDE, SIDE, 3), generator=torch.Generator().manu
 
 
 @pytest.fixture(scope="module", params=BACKBONES)
-def built(request):
-    """Built once, since ViT-B takes seconds."""
+def built(request, slim_backbones):
     return starting_network(BaddSettings(backbone=request.param), SIDE, classes=2, seed=0)
 
 
@@ -62,13 +61,27 @@ def test_every_backbone_has_a_grad_cam_map(built):
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)
-@pytest.mark.parametrize("layer", [1, 2, 3, 4])
-def test_concatenation_fits_every_backbone_and_layer(backbone, layer):
-    with torch.device("meta"):
+@torch.no_grad()
+def test_concatenation_fits_every_backbone_and_layer(backbone, slim_backbones):
+    for layer in (1, 2, 3, 4):
         settings = BaddSettings(backbone=backbone, layer=layer, fusion="concat")
-        network = settings.new_method().build_network(64, 3)
-        projected = torch.empty(2, network.channels[layer - 1], 1, 1)
-        assert network(torch.empty(2, 64, 64, 3), projected).shape == (2, 3)
+        network = settings.new_method().build_network(SIDE, 3)
+        projected = torch.ones(4, network.channels[layer - 1], 1, 1)
+        assert network(IMAGES, projected).shape == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "channels"),
+    [
+        ("resnet50", (256, 512, 1024, 2048)),
+        ("efficientnet_b0", (24, 40, 112, 1280)),
+        ("swin_tiny", (96, 192, 384, 768)),
+        ("vit_b16", (768,) * 4),
+    ],
+)
+def test_at_full_size_a_backbones_stages_have_their_published_widths(backbone, channels):
+    with torch.device("meta"):
+        assert blank_network(BaddSettings(backbone=backbone), 224, 2).channels == channels
 
 
 def test_a_torchvision_checkpoint_gives_torchvisions_features(tmp_path):
@@ -84,9 +97,10 @@ def test_a_torchvision_checkpoint_gives_torchvisions_features(tmp_path):
 
 
 @pytest.mark.parametrize("backbone", ["swin_tiny", "vit_b16"])
-def test_a_transformers_weights_are_fitted_to_another_image_size(backbone, monkeypatch):
-    with torch.device("meta"):
-        published = blank_network(BaddSettings(backbone=backbone), 224, 2).body.state_dict()
+def test_a_transformers_weights_are_fitted_to_another_image_size(
+    backbone, monkeypatch, slim_backbones
+):
+    published = blank_network(BaddSettings(backbone=backbone), 224, 2).body.state_dict()
     stored = {name: torch.ones(1).expand(each.shape) for name, each in published.items()}
     monkeypatch.setattr("fairtune.trainers.images.building._read", lambda path: stored)
     settings = BaddSettings(backbone=backbone, pretrained=True, backbone_weights=__file__)
@@ -105,7 +119,7 @@ def test_the_published_resnet_is_loaded_from_the_hubs_cache():
 
 
 def test_a_checkpoint_gives_the_run_that_training_the_bias_model_gives(few_digits, tmp_path):
-    own = BaddSettings(epochs=1)
+    own = BaddSettings(epochs=1, bias_steps=0)
     safetensors.numpy.save_file(
         train_shared(Job(few_digits, [own], 0)), path := tmp_path / "b.safetensors"
     )
@@ -166,7 +180,7 @@ def test_a_checkpoint_counts_by_its_contents(few_digits, tmp_path):
     ],
 )
 def test_weights_that_cant_be_used_are_refused_before_ray(
-    cli, tmp_path, monkeypatch, params, expected
+    cli, tmp_path, monkeypatch, mostly_blank_digits, params, expected
 ):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     save_compact(tmp_path / "compact.pt", 0)

@@ -102,7 +102,7 @@ def heard_by_to_stop(job, stop_at=None):
     heard = {}
 
     def to_stop(epoch, val):
-        heard[epoch] = val[0].instances
+        heard[epoch] = val[0].counts.instances
         return [0] if epoch == stop_at else []
 
     return train(replace(job, to_stop=to_stop))[0], heard

@@ -17,6 +17,7 @@ def test_there_is_one_for_each_benchmark_and_for_tables_11_to_18():
     assert len(PAPER_SWEEPS) == 7 + 8
 
 
+@pytest.mark.usefixtures("mostly_blank_digits", "slim_backbones")
 @pytest.mark.parametrize("name", PAPER_SWEEPS)
 def test_every_paper_sweep_runs_a_shortened_trial(name, benchmarks, device):
     assignments = {f"params.{key}": value for key, value in SHORTER.items()}

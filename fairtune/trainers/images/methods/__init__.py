@@ -46,7 +46,7 @@ def from_file(code: Code) -> Listed:
     """Import a user's method. Raises `InputError` unless it can be trained and exported."""
     base = pkgutil.resolve_name("fairtune.trainers.images.method:ImageMethod")
     kind: Any = load(code, "class")
-    if not (isinstance(kind, type) and issubclass(kind, base)):
+    if base not in getattr(kind, "__mro__", ()):
         raise InputError(f"{code.name}: expected a subclass of fairtune.ImageMethod")
     if kind.__init__ is not base.__init__:
         raise InputError(f"{code.name}: build its networks and state in `setup`, not in `__init__`")
