@@ -35,9 +35,9 @@ def assert_images_alone_give_the_counts(network, trained, data, device):
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
 def test_inference_needs_no_bias_input(few_digits, device, layer, fusion, source):
     trained = train_one(
-        few_digits, device, layer=layer, fusion=fusion, bias_source=source, batch_size=32
+        few_digits, device, layer=layer, fusion=fusion, bias_source=source, batch_size=32, width=0.5
     )
-    network = on_device(ConvNet("compact", 10, layer, concatenate=fusion == "concat"), device)
+    network = on_device(ConvNet("compact", 10, layer, fusion == "concat", width=0.5), device)
     assert_images_alone_give_the_counts(network, trained, few_digits, device)
 
 

@@ -124,7 +124,13 @@ def test_projections_are_summed_over_attributes(two_biases):
 
 @pytest.mark.parametrize("name", BaddSettings.methods)
 def test_every_method_reports_each_bias_and_the_gaps(two_biases, name):
-    [trained] = train(Job(two_biases, [BaddSettings(method=name, epochs=1, augment="affine")], 0))
+    [trained] = train(
+        Job(
+            two_biases,
+            [BaddSettings(method=name, epochs=1, augment="affine", bias_steps=0, width=0.25)],
+            0,
+        )
+    )
     metrics = trained.metrics("val", two_biases.train_make_up())
     assert metrics["rd"] == max(metrics["rd_background"], metrics["rd_foreground"])
     assert metrics["accuracy_gap_background_and_foreground"] is not None
@@ -154,14 +160,14 @@ def test_urbancars_figures_by_hand():
 
 
 def test_aligned_and_conflicting_loss_make_up_the_training_loss(few_digits, device):
-    [epoch] = train(Job(few_digits, [BaddSettings(epochs=1)], 0, device))[0].curve
+    [epoch] = train(Job(few_digits, [BaddSettings(epochs=1, bias_steps=0)], 0, device))[0].curve
     split = few_digits["train"]
     share = np.mean(split.y != split.group["background"])
     parts = [epoch["train_aligned_loss"], epoch["train_conflicting_loss"]]
     assert np.average(parts, weights=[1 - share, share]) == pytest.approx(epoch["train_loss"])
     assert parts[0] < parts[1]
     aligned = with_split(few_digits, "train", group={"background": split.y})
-    [epoch] = train(Job(aligned, [BaddSettings(epochs=1)], 0, device))[0].curve
+    [epoch] = train(Job(aligned, [BaddSettings(epochs=1, bias_steps=0)], 0, device))[0].curve
     assert epoch["train_conflicting_loss"] is None
 
 

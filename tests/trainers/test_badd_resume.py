@@ -13,7 +13,14 @@ from fairtune.trainers.protocol import Job, Stopped
 from tests.helpers import first_rows, same_weights, with_split
 from tests.trainers.image_runs import EveryEpoch
 
-SHORT = {"epochs": 2, "head_epochs": 2, "batch_size": 32, "bias_epochs": 2, "bias_steps": 0}
+SHORT = {
+    "epochs": 2,
+    "head_epochs": 2,
+    "batch_size": 32,
+    "bias_epochs": 2,
+    "bias_steps": 0,
+    "width": 0.5,
+}
 
 
 @pytest.fixture(scope="module")
