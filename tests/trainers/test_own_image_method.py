@@ -217,6 +217,7 @@ def test_a_name_that_is_no_method_exits_2_before_any_result(cli, tmp_path, name,
     [
         ("def loss(self, batch): return batch.bias", "must set `needs_bias_labels = True`"),
         ("def setup(self): self.run.labels.cells()", "must set `needs_bias_labels = True`"),
+        ("takes_head_epochs = False\ndef stages(self): return []", "its stages have no epochs"),
         ("def step(self, batch, optimizers): ...", "a step must return its loss"),
         ("def setup(self): self.run.network.blocks[3][2] = torch.nn.Tanh()", "replaced the net"),
     ],

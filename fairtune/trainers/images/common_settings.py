@@ -22,7 +22,7 @@ Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
 class CommonSettings(TrainerSettings):
     """The network, the batches and the optimizer of an image run, whatever its method."""
 
-    paths = ("backbone_weights",)
+    paths: ClassVar[tuple[str, ...]] = ("backbone_weights",)
     added_later: ClassVar[Mapping[str, object]] = {
         "width": 1.0,
         "backbone_weights": None,

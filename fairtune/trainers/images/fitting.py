@@ -1,6 +1,7 @@
 """The optimisation loop of every stage, and of the models that runs share."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -47,7 +48,9 @@ class Fit:
         chances: Tensor | None = None,
     ) -> None:
         self._optimizers = optimizers
-        self._rates = [group.setdefault("initial_lr", group["lr"]) for group in self._groups()]
+        self._rates: list[Any] = [
+            group.setdefault("initial_lr", group["lr"]) for group in self._groups()
+        ]
         self._sizes, self._factor = batch_sizes(rows, batch_size), LR_FACTORS[schedule]
         self._generator = torch.Generator().manual_seed(seed)
         self._chances = None if chances is None else chances.cpu()
@@ -66,10 +69,11 @@ class Fit:
         while not self.is_done:
             loss = self._epoch(step)
             self.epochs_done += 1
-            for optimizer in self._optimizers if self.is_done else ():
-                # Twice the size of the weights, in memory and in every later checkpoint.
-                optimizer.state.clear()
-                optimizer.zero_grad()
+            if self.is_done:
+                # Thrice the size of the weights in memory, and twice in every later checkpoint.
+                for optimizer in self._optimizers:
+                    optimizer.state.clear()
+                    optimizer.zero_grad()
             yield loss
 
     def state_dict(self) -> State:

@@ -43,6 +43,8 @@ class Training:
         self._check_layers()
         self._stages = [each for each in (*method.stages(), self._head_stage()) if each.epochs > 0]
         self.epochs = sum(stage.epochs for stage in self._stages)
+        if not self.epochs:
+            raise FairtuneError(f"{self._settings.method}: its stages have no epochs")
         self._losses = LossByAlignment(job.data, job.device)
         self._held_out: dict[str, Tensor] = {}
         run.progress.keep("network", network)
