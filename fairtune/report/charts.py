@@ -19,7 +19,7 @@ _MARGIN = 0.06
 
 @dataclass(frozen=True)
 class Series:
-    """Those of one label share an entry in the legend. None leaves a gap."""
+    """Points, a line or bars. Series of one label share a legend entry; None leaves a gap."""
 
     label: str
     x: Values
@@ -37,6 +37,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Rule:
+    """A line across a panel, such as a limit."""
+
     label: str
     axis: Literal["x", "y"]
     at: float
@@ -45,6 +47,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Panel:
+    """One pair of axes."""
+
     title: str
     x_label: str
     y_label: str
@@ -58,6 +62,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Chart:
+    """A figure of one or more panels."""
+
     name: str
     """Of its file."""
     title: str
@@ -67,15 +73,18 @@ class Chart:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Its rows and columns of panels."""
         columns = min(self.most_columns, len(self.panels))
         return -(-len(self.panels) // columns), columns
 
 
 def colour(index: int) -> str:
+    """The colour of the series at this place in the order."""
     return _COLOURS[index % len(_COLOURS)]
 
 
 def span_of(values: Values) -> Span | None:
+    """The range of an axis that shows these values."""
     defined = [value for value in values if value is not None]
     if not defined:
         return None

@@ -12,6 +12,8 @@ from fairtune.counts import Array
 
 @dataclass(frozen=True)
 class Maps:
+    """One run's Grad-CAM maps: a row of the grid."""
+
     title: str
     images: Array
     heat: Array
@@ -20,6 +22,8 @@ class Maps:
 
 @dataclass(frozen=True)
 class Grid:
+    """Images, and each run's maps of them."""
+
     classes: Sequence[str]
     label: Array
     is_conflicting: Array
@@ -27,6 +31,7 @@ class Grid:
 
 
 def save_grid(grid: Grid, path: Path) -> None:
+    """Draw the images, with each run's maps below them."""
     rows, columns = 1 + len(grid.runs), len(grid.label)
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         figure = Figure(figsize=(1.3 * columns + 1.6, 1.5 * rows + 0.5), layout="constrained")

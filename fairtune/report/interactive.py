@@ -30,6 +30,7 @@ _ROW_GAP = 110
 
 
 def plotly_figure(chart: Chart) -> dict[str, Any]:
+    """The chart as the JSON that Plotly draws."""
     rows, columns = chart.shape
     height = rows * (290 if columns < 3 else 190) + (rows - 1) * _ROW_GAP
     figure = make_subplots(

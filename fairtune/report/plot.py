@@ -37,7 +37,7 @@ _CHARACTERS_AN_INCH = 12
 
 
 def chart_file(chart: Chart, kind: str) -> bytes:
-    """`kind` is png, pdf or svg."""
+    """Draw the chart as a png, pdf or svg file."""
     rows, columns = chart.shape
     height = rows * (4.2 if columns < 3 else 3.2) + _TITLE_HEIGHT
     content = io.BytesIO()
