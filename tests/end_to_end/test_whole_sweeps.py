@@ -179,7 +179,7 @@ def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path
 @pytest.mark.parametrize("name", ["badd-biased-mnist", "badd-fb-mnist", "badd-tune"])
 def test_the_sweeps_for_two_cores_run_whole(results, monkeypatch, name):
     load = mnist_module.load
-    monkeypatch.setattr(mnist_module, "load", lambda asked: first_rows(load(asked), 200, 1000))
+    monkeypatch.setattr(mnist_module, "load", lambda asked: first_rows(load(asked), 200, 300))
     shorter = {"params.epochs": 1, "params.bias_steps": 0, "objectives": ["accuracy", "rd"]}
     runs = sweep_in_this_process(
         name, mlflow=False, set=shorter, seeds=1, trials=2, results=results

@@ -58,14 +58,14 @@ def test_a_wrong_outcome_fails_its_run_alone(sweep, trainer, spoil, message):
 
 
 METRIC = """
-import fairtune
+from fairtune.metrics import Metric
 
 def picky(results):
     if results.confusion.trace() == results.confusion.sum():
         raise ArithmeticError("no errors to weigh")
     return 0.5
 
-PICKY = fairtune.Metric(name="picky", direction="min", compute=picky)
+PICKY = Metric(name="picky", direction="min", compute=picky)
 """
 
 
