@@ -76,13 +76,13 @@ def test_there_is_one_row_for_each_study_trial_and_seed(swept):
     assert len(runs.groupby(["study", "trial", "seed"])) == len(runs) == 3 * 4 * 2
     assert set(runs["status"]) == {"complete"}
     assert runs["error"].isna().all()
-    assert runs.drop(columns="error").notna().all().all()
+    assert runs.drop(columns=["error", "own_numbers"]).notna().all().all()
     assert {"seconds", "node", "device", "param_lambda", "param_data_bag_size", "test_eo"} <= set(
         runs
     )
 
 
-def test_audit_is_kept_as_counts_and_nowhere_else(swept):
+def test_audit_is_counted_and_has_no_column_in_runs_or_curves(swept):
     counts = pd.read_parquet(swept.results / "fmil-adult/counts.parquet")
     audit = counts.query("split == 'audit' and unit == 'instance'").groupby("run_id")["count"].sum()
     assert audit.to_dict() == dict.fromkeys(swept.runs["run_id"], 6513)
@@ -117,7 +117,7 @@ def test_the_choice_has_its_weights_as_safetensors(swept):
     ) as model:
         assert model.get_tensor("output.weight").shape == (1, 64)
         assert json.loads(model.metadata()["fairtune.settings"]) == choice["params"]
-        assert model.metadata()["fairtune.format"] == "1"
+        assert model.metadata()["fairtune.format"] == "2"
 
 
 def test_running_it_again_trains_nothing(swept, stock_environment):

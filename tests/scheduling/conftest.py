@@ -1,8 +1,10 @@
 import threading
+from functools import cache
 from unittest.mock import patch
 
 import pytest
 
+from fairtune.data.settings import DataSettings
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import make_plan
 from fairtune.driver.training import dispatching
@@ -63,7 +65,11 @@ class ToySweep:
 def new_sweep(tmp_path_factory):
     table = tmp_path_factory.mktemp("table") / "people.csv"
     people().to_csv(table, index=False)
-    with patch.dict(BUILT_IN, toy=toy.TOY):
+    # Reading the table anew would be most of a toy sweep's time.
+    with (
+        patch.dict(BUILT_IN, toy=toy.TOY),
+        patch.object(DataSettings, "load", cache(DataSettings.load)),
+    ):
         yield lambda: ToySweep(tmp_path_factory.mktemp("results"), table)
 
 
