@@ -83,9 +83,10 @@ def test_the_bias_features_reach_training_and_at_scale_0_leave_vanilla(few_digit
 
 
 def test_badd_beats_vanilla_on_unbiased_digits(biased_mnist, device):
-    data = first_rows(biased_mnist, train=25_000, held_out=2_000)
+    data = first_rows(biased_mnist, train=12_000, held_out=2_000)
+    recipe = {"epochs": 3, "lr": 5e-3, "batch_size": 64, "width": 0.5}
     vanilla, badd = (
-        val_metrics(train_one(data, device, method=method, epochs=2, lr=3e-3, batch_size=64))
+        val_metrics(train_one(data, device, method=method, **recipe))
         for method in ("vanilla", "badd")
     )
     assert badd["accuracy"] > vanilla["accuracy"] + 0.15
