@@ -5,7 +5,7 @@ fairtune pareto --limit 'examples/lowest_recall.py:LOWEST_RECALL>=0.3' --confide
 
 from scipy.stats import binom
 
-from fairtune.metrics import Evaluation, Metric
+from fairtune import Evaluation, Metric
 
 
 def found_and_positive(results: Evaluation):

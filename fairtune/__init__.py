@@ -17,15 +17,18 @@ if TYPE_CHECKING:
     from fairtune.api import Results, load, sweep
     from fairtune.data.dataset import TableRows
     from fairtune.export.predicting import predict
+    from fairtune.metrics import Evaluation, Metric
     from fairtune.trainers.own.interface import Predictions, Run
     from fairtune.trainers.protocol import Failed, Job, Trained, TrainerSettings
     from fairtune.trainers.record import Trainer
 
 __all__ = [
+    "Evaluation",
     "Failed",
     "FairtuneError",
     "InputError",
     "Job",
+    "Metric",
     "Predictions",
     "Results",
     "Run",
@@ -40,6 +43,7 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(["Failed", "Job", "Trained", "TrainerSettings"], "fairtune.trainers.protocol"),
+    **dict.fromkeys(["Evaluation", "Metric"], "fairtune.metrics"),
     "Trainer": "fairtune.trainers.record",
     "TableRows": "fairtune.data.dataset",
     "Predictions": "fairtune.trainers.own.interface",

@@ -62,7 +62,5 @@ def write_metric(folder, file="metric.py", **fields):
     """A user's metric, whose fields are given as source text. Returns how a sweep names it."""
     fields = {"name": "'mine'", "direction": "'min'", "compute": "lambda results: 0.5"} | fields
     arguments = ", ".join(f"{field}={text}" for field, text in fields.items())
-    (folder / file).write_text(
-        f"from fairtune.metrics import Metric\nMETRIC = Metric({arguments})\n"
-    )
+    (folder / file).write_text(f"from fairtune import Metric\nMETRIC = Metric({arguments})\n")
     return f"{file}:METRIC"

@@ -108,6 +108,9 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
         order=order,
         passed=len(passed),
         run_id=min(passed, key=best_first.index, default=None),
+        metric_sources=sorted(
+            {question.sources.get(each.plain_name, "") for each in limited} - {""}
+        ),
     )
     failed = order[len(passed) :]
     shortfall = (
@@ -134,8 +137,7 @@ def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
         return Verdict(certificate)
     asked = ", ".join(
         dict.fromkeys(
-            f"{' and '.join(each.limits)} at {percent(each.confidence)}"
-            + (" with other candidates" if each.claim == record.claim else "")
+            f"{' and '.join(each.limits)} at {percent(each.confidence)}" + _difference(each, record)
             for each in others
         )
     )
@@ -146,6 +148,13 @@ def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
         "verdict need fresh audit data"
     )
     return Verdict(certificate, notices=(warning,))
+
+
+def _difference(other: Certification, record: Certification) -> str:
+    """What sets apart two certifications of the same limits."""
+    if other.claim != record.claim:
+        return ""
+    return " by another test" if other.order == record.order else " with other candidates"
 
 
 def percent(fraction: float) -> str:

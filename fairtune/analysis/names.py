@@ -25,6 +25,8 @@ class MetricNames:
         self._rows = [row for row in rows if row["status"] == COMPLETE]
         self._may_import = may_import
         self._imported: set[tuple[str, str]] = set()
+        self.sources: dict[str, str] = {}
+        """By the name of a user's metric, the hash of its file."""
         self.files: dict[str, str] = {}
         """By a metric's name, the reference to its file, where the question gave one."""
         may_be_own = not all(map(is_always_built_in, stored.measured))
@@ -88,6 +90,7 @@ class MetricNames:
         if source_of(code) not in self._imported:
             self.catalog = self.catalog.with_files([code])
             self._imported.add(source_of(code))
+            self.sources[load_metric(code).name] = code.digest
 
 
 def check_name_is_free(stored: Snapshot, code: Code, rows: Sequence[Row]) -> None:

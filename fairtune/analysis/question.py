@@ -54,6 +54,8 @@ class Question:
     catalog: Catalog = field(repr=False)
     files: Mapping[str, str]
     """By a metric's name, the reference to its file, where the options gave one."""
+    sources: Mapping[str, str]
+    """By the name of a user's metric, the hash of its file."""
 
     @property
     def metrics(self) -> list[str]:
@@ -106,6 +108,7 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
         notices=notices,
         catalog=names.catalog,
         files=names.files,
+        sources=names.sources,
     )
     question = _with_own_numbers_apart(_with_derived_figures(question, stored))
     _check_measured(question, sweep)

@@ -63,7 +63,7 @@ def export(
     )
     row = exported.row
     show(f"Run {exported.run_id}: study {row['study']}, trial {row['trial']}, seed {row['seed']}")
-    names = dict.fromkeys([*exported.study.objectives, metric])
+    names = dict.fromkeys([*exported.study.objectives, *exported.asked])
     for split, figures in exported.metrics.items():
         shown = (f"{name} {figure(figures[name])}" for name in names if name in figures)
         show(f"  {split + ':':5} {', '.join(shown)}")

@@ -83,7 +83,7 @@ def sweep(
 
 
 def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
-    from fairtune.metrics import DIRECTIONS
+    from fairtune.metrics.catalog import BUILT_IN, DEFAULT_METRIC
     from fairtune.report.console import show
     from fairtune.report.studies import show_grid, show_standing
     from fairtune.store.rows import COMPLETE
@@ -101,7 +101,7 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     if spec.description:
         show(f"\n{spec.description.strip()}")
     objectives = [name for study in studies.values() for name in study.objectives]
-    gap = next((name for name in objectives if DIRECTIONS.get(name) == "min"), "rd")
+    gap = next((name for name in objectives if BUILT_IN[name].is_gap), DEFAULT_METRIC.name)
     there = ["--results", str(results)] if results else []
     show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, '--metric', gap, *there])}")
     show(f"  or: {shlex.join(['fairtune', 'report', spec.name, *there])}")

@@ -19,9 +19,6 @@ class NoData(DataSettings):
     def _has_no_settings(self) -> dict[str, Any]:
         return {}
 
-    def lacks_for(self, metric: str) -> str | None:
-        return None
-
     def files(self) -> list[Path]:
         return []
 

@@ -10,7 +10,6 @@ from pydantic import Field, PrivateAttr
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError
-from fairtune.metrics import ACCURACY_GAP
 from fairtune.settings import Integer, Seed, Settings
 
 DataKind = Literal["table", "bags", "images"]
@@ -48,15 +47,6 @@ class DataSettings(Settings):
     @property
     def has_instance_labels(self) -> bool:
         return True
-
-    def lacks_for(self, metric: str) -> str | None:
-        """What the data would need for that metric to exist."""
-        return {
-            "bag_accuracy": None if self.kind == "bags" else "bags",
-            "in_distribution_accuracy": None if self.kind == "images" else "images",
-            ACCURACY_GAP: None if self.kind == "images" else "images",
-            "feature_similarity": "recoloured copies of its images",
-        }.get(metric)
 
     def files(self) -> list[Path]:
         raise NotImplementedError

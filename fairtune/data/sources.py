@@ -35,9 +35,6 @@ class BiasedMnistSettings(DataSettings):
 
     q: Number = Field(0.99, ge=0, le=1)
 
-    def lacks_for(self, metric: str) -> str | None:
-        return None if metric == "feature_similarity" else super().lacks_for(metric)
-
     def files(self) -> list[Path]:
         return [BUNDLED / "mnist-masks.npz"]
 

@@ -39,6 +39,8 @@ class Facts:
     """It was trained again, and came out differently."""
     intervals: Mapping[str, Interval] = field(default_factory=dict)
     """The recorded run's intervals on test that take its scores, or a user's metric."""
+    asked: Sequence[str] = ()
+    """The metrics that the export's options named."""
 
     @property
     def run_id(self) -> str:

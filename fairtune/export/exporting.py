@@ -11,19 +11,22 @@ from typing import Any
 import numpy as np
 
 from fairtune.analysis.certificate import Certificate, logged_verdict
+from fairtune.analysis.evaluations import run_figures
+from fairtune.analysis.names import MetricNames
 from fairtune.analysis.pareto import Pareto
 from fairtune.analysis.selection import named_studies
-from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
+from fairtune.metrics import Metric
 from fairtune.report.console import notice
 from fairtune.report.fronts import limits_text, why_no_choice
+from fairtune.spec.places import Place
 from fairtune.store.artifacts import read_model_of
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import Row, metrics_of
+from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 
 
@@ -48,7 +51,9 @@ def export(
         )
     if run_id is None:
         _check_some_have_models(folder, options.get("studies") or ())
-    facts = _facts(folder, run_id) if run_id is not None else _chosen(folder, choose(**options))
+        facts = _chosen(folder, choose(**options))
+    else:
+        facts = _named(Snapshot(folder), run_id, options.get("metric"))
     return _write(folder, facts, to, retrain)
 
 
@@ -68,7 +73,9 @@ def _chosen(folder: SweepFolder, found: Pareto) -> Facts:
         notice(text)
     if found.choice is None:
         raise FairtuneError(why_no_choice(found))
-    facts = _facts(folder, found.choice.run_id, found.choice.study)
+    stored = Snapshot(folder)
+    row = _row_of(stored, found.choice.run_id, found.choice.study)
+    facts = _facts(stored, row, found.question.records)
     chosen_as = f"the best {found.against} on val with {limits_text(found)}"
     certificate = found.certificate or facts.certificate
     return replace(facts, chosen_as=chosen_as, certificate=certificate)
@@ -88,14 +95,23 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
     return row
 
 
-def _facts(folder: SweepFolder, run_id: str, study: str | None = None) -> Facts:
-    stored = Snapshot(folder)
-    row = _row_of(stored, run_id, study)
+def _named(stored: Snapshot, run_id: str, metric: str | None) -> Facts:
+    row = _row_of(stored, run_id, None)
+    names = MetricNames(stored, [row])
+    with Place("--metric").blamed():
+        asked = [names.name_of(metric)] if metric else []
+    return _facts(stored, row, {name: names.catalog[name] for name in asked})
+
+
+def _facts(stored: Snapshot, row: Row, asked: Mapping[str, Metric]) -> Facts:
+    figures, intervals = run_figures(stored, row, asked)
     return Facts(
         sweep=stored.folder.name,
         study=stored.manifest.studies[row["study"]],
         row=row,
-        metrics={split: metrics_of(row, split) for split in SHOWN},
+        metrics=figures,
+        intervals=intervals,
+        asked=list(asked),
         counts=stored.counts([row["run_id"]])[row["run_id"]],
         train_size=int(stored.train_make_up(row["run_id"]).sum()),
         certificate=_logged_certificate(stored.folder, row["run_id"]),

@@ -1,6 +1,6 @@
 """Every metric as one record, and the measuring of a model by them. Undefined is None, never 0."""
 
-from fairtune.metrics.catalog import BUILT_IN, DIRECTIONS, Catalog
+from fairtune.metrics.catalog import BUILT_IN, Catalog
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import (
     compute_metrics,
@@ -9,13 +9,12 @@ from fairtune.metrics.measuring import (
     measure,
     shift_metrics,
 )
-from fairtune.metrics.own_numbers import is_reserved, split_metric
+from fairtune.metrics.own_numbers import is_reserved
 from fairtune.metrics.record import Direction, Interval, Metric, Metrics
 from fairtune.metrics.shift import conflicts
 
 __all__ = [
     "BUILT_IN",
-    "DIRECTIONS",
     "Catalog",
     "Direction",
     "Evaluation",
@@ -29,8 +28,4 @@ __all__ = [
     "mean_over_seeds",
     "measure",
     "shift_metrics",
-    "split_metric",
 ]
-
-ACCURACY_GAP = "accuracy_gap"
-"""The name that `DataSettings.lacks_for` knows the accuracy gaps by."""

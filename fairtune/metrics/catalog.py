@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fairtune.errors import InputError
 from fairtune.metrics import accuracy, auc, parity, shift
-from fairtune.metrics.record import Direction, Metric
+from fairtune.metrics.record import Metric
 from fairtune.metrics.user_files import load_metric
 from fairtune.plugins.code import Code
 
@@ -123,9 +123,3 @@ DEFAULT_AGAINST = (accuracy.ACCURACY, accuracy.BAG_ACCURACY)
 """What fairness is traded against unless the user says: the first of these that the data gives."""
 ON_CURVES = (*DEFAULT_AGAINST, parity.RD, parity.EO)
 """The metrics that are recorded on val after every epoch."""
-
-DIRECTIONS: dict[str, Direction] = {
-    metric.name: metric.direction
-    for metric in BUILT_IN.metrics
-    if metric.direction and not metric.suffixes
-}

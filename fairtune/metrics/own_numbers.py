@@ -13,7 +13,8 @@ _FROM_IMAGE_TRAINERS = ("in_distribution_accuracy", "feature_similarity")
 
 def is_reserved(name: str) -> bool:
     """Whether a trainer's own number may not have this name: a metric's, or one like `rd_sex`."""
-    return name in (*_PLAIN, *_BY_ATTRIBUTE) or bool(split_metric(name)[1])
+    prefixes = tuple(f"{each}_" for each in (*_BY_ATTRIBUTE, "accuracy_gap"))
+    return name in (*_PLAIN, *_BY_ATTRIBUTE) or (name.startswith(prefixes) and name not in prefixes)
 
 
 def is_always_built_in(name: str) -> bool:
@@ -24,11 +25,3 @@ def is_always_built_in(name: str) -> bool:
 def is_in_every_format(name: str, metric: Metric) -> bool:
     """Whether every stored run was measured by this metric, under this name."""
     return name == metric.name and metric.plain_name in (*_PLAIN, *_BY_ATTRIBUTE)
-
-
-def split_metric(name: str) -> tuple[str, str | None]:
-    """A name's reserved prefix and the rest. Only a `Catalog` knows what the name means."""
-    for prefix in (*_BY_ATTRIBUTE, "accuracy_gap"):
-        if name.startswith(f"{prefix}_"):
-            return prefix, name.removeprefix(f"{prefix}_")
-    return name, None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from fairtune.data.dataset import Dataset
-from fairtune.metrics import measure
+from fairtune.metrics import BUILT_IN, measure
 from fairtune.scheduling.halving import Judge, RungResult, rung_epochs, rungs_text
 from fairtune.scheduling.packs import Pack
 from fairtune.scores import Scores
@@ -55,5 +55,6 @@ class RungReporter:
     @cached_property
     def _bracket(self) -> str:
         study, data = self._pack.study, self._data
-        bags = data.scored_bags_hash() if "bag_accuracy" in study.objectives else ""
+        needs_bags = BUILT_IN.with_files(study.metric_code).need_bags(study.objectives)
+        bags = data.scored_bags_hash() if needs_bags else ""
         return f"{study.name}/{data.scored_instances_hash()}{bags}"

@@ -29,6 +29,8 @@ class Certification(Frozen):
     order: list[str]
     passed: int
     run_id: str | None
+    metric_sources: list[str] = Field([], exclude_if=lambda digests: not digests)
+    """The hashes of the files of the limits' metrics, where those are a user's."""
 
     @property
     def claim(self) -> tuple[list[str], float]:
@@ -37,7 +39,8 @@ class Certification(Frozen):
     @property
     def key(self) -> str:
         """Equal for a repeat, which learns nothing new from the audit data."""
-        return hashlib.sha256(json.dumps([self.claim, self.order]).encode()).hexdigest()[:16]
+        facts = [self.claim, self.order, *self.metric_sources]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 def log_certification(folder: SweepFolder, record: Certification) -> None:

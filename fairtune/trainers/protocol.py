@@ -9,14 +9,12 @@ from pydantic import ConfigDict, model_validator
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
-from fairtune.metrics import Metrics, compute_metrics, measure
+from fairtune.metrics import Metrics, curve_metrics, measure
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
 from fairtune.settings import Settings
 
 Weights = dict[str, Array]
-
-_CURVE_METRICS = ("accuracy", "bag_accuracy", "rd", "eo")
 
 
 class TrainerSettings(Settings):
@@ -167,6 +165,8 @@ class Trained:
     """By split, the trainer's own numbers, which scores can't give."""
     scored_on: ScoredOn | None = None
     """Given by a trainer that brings its own data or groups."""
+    named_metrics: Sequence[str] = ()
+    """The job's `needed_metrics`, which may call a metric by another of its names."""
 
     @property
     def counts(self) -> dict[str, Counts]:
@@ -177,7 +177,9 @@ class Trained:
         self, split: str, train_make_up: Array | None, plugins: Sequence[Code] = ()
     ) -> Metrics:
         """Every metric of one split. The trainer's own number wins over one of the same name."""
-        return measure(self.scores[split], train_make_up, plugins) | self.extra.get(split, {})
+        measured = measure(self.scores[split], train_make_up, plugins, self.named_metrics)
+        own = [name for numbers in self.extra.values() for name in numbers if name in measured]
+        return {**measured, **dict.fromkeys(own), **self.extra.get(split, {})}
 
 
 @dataclass(frozen=True)
@@ -205,8 +207,7 @@ def diverged(epoch: int) -> Failed:
 
 def epoch_figures(val: Counts, **train: float) -> Metrics:
     """One entry of a run's curve: the given train figures, and val's main metrics."""
-    metrics = compute_metrics(val)
     return {
         **{f"train_{name}": value for name, value in train.items()},
-        **{f"val_{name}": metrics[name] for name in _CURVE_METRICS if name in metrics},
+        **{f"val_{name}": value for name, value in curve_metrics(val).items()},
     }

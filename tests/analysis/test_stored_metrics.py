@@ -141,7 +141,11 @@ def test_the_verdict_is_that_of_the_metrics_own_test_and_without_one_there_is_no
         certified("wrong.py", test="lambda results, bound: 7")
     assert read_certifications(SweepFolder(swept.path)) == []
     assert certified("fails.py", test="lambda results, bound: 0.051").certificate is None
-    assert certified("passes.py", test="lambda results, bound: 0.049").certificate
+    second = certified("passes.py", test="lambda results, bound: 0.049")
+    assert (second.certificate.other_certifications, "another test" in second.notices[0]) == (
+        1,
+        True,
+    )
     assert "The last certificate, of run" in findings(swept).assumed
 
 
@@ -200,6 +204,27 @@ def test_an_old_sweep_is_asked_about_a_metric_that_counts_give(old):
     assert old.pareto("demographic_parity_difference").to_dict() == old.pareto("rd").to_dict()
     with pytest.raises(InputError, match=r"auc needs scores, .* format 1.* sweep again"):
         old.pareto(against="auc")
+
+
+def test_an_old_runs_card_shows_a_metric_that_it_was_not_measured_by(old):
+    exported = old.export("model", limits=f"{RECALL}>=0.1", studies="bags")
+    recall = exported.metrics["test"]["lowest_recall"]
+    assert f"| {recall:.3f} |" in Path("model/MODEL_CARD.md").read_text().partition("| `lowest_")[2]
+    assert old.export("again", run=exported.run_id, metric=RECALL).metrics == exported.metrics
+
+
+def test_a_functions_goals_mean_its_own_numbers_or_else_the_metrics(swept):
+    Path("own.py").write_text(TRAINER.replace("Predictions(", "Predictions(extra={'auc': 70}, "))
+    goals = {
+        "trainer": "own.py:train",
+        "objectives": {"auc": "min", "demographic_parity_difference": "min"},
+        "limits": ["auc<=80"],
+    }
+    found = sweep_in_this_process("sweep.yaml", name="own", studies=["plain"], set=goals)
+    pareto = findings(found).pareto
+    assert (pareto.metric, pareto.choice.test["auc"]) == ("rd", 70)
+    assert [*pareto.choice.test_interval] == ["rd"]
+    assert pareto.choice.val["demographic_parity_difference"] == pareto.choice.val["rd"]
 
 
 def test_a_metric_named_like_a_gap_for_an_attribute_is_not_taken_for_one(old):

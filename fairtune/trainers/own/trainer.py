@@ -12,7 +12,7 @@ import numpy as np
 from fairtune.counts import Array, Counts, Vocabulary
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
 from fairtune.errors import unknown
-from fairtune.metrics import compute_metrics, split_metric
+from fairtune.metrics import BUILT_IN, is_reserved
 from fairtune.plugins.importing import line_of
 from fairtune.scores import Scores
 from fairtune.trainers.own.adapter import FunctionSettings, function_of
@@ -30,11 +30,8 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
     _check_audit_is_held_back(coded)
     counts = {name: coded[name].counts for name in HELD_OUT if name in coded}
     no_make_up = np.zeros(vocabulary.cell_shape)
-    computed = {"bag_accuracy", *compute_metrics(counts["val"], no_make_up)}
     for name in SHOWN:
-        if taken := [
-            each for each in returned[name].extra if each in computed or split_metric(each)[1]
-        ]:
+        if taken := list(filter(is_reserved, returned[name].extra)):
             raise WrongReturn(
                 f"{name}: extra has {min(taken)!r}, which is a metric of fairtune's own, "
                 "or starts like one; rename it",
@@ -44,9 +41,16 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
         {name: coded[name] for name in counts},
         extra={name: returned[name].extra for name in SHOWN},
         scored_on=_scored_on(job.data, vocabulary, coded, counts),
+        named_metrics=job.needed_metrics,
     )
     measured = trained.metrics("val", no_make_up, job.metrics)
     for metric in job.needed_metrics:
+        if metric not in measured and "scores" in BUILT_IN.with_files(job.metrics)[metric].needs:
+            raise WrongReturn(
+                f"the study needs {metric} on val, which takes Predictions(score=...), or a "
+                f'number of the trainer\'s own in extra={{"{metric}": 0.9}}',
+                show_the_right_one=False,
+            )
         if metric not in measured:
             raise WrongReturn(
                 f"the study needs {metric} on val, where it is an "
