@@ -3,7 +3,7 @@
 from torch import nn
 from torch.nn import functional
 
-from fairtune.trainers.images.method import ImageMethod
+from fairtune import ImageMethod
 
 
 class ColourBlind(ImageMethod):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fairtune.data.dataset import TableRows
     from fairtune.export.predicting import predict
     from fairtune.metrics import Evaluation, Metric
+    from fairtune.trainers.images.method import ImageMethod
     from fairtune.trainers.own.interface import Predictions, Run
     from fairtune.trainers.protocol import Failed, Job, Trained, TrainerSettings
     from fairtune.trainers.record import Trainer
@@ -26,6 +27,7 @@ __all__ = [
     "Evaluation",
     "Failed",
     "FairtuneError",
+    "ImageMethod",
     "InputError",
     "Job",
     "Metric",
@@ -44,6 +46,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["Failed", "Job", "Trained", "TrainerSettings"], "fairtune.trainers.protocol"),
     **dict.fromkeys(["Evaluation", "Metric"], "fairtune.metrics"),
+    "ImageMethod": "fairtune.trainers.images.method",
     "Trainer": "fairtune.trainers.record",
     "TableRows": "fairtune.data.dataset",
     "Predictions": "fairtune.trainers.own.interface",

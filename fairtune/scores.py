@@ -28,7 +28,7 @@ class Truth:
     weight: Array | None = None
     """Sample weights. None if all rows weigh the same."""
     row: Array | None = None
-    """Each row's id: its number in a user's table, or else its place in the data set from 0."""
+    """Each row's id: its number in a user's table, its image file's hash, or its place from 0."""
 
     def __len__(self) -> int:
         return len(self.label)

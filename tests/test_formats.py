@@ -7,10 +7,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from sklearn.metrics import roc_auc_score
 
 import fairtune
 from fairtune.data.sources import BUNDLED
+from fairtune.store.certifications import read_certifications
 from fairtune.store.files import FORMAT_VERSION
+from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, sweep_in_this_process
 
@@ -19,13 +22,21 @@ KEYS = {"runs": ["study", "trial", "seed"], "curves": ["run_id", "epoch"]}
 CERTIFIED = "0ffdd84d54de9177"
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
-    """The fixture's own results folder. The test works in a copy."""
-    fixture = FIXTURES / f"format-{request.param}"
+    """The fixture's own results folder: of format 1, unless the test says. It works in a copy."""
+    fixture = FIXTURES / f"format-{getattr(request, 'param', 1)}"
     shutil.copytree(fixture, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return fixture / "results"
+
+
+format_2 = pytest.mark.parametrize("stored", [2], indirect=True)
+
+
+def test_every_format_has_a_fixture():
+    names = {path.name for path in FIXTURES.glob("format-*")}
+    assert names == {f"format-{version + 1}" for version in range(FORMAT_VERSION)}
 
 
 def assert_holds_all_of(found, folder):
@@ -35,7 +46,9 @@ def assert_holds_all_of(found, folder):
         assert_frame_equal(now, before, check_dtype=False, check_index_type=False)
 
 
-@pytest.mark.parametrize("sweep", ["first", "stopped"])
+@pytest.mark.parametrize(
+    ("stored", "sweep"), [(1, "first"), (1, "stopped"), (2, "second")], indirect=["stored"]
+)
 def test_it_opens_whole_and_has_nothing_left_to_do(stored, sweep, cli):
     assert_holds_all_of(fairtune.load(sweep), stored / sweep)
     again = cli("sweep", f"{sweep}.yaml")
@@ -50,6 +63,10 @@ def test_it_is_extended_with_its_rows_and_bias_model_kept(stored):
     assert found.runs["status"].value_counts().to_dict() == {"complete": 9, "failed": 1}
     assert_holds_all_of(found, stored / "first")
     assert len(list((found.path / "shared").iterdir())) == 1
+    old, new = found.runs.query("study == 'bags'")["run_id"].iloc[[0, -1]]
+    assert len(found.scores(new)) == 16281
+    with pytest.raises(fairtune.InputError, match="format 1, which keeps counts but no scores"):
+        found.scores(old)
 
     found = sweep_in_this_process("stopped.yaml", seeds=3)
     assert found.runs["status"].value_counts().to_dict() == {"stopped": 6, "complete": 3}
@@ -76,6 +93,53 @@ def test_its_models_still_predict_what_was_recorded(stored, cli, adult):
     assert is_right.mean() == pytest.approx(runs["test_accuracy"][CERTIFIED])
     [digits] = runs.query("study == 'digits'").index
     assert cli("export", "first", "--run", digits, "--to", "digits").status == 0
+
+
+@format_2
+def test_its_scores_give_the_recorded_figures(stored):
+    found = fairtune.load("second")
+    for row in found.runs.itertuples():
+        test = found.scores(row.run_id)
+        assert (test["label"] == test["predicted"]).mean() == pytest.approx(row.test_accuracy)
+        if "score" in test:
+            assert roc_auc_score(test["label"] == "yes", test["score"]) == pytest.approx(
+                row.test_auc
+            )
+    assert set(found.runs["study"]) == {"bags", "file", "function"}
+
+
+@format_2
+@pytest.mark.parametrize("study", ["bags", "file"])
+def test_its_models_give_the_stored_scores_without_their_files(stored, study):
+    Path("logistic.py").unlink()
+    found = fairtune.load("second")
+    run_id = found.runs.query("study == @study")["run_id"].iloc[0]
+    found.export("model", run=run_id)
+    test = found.scores(run_id)
+    said = fairtune.predict("model", "people.csv").set_index("row").loc[test["row"]]
+    assert said["score"].tolist() == pytest.approx(test["score"].tolist(), abs=1e-5)
+
+
+@format_2
+def test_it_is_extended_and_certified_with_its_own_metric(stored):
+    found = sweep_in_this_process("second.yaml", seeds=2)
+    assert found.runs["status"].value_counts().to_dict() == {"complete": 8}
+    assert_holds_all_of(found, stored / "second")
+    [logged] = read_certifications(SweepFolder(found.path))
+    again = found.pareto(studies="file", limits=logged.limits, confidence=logged.confidence)
+    assert again.certificate.limits == ["lowest_recall>=0.3"]
+    assert "lowest recall" in found.report().read_text()
+
+
+@format_2
+def test_a_users_metric_is_not_read_as_a_later_built_in_one_of_its_name(stored):
+    manifest = Path("results/second/sweep.json")
+    assert "auc" in fairtune.load("second").pareto("auc", studies="file").front[0].test_interval
+    manifest.write_text(
+        manifest.read_text().replace('"defines": "lowest_recall"', '"defines": "auc"')
+    )
+    with pytest.raises(fairtune.InputError, match="whether higher or lower is better"):
+        fairtune.load("second").pareto("auc", studies="file")
 
 
 @pytest.mark.parametrize(

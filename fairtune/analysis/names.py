@@ -31,6 +31,14 @@ class MetricNames:
         """By a metric's name, the reference to its file, where the question gave one."""
         may_be_own = not all(map(is_always_built_in, stored.measured))
         own = frozenset[str]().union(*map(own_numbers, self._rows if may_be_own else []))
+        # A user's figures must not be read as those of a later built-in metric of the same name.
+        studies = stored.manifest.studies.values()
+        defined = [each.defines or "" for study in studies for each in study.metrics]
+        own |= {
+            name
+            for name in stored.measured
+            if BUILT_IN[name].plain_name in defined and BUILT_IN.find(name)
+        }
         self.catalog: Catalog = replace(BUILT_IN.on(self._attributes()), own_numbers=own)
 
     def name_of(self, written: str) -> str:

@@ -6,9 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from pydantic import ValidationError
-from safetensors import SafetensorError
 
 from fairtune.analysis.selection import data_labels, matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of
@@ -20,6 +18,7 @@ from fairtune.report.formats import settings_text
 from fairtune.report.gradcam import Grid, Maps
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
+from fairtune.store.artifacts import read_model_of
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import COMPLETE, Row
 from fairtune.trainers.protocol import Job, Weights
@@ -99,13 +98,9 @@ def _best_of_each_study(runs: Sequence[tuple[Trial, Row]]) -> list[tuple[Trial, 
 
 
 def _weights(folder: SweepFolder, row: Row) -> Weights:
-    path = folder.model_path(row["run_id"])
-    try:
-        return safetensors.numpy.load_file(path)
-    except FileNotFoundError:
-        raise InputError(f"keep_models didn't keep the weights of run {row['run_id']}") from None
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path}: the file is damaged: {error}") from None
+    if not folder.model_path(row["run_id"]).exists():
+        raise InputError(f"keep_models didn't keep the weights of run {row['run_id']}")
+    return dict(read_model_of(folder, row).arrays)
 
 
 def _explainer(trial: Trial) -> Any:

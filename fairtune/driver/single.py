@@ -14,6 +14,7 @@ from fairtune.scheduling.worker import prepared_device
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.records import null_notices
+from fairtune.store.soundness import fault_in
 from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained
 from fairtune.trainers.runtime import usable_gpus
 
@@ -43,7 +44,8 @@ def train_here(
     place = members.index(run)
     gpus = study.gpu_share if study.resources.gpus is None else study.resources.gpus
     device = prepared_device(study, Amount(study.resources.cpus or 1, min(gpus, usable_gpus())))
-    say(f"Study {study.name}, seed {run.seed}, on {device}: {settings_text(run.settings)}")
+    settings = settings_text(study.described(run.settings))
+    say(f"Study {study.name}, seed {run.seed}, on {device}: {settings}")
 
     def print_epoch(epoch: int, figures: Sequence[Metrics]) -> None:
         shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[place].items())
@@ -66,5 +68,7 @@ def train_here(
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run failed: {outcome.error}")
     assert isinstance(outcome, Trained), "nothing stops this job early"
+    if fault := fault_in(run, outcome, data):
+        raise FairtuneError(f"the run failed: {fault}")
     datasets.tell(null_notices(outcome))
     return outcome, data

@@ -18,12 +18,16 @@ class Plugin(BaseModel):
     folder: str
     """The folder that `name` is relative to."""
     digest: str
+    defines: str | None = Field(None, exclude_if=lambda name: name is None)
+    """The name that the results know a metric by, which a later built-in one may take too."""
     held: InstanceOf[Code] | None = Field(None, exclude=True, repr=False)
     """The source, which a sweep in progress carries to its workers. It isn't stored."""
 
     @classmethod
-    def of(cls, code: Code) -> Self:
-        return cls(name=code.name, folder=str(code.root), digest=code.digest, held=code)
+    def of(cls, code: Code, defines: str | None = None) -> Self:
+        """The reference to code that has just been read."""
+        folder = str(code.root)
+        return cls(name=code.name, folder=folder, digest=code.digest, defines=defines, held=code)
 
     def code(self) -> Code:
         """The source, read again if need be. Raises `InputError` if it is gone or has changed."""

@@ -40,10 +40,7 @@ class Outstanding:
 
 @dataclass(kw_only=True, repr=False)
 class Dispatcher:
-    """What an engine takes its work from and reports to. It keeps the slots and the time.
-
-    Only `judge` may be called from a second thread.
-    """
+    """What an engine takes its work from and reports to. It keeps the slots and the time."""
 
     coordinator: Coordinator
     halving: SuccessiveHalving
@@ -140,10 +137,6 @@ class Dispatcher:
         if pack.first.shared_id is not None and result.shared_model is not None:
             self.writer.save_shared_model(pack.first.shared_id, result.shared_model)
         self.recorder.add(self.coordinator.on_result(pack, result))
-
-    def refused(self, assignment_id: str, lack: str) -> None:
-        """Note that the assignment reached a node that lacks something, and never began."""
-        self.finished(assignment_id, PackResult(fault=Fault(Cause.NODE_LOST, lack)))
 
     def lost(self, assignment_id: str, cause: str) -> None:
         """Note that the assignment's process or node died. `cause` holds no ids."""

@@ -50,11 +50,6 @@ class Assignment:
         return self.pack.first.data
 
     @property
-    def needs_judge(self) -> bool:
-        """Whether `run` will ask which runs early stopping ends."""
-        return bool(self.pack.judged)
-
-    @property
     def seconds_until_killed(self) -> float | None:
         """How long `run` may take before the engine ends its process."""
         timeout = self.pack.study.run_timeout

@@ -5,7 +5,6 @@ After Schmucker et al., "Multi-objective Asynchronous Successive Halving" (arXiv
 
 import json
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -42,19 +41,17 @@ def rung_epochs(judged: range) -> dict[int, int]:
 
 
 class SuccessiveHalving:
-    """All rung results of a sweep, and the verdict on new ones. Any thread may ask for it."""
+    """All rung results of a sweep, and the verdict on new ones."""
 
     def __init__(self, earlier: Iterable[RungResult] = ()) -> None:
         self._rungs: dict[tuple[str, int], dict[str, Costs]] = defaultdict(dict)
-        self._lock = threading.Lock()
         self._add(earlier)
 
     def runs_to_stop(self, results: Sequence[RungResult]) -> list[str]:
         """Add the results, and return the ids of those that a third of their rung outranks."""
-        with self._lock:
-            self._add(results)
-            rungs = {(each.bracket, each.rung) for each in results}
-            beaten = {rung: _outranked(self._rungs[rung]) for rung in rungs}
+        self._add(results)
+        rungs = {(each.bracket, each.rung) for each in results}
+        beaten = {rung: _outranked(self._rungs[rung]) for rung in rungs}
         return [each.run_id for each in results if each.run_id in beaten[each.bracket, each.rung]]
 
     def _add(self, results: Iterable[RungResult]) -> None:

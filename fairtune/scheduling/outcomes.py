@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 
-import numpy as np
-
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import quoted
 from fairtune.scores import Scores
@@ -26,16 +24,6 @@ def checked_outcomes(returned: object, may_stop: Sequence[bool]) -> list[Outcome
         for outcome, is_judged in zip(outcomes, may_stop, strict=True)
         for mistake in [_mistake_in(outcome, is_judged)]
     ]
-
-
-def mistake_in_shared_model(weights: object) -> str | None:
-    """What keeps the result of `train_shared` from being stored, if anything."""
-    if not isinstance(weights, Mapping):
-        return f"{_a_value(weights)} as weights, in place of a dict of NumPy arrays"
-    for name, array in weights.items():
-        if not isinstance(name, str) or np.asarray(array).dtype.kind not in "biuf":
-            return f"the weights {quoted(name)}, which are no array of numbers named by text"
-    return None
 
 
 def _mistake_in(outcome: object, may_stop: bool) -> str | None:

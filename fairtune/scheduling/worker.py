@@ -13,7 +13,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError, cause
 from fairtune.scheduling.capacity import Amount
 from fairtune.scheduling.halving import Judge
-from fairtune.scheduling.outcomes import checked_outcomes, mistake_in_shared_model
+from fairtune.scheduling.outcomes import checked_outcomes
 from fairtune.scheduling.packs import Pack
 from fairtune.scheduling.retries import Cause, Fault
 from fairtune.scheduling.rung_reporter import RungReporter
@@ -21,6 +21,7 @@ from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage, StoredCheckpoint
 from fairtune.store.records import RunRecord, failure_record, record_of
 from fairtune.store.rows import TRUTH
+from fairtune.store.soundness import mistake_in_weights
 from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
 
@@ -120,7 +121,7 @@ def _train_shared_model(pack: Pack, job: Job[Any]) -> Weights:
     if (train := pack.first.trainer.train_shared) is None:
         raise FairtuneError("the settings name a shared_model, but the trainer has no train_shared")
     weights = train(job)
-    if mistake := mistake_in_shared_model(weights):
+    if mistake := mistake_in_weights(weights):
         raise FairtuneError(f"train_shared returned {mistake}")
     return weights
 

@@ -11,6 +11,7 @@ from fairtune.data.sources import SOURCES
 from fairtune.errors import quoted
 from fairtune.limits import Limit
 from fairtune.metrics import Direction
+from fairtune.metrics.user_files import load_metric
 from fairtune.plugins.stored import Plugin
 from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
@@ -115,7 +116,7 @@ class StudyDraft:
             exportable=self._trainer.load is not None,
             source=self._trainer.code and Plugin.of(self._trainer.code),
             plugins=tuple(map(Plugin.of, self._trainer.plugins)),
-            metrics=tuple(map(Plugin.of, self._metrics)),
+            metrics=tuple(Plugin.of(each, load_metric(each).name) for each in self._metrics),
         )
 
     def _last_with(self, key: str) -> Layer | None:
@@ -251,7 +252,14 @@ class StudyDraft:
         return params, data
 
     def _validator_of(self, key: str) -> Callable[[Given], Any]:
-        return lambda given: join_settings(*self._validated(**{key: given}))[key]
+        def valid(given: Given) -> Any:
+            # Two methods may share a setting's name, each with bounds of its own.
+            for other in self._space.keys() & set(self._trainer.settings.plugin_keys) - {key}:
+                for value in self._space[other].grid():
+                    self._validated(**{key: given, other: Given(value, self._swept[other].place)})
+            return join_settings(*self._validated(**{key: given}))[key]
+
+        return valid
 
     def _goals(self, data: DataSettings) -> tuple[dict[str, Direction], list[Limit]]:
         return read_goals(

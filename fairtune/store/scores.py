@@ -50,7 +50,7 @@ def read_truth(path: Path, checksum: str, split: str) -> Truth:
     """One split of a `truth_file`."""
     arrays, about = _read_split(path, checksum, split)
     wide = {
-        name: array if array.dtype.kind == "f" else array.astype(np.int64)
+        name: array.astype(np.int64) if array.dtype.kind == "i" else array
         for name, array in arrays.items()
     }
     attributes = {name: tuple(groups) for name, groups in about["attributes"].items()}
@@ -90,8 +90,8 @@ def _score_arrays(scores: Scores, keeps_scores: bool) -> dict[str, Array]:
 
 
 def _narrowed(array: Array) -> Array:
-    """Whole numbers in the smallest signed type that holds them."""
-    if array.dtype.kind == "f":
+    """Whole numbers in the smallest signed type that holds them. Hashes stay as they are."""
+    if array.dtype.kind == "f" or array.dtype == np.uint64:
         return array
     return array.astype(np.min_scalar_type(-1 - int(array.max(initial=0))))
 

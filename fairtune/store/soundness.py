@@ -1,6 +1,7 @@
 """Checking that a trained run can be stored, and that its model is the one that was scored."""
 
 import json
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -20,14 +21,23 @@ def fault_in(run: RunSpec, trained: Trained, data: Dataset) -> str | None:
     for split, scores in trained.scores.items():
         if scores.score is not None and not np.isfinite(scores.score).all():
             return f"some of its {split} scores are infinite or not a number"
-    for name, array in trained.weights.items():
-        if not (isinstance(name, str) and np.asarray(array).dtype.kind in "biuf"):
-            return f"weights must be arrays of numbers by name, and {quoted(name)} is not"
+    if mistake := mistake_in_weights(trained.weights):
+        return f"the trainer returned {mistake}"
     if run.trainer.load and not trained.weights:
         return "its trainer has a `load`, but it returned no weights"
     is_table = data.splits and data["val"].codes is not None
     if is_table and run.trainer.load and run.trainer.name not in BUILT_IN:
         return _fault_in_reloading(run, trained, data)
+    return None
+
+
+def mistake_in_weights(weights: object) -> str | None:
+    """What keeps a model's weights from being stored, if anything."""
+    if not isinstance(weights, Mapping):
+        return f"a value of type {type(weights).__name__} as weights, in place of a dict of arrays"
+    for name, array in weights.items():
+        if not isinstance(name, str) or np.asarray(array).dtype.kind not in "biuf":
+            return f"the weights {quoted(name)}, which are no array of numbers named by text"
     return None
 
 

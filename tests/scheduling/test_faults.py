@@ -128,16 +128,6 @@ def test_no_run_is_blamed_for_a_new_node_that_proves_unfit(sweep):
     assert max(each.pack.deaths for each in engine.started) == 0
 
 
-def test_a_pack_that_a_node_refuses_is_handed_out_again(sweep):
-    class RefusingOnce(FakeEngine):
-        def run(self, dispatcher):
-            dispatcher.refused(dispatcher.next_assignment().id, "it lacks the data")
-            super().run(dispatcher)
-
-    assert statuses(sweep(engine := RefusingOnce(), runs=4)) == {"complete": 4}
-    assert [each.pack.nodes_lost for each in engine.started] == [1]
-
-
 def test_without_nodes_a_sweep_gives_up_after_ten_minutes_unless_told_to_wait(sweep, capsys):
     def bereft():
         script = {2: lambda engine: engine.lose_node(0), 900: FakeEngine.add_node}

@@ -119,7 +119,9 @@ def made_up_scores(classes, rows=301):
         {"z": rng.integers(0, 2, rows), "a/b": rng.integers(0, 2, rows)},
         cluster=np.arange(rows) // 2,
         weight=rng.random(rows),
-        row=np.arange(rows) * 2**25,
+        row=np.arange(rows) * 2**25
+        if classes == 2
+        else rng.integers(2**64, size=rows, dtype=np.uint64),
     )
     return truth.scored(rng.dirichlet(np.ones(classes), rows))
 

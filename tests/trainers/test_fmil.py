@@ -8,8 +8,9 @@ from fairtune.metrics import compute_metrics
 from fairtune.trainers.fmil.methods import METHODS
 from fairtune.trainers.fmil.settings import FmilSettings
 from fairtune.trainers.fmil.trainer import train
-from fairtune.trainers.protocol import Checkpoint, Failed, Job, Stopped, Trained, diverged
+from fairtune.trainers.protocol import Failed, Job, Stopped, Trained, diverged
 from tests.helpers import same_weights, val_metrics, with_split
+from tests.trainers.image_runs import EveryEpoch
 
 MIXED = [
     {"pooling": "max", "alpha": 0.4, "threshold": 0.7},
@@ -83,17 +84,6 @@ def test_stopped_members_leave_and_the_rest_train_on_as_before(precise, device, 
         assert ended[place] == Stopped(curve, whole[place].steps * epochs // 3)
     for place in (1, 3):
         assert_same_but_for_rounding(ended[place], whole[place])
-
-
-class EveryEpoch(Checkpoint):
-    def __init__(self, start=None):
-        self.start, self.saved = start, []
-
-    def load(self):
-        return self.start
-
-    def offer(self, state):
-        self.saved.append(state())
 
 
 def test_a_pack_whose_members_are_all_stopped_ends_there(adult, device):

@@ -183,6 +183,9 @@ def test_methods_that_share_a_name_keep_their_own_defaults_bounds_and_ids(tmp_pa
     assert runs[high].id == runs_by_method(tmp_path, [high], alpha=100)[high].id
     with pytest.raises(InputError, match=r"params\.alpha: must be less than or equal to 1"):
         runs_by_method(tmp_path, methods, alpha=2)
+    space = {"method": [high, low], "alpha": [1, 2]}
+    with pytest.raises(InputError, match=r"space\.alpha: must be less than or equal to 1"):
+        only_study(tmp_path, trainer="images", data="biased-mnist", space=space)
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def test_fmil_refuses_a_table_without_bags(tmp_path):
     [
         ("threshold = 0.5", "threshold = 0.99", "so an export would be another model"),
         ("    threshold = 0.5", "", "raised AttributeError"),
-        ('{"coefficients": fit.x}', '{"coefficients": fit.x, "fit": fit}', "arrays of numbers"),
+        ('{"coefficients": fit.x}', '{"coefficients": fit.x, "fit": fit}', "no array of numbers"),
         ('{"coefficients": fit.x}', '{"coefficients": fit.x * np.nan}', "or not a number"),
         ("scores, weights=weights,", "scores,", "returned no weights"),
     ],
