@@ -134,7 +134,7 @@ def test_it_is_extended_and_certified_with_its_own_metric(stored):
 @format_2
 def test_a_users_metric_is_not_read_as_a_later_built_in_one_of_its_name(stored):
     manifest = Path("results/second/sweep.json")
-    assert "auc" in fairtune.load("second").pareto("auc", studies="file").front[0].test_interval
+    assert fairtune.load("second").pareto("auc", studies="file").front[0].val["auc"] == 1
     manifest.write_text(
         manifest.read_text().replace('"defines": "lowest_recall"', '"defines": "auc"')
     )

@@ -97,9 +97,13 @@ class Snapshot:
             raise MissingScoresError(
                 f"the scores of run {run_id} {why}; sweep again with --name and keep_models: all"
             )
-        if (truth, split) not in self._truths:
-            self._truths[truth, split] = read_truth(self.folder.truth_path(truth), truth, split)
-        return read_scores(path, row[SCORES_CHECKSUM], split, self._truths[truth, split])
+        try:
+            if (truth, split) not in self._truths:
+                self._truths[truth, split] = read_truth(self.folder.truth_path(truth), truth, split)
+            return read_scores(path, row[SCORES_CHECKSUM], split, self._truths[truth, split])
+        except InputError as error:
+            # As for scores that weren't kept, a question that can do without them goes on.
+            raise MissingScoresError(str(error)) from None
 
     def train_make_up(self, run_id: str) -> Array:
         """How many train rows each group and class holds, in this run's data."""

@@ -38,7 +38,10 @@ def with_scores(outcome, **splits):
         (lambda good: with_scores(good, val=None), "no val scores. Give job.data.truth('val')"),
         (lambda good: with_scores(good, test=None), "no test scores"),
         (lambda good: with_scores(good, audit=np.ones(3)), "ndarray as audit scores"),
-        (lambda good: replace(good, weights={"tree": object()}), "'tree' is not"),
+        (
+            lambda good: replace(good, weights={"tree": object()}),
+            "'tree', which are no array of numbers",
+        ),
         (lambda good: replace(good, weights=[1.0]), "list as weights"),
         (lambda good: replace(good, curve=[0.3, 0.2]), "float in curve"),
         (lambda good: replace(good, extra={"val": {"cost": "high"}}), "str for 'cost' in extra"),
