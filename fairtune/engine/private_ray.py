@@ -5,6 +5,7 @@ Joining a cluster never imports it. Run as a program, it starts the node and pri
 """
 
 import os
+import runpy
 import secrets
 import sys
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from typing import Any
 from fairtune.engine.keeper import kept
 from fairtune.errors import FairtuneError
 
+_MODULE = "fairtune.engine.private_ray"
 _ADDRESS_MARK = "Ray's address: "
 _NODE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -29,9 +31,7 @@ _SYSTEM_CONFIG = {
     "worker_niceness": 0,
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
-    # Tune's actors have a runtime environment, so none can take a process that started early.
-    "enable_worker_prestart": False,
-    "prestart_worker_first_driver": False,
+    "enable_worker_prestart": True,
     # Before Ray puts the driver's folder on the path, where a file could stand in for a library.
     "preload_python_modules": ["fairtune.engine.experiment", "fairtune.engine.relay"],
 }
@@ -46,7 +46,7 @@ def starting_node(cpus: int, gpus: int) -> Iterator[Callable[[], str]]:
     """
     # Left to make a token itself, Ray saves it in the user's home folder and logs that.
     token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
-    command = [sys.executable, "-Pm", __name__, str(cpus), str(gpus)]
+    command = [sys.executable, "-Pm", _MODULE, str(cpus), str(gpus)]
     with ExitStack() as stack:
         output = stack.enter_context(kept(command, _NODE_ENVIRONMENT | {"RAY_AUTH_TOKEN": token}))
 
@@ -80,7 +80,7 @@ def _driver_on_loopback(token: str) -> Iterator[None]:
 
 
 def _start_node(cpus: int, gpus: int) -> Any:
-    from ray._private import utils
+    from ray._private import services, utils
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 
@@ -91,6 +91,10 @@ def _start_node(cpus: int, gpus: int) -> Any:
 
     # Told that the dashboard's libraries are missing, Ray's agent doesn't load them.
     utils.get_dashboard_dependency_error = ImportError
+    start: Any = services.start_ray_process
+    services.start_ray_process = lambda command, *rest, **options: start(
+        [_leaner(word) for word in command], *rest, **options
+    )
     parameters: Any = RayParams
     settings = parameters(
         num_cpus=cpus,
@@ -103,8 +107,35 @@ def _start_node(cpus: int, gpus: int) -> Any:
     return OfflineNode(settings, head=True, shutdown_at_exit=False, spawn_reaper=False)
 
 
-if __name__ == "__main__":
+def _leaner(word: str) -> str:
+    """A word of the raylet's command line, changed where Ray would start more than is used."""
+    # One process imports Tune while the driver reads the data, and becomes the relay. Tune's own
+    # actors have a runtime environment, so they can't take a process that started early.
+    if word.startswith("--num_prestart_python_workers="):
+        return "--num_prestart_python_workers=1"
+    if word.startswith("--dashboard_agent_command="):
+        return word.replace(" -u ", f" -uPm {_MODULE} ", 1)
+    return word
+
+
+def _run_agent() -> None:
+    """Run Ray's agent, which the raylet insists on, without importing the dashboard's modules."""
+    from ray.dashboard import modules
+
+    modules.__path__ = []
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+def _main() -> None:
+    if sys.argv[1].endswith(".py"):
+        _run_agent()
+        return
     node = _start_node(*map(int, sys.argv[1:]))
     print(f"\n{_ADDRESS_MARK}{node.gcs_address}", flush=True)
     # The node's processes pass to the keeper.
     os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()
