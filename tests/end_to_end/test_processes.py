@@ -137,7 +137,7 @@ def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environmen
     assert_mirrored(runs, local_uri(tmp_path / "results"), "sweep")
 
 
-def test_a_dead_address_is_exit_2(cli):
-    shown = cli("sweep", "fmil-adult", "--address", f"127.0.0.1:{free_port()}")
+def test_a_dead_address_is_exit_2(cli, tmp_path):
+    shown = cli("sweep", own_sweep(tmp_path), "--address", f"127.0.0.1:{free_port()}")
     assert shown.status == 2
     assert "--address: can't join" in shown.err
