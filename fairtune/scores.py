@@ -61,6 +61,8 @@ class Truth:
                 f"got the shape {score.shape}"
             )
         if predicted is None:
+            if score.size and (score.min() < 0 or score.max() > 1):
+                raise ValueError("expected probabilities from 0 to 1, or the predicted classes too")
             predicted = score >= 0.5 if score.ndim == 1 else score.argmax(axis=1)
         predicted = np.asarray(predicted)
         are_classes = predicted.dtype == bool or (

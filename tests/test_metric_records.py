@@ -115,3 +115,27 @@ def test_nan_is_null_and_two_files_of_one_name_stay_apart(tmp_path):
     highest = {"needs": "('scores',)", "compute": "lambda results: results.score.max()"}
     assert measured(tmp_path, **highest)["mine"] == 0.9
     assert "mine" not in measure(SCORES)
+
+
+def test_a_metric_that_writes_to_its_arrays_changes_no_stored_score(tmp_path):
+    sorting = "lambda results: results.score.sort() or results.predicted.fill(0) or 0.5"
+    code = read_code(write_metric(tmp_path, needs="('scores',)", compute=sorting), tmp_path)
+    truth = Truth(BINARY, np.array([1, 0]), {"sex": np.array([0, 1])})
+    scores = truth.scored(np.array([0.9, 0.2]))
+    assert measure(scores, plugins=[code])["mine"] == 0.5
+    assert (scores.score.tolist(), scores.predicted.tolist()) == ([0.9, 0.2], [1, 0])
+
+
+def test_a_verdict_is_not_taken_for_a_number(tmp_path):
+    with pytest.raises(InputError, match="returned False: expected one number"):
+        measured(tmp_path, compute="lambda results: False")
+
+
+def test_a_metric_that_gives_nothing_is_named_before_training(tmp_path):
+    notices, metrics = [], [write_metric(tmp_path, compute="lambda results: None")]
+    Datasets(notices.append).check([only_study(tmp_path, metrics=metrics)])
+    assert [text.partition(";")[0] for text in notices] == [
+        "metric.py:METRIC gives no figure for random scores"
+    ]
+    with pytest.raises(InputError, match="under `metrics`, and give the metric's name here"):
+        only_study(tmp_path, objectives=metrics)

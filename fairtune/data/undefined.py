@@ -41,11 +41,11 @@ def data_metrics(data: Dataset, split: str) -> Metrics:
     return metrics | (shift_metrics(scores.counts, data.train_make_up()) if is_images else {})
 
 
-def try_metrics(data: Dataset, plugins: Sequence[Code]) -> None:
+def try_metrics(data: Dataset, plugins: Sequence[Code]) -> Metrics:
     """Measure random scores on val by a user's metrics. Raises `InputError` if one fails."""
     truth, classes = data.truth("val"), len(data.vocabulary.classes)
     chances = np.random.default_rng(0).dirichlet(np.ones(classes), len(truth))
-    measure(truth.scored(chances), data.train_make_up(), plugins)
+    return measure(truth.scored(chances), data.train_make_up(), plugins)
 
 
 def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:

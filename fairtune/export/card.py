@@ -74,6 +74,7 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
     if row["constant"]:
         yield "**On val it predicts the same class for everyone.**"
     params, _ = split_settings(model.about["settings"])
+    params = {key: params[key] for key in params if key not in model.about.get("unused", ())}
     yield f"Trainer {_code(model.about['trainer'])}, with {_code(settings_text(params))}."
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from numbers import Real
@@ -65,18 +66,21 @@ def _guarded(
 
 
 def _as_declared(results: Evaluation, metric: Metric) -> Evaluation:
-    """Only what the metric says it needs, so that it acts the same in a sweep and after one."""
+    """A copy of what the metric says it needs, so that it acts the same in a sweep and after one.
+
+    Whatever it does to the arrays, such as sorting them, then changes nothing that is stored.
+    """
     scores = results.scores if metric.needs_rows else None
     if scores and "scores" not in metric.needs:
         scores = replace(scores, score=None)
     train_counts = results.train_counts if "train" in metric.needs else None
-    return replace(results, scores=scores, train_counts=train_counts)
+    return deepcopy(replace(results, scores=scores, train_counts=train_counts))
 
 
 def _number(value: object, within: Interval) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError("expected one number, or None where it is undefined")
     number, (low, high) = float(value), within
     if math.isinf(number):

@@ -40,6 +40,7 @@ class Datasets:
                 data = self.of(run)
                 run.params.check_on(data)
                 if data.splits:
+                    self.tell(_undefined_user_metrics(study, data))
                     _check_metrics(study, run, data)
             for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
                 run.params.check_on(self.of(run))
@@ -66,12 +67,18 @@ class Datasets:
                 self._notice(text)
 
 
+def _undefined_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
+    """Try the user's metrics on random scores, and name those that give no figure."""
+    figures = try_metrics(data, study.metric_code) if study.metrics else {}
+    for each in study.metrics:
+        if figures.get(each.defines or "", 0) is None:
+            yield f"{each.name} gives no figure for random scores; does its compute return one?"
+
+
 def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
     undefined, reason = undefined_metrics(data, "val")
     attributes, may_be_own = data.vocabulary.attributes, study.record.reports_own_numbers
     catalog = BUILT_IN.on(attributes).with_files(study.metric_code)
-    if study.metrics:
-        try_metrics(data, study.metric_code)
     for name in study.needed_metrics:
         needs, metric = f"{run.data.title}: study {study.name} needs {name} on val", catalog[name]
         if name in undefined and (is_always_built_in(name) or not may_be_own):

@@ -12,10 +12,10 @@ _LARGEST_EXACT = 2**53
 
 
 def with_storable_settings(studies: Mapping[str, StudySpec], source: str) -> dict[str, StudySpec]:
-    """Where a setting's values are lists or of several types, a user's trainer's become text."""
+    """Turn into text those settings of a user's code that hold lists, or several types."""
     mixed = _mixed(studies.values())
     stored = {
-        name: _as_text(study, mixed) if study.record.has_free_settings else study
+        name: study if study.is_built_in else _as_text(study, mixed)
         for name, study in studies.items()
     }
     check_storable(stored.values(), source, "rename it in one of them")

@@ -11,6 +11,7 @@ from fairtune.limits import Limit, check_bound
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.plugins.code import names_code
 from fairtune.spec.places import Given
 from fairtune.trainers.own.interface import OWN_METRIC
 
@@ -90,6 +91,10 @@ class _Reader:
                 return name, metric if is_always_built_in(name) else None
         if metric:
             return metric.name, metric
+        if names_code(name):
+            raise ValueError(
+                f"list {quoted(name)} under `metrics`, and give the metric's name here"
+            )
         if may_be_own:
             raise ValueError(f"{quoted(written)} isn't letters, digits and underscores")
         raise ValueError(unknown("metric", written, self.catalog.names))

@@ -36,7 +36,8 @@ def resumed(
         if name not in stored:
             continue
         study = _with_stored_defaults(asked, stored[name])
-        if differences := list(_differences(stored[name], study)):
+        differences = [*_differences(stored[name], study), *_clashes(stored[name], asked)]
+        if differences:
             is_mended = name in fruitless and _is_mended(stored[name], study)
             if not (is_mended and retry_failed):
                 advice = "No run of it is complete, so add --retry-failed" if is_mended else None
@@ -93,6 +94,20 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
             continue
         held = " (as text)" if key in new.as_text and key not in old.as_text else ""
         yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}{held}"
+
+
+def _clashes(old: StudySpec, new: StudySpec) -> Iterator[str]:
+    """The stored defaults that would take the place of a newly added method's own."""
+    keys = new.record.settings.plugin_keys
+    if all(old.space.get(key) == new.space.get(key) for key in keys):
+        return
+    for key in set(old.defaulted) & set(new.defaulted) & old.settings.keys() & new.settings.keys():
+        # A name that several methods declare is null, which each run replaces by its method's.
+        if new.settings[key] is None and old.settings[key] is not None:
+            yield (
+                f"{key} was {old.settings[key]}, and a new method has its own {key}, so it "
+                "needs a study of its own"
+            )
 
 
 def _is_the_same_file(key: str, old: StudySpec, new: StudySpec) -> bool:

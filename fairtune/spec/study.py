@@ -144,7 +144,9 @@ class StudyDraft:
 
     def _dimension(self, key: str, on_grid: bool) -> Dimension:
         given = self._swept[key]
-        dimension = read_dimension(given, self._types[key] or range_type(given), on_grid)
+        dimension = read_dimension(
+            given, _unless_none(self._types[key]) or range_type(given), on_grid
+        )
         is_unit_range = isinstance(dimension, Range) and (dimension.low, dimension.high) == (0, 1)
         if is_unit_range and self._types[key] is None and range_type(given) is int:
             self.notices.append(
@@ -270,6 +272,11 @@ class StudyDraft:
             is_default=not self._last_with("objectives"),
             plugins=Given(self._metrics, self.place_of("metrics")),
         )
+
+
+def _unless_none(annotation: Any) -> Any:
+    """The type of an optional number, which a range can sweep; any other type as it is."""
+    return next((kind for kind in (int, float) if annotation == kind | None), annotation)
 
 
 def _by_name(

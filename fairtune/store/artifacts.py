@@ -6,7 +6,7 @@ from typing import Any, Self
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError
 from fairtune.spec.model import without_bag_keys
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, join_settings
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
 from fairtune.store.scores import index_checksum, scores_file, truth_file
@@ -53,11 +53,12 @@ def read_model_of(folder: SweepFolder, row: Row) -> Tensors:
 
 def about_model(run: RunSpec, data: Dataset) -> dict[str, Any]:
     """The metadata of a run's model file."""
-    code = run.trainer.code
+    code, settings = run.trainer.code, join_settings(run.params, run.data)
     return {
         **({"code": code.to_json()} if code else {}),
         "trainer": run.trainer.name,
-        "settings": without_bag_keys(run.settings) if run.data.kind == "table" else run.settings,
+        "settings": without_bag_keys(settings) if run.data.kind == "table" else settings,
+        "unused": sorted(run.params.unused()),
         "seed": run.seed,
         "classes": data.vocabulary.classes,
         "preprocessing": data.preprocessing,

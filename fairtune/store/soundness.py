@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import cause, quoted
+from fairtune.metrics import is_reserved
+from fairtune.scores import Truth
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import about_model
 from fairtune.trainers.protocol import Trained
@@ -14,6 +17,7 @@ from fairtune.trainers.registry import BUILT_IN
 
 # A score this close to the threshold may fall on either side by rounding.
 _ROUNDING = 1e-5
+_APART = 1e-3
 
 
 def fault_in(run: RunSpec, trained: Trained, data: Dataset) -> str | None:
@@ -21,14 +25,26 @@ def fault_in(run: RunSpec, trained: Trained, data: Dataset) -> str | None:
     for split, scores in trained.scores.items():
         if scores.score is not None and not np.isfinite(scores.score).all():
             return f"some of its {split} scores are infinite or not a number"
+        if not (trained.scored_on or _are_the_rows_of(scores.truth, data, split)):
+            return f"its {split} scores aren't of the {split} rows; use job.data.truth({split!r})"
     if mistake := mistake_in_weights(trained.weights):
         return f"the trainer returned {mistake}"
     if run.trainer.load and not trained.weights:
         return "its trainer has a `load`, but it returned no weights"
+    if run.trainer.name in BUILT_IN:
+        return None
+    if taken := [name for each in trained.extra.values() for name in each if is_reserved(name)]:
+        return f"extra has {taken[0]!r}, which is a metric of fairtune's own; rename it"
     is_table = data.splits and data["val"].codes is not None
-    if is_table and run.trainer.load and run.trainer.name not in BUILT_IN:
-        return _fault_in_reloading(run, trained, data)
-    return None
+    return _fault_in_reloading(run, trained, data) if is_table and run.trainer.load else None
+
+
+def _are_the_rows_of(truth: Truth, data: Dataset, split: str) -> bool:
+    if split not in data.splits:
+        return False
+    own = data.truth(split)
+    pairs: list[Any] = [(truth.label, own.label), (truth.row, own.row)]
+    return truth is own or all(np.array_equal(*pair) for pair in pairs)
 
 
 def mistake_in_weights(weights: object) -> str | None:
@@ -47,7 +63,8 @@ def _fault_in_reloading(run: RunSpec, trained: Trained, data: Dataset) -> str | 
     weights = {name: np.asarray(array) for name, array in trained.weights.items()}
     try:
         predictor = run.trainer.load(weights, json.loads(json.dumps(about_model(run, data))))
-        margin = np.asarray(predictor.scores(data.table_rows("val")), float) - predictor.threshold
+        score = np.asarray(predictor.scores(data.table_rows("val")), float)
+        margin = score - predictor.threshold
     except Exception as error:
         return (
             f"its trainer's `load`, or the predictor's scores or threshold, raised {cause(error)}"
@@ -55,6 +72,10 @@ def _fault_in_reloading(run: RunSpec, trained: Trained, data: Dataset) -> str | 
     predicted = trained.scores["val"].predicted
     if margin.shape != predicted.shape:
         return f"its predictor's scores have the shape {margin.shape}; give one for each row"
+    if not 0 <= score.min() <= score.max() <= 1:
+        return "its predictor's scores aren't probabilities, from 0 to 1"
+    if (scored := trained.scores["val"].score) is not None and abs(score - scored).max() > _APART:
+        return "its predictor scores val otherwise, so an export would be another model"
     if differing := np.count_nonzero(((margin >= 0) != predicted) & ~(abs(margin) < _ROUNDING)):
         return (
             f"its predictor classes {differing:,} of {len(margin):,} val rows otherwise than its "

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from fairtune.data.settings import DataKind
 from fairtune.errors import InputError, cause, match_name
 from fairtune.plugins.code import Code, names_code, read_code
-from fairtune.plugins.importing import importable, load
+from fairtune.plugins.importing import importable, line_of, load
 from fairtune.trainers.fmil.record import FMIL
 from fairtune.trainers.images.record import IMAGES
 from fairtune.trainers.own.adapter import function_trainer
@@ -130,7 +130,12 @@ def _importing(trainer: Trainer, codes: Sequence[Code]) -> Trainer:
     def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             with importable(*codes):
-                return function(*arguments)
+                try:
+                    return function(*arguments)
+                except Exception as error:
+                    if trainer.code:
+                        error.add_note(line_of(error, trainer.code))
+                    raise
 
         return call
 

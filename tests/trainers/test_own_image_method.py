@@ -19,6 +19,7 @@ from fairtune.data import biased_mnist as mnist_module
 from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.errors import FairtuneError, InputError
 from fairtune.spec.load import load_sweep
+from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.trainers.images.network import Network
@@ -195,6 +196,8 @@ def test_methods_that_share_a_name_keep_their_own_defaults_bounds_and_ids(tmp_pa
         ("loss: float = 0.1", "ImageMethod has taken the name loss"),
         ("layer: str = 'top'", "give their setting layer different types"),
         ("alpha: float = ImageMethod.setting(2, le=1)", "its settings can't be read"),
+        ("alpha = ImageMethod.setting(2)", "alpha needs a type"),
+        ("alpha: float = ImageMethod.setting(2, min=0)", "unknown bound 'min'"),
         ("def __init__(self): ...", "in `setup`, not in `__init__`"),
         ("def build_network(self, size, classes): ...", "can't change the network that predicts"),
     ],
@@ -221,6 +224,15 @@ def test_a_name_that_is_no_method_exits_2_before_any_result(cli, tmp_path, name,
         ("def loss(self, batch): return batch.bias", "must set `needs_bias_labels = True`"),
         ("def setup(self): self.run.labels.cells()", "must set `needs_bias_labels = True`"),
         ("takes_head_epochs = False\ndef stages(self): return []", "its stages have no epochs"),
+        ("def loss(self, batch): ...", "a loss must be a tensor of one number"),
+        ("def loss(self, batch): return batch.row_losses()", "a tensor of one number"),
+        ("def stages(self): return self.Stage(1)", "`stages` must return a list of Stages"),
+        ("def optimizers(self): return self.run.adam(self.run.network)", "a list of Optimizers"),
+        ("def chances(self): return np.array([1, 3])", "a weight for each of the 48 training rows"),
+        (
+            "def setup(self): self.run.network.head.register_forward_hook(lambda m, i, o: -o)",
+            "so an export would be another model",
+        ),
         ("def step(self, batch, optimizers): ...", "a step must return its loss"),
         ("def setup(self): self.run.network.blocks[3][2] = torch.nn.Tanh()", "replaced the net"),
     ],
@@ -300,3 +312,20 @@ def test_a_finished_or_stopped_run_is_freed_without_the_garbage_collector(
     finally:
         gc.enable()
     assert min(in_training) > 0
+
+
+def test_a_method_that_joins_a_stored_study_never_takes_anothers_default(tmp_path):
+    low, high = (method_file(tmp_path, f"alpha: float = {n}", f"m{n}") for n in (1, 5))
+
+    def sweep_of(*methods):
+        return load_sweep(write_sweep(tmp_path, **DIGITS, space={"method": list(methods)}))
+
+    stored = sweep_of(low).studies
+    assert resumed(sweep_of(low, "vanilla"), stored).studies["sweep"].trials == 2
+    with pytest.raises(InputError, match=r"alpha was 1\.0, and a new method has its own"):
+        resumed(sweep_of(low, high), stored)
+
+
+def test_a_methods_setting_may_be_a_list(tmp_path):
+    run = run_of(tmp_path, method_file(tmp_path, "widths: list[int] = [1, 2]"), widths=[3])
+    assert (run.params.new_method().widths, run.settings["widths"]) == ([3], "[3]")

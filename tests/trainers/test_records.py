@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import fairtune
+from fairtune.export.model_file import ModelFile
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers import registry
@@ -174,6 +175,15 @@ def test_fmil_refuses_a_table_without_bags(tmp_path):
     ("old", "new", "expected"),
     [
         ("threshold = 0.5", "threshold = 0.99", "so an export would be another model"),
+        ("job.data.truth(name)", "job.data.truth('val')", "audit scores aren't of the audit rows"),
+        ("steps=fit.nit", "extra={'val': {'rd': 0.0}}", "extra has 'rd', which is a metric"),
+        ("return expit(rows", "return (rows", "expected probabilities from 0 to 1"),
+        (
+            "load=Predictor",
+            "load=lambda w, _: Predictor({k: 2 * w[k] for k in w})",
+            "scores val oth",
+        ),
+        ("labelled = rows.y >= 0", "labelled = 1 / 0", "division by zero (mine.py, line 29)"),
         ("    threshold = 0.5", "", "raised AttributeError"),
         ('{"coefficients": fit.x}', '{"coefficients": fit.x, "fit": fit}', "no array of numbers"),
         ('{"coefficients": fit.x}', '{"coefficients": fit.x * np.nan}', "or not a number"),
@@ -187,3 +197,20 @@ def test_a_model_that_could_not_be_exported_as_scored_fails_its_run(
     found = sweep_in_this_process(write_sweep(tmp_path, **keys), results=tmp_path / "results")
     [error] = found.runs["error"]
     assert expected in error
+
+
+def test_its_settings_may_be_lists_mixed_or_optional(tmp_path, keys):
+    more = """    hidden: list[int] = [1, 2]
+    features: int | str = 1
+    cap: float | None = None
+    decay:"""
+    (tmp_path / "mine.py").write_text(EXAMPLE.read_text().replace("    decay:", more))
+    space = {"features": [1, "sqrt"], "cap": {"low": 0.5, "high": 1, "step": 0.5}}
+    path = write_sweep(tmp_path, **keys, space=space, sampler="grid")
+    found = sweep_in_this_process(path, results=tmp_path / "results", mlflow=False)
+    assert found.runs["param_features"].tolist() == ["1", "1", "sqrt", "sqrt"]
+    assert (set(found.runs["param_hidden"]), set(found.runs["param_cap"])) == ({"[1, 2]"}, {0.5, 1})
+    found.export(tmp_path / "model", run=found.runs["run_id"][0])
+    assert ModelFile.read(tmp_path / "model/data/model.safetensors").about["settings"][
+        "hidden"
+    ] == [1, 2]

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, get_origin, get_type_hints
 
 from pydantic import ConfigDict, Field, create_model
+from pydantic.fields import FieldInfo
 
+from fairtune.errors import FairtuneError, unknown
 from fairtune.settings import Form, Integer, Number
 from fairtune.trainers.images.lazy import building, functional
 
@@ -121,6 +123,8 @@ class ImageMethod:
     @staticmethod
     def minimise(loss: Tensor, *optimizers: Optimizer) -> Tensor:
         """Take one step down the loss's gradient with these optimizers, and return the loss."""
+        if getattr(loss, "numel", int)() != 1:
+            raise FairtuneError("a loss must be a tensor of one number, such as a batch's mean")
         for optimizer in optimizers:
             optimizer.zero_grad()
         loss.backward()
@@ -177,6 +181,8 @@ class ImageMethod:
         `bounds` are any of `gt`, `ge`, `lt` and `le`. `search` is a list or a range, as in a sweep
         file's `space`: `{"low": 0.1, "high": 10, "log": True}`.
         """
+        if strange := bounds.keys() - _BOUNDS:
+            raise ValueError(unknown("bound", min(strange), _BOUNDS))
         return Field(default, json_schema_extra=search and {"search": search}, **bounds)
 
     @classmethod
@@ -196,6 +202,9 @@ class ImageMethod:
                 kind = _evaluated(written, owner)
                 if ClassVar not in (kind, get_origin(kind)) and name != "needs_bias_labels":
                     fields[name] = (_STRICTER.get(kind, kind), getattr(cls, name))
+            for name, value in vars(owner).items():
+                if isinstance(value, FieldInfo) and name not in fields:
+                    raise ValueError(f"{name} needs a type, as in `{name}: float = ...`")
         for name in fields:
             if hasattr(ImageMethod, name) or name in ("run", "settings", "own_settings"):
                 raise ValueError(f"ImageMethod has taken the name {name}; rename the setting")
@@ -213,6 +222,7 @@ class _OwnSettings(Form):
 
 
 _Stage = Stage
+_BOUNDS = ("gt", "ge", "lt", "le")
 _STRICTER: dict[Any, Any] = {int: Integer, float: Number}
 
 

@@ -1,8 +1,9 @@
 """Taking a network through its method's stages, one epoch at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -23,6 +24,7 @@ from fairtune.trainers.images.run import Batch
 from fairtune.trainers.images.settings import ImageSettings
 from fairtune.trainers.protocol import Job, Weights
 
+T = TypeVar("T")
 Step = Callable[[Batch, Sequence[Optimizer]], Tensor]
 
 
@@ -41,7 +43,8 @@ class Training:
             if isinstance(part, torch.nn.Module):
                 part.to(job.device)
         self._check_layers()
-        self._stages = [each for each in (*method.stages(), self._head_stage()) if each.epochs > 0]
+        stages = self._list_of(Stage, "stages", method.stages())
+        self._stages = [each for each in (*stages, self._head_stage()) if each.epochs > 0]
         self.epochs = sum(stage.epochs for stage in self._stages)
         if not self.epochs:
             raise FairtuneError(f"{self._settings.method}: its stages have no epochs")
@@ -60,6 +63,8 @@ class Training:
             yield from self._epochs_of(stage, f"{kind}{seen[kind] or ''}")
             seen[kind] += 1
         self._check_layers()
+        if self._settings.methods[self._settings.method].code:
+            self._check_weights_suffice()
 
     @torch.no_grad()
     def logits(self, split: str) -> Tensor:
@@ -80,7 +85,7 @@ class Training:
             stage.start()
             self._held_out.clear()
         default = (lambda: [run.adam(self.network.head)]) if stage.head_only else method.optimizers
-        optimizers = list((stage.optimizers or default)())
+        optimizers = self._list_of(Optimizer, "optimizers", (stage.optimizers or default)())
         fit = Fit(
             optimizers,
             rows=len(run.pixels),
@@ -88,7 +93,7 @@ class Training:
             epochs=stage.epochs,
             schedule=settings.schedule,
             seed=run.seed,
-            chances=(stage.chances or method.chances)(),
+            chances=self._one_a_row((stage.chances or method.chances)()),
         )
         run.progress.keep(name, fit)
         if fit.is_done:
@@ -144,6 +149,37 @@ class Training:
         return pixels.for_all_rows(
             lambda rows, images: network.features(images, second(rows, images) if second else None)
         )
+
+    def _list_of(self, kind: type[T], hook: str, returned: object) -> list[T]:
+        listed = list(returned) if isinstance(returned, Iterable) else [None]
+        if not all(isinstance(each, kind) for each in listed):
+            raise FairtuneError(
+                f"{self._settings.method}: `{hook}` must return a list of {kind.__name__}s"
+            )
+        return cast(list[T], listed)
+
+    def _one_a_row(self, chances: object) -> Tensor | None:
+        if chances is None:
+            return None
+        weights, rows = torch.as_tensor(chances), len(self._run.pixels)
+        if weights.shape != (rows,):
+            raise FairtuneError(
+                f"{self._settings.method}: `chances` must give a weight for each of the {rows:,} "
+                f"training rows, and gave the shape {tuple(weights.shape)}"
+            )
+        return weights if weights.is_floating_point() else weights.float()
+
+    @torch.no_grad()
+    def _check_weights_suffice(self) -> None:
+        """Refuse a network that a hook makes predict otherwise than its stored weights will."""
+        blank = self._method.build_network(self._run.pixels.size, self._run.labels.classes)
+        blank = on_device(blank, self._job.device).eval()
+        blank.load_state_dict(self.network.state_dict())
+        if not blank.head(self._features(blank, "val")).allclose(self.logits("val"), 1e-3, 1e-3):
+            raise FairtuneError(
+                f"{self._settings.method} changes what the network predicts by other means than "
+                "its weights, such as a hook, so an export would be another model"
+            )
 
     def _check_layers(self) -> None:
         if self._run.network is not self.network or repr(self.network) != self._layers:

@@ -110,8 +110,9 @@ class Predictions:
     predicted: ArrayLike | None = None
     """Each row's class. Without it, the likeliest by `score`; of two, the second from 0.5 up."""
     score: ArrayLike | None = None
-    """Probabilities by (row, class), with the classes in sorted order; or, of two classes, the
-    second's alone. Beside `predicted`, that may be any number that rises with its chance."""
+    """Probabilities by (row, class), or of two classes the second's alone. Beside `predicted`,
+    that may be any number that rises with its chance. Classes are in the order of the split's
+    `classes` or, without `data`, sorted."""
     label: ArrayLike | None = None
     """The true classes: None or NaN for a row whose class is unknown."""
     group: ArrayLike | Mapping[str, ArrayLike] | None = None

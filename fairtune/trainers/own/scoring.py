@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairtune.counts import Array
+from fairtune.data.table.column import listed
 from fairtune.errors import quoted
 from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.returned import WrongReturn
@@ -25,7 +26,7 @@ def _fault(score: Array, predicted: Array | None, classes: tuple[str, ...]) -> s
     if (score.shape[1] if score.ndim == 2 else 2) != len(classes):
         return (
             f"has the shape {score.shape}, and there are {len(classes):,} classes; give a column "
-            "for each, in sorted order"
+            f"for each, in the order {listed(classes)}"
         )
     are_fractions = 0 <= score.min() <= score.max() <= 1
     if score.ndim == 2 and not (
@@ -42,6 +43,6 @@ def _fault(score: Array, predicted: Array | None, classes: tuple[str, ...]) -> s
         if second[predicted == 1].max() < second[predicted == 0].min():
             return (
                 f"is lowest where predicted is {quoted(classes[1])}; it must rise with the chance "
-                "of that class, the later of the two in sorted order"
+                "of that class"
             )
     return None
