@@ -49,7 +49,11 @@ def write_table(path: Path, table: pa.Table) -> None:
 def read_table(path: Path, *, text_as_codes: bool = False) -> pa.Table:
     """Read a Parquet file. As codes, text that repeats is read several times faster."""
     try:
-        content = pa.BufferReader(path.read_bytes())
+        # Copied into Arrow's memory. A thread of Arrow's may let go of it after `read` returns,
+        # and one that frees Python's bytes while Python exits aborts the process.
+        copy = pa.BufferOutputStream()
+        copy.write(path.read_bytes())
+        content = pa.BufferReader(copy.getvalue())
         coded = pq.read_schema(content).names if text_as_codes else None
         table = pq.ParquetFile(content, read_dictionary=coded).read()
     except pa.ArrowException as error:
