@@ -115,7 +115,8 @@ class FakeEngine:
     def _end(self, assignment, death):
         dispatcher = self._dispatcher
         if death:
-            return dispatcher.lost(assignment.id, death)
+            began = dispatcher.out[assignment.id].started
+            return dispatcher.lost(assignment.id, death, self.now - began)
         # Pickled both ways, as between processes.
         sent, data = pickle.loads(pickle.dumps(assignment)), dispatcher.dataset(assignment)
         try:
@@ -123,5 +124,5 @@ class FakeEngine:
                 sent.pack, data, sent.shared, sent.demand, sent.storage, dispatcher.judge
             )
         except WorkerDied:
-            return dispatcher.lost(assignment.id, "the process crashed")
+            return dispatcher.lost(assignment.id, "the process crashed", 0)
         return dispatcher.finished(assignment.id, pickle.loads(pickle.dumps(result)))

@@ -27,6 +27,8 @@ _TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
     # The dispatcher sets the limit, which changes with the cluster.
     "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),
+    # Otherwise Tune would start a worker again that the driver has already replaced.
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 # Tune would copy these to every node. Each node has its own keys, or a role.
@@ -34,15 +36,22 @@ _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AW
 
 
 def run_experiment(
-    relay: str, scratch: str, requests: deque[Request], on_end: OnEnd, is_closed: Callable[[], bool]
+    config: dict[str, Any],
+    scratch: str,
+    requests: deque[Request],
+    on_end: OnEnd,
+    is_closed: Callable[[], bool],
 ) -> None:
-    """Run a trial for each request, until none is left or running, or the relay is closed."""
+    """Run a trial for each request, until none is left or running, or the relay is closed.
+
+    `config` is the part of a trial's config that all share.
+    """
     _prepare_process()
     # No callback: to name one in a usage report, Tune imports MLflow and other integrations.
     tune.run(
         PackTrainable,
         name="fairtune",
-        search_alg=_RequestSearcher(relay, requests),
+        search_alg=_RequestSearcher(config, requests),
         scheduler=_EndReporter(on_end),
         stop=_StopWhen(is_closed),
         num_samples=-1,
@@ -65,9 +74,9 @@ def _prepare_process() -> None:
 class _RequestSearcher(Searcher):
     """Suggests the driver's requests as trials."""
 
-    def __init__(self, relay: str, requests: deque[Request]) -> None:
+    def __init__(self, config: dict[str, Any], requests: deque[Request]) -> None:
         super().__init__()
-        self._relay = relay
+        self._config = config
         self._requests = requests
         self._live: set[str] = set()
 
@@ -76,7 +85,7 @@ class _RequestSearcher(Searcher):
             # With no trial to wait for, Tune would sleep a second at a time.
             return None if self._live else Searcher.FINISHED
         self._live.add(trial_id)
-        return {"relay": self._relay, **self._requests.popleft()._asdict()}
+        return self._config | self._requests.popleft()._asdict()
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self._live.discard(trial_id)

@@ -60,6 +60,8 @@ class Died(NamedTuple):
 
     worker: str
     error: str
+    seconds: float | None = None
+    """Since it began its pack. The driver may have been busy, and heard of that start late."""
 
 
 class TuneFailed(NamedTuple):
@@ -70,3 +72,14 @@ class TuneFailed(NamedTuple):
 
 
 Event = Ready | Started | Question | Finished | Died | TuneFailed
+
+
+def cause_of_death(error: str) -> str:
+    """Ray's report of a death, without the ids that would make equal failures look unlike."""
+    if "low on memory" in error:
+        return "its node ran low on memory"
+    if "node" in error.lower() and ("heartbeat" in error or "node has died" in error):
+        return "its node was lost"
+    if "Worker unexpectedly exits" in error or "process has died" in error:
+        return "the process crashed, called exit or was killed, perhaps for lack of memory"
+    return error.strip().rpartition("\n")[2][:500]

@@ -15,6 +15,7 @@ from fairtune.engine.messages import (
     Request,
     Started,
     TuneFailed,
+    cause_of_death,
 )
 from fairtune.errors import FairtuneError
 from fairtune.scheduling.capacity import Amount
@@ -95,13 +96,13 @@ class Pool:
             case Finished(_, result, address), Assignment() as assignment:
                 worker.assignment = None
                 dispatcher.finished(assignment.id, pickle.loads(result), address)
-            case Died(name, error), assignment:
+            case Died(name, error, seconds), assignment:
                 del self._workers[name]
                 if worker.node_id is None:
                     # A pack takes the blame, or workers that can't start would be tried for ever.
                     assignment = self._take_waiting(worker.size)
                 if assignment:
-                    dispatcher.lost(assignment.id, cause_of_death(error))
+                    dispatcher.lost(assignment.id, cause_of_death(error), seconds)
 
     def _lose_all(self, failure: TuneFailed) -> None:
         ended = [self._workers.pop(name) for name in failure.workers if name in self._workers]
@@ -109,7 +110,7 @@ class Pool:
         if not begun:
             raise FairtuneError(f"Ray failed: {failure.error.strip().splitlines()[0][:500]}")
         for assignment in begun:
-            self._dispatcher.lost(assignment.id, cause_of_death(failure.error))
+            self._dispatcher.lost(assignment.id, cause_of_death(failure.error), None)
 
     def _hand_out(self) -> None:
         for name, worker in self._workers.items():
@@ -149,14 +150,3 @@ class Pool:
             name = next(self._names)
             self._workers[name] = _Worker(size)
             self._line.add(Request(name, size.cpus, size.gpus, tuple(self._nodes.unfit)))
-
-
-def cause_of_death(error: str) -> str:
-    """Ray's report of a death, without the ids that would make equal failures look unlike."""
-    if "low on memory" in error:
-        return "its node ran low on memory"
-    if "node" in error.lower() and ("heartbeat" in error or "node has died" in error):
-        return "its node was lost"
-    if "Worker unexpectedly exits" in error or "process has died" in error:
-        return "the process crashed, called exit or was killed, perhaps for lack of memory"
-    return error.strip().rpartition("\n")[2][:500]

@@ -6,17 +6,30 @@ user's program, and the driver keeps its own loop, which an error or Ctrl-C may 
 
 import asyncio
 import shutil
+import sys
 import tempfile
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from fairtune.engine.messages import Died, Event, Ready, Request, TuneFailed
+from fairtune.engine.messages import (
+    Died,
+    Event,
+    Finished,
+    Ready,
+    Request,
+    Started,
+    TuneFailed,
+    cause_of_death,
+)
+from fairtune.errors import FairtuneError
 
 # Each worker has one call waiting.
 _MOST_CALLS_AT_ONCE = 100_000
@@ -30,19 +43,44 @@ def running_relay() -> Iterator[Any]:
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     options = {"name": name, "scheduling_strategy": here, "max_concurrency": _MOST_CALLS_AT_ONCE}
     with tempfile.TemporaryDirectory(prefix="fairtune-", ignore_cleanup_errors=True) as scratch:
-        relay: Any = ray.remote(num_cpus=0)(Relay).options(**options).remote(name, scratch)
+        relay: Any = (
+            ray.remote(num_cpus=0)(Relay)
+            .options(**options)
+            .remote(name, scratch, _driver_folders())
+        )
         try:
             yield relay
+        except ray.exceptions.RayError as error:
+            _release_resources(name)
+            raise FairtuneError(
+                f"Ray failed: Tune's process ended: {cause_of_death(str(error))}. "
+                "Finished runs are kept; run the same command to resume"
+            ) from error
         finally:
             # Tune waits for a worker that is still starting, and can do that without the driver.
             ray.wait([relay.close.remote()], timeout=_SECONDS_TO_CLOSE)
 
 
+def _driver_folders() -> tuple[str, ...]:
+    """The folders that Ray puts first on its workers' path."""
+    script = str(Path(sys.argv[0]).resolve().parent)
+    return (*([script] if script in sys.path else []), str(Path.cwd()))
+
+
+def _release_resources(relay: str) -> None:
+    """Free a dead relay's reservations, which Ray would hold for as long as the program runs."""
+    with suppress(ray.exceptions.RayError, ValueError):
+        for group in ray.util.placement_group_table().values():
+            if group["name"].startswith(relay) and group["state"] != "REMOVED":
+                ray.util.remove_placement_group(ray.util.get_placement_group(group["name"]))
+
+
 class Relay:
     """Holds a mailbox for the driver and one for each worker, and runs Tune while any is needed."""
 
-    def __init__(self, name: str, scratch: str) -> None:
-        self._name = name
+    def __init__(self, name: str, scratch: str, driver_folders: tuple[str, ...]) -> None:
+        self._config = {"relay": name, "driver_folders": driver_folders}
+        self._began: dict[str, float] = {}
         self._scratch = scratch
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._mailboxes: dict[str, asyncio.Queue[object]] = {}
@@ -88,6 +126,10 @@ class Relay:
 
     async def report(self, event: Event) -> None:
         """For a worker: leave a message for the driver."""
+        if isinstance(event, Started):
+            self._began[event.worker] = time.monotonic()
+        elif isinstance(event, Finished):
+            self._began.pop(event.worker, None)
         self._events.put_nowait(event)
 
     async def receive(self, worker: str) -> object:
@@ -115,12 +157,13 @@ class Relay:
         # The driver imports this module too, and has no use for Tune.
         from fairtune.engine.experiment import run_experiment
 
-        run_experiment(self._name, self._scratch, self._requests, on_end, lambda: self._is_closed)
+        run_experiment(self._config, self._scratch, self._requests, on_end, lambda: self._is_closed)
 
     def _forget(self, worker: str, error: str | None) -> None:
         self._actors.pop(worker, None)
+        began = self._began.pop(worker, None)
         if mailbox := self._mailboxes.pop(worker, None):
             # Ends the call that a dead worker may have left waiting.
             mailbox.put_nowait(None)
         if error is not None:
-            self._events.put_nowait(Died(worker, error))
+            self._events.put_nowait(Died(worker, error, began and time.monotonic() - began))

@@ -2,12 +2,13 @@
 
 import faulthandler
 import gc
-import os
 import pickle
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import ray
 from ray import cloudpickle, tune
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fairtune.scheduling.engine import Assignment
 
 _SECONDS_FOR_IMPORTS = 300.0
+_LEAST_SECONDS = 0.001
 
 
 class PackTrainable(tune.Trainable):
@@ -27,16 +29,17 @@ class PackTrainable(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         bundles = [{"CPU": config["cpus"], "GPU": config["gpus"]}]
-        if not config["avoided_nodes"]:
-            return tune.PlacementGroupFactory(bundles)
-        elsewhere = {"ray.io/node-id": f"!in({','.join(config['avoided_nodes'])})"}
-        return tune.PlacementGroupFactory(bundles, bundle_label_selector=[elsewhere])
+        # By this name the driver can free the resources, should the relay die.
+        options: dict[str, Any] = {"name": f"{config['relay']}-{config['worker']}"}
+        if avoided := ",".join(config["avoided_nodes"]):
+            options["bundle_label_selector"] = [{"ray.io/node-id": f"!in({avoided})"}]
+        return tune.PlacementGroupFactory(bundles, **options)
 
     def setup(self, config: dict[str, Any]) -> None:
         self._worker: str = config["worker"]
         self._relay = ray.get_actor(config["relay"])
         self._is_new = True
-        _put_libraries_first()
+        _put_last_on_the_path(config["driver_folders"])
         here = ray.get_runtime_context()
         ready = Ready(self._worker, here.get_node_id())
         ray.get(self._relay.register.remote(ready, here.current_actor))
@@ -47,8 +50,8 @@ class PackTrainable(tune.Trainable):
             return {"done": True}
         assignment, data = self._prepared(order)
         self._report(Started(self._worker))
-        with _killed_after(assignment.seconds_until_killed):
-            result = assignment.run(data, self._judge)
+        with _Watchdog(assignment.seconds_until_killed) as watchdog:
+            result = assignment.run(data, partial(self._judge, watchdog))
         address = ray.util.get_node_ip_address()
         shown = None if address.startswith("127.") else address
         self._report(Finished(self._worker, cloudpickle.dumps(result), shown))
@@ -61,14 +64,15 @@ class PackTrainable(tune.Trainable):
             data = ray.get(order.data)
             limit = assignment.seconds_until_killed and _SECONDS_FOR_IMPORTS
             # A fault here comes up again in `run`, as the runs' error.
-            with _killed_after(limit), suppress(Exception):
+            with _Watchdog(limit), suppress(Exception):
                 assignment.prepare(data)
         self._is_new = False
         return assignment, data
 
-    def _judge(self, rung_results: Sequence[Any]) -> list[str]:
-        self._report(Question(self._worker, cloudpickle.dumps(rung_results)))
-        return list(self._receive())
+    def _judge(self, watchdog: "_Watchdog", rung_results: Sequence[Any]) -> list[str]:
+        with watchdog.paused():
+            self._report(Question(self._worker, cloudpickle.dumps(rung_results)))
+            return list(self._receive())
 
     def _report(self, event: Event) -> None:
         ray.get(self._relay.report.remote(event))
@@ -77,11 +81,12 @@ class PackTrainable(tune.Trainable):
         return ray.get(self._relay.receive.remote(self._worker))
 
 
-def _put_libraries_first() -> None:
-    """Ray puts the driver's folder first on the path, where a `profile.py` would break PyTorch."""
-    libraries = (sys.prefix, sys.base_prefix)
-    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    sys.path.sort(key=lambda folder: not (folder in given or folder.startswith(libraries)))
+def _put_last_on_the_path(folders: Sequence[str]) -> None:
+    """Move the driver's folders to the path's end, or a `profile.py` there breaks PyTorch."""
+    for folder in folders:
+        if folder in sys.path:
+            sys.path.remove(folder)
+            sys.path.append(folder)
 
 
 @contextmanager
@@ -98,13 +103,29 @@ def _making_lasting_objects(is_first_time: bool) -> Iterator[None]:
         gc.enable()
 
 
-@contextmanager
-def _killed_after(seconds: float | None) -> Iterator[None]:
-    """End this process if the block takes longer."""
-    if seconds:
-        # Its thread needs no interpreter lock, so it also ends a hang in compiled code.
-        faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
-    try:
-        yield
-    finally:
+class _Watchdog:
+    """Ends this process if a block takes longer than so many seconds."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds_left = seconds
+        self._since = 0.0
+
+    def __enter__(self) -> Self:
+        self._since = time.monotonic()
+        if self._seconds_left is not None:
+            # Its thread needs no interpreter lock, so it also ends a hang in compiled code.
+            seconds = max(self._seconds_left, _LEAST_SECONDS)
+            faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
+        return self
+
+    def __exit__(self, *error: object) -> None:
         faulthandler.cancel_dump_traceback_later()
+        if self._seconds_left is not None:
+            self._seconds_left -= time.monotonic() - self._since
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the clock for a block."""
+        self.__exit__()
+        yield
+        self.__enter__()

@@ -12,9 +12,8 @@ from fairtune.data.dataset import Dataset
 from fairtune.engine.messages import Order, Request
 from fairtune.engine.needs import as_sent
 from fairtune.engine.nodes import Nodes
-from fairtune.engine.pool import Pool, cause_of_death
+from fairtune.engine.pool import Pool
 from fairtune.engine.relay import running_relay
-from fairtune.errors import FairtuneError
 from fairtune.scheduling.dispatch import Dispatcher
 from fairtune.scheduling.engine import Assignment
 
@@ -30,20 +29,10 @@ def run_packs(dispatcher: Dispatcher, nodes: Nodes) -> None:
         while not dispatcher.is_over:
             pool.fill()
             if ray.wait([events], timeout=_SECONDS_BETWEEN_TICKS)[0]:
-                arrived, events = _fetched(events), relay.events.remote()
+                arrived, events = ray.get(events), relay.events.remote()
                 for event in arrived:
                     pool.handle(event)
             dispatcher.tick()
-
-
-def _fetched(events: Any) -> Any:
-    try:
-        return ray.get(events)
-    except ray.exceptions.RayError as error:
-        raise FairtuneError(
-            f"Ray failed: Tune's process ended: {cause_of_death(str(error))}. "
-            "Finished runs are kept; run the same command to resume"
-        ) from error
 
 
 class _Line:

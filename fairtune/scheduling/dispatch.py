@@ -138,11 +138,14 @@ class Dispatcher:
             self.writer.save_shared_model(pack.first.shared_id, result.shared_model)
         self.recorder.add(self.coordinator.on_result(pack, result))
 
-    def lost(self, assignment_id: str, cause: str) -> None:
-        """Note that the assignment's process or node died. `cause` holds no ids."""
+    def lost(self, assignment_id: str, cause: str, seconds: float | None = None) -> None:
+        """Note that the assignment's process or node died, `seconds` after it began, if it did.
+
+        `cause` holds no ids, so that equal failures read alike.
+        """
         out = self.out[assignment_id]
         limit, timeout = out.assignment.seconds_until_killed, out.assignment.pack.study.run_timeout
-        if limit and out.started is not None and self.clock() - out.started >= limit:
+        if limit and seconds is not None and seconds >= limit:
             fault = Fault(Cause.HUNG, f"hung past the run_timeout of {timeout:g} s")
         else:
             fault = Fault(Cause.WORKER_DIED, f"its worker died: {cause}")

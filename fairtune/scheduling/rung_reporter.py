@@ -1,5 +1,6 @@
 """Early stopping's part in a worker: measuring a pack's runs when they reach a rung."""
 
+import time
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -24,6 +25,8 @@ class RungReporter:
             for run in pack.runs
         ]
         self._reported: list[RungResult] = []
+        self.seconds_waited = 0.0
+        """For the judge's answers. That time is no run's own."""
 
     def to_stop(self, epoch: int, val: Mapping[int, Scores]) -> list[int]:
         """A job's `to_stop`: the members that end after this epoch."""
@@ -35,7 +38,9 @@ class RungReporter:
         if not due:
             return []
         self._reported += due.values()
+        asked = time.monotonic()
         stopped = self._judge(list(due.values()))
+        self.seconds_waited += time.monotonic() - asked
         return [member for member, result in due.items() if result.run_id in stopped]
 
     def columns(self, run_id: str) -> Row:

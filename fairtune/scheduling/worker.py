@@ -64,7 +64,7 @@ def run_pack(
         pack.first.seed,
         device,
         shared,
-        on_epoch=_time_keeper(pack),
+        on_epoch=_time_keeper(pack, reporter),
         time_limit=pack.study.run_timeout,
         run_id=pack.first.id,
         needed_metrics=pack.study.needed_metrics,
@@ -167,11 +167,12 @@ def _described(error: Exception) -> str:
     return " ".join([cause(error), *getattr(error, "__notes__", [])]).strip()
 
 
-def _time_keeper(pack: Pack) -> Callable[[int, object], None]:
+def _time_keeper(pack: Pack, reporter: RungReporter) -> Callable[[int, object], None]:
     timeout, started = pack.study.run_timeout, time.monotonic()
 
     def check_time(epoch: int, figures: object) -> None:
-        if timeout is not None and time.monotonic() > started + timeout * len(pack.runs):
+        spent = time.monotonic() - started - reporter.seconds_waited
+        if timeout is not None and spent > timeout * len(pack.runs):
             raise TimeoutError(f"over the run_timeout of {timeout:g} s after epoch {epoch}")
 
     return check_time

@@ -112,6 +112,21 @@ def test_workers_are_reused_and_make_room_and_an_interrupt_gives_the_cluster_bac
     wait_until(lambda: not ray.util.list_named_actors())
 
 
+def test_a_dead_relay_stops_the_sweep_and_gives_the_cluster_back(cluster, tmp_path, monkeypatch):
+    started = Dispatcher.started
+
+    def kill_the_relay(dispatcher, assignment_id):
+        started(dispatcher, assignment_id)
+        [relay] = ray.util.list_named_actors()
+        ray.kill(ray.get_actor(relay))
+
+    monkeypatch.setattr(Dispatcher, "started", kill_the_relay)
+    path = own_sweep(tmp_path, space={"fate": ["hangs"]})
+    with pytest.raises(fairtune.FairtuneError, match=r"Tune's process ended.*to resume"):
+        fairtune.sweep(path, results=tmp_path / "results")
+    wait_until(lambda: ray.available_resources().get("CPU") == cluster.total.cpus)
+
+
 def test_early_stopping_judges_runs_across_workers(cluster, tmp_path):
     space = {"lr": [1e-2, 3e-3, 5e-3, 1e-7, 2e-7, 3e-7], "hidden": [8, 16]}
     keys = {"params": {"epochs": 4, "alpha": 1}, "objectives": ["accuracy"], "seeds": [0, 1]}

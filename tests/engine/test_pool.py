@@ -95,8 +95,8 @@ def test_a_question_is_answered_to_the_worker_that_asked(busy):
 
 def test_a_death_loses_only_the_pack_in_training_and_is_told_without_ids(busy):
     busy.after(finished("0"))
-    [(call, pack, cause)] = busy.after(Died("0", CRASH), Died("1", CRASH))
-    assert (call, pack) == ("lost", "b")
+    [(call, pack, cause, seconds)] = busy.after(Died("0", CRASH), Died("1", CRASH, 7))
+    assert (call, pack, seconds) == ("lost", "b", 7)
     assert cause.startswith("the process crashed")
     assert busy.after(c=SMALL) == [("add", "2", 1, 0, ())]
 
@@ -104,7 +104,9 @@ def test_a_death_loses_only_the_pack_in_training_and_is_told_without_ids(busy):
 def test_a_worker_that_cannot_start_costs_a_pack_an_attempt():
     world = World()
     world.after(a=SMALL)
-    assert world.after(Died("0", "Traceback\nImportError: x")) == [("lost", "a", "ImportError: x")]
+    assert world.after(Died("0", "Traceback\nImportError: x")) == [
+        ("lost", "a", "ImportError: x", None)
+    ]
 
 
 def test_a_new_node_gets_work_only_after_its_check_and_an_unfit_one_is_avoided():
@@ -119,8 +121,8 @@ def test_a_new_node_gets_work_only_after_its_check_and_an_unfit_one_is_avoided()
 def test_when_tune_gives_up_running_packs_are_lost_and_waiting_ones_get_new_workers(busy):
     busy.after(c=SMALL)
     assert busy.after(TuneFailed(("0", "1", "2"), "the node is running low on memory")) == [
-        ("lost", "a", "its node ran low on memory"),
-        ("lost", "b", "its node ran low on memory"),
+        ("lost", "a", "its node ran low on memory", None),
+        ("lost", "b", "its node ran low on memory", None),
         ("add", "3", 1, 0, ()),
     ]
     with pytest.raises(FairtuneError, match="Ray failed: OSError: no room"):
