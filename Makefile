@@ -16,8 +16,10 @@ run: install
 	$(BIN)/fairtune pareto fmil-adult --metric rd --max 0.05
 
 # Reordered, the files of a few long tests would come last and leave a core idle.
+# Each of the many processes that tests start would otherwise compile the package, and spin threads.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m compileall -q fairtune
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

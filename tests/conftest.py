@@ -1,3 +1,4 @@
+import gc
 import os
 import socketserver
 import sys
@@ -25,6 +26,11 @@ os.environ["FAIRTUNE_ACS_URL"] = "file:///no-downloads-in-tests"
 os.environ["HF_HUB_OFFLINE"] = "1"
 _image_cache = tempfile.TemporaryDirectory(prefix="fairtune-tests-")
 os.environ["FAIRTUNE_CACHE"] = _image_cache.name
+
+
+def pytest_collection_finish():
+    # The libraries' objects last to the end, and every full collection would walk through them.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -67,6 +67,8 @@ def cluster(tmp_path_factory):
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "RAY_health_check_period_ms": "500",
             "RAY_worker_niceness": "0",
+            "RAY_enable_metrics_collection": "0",
+            "RAY_task_events_report_interval_ms": "0",
         }
         env.pop("AWS_SECRET_ACCESS_KEY", None)
         laptop.hide(scratch)
@@ -163,6 +165,7 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
     built_in = runs.query("study != 'own'").index
     assert {path.stem for path in (found.path / "models").iterdir()} == set(built_in)
 
-    with cluster.sweep(*options, "--name", "again", stderr=subprocess.PIPE) as refused:
+    again = ["--name", "again", "--study", "own"]
+    with cluster.sweep(*options, *again, stderr=subprocess.PIPE) as refused:
         assert "stranger/10.77.0.6 can't run this sweep" in refused.communicate(timeout=200)[1]
     assert refused.returncode == 2

@@ -68,7 +68,9 @@ def test_stopped_members_leave_and_the_rest_train_on_as_before(precise, device, 
     asked, heard = {}, []
 
     def to_stop(epoch, val):
-        asked[epoch] = {place: compute_metrics(each)["accuracy"] for place, each in val.items()}
+        asked[epoch] = {
+            place: compute_metrics(each.counts)["accuracy"] for place, each in val.items()
+        }
         return {1: [0], 2: [2]}[epoch]
 
     job = job_of(precise, device, MIXED, method=method, epochs=3)
