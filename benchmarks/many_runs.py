@@ -48,7 +48,7 @@ def make_sweep(folder: Path) -> None:
     folder.mkdir()
     (folder / "many.yaml").write_text(yaml.safe_dump(SWEEP))
     sweep, rng = load_sweep(folder / "many.yaml"), np.random.default_rng(0)
-    make_up = np.pad(3 * CELLS, [(0, 0), (0, 1)])
+    train_counts = np.pad(3 * CELLS, [(0, 0), (0, 1)])
     runs, counts = [], []
     for study in sweep.studies.values():
         fixed = RunSpec.of(study, {}, 0).settings
@@ -59,7 +59,7 @@ def make_sweep(folder: Path) -> None:
             for seed in study.seeds:
                 run_id = rng.bytes(8).hex()
                 splits = {name: _counts(alpha, threshold, rng) for name in ("val", "audit", "test")}
-                counts += count_rows(run_id, splits, make_up)
+                counts += count_rows(run_id, splits, train_counts)
                 row = {"study": study.name, "trial": trial, "seed": seed, "run_id": run_id}
                 row |= {
                     "status": "complete",
@@ -71,7 +71,7 @@ def make_sweep(folder: Path) -> None:
                 row |= {"constant": False, "deployable": True, "scored_instances": "same"}
                 row |= {param_column(key): value for key, value in settings.items()}
                 for name in ("val", "test"):
-                    metrics = compute_metrics(splits[name], make_up)
+                    metrics = compute_metrics(splits[name], train_counts)
                     row |= {f"{name}_{metric}": value for metric, value in metrics.items()}
                 runs.append(row)
     stored = SweepFolder(folder / "results/many")

@@ -31,7 +31,7 @@ class Vocabulary:
         codes = (*(group[attribute] for attribute in self.attributes), label_row)
         return np.asarray(np.ravel_multi_index(codes, self.cell_shape))
 
-    def make_up(self, label: Array, group: Mapping[str, Array]) -> Array:
+    def cell_counts(self, label: Array, group: Mapping[str, Array]) -> Array:
         """How many instances each cell holds."""
         return count_codes(self.cells_of(label, group), self.cell_shape)
 

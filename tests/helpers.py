@@ -79,7 +79,10 @@ def store(results, sweep, rows):
     """Each run gets counts in which three of four instances are negative."""
     label, group = np.array([0, 0, 0, 1] * 2), {"sex": np.repeat([0, 1], 4)}
     counts = Tally(BINARY, label=label, group=group)(label)
-    splits, make_up = dict.fromkeys(("val", "audit", "test"), counts), BINARY.make_up(label, group)
+    splits, train_counts = (
+        dict.fromkeys(("val", "audit", "test"), counts),
+        BINARY.cell_counts(label, group),
+    )
     run_ids = {row["run_id"] for row in rows if row["status"] == "complete"}
     folder = SweepFolder(results / sweep.name)
     with open_writer(folder) as writer:
@@ -87,7 +90,7 @@ def store(results, sweep, rows):
         writer.append(
             rows,
             [{"run_id": run_id, "epoch": 1, "train_loss": 0.5} for run_id in run_ids],
-            [row for run_id in run_ids for row in count_rows(run_id, splits, make_up)],
+            [row for run_id in run_ids for row in count_rows(run_id, splits, train_counts)],
         )
     return folder
 

@@ -9,10 +9,10 @@ from fairtune.metrics import compute_metrics
 from tests.helpers import BINARY
 
 
-def metrics_of(label, predicted, group, vocabulary=BINARY, make_up=None, **bags):
+def metrics_of(label, predicted, group, vocabulary=BINARY, train_counts=None, **bags):
     groups = {"sex": np.array(group)} if not isinstance(group, dict) else group
     tally = Tally(vocabulary, label=np.array(label), group=groups, **bags)
-    return compute_metrics(tally(np.array(predicted)), make_up)
+    return compute_metrics(tally(np.array(predicted)), train_counts)
 
 
 def people(classes):
@@ -61,8 +61,12 @@ def test_eo_over_many_classes_counts_which_wrong_class_is_predicted():
 
 def test_cell_metrics_of_a_small_case():
     # Accuracy by (group, class): f/no 1, f/yes 0, m/no 1/2, m/yes 1.
-    make_up = BINARY.make_up(np.array([0, 0, 1, 1, 1, 0]), {"sex": np.array([0, 0, 0, 1, 1, 1])})
-    found = metrics_of([0, 0, 1, 0, 0, 1], [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1], make_up=make_up)
+    train_counts = BINARY.cell_counts(
+        np.array([0, 0, 1, 1, 1, 0]), {"sex": np.array([0, 0, 0, 1, 1, 1])}
+    )
+    found = metrics_of(
+        [0, 0, 1, 0, 0, 1], [0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1], train_counts=train_counts
+    )
     assert found == pytest.approx(
         {
             "accuracy": 4 / 6,

@@ -32,7 +32,7 @@ def evaluation_of(stored: Snapshot, row: Row, split: str, metrics: Sequence[Metr
     Raises `MissingScoresError` if one needs scores that the run lacks.
     """
     run_id = row["run_id"]
-    results = Evaluation(stored.counts([run_id])[run_id][split], stored.train_make_up(run_id))
+    results = Evaluation(stored.counts([run_id])[run_id][split], stored.train_counts(run_id))
     by_row = [each for each in metrics if each.needs_rows and not lacks_labels(each, results)]
     if not by_row:
         return results

@@ -127,13 +127,13 @@ class Dataset:
         """The function that counts predictions for a split."""
         return self.truth(name).tally
 
-    def train_make_up(self) -> Array:
-        return self.vocabulary.make_up(self["train"].y, self["train"].group)
+    def train_counts(self) -> Array:
+        return self.vocabulary.cell_counts(self["train"].y, self["train"].group)
 
     def is_conflicting(self, name: str) -> Array:
         """Whether each of a split's instances goes against train's bias in any attribute."""
         cells = self.vocabulary.cells_of(self[name].y, self[name].group)
-        return np.asarray(np.any(conflicts(self.train_make_up()), axis=0)).ravel()[cells]
+        return np.asarray(np.any(conflicts(self.train_counts()), axis=0)).ravel()[cells]
 
     def scored_instances_hash(self) -> str:
         """A hash that is equal for two data sets whose instance metrics can be compared."""

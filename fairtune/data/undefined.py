@@ -36,22 +36,22 @@ def data_metrics(data: Dataset, split: str) -> Metrics:
     truth = data.truth(split)
     score = np.broadcast_to(np.float32(0), (len(truth), len(data.vocabulary.classes)))
     scores = Scores(truth, np.zeros_like(truth.label), score)
-    metrics = measure(scores, data.train_make_up())
+    metrics = measure(scores, data.train_counts())
     is_images = len(data[split].x.shape) > 2
-    return metrics | (shift_metrics(scores.counts, data.train_make_up()) if is_images else {})
+    return metrics | (shift_metrics(scores.counts, data.train_counts()) if is_images else {})
 
 
 def try_metrics(data: Dataset, plugins: Sequence[Code]) -> Metrics:
     """Measure random scores on val by a user's metrics. Raises `InputError` if one fails."""
     truth, classes = data.truth("val"), len(data.vocabulary.classes)
     chances = np.random.default_rng(0).dirichlet(np.ones(classes), len(truth))
-    return measure(truth.scored(chances), data.train_make_up(), plugins)
+    return measure(truth.scored(chances), data.train_counts(), plugins)
 
 
 def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:
     """The built-in metrics that will be null on this split, and the reason."""
     undefined = [name for name, value in data_metrics(data, split).items() if value is None]
-    cells = data.vocabulary.make_up(data[split].y, data[split].group)
+    cells = data.vocabulary.cell_counts(data[split].y, data[split].group)
     return undefined, _reason(data, split, cells) if undefined else ""
 
 

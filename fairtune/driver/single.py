@@ -29,8 +29,8 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
         raise InputError(f"{sweep.source}: resources.gpus: this machine has no GPU")
     point = {key: dimension.typical() for key, dimension in study.space.items()}
     trained, data = train_here(study, RunSpec.of(study, point, study.seeds[0]))
-    make_up = (trained.scored_on or ScoredOn.of(data)).train_make_up
-    return {split: trained.metrics(split, make_up, study.metric_code) for split in SHOWN}
+    train_counts = (trained.scored_on or ScoredOn.of(data)).train_counts
+    return {split: trained.metrics(split, train_counts, study.metric_code) for split in SHOWN}
 
 
 def train_here(

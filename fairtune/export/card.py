@@ -76,6 +76,8 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
     params, _ = split_settings(model.about["settings"])
     params = {key: params[key] for key in params if key not in model.about.get("unused", ())}
     yield f"Trainer {_code(model.about['trainer'])}, with {_code(settings_text(params))}."
+    if model.holds_code:
+        yield "**The model's file holds that trainer's source, and loading the model runs it.**"
 
 
 def _data(facts: Facts, model: ModelFile) -> Iterator[str]:

@@ -113,7 +113,7 @@ def _facts(stored: Snapshot, row: Row, asked: Mapping[str, Metric]) -> Facts:
         intervals=intervals,
         asked=list(asked),
         counts=stored.counts([row["run_id"]])[row["run_id"]],
-        train_size=int(stored.train_make_up(row["run_id"]).sum()),
+        train_size=int(stored.train_counts(row["run_id"]).sum()),
         certificate=_logged_certificate(stored.folder, row["run_id"]),
     )
 

@@ -40,8 +40,8 @@ def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dic
     if model is None:
         raise InputError(f"{refusal}: its trainer returns no weights")
     model.write(weights)
-    make_up, plugins = data.train_make_up(), studies[row["study"]].metric_code
-    return trained, {split: trained.metrics(split, make_up, plugins) for split in SHOWN}
+    train_counts, plugins = data.train_counts(), studies[row["study"]].metric_code
+    return trained, {split: trained.metrics(split, train_counts, plugins) for split in SHOWN}
 
 
 def _pack_of(row: Row) -> Hashable:

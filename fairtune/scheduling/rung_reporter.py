@@ -50,7 +50,7 @@ class RungReporter:
 
     def _result(self, member: int, rung: int, val: Scores) -> RungResult:
         study = self._pack.study
-        metrics = measure(val, self._data.train_make_up(), study.metric_code)
+        metrics = measure(val, self._data.train_counts(), study.metric_code)
         costs = costs_of(metrics, study.objectives, val.counts.is_constant)
         if costs is not None:
             # So that no run which breaks a limit outranks one that meets it.

@@ -44,12 +44,13 @@ class Certification(Frozen):
 
 
 def log_certification(folder: SweepFolder, record: Certification) -> None:
+    """Record one use of the audit data."""
     path = folder.certifications_path / f"{record.key}.json"
     write_durably(path, record.model_dump_json(indent=1).encode())
 
 
 def read_certifications(folder: SweepFolder) -> list[Certification]:
-    """Oldest first."""
+    """The sweep's certifications, oldest first."""
     records = [
         read_model(path, Certification) for path in folder.certifications_path.glob("*.json")
     ]

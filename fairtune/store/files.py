@@ -40,6 +40,7 @@ def write_durably(path: Path, content: bytes) -> None:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
+    """Write a Parquet file durably, with the format version."""
     buffer = pa.BufferOutputStream()
     versioned = table.replace_schema_metadata({FORMAT_KEY: str(FORMAT_VERSION)})
     pq.write_table(versioned, buffer, compression="zstd")
@@ -64,6 +65,7 @@ def read_table(path: Path, *, text_as_codes: bool = False) -> pa.Table:
 
 
 def read_model(path: Path, model: type[M]) -> M:
+    """Read a JSON file. Raises `InputError` if it is damaged, or of a newer format."""
     try:
         stored = json.loads(path.read_bytes())
         check_format(path, stored["format"])
@@ -73,6 +75,7 @@ def read_model(path: Path, model: type[M]) -> M:
 
 
 def check_format(path: Path, version: int) -> None:
+    """Raise `InputError` for a file that a newer fairtune wrote."""
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path}: written in format {version} by a newer fairtune; "

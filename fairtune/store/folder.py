@@ -123,6 +123,7 @@ class SweepFolder:
 
 
 def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[str]) -> pa.Table:
+    """These runs' rows of `curves` or `counts`, from a table's main file and its parts."""
     wanted = set(run_ids)
     kept = []
     # After a crash a run can stand in two pieces; the later one belongs to its row.

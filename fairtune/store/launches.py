@@ -12,6 +12,8 @@ _PACKAGES = ("fairtune", "torch", "numpy", "scikit-learn", "optuna", "ray", "mlf
 
 
 class LaunchRecord(Frozen):
+    """One command that trained runs."""
+
     time: datetime
     command: str
     versions: dict[str, str]
@@ -23,16 +25,18 @@ class _Launches(Frozen):
 
 
 def installed_versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that results depend on."""
     return {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def read_launches(folder: SweepFolder) -> list[LaunchRecord]:
+    """The sweep's launches, oldest first."""
     path = folder.launches_path
     return read_model(path, _Launches).launches if path.exists() else []
 
 
 def log_launch(folder: SweepFolder, command: str) -> None:
-    """Call it under the writer's lock."""
+    """Add a command to the sweep's launches. Call it under the writer's lock."""
     record = LaunchRecord(time=datetime.now(UTC), command=command, versions=installed_versions())
     log = _Launches(launches=[*read_launches(folder), record])
     write_durably(folder.launches_path, log.model_dump_json(indent=1).encode())

@@ -53,14 +53,14 @@ def record_of(
         return RunRecord(columns | {"status": STOPPED}, curves)
     columns |= {"status": COMPLETE, "constant": outcome.counts["val"].is_constant}
     for split in SHOWN:
-        measured = outcome.metrics(split, scored_on.train_make_up, metrics)
+        measured = outcome.metrics(split, scored_on.train_counts, metrics)
         columns |= {f"{split}_{name}": value for name, value in measured.items()}
     own = dict.fromkeys(name for numbers in outcome.extra.values() for name in numbers)
     artifacts = Artifacts.of(run, outcome, data)
     return RunRecord(
         columns | {OWN_NUMBERS: " ".join(own) or None} | artifacts.columns(),
         curves,
-        list(count_rows(run.id, outcome.counts, scored_on.train_make_up)),
+        list(count_rows(run.id, outcome.counts, scored_on.train_counts)),
         artifacts,
         null_notices(outcome),
     )

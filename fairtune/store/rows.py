@@ -69,12 +69,15 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
 
 
 class RowKey(NamedTuple):
+    """What tells one row of `runs.parquet` from another."""
+
     study: str
     trial: int
     seed: int
 
 
 def key_of(row: Row) -> RowKey:
+    """A row's study, trial and seed."""
     return RowKey(row["study"], row["trial"], row["seed"])
 
 
@@ -86,10 +89,12 @@ def stands(row: Row, study: StudySpec | None, retry_failed: bool) -> bool:
 
 
 def param_column(setting: str) -> str:
+    """The column that holds a setting: `data.q` is `param_data_q`."""
     return "param_" + setting.replace(".", "_")
 
 
 def metrics_of(row: Row, split: str) -> Metrics:
+    """A row's figures on one split, by the metrics' names."""
     prefix = f"{split}_"
     return {name.removeprefix(prefix): row[name] for name in row if name.startswith(prefix)}
 
@@ -104,6 +109,7 @@ def figures_of(row: Row) -> dict[str, float]:
 
 
 def as_table(name: str, rows: Sequence[Row]) -> pa.Table:
+    """Rows as the Arrow table `runs`, `curves` or `counts`."""
     known = COLUMNS[name]
     columns = dict.fromkeys([*known, *(column for row in rows for column in row)])
     return pa.table(
@@ -117,7 +123,7 @@ def as_table(name: str, rows: Sequence[Row]) -> pa.Table:
     )
 
 
-def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) -> Iterator[Row]:
+def count_rows(run_id: str, counts: Mapping[str, Counts], train_counts: Array) -> Iterator[Row]:
     """A run's rows of `counts.parquet`. Of empty cells only train's stay, to list every name."""
     vocabulary = next(iter(counts.values())).vocabulary
     classes = [*vocabulary.classes, None]
@@ -134,7 +140,7 @@ def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) 
             **{_GROUP + attribute: values[code] for (attribute, values), code in named},
         }
 
-    for (*groups, label), count in np.ndenumerate(train_make_up):
+    for (*groups, label), count in np.ndenumerate(train_counts):
         yield row("train", groups, label, -1, count)
     for split, found in counts.items():
         for table in (found.instances, found.bags):
@@ -144,7 +150,7 @@ def count_rows(run_id: str, counts: Mapping[str, Counts], train_make_up: Array) 
 
 
 def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
-    """The inverse of `count_rows`, for one run: its counts by split, and train's make-up."""
+    """The inverse of `count_rows`, for one run: its counts by split, and train's cell counts."""
     by_table = defaultdict(list)
     for row in rows:
         by_table[row["split"], row["unit"]].append(row)

@@ -105,7 +105,7 @@ class Snapshot:
             # As for scores that weren't kept, a question that can do without them goes on.
             raise MissingScoresError(str(error)) from None
 
-    def train_make_up(self, run_id: str) -> Array:
+    def train_counts(self, run_id: str) -> Array:
         """How many train rows each group and class holds, in this run's data."""
         self._parse([run_id])
         return self._parsed[run_id][1]

@@ -128,7 +128,7 @@ class Job(Generic[S]):
 class ScoredOn:
     """What results keep of the data behind a run's counts."""
 
-    train_make_up: Array
+    train_counts: Array
     instances: str
     """Equal for runs whose instance metrics can be compared."""
     bags: str
@@ -137,7 +137,7 @@ class ScoredOn:
     def of(cls, data: Dataset) -> "ScoredOn":
         if not data.splits:
             return cls(np.zeros(0), "", "")
-        return cls(data.train_make_up(), data.scored_instances_hash(), data.scored_bags_hash())
+        return cls(data.train_counts(), data.scored_instances_hash(), data.scored_bags_hash())
 
 
 @dataclass(frozen=True)
@@ -174,10 +174,10 @@ class Trained:
         return {split: scores.counts for split, scores in self.scores.items()}
 
     def metrics(
-        self, split: str, train_make_up: Array | None, plugins: Sequence[Code] = ()
+        self, split: str, train_counts: Array | None, plugins: Sequence[Code] = ()
     ) -> Metrics:
         """Every metric of one split. The trainer's own number wins over one of the same name."""
-        measured = measure(self.scores[split], train_make_up, plugins, self.named_metrics)
+        measured = measure(self.scores[split], train_counts, plugins, self.named_metrics)
         own = [name for numbers in self.extra.values() for name in numbers if name in measured]
         return {**measured, **dict.fromkeys(own), **self.extra.get(split, {})}
 

@@ -8,7 +8,7 @@ from fairtune.data.sources import BiasedMnistSettings, FbBiasedMnistSettings
 
 
 def by_class_and_colour(data, split):
-    return data.vocabulary.make_up(data[split].y, data[split].group)[:, :-1].T
+    return data.vocabulary.cell_counts(data[split].y, data[split].group)[:, :-1].T
 
 
 def test_all_of_mnist_ships_and_is_split_as_documented(biased_mnist):

@@ -43,7 +43,7 @@ def test_a_published_layout_gives_each_image_its_labels_and_split(benchmarks, na
     assert sizes(data) == expected
     assert_labels_are_the_pixels(data)
     for split in ("val", "audit"):
-        assert (data.vocabulary.make_up(data[split].y, data[split].group)[..., :-1] == 1).all()
+        assert (data.vocabulary.cell_counts(data[split].y, data[split].group)[..., :-1] == 1).all()
 
 
 def test_kaggles_celeba_is_read_alike_and_any_attribute_can_be_the_bias(tmp_path, benchmarks):

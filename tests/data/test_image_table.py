@@ -83,7 +83,7 @@ def test_a_marked_val_is_halved_by_content_and_by_cell(tmp_path):
     )
     assert contents(data) == contents(backwards)
     assert not set(data["val"].rows) & set(data["audit"].rows)
-    assert (data.vocabulary.make_up(data["val"].y, data["val"].group)[..., :-1] == 2).all()
+    assert (data.vocabulary.cell_counts(data["val"].y, data["val"].group)[..., :-1] == 2).all()
 
 
 def test_an_objective_that_val_cant_give_is_refused(cli, tmp_path):

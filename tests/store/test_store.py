@@ -106,10 +106,10 @@ def test_counts_survive_the_table():
     label, bag = rng.choice([0, 1, UNKNOWN], 60), np.arange(60) // 3
     group = {"sex": rng.integers(2, size=60), "age": rng.integers(2, size=60)}
     tally = Tally(vocabulary, label=label, group=group, bag=bag, bag_label=np.arange(20) % 2)
-    counts, make_up = tally(rng.integers(2, size=60)), vocabulary.make_up(label, group)
-    table = as_table("counts", list(count_rows("id", {"val": counts}, make_up)))
-    found, found_make_up = counts_from_rows(table.to_pylist())
+    counts, train_counts = tally(rng.integers(2, size=60)), vocabulary.cell_counts(label, group)
+    table = as_table("counts", list(count_rows("id", {"val": counts}, train_counts)))
+    found, found_train_counts = counts_from_rows(table.to_pylist())
     assert found["val"].vocabulary == vocabulary
     assert np.array_equal(found["val"].instances, counts.instances)
     assert np.array_equal(found["val"].bags, counts.bags)
-    assert np.array_equal(found_make_up, make_up)
+    assert np.array_equal(found_train_counts, train_counts)

@@ -131,7 +131,7 @@ def test_every_method_reports_each_bias_and_the_gaps(two_biases, name):
             0,
         )
     )
-    metrics = trained.metrics("val", two_biases.train_make_up())
+    metrics = trained.metrics("val", two_biases.train_counts())
     assert metrics["rd"] == max(metrics["rd_background"], metrics["rd_foreground"])
     assert metrics["accuracy_gap_background_and_foreground"] is not None
 
@@ -149,7 +149,9 @@ def test_urbancars_figures_by_hand():
     is_wrong = np.tile(np.concatenate([np.arange(10) < wrong for wrong in (0, 2, 1, 6)]), 2)
     counts = Tally(vocabulary, label=label, group=group)(label ^ is_wrong)
     usual = 0.9025 + 0.0475 * 0.8 + 0.0475 * 0.9 + 0.0025 * 0.4
-    assert shift_metrics(counts, vocabulary.make_up(*instances([361, 19, 19, 1]))) == pytest.approx(
+    assert shift_metrics(
+        counts, vocabulary.cell_counts(*instances([361, 19, 19, 1]))
+    ) == pytest.approx(
         {
             "in_distribution_accuracy": usual,
             "accuracy_gap_bg": 0.8 - usual,

@@ -90,7 +90,7 @@ def test_several_attributes_and_own_numbers_become_metrics(run_trainer):
     group = pd.DataFrame({"Sex": GROUP, "age band": [1, 2] * 4})
     extra = {"cost": np.float32(2.5), "loss": float("nan")}
     trained = run_trainer(both(replace(RIGHT, group=group, extra=extra)))
-    metrics = trained.metrics("val", trained.scored_on.train_make_up)
+    metrics = trained.metrics("val", trained.scored_on.train_counts)
     found = [metrics[name] for name in ("rd_sex", "rd_age_band", "cost", "loss")]
     assert found == [0.5, 0.5, 2.5, None]
 

@@ -53,6 +53,7 @@ def test_one_file_is_swept_certified_and_exported_and_then_not_needed(tmp_path, 
     assert exported.certificate.run_id == runs["run_id"][1e-4]
     card = Path("model/MODEL_CARD.md").read_text()
     assert "bag" not in card + cli("pareto", "--max", 0.3).out
+    assert "loading the model runs it" in card
     assert "scipy==" in Path("model/requirements.txt").read_text()
 
     test = found.scores(exported.run_id, "test")

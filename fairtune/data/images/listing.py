@@ -40,7 +40,7 @@ class Listing:
 
 
 def splits_by_content(files: Sequence[str], fractions: Sequence[float], seed: int) -> Array:
-    """So that identical files share a split, and the order of the files plays no part."""
+    """Assign each image a split from its hash, so that copies stay together, in any order."""
     return draw_splits(np.unique(digests_of(files), return_inverse=True)[1], fractions, seed)
 
 

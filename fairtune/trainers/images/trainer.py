@@ -87,7 +87,7 @@ def _outcome(job: Job[ImageSettings], training: Training, progress: Progress) ->
     scores = {split: _scores(job, split, training.logits(split)) for split in HELD_OUT}
     frozen = training.network.frozen()
     extra = {
-        split: shift_metrics(scores[split].counts, job.data.train_make_up())
+        split: shift_metrics(scores[split].counts, job.data.train_counts())
         | feature_similarity(frozen, job.data, split, job.device)
         for split in SHOWN
     }

@@ -29,7 +29,7 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
     vocabulary = coded["val"].truth.vocabulary
     _check_audit_is_held_back(coded)
     counts = {name: coded[name].counts for name in HELD_OUT if name in coded}
-    no_make_up = np.zeros(vocabulary.cell_shape)
+    no_train_counts = np.zeros(vocabulary.cell_shape)
     for name in SHOWN:
         if taken := list(filter(is_reserved, returned[name].extra)):
             raise WrongReturn(
@@ -43,7 +43,7 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
         scored_on=_scored_on(job.data, vocabulary, coded, counts),
         named_metrics=job.needed_metrics,
     )
-    measured = trained.metrics("val", no_make_up, job.metrics)
+    measured = trained.metrics("val", no_train_counts, job.metrics)
     for metric in job.needed_metrics:
         if metric not in measured and "scores" in BUILT_IN.with_files(job.metrics)[metric].needs:
             raise WrongReturn(
@@ -141,14 +141,16 @@ def _scored_on(
         for attribute, codes in data[name].group.items()
     ):
         return None
-    make_up = np.zeros(vocabulary.cell_shape, np.int64)
+    train_counts = np.zeros(vocabulary.cell_shape, np.int64)
     if "train" in coded:
-        make_up = vocabulary.make_up(coded["train"].truth.label, coded["train"].truth.group)
+        train_counts = vocabulary.cell_counts(
+            coded["train"].truth.label, coded["train"].truth.group
+        )
     # From the cells' sizes, so that a trainer may return its rows in any order.
     cells = [counts[name].instances.sum(axis=-1).ravel() for name in SHOWN]
     bags = [each.sum(axis=-1) for name in SHOWN if (each := counts[name].bags) is not None]
     return ScoredOn(
-        make_up,
+        train_counts,
         instances=_hash(
             [dict(vocabulary.attributes), *(each[each > 0].tolist() for each in cells)]
         ),
