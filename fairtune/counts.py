@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,59 @@ UNKNOWN = -1
 """The class of an instance that has no label. As an index it is the last row of the counts."""
 
 
+class Costs(NamedTuple):
+    """What each kind of error costs."""
+
+    false_positive: float
+    false_negative: float
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What a sweep says of how predictions are judged, beyond naming its metrics."""
+
+    favourable: int = 1
+    """The class that people want."""
+    intersect: bool = False
+    """Whether plain metric names are over the combinations of the protected attributes."""
+    left_out: tuple[tuple[str, str], ...] = ()
+    """The groups that are too small to count in a gap, each after its grouping's name."""
+    costs: Costs | None = None
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """The names behind class and group codes."""
+    """The names behind class and group codes, and the criteria that predictions are judged by."""
 
     classes: tuple[str, ...]
     attributes: Mapping[str, tuple[str, ...]]
+    criteria: Criteria = Criteria()
+
+    @property
+    def groupings(self) -> dict[str, tuple[str, ...]]:
+        """The groups of each attribute and, under `intersect`, of their combination."""
+        if not self.criteria.intersect or len(self.attributes) < 2:
+            return dict(self.attributes)
+        combined = tuple(map(" & ".join, product(*self.attributes.values())))
+        return {**self.attributes, " & ".join(self.attributes): combined}
+
+    @property
+    def plain_groupings(self) -> tuple[str, ...]:
+        """The groupings whose worst figure a metric's plain name stands for."""
+        names = tuple(self.groupings)
+        return names[len(self.attributes) :] or names
+
+    def codes_in(self, grouping: str, group: Mapping[str, Array]) -> Array:
+        """Each row's index into a grouping's groups, from its group in each attribute."""
+        if grouping in self.attributes:
+            return group[grouping]
+        codes = tuple(group[attribute] for attribute in self.attributes)
+        return np.asarray(np.ravel_multi_index(codes, self.cell_shape[:-1]))
+
+    def compared(self, grouping: str) -> Array:
+        """Whether each of a grouping's groups counts in gaps."""
+        left_out = set(self.criteria.left_out)
+        return np.array([(grouping, name) not in left_out for name in self.groupings[grouping]])
 
     @property
     def cell_shape(self) -> tuple[int, ...]:

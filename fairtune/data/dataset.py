@@ -65,6 +65,8 @@ class Split:
     """Equal for rows that were sampled together, as those of a real bag are."""
     lines: Array | None = None
     """Each row's number in a user's file, as a spreadsheet shows it."""
+    weight: Array | None = None
+    """Sample weights, for training and for every metric. None if all rows weigh the same."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -115,6 +117,7 @@ class Dataset:
                 split.bag,
                 split.bag_label,
                 cluster=split.cluster,
+                weight=split.weight,
                 row=split.rows if split.lines is None else split.lines,
             )
         return self._truths[name]

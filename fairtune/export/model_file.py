@@ -46,6 +46,11 @@ class ModelFile:
         code = Code.from_json(self.about["code"]) if self.holds_code else None
         return restored(self.about["trainer"], code, ())
 
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """The packages that predicting needs, beyond those that read the input."""
+        return (*self.trainer.requirements, *self.about.get("requirements", ()))
+
     def predictor(self) -> Any:
         """What the trainer's `load` makes of it."""
         if self.trainer.load is None:

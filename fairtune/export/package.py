@@ -49,7 +49,7 @@ def save_mlflow_model(
 
 def _requirements(model: ModelFile) -> list[str]:
     for_input = _FOR_IMAGES if model.takes_images else _FOR_TABLES
-    libraries = dict.fromkeys([*_FOR_ANY, *for_input, *model.trainer.requirements])
+    libraries = dict.fromkeys([*_FOR_ANY, *for_input, *model.requirements])
     try:
         # No index serves a local version, such as torch's `+cpu`, under its plain name.
         return [f"{each}=={version(each).partition('+')[0]}" for each in libraries]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
+from fairtune.counts import Array
 from fairtune.errors import quoted, unknown
 from fairtune.metrics.evaluation import Evaluation
 
@@ -67,6 +68,11 @@ class Metric:
     """
     margin: Callable[[Evaluation, float], float] | None = None
     """Gives by how many standard errors the figure beats a bound; by default, from the p-value."""
+    terms: Callable[[Evaluation], Array] | None = None
+    """Gives the smooth figures whose worst is the metric, such as each pair of groups' gap.
+
+    Decision rules are fitted to these, on counts that aren't whole. By default, to the figure.
+    """
     other_names: tuple[str, ...] = ()
     """Accepted wherever the name is."""
     title: str = ""

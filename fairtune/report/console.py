@@ -42,6 +42,11 @@ def notice(text: str) -> None:
     say(f"Note: {text}", "yellow")
 
 
+def warning(text: str) -> None:
+    """Say on standard error that a result may mislead."""
+    say(f"Warning: {text}", "red")
+
+
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output."""
     cells = [[plain(cell) for cell in row] for row in rows]

@@ -46,6 +46,8 @@ class StudyForm(Form):
     search_seed: Seed = 0
     limits: tuple[str, ...] = ()
     resources: Annotated[Resources, _Empty] = Resources()
+    costs: dict[Any, Any] | None = None
+    adjust: bool | None = None
     early_stopping: bool = False
     keep_models: KeepModels = "all"
     run_timeout: float | None = None

@@ -123,6 +123,8 @@ class StudySpec(Frozen):
     defaulted: tuple[str, ...]
     """The settings and fields that nobody gave, so that a resumed sweep can keep their values."""
     early_stopping: bool = Field(False, exclude_if=lambda is_on: not is_on)
+    adjust: bool = Field(False, exclude_if=lambda is_on: not is_on)
+    """Whether the candidates for a choice are its runs with decision rules."""
     as_text: tuple[str, ...] = Field((), exclude_if=lambda keys: not keys)
     """The settings of a user's trainer that are held as text, here and in the results."""
     plain_table: bool = Field(False, exclude_if=lambda is_plain: not is_plain)

@@ -88,7 +88,7 @@ class StudyDraft:
         }
         data = data.fetched(self._data_dir)
         settings = join_settings(params, data)
-        given = {*self._fixed, *space, DATA_PATH}
+        given, adjust = {*self._fixed, *space, DATA_PATH}, self._option("adjust")
         return StudySpec(
             name=self.name,
             trainer=self._trainer.name,
@@ -107,6 +107,7 @@ class StudyDraft:
             run_timeout=self._option("run_timeout"),
             reference=self._option("reference"),
             early_stopping=self._early_stopping(),
+            adjust=self._trainer.adjusts if adjust is None else adjust,
             defaulted=(
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
@@ -192,6 +193,10 @@ class StudyDraft:
     def _apply(self, layer: Layer) -> None:
         params = _by_name(layer.form.params, layer.place / "params", self._param_types)
         data = _by_name(layer.form.data, layer.place / "data", self._data_types)
+        if layer.form.costs is not None:
+            if "costs" not in self._data_types:
+                raise (layer.place / "costs").error("applies only where `data` names a table")
+            data["costs"] = Given(layer.form.costs, layer.place / "costs")
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
             self._fixed[key] = self._anchored(key, given, layer.folder)
             if self._swept.pop(key, None) and layer.is_option:

@@ -70,6 +70,8 @@ class Trainer:
     """Whether it calls the job's `to_stop` after each epoch, which early stopping needs."""
     reports_own_numbers: bool = False
     """Whether objectives and limits may name numbers that it returns in `extra`."""
+    adjusts: bool = False
+    """Whether its runs get decision rules, unless the sweep's `adjust` says otherwise."""
     loads_own_data: bool = False
     """Whether a sweep may leave `data` out."""
 

@@ -1,0 +1,1 @@
+"""Decision rules: from one model's scores to a whole front of predictions."""

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, from rows' labels or from bags' labels."""
