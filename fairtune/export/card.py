@@ -1,7 +1,6 @@
 """The model card: what an exported model was trained on, and how it treats each group."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import PurePath
@@ -9,11 +8,12 @@ from pathlib import PurePath
 from fairtune.analysis.certificate import Certificate
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
+from fairtune.export import markdown
+from fairtune.export.markdown import code
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
 from fairtune.metrics.inference import interval
-from fairtune.report.console import plain
 from fairtune.report.formats import counted, figure, figure_within, settings_text
 from fairtune.report.fronts import certificate_text
 from fairtune.spec.model import DATA_PATH, StudySpec, without_bag_keys
@@ -64,10 +64,10 @@ def model_card(facts: Facts, model: ModelFile) -> str:
 
 def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
     row = facts.row
-    chosen = f" It was chosen for {_code(facts.chosen_as)}." if facts.chosen_as else ""
+    chosen = f" It was chosen for {code(facts.chosen_as)}." if facts.chosen_as else ""
     yield (
-        f"Trial {row['trial']}, seed {row['seed']} of study {_code(row['study'])} in sweep "
-        f"{_code(facts.sweep)}, exported by fairtune {version('fairtune')}.{chosen}"
+        f"Trial {row['trial']}, seed {row['seed']} of study {code(row['study'])} in sweep "
+        f"{code(facts.sweep)}, exported by fairtune {version('fairtune')}.{chosen}"
     )
     if facts.is_another_model:
         yield "It was trained again and differs from the recorded run. The figures are its own."
@@ -75,7 +75,7 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
         yield "**On val it predicts the same class for everyone.**"
     params, _ = split_settings(model.about["settings"])
     params = {key: params[key] for key in params if key not in model.about.get("unused", ())}
-    yield f"Trainer {_code(model.about['trainer'])}, with {_code(settings_text(params))}."
+    yield f"Trainer {code(model.about['trainer'])}, with {code(settings_text(params))}."
     if model.holds_code:
         yield "**The model's file holds that trainer's source, and loading the model runs it.**"
 
@@ -88,8 +88,8 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
         settings = without_bag_keys(settings)
     val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))
     yield (
-        f"{_code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
-        f"{_code(facts.study.data_contents)}: {counted(facts.train_size, 'instance')} in train, "
+        f"{code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
+        f"{code(facts.study.data_contents)}: {counted(facts.train_size, 'instance')} in train, "
         f"{val:,} in val and {test:,} in test."
     )
 
@@ -104,10 +104,10 @@ def _figures(facts: Facts) -> Iterator[str]:
     over_bags = [name for name in test if _is_without_bags(facts) and catalog.need_bags([name])]
     ends = {name: interval(catalog[name], Evaluation(counts)) for name in test if name not in own}
     ends |= {} if facts.is_another_model else facts.intervals
-    yield _table(
+    yield markdown.table(
         ["metric", "val", "test (95% interval)"],
         [
-            [_code(name), figure(val.get(name)), figure_within(test[name], ends.get(name))]
+            [code(name), figure(val.get(name)), figure_within(test[name], ends.get(name))]
             for name in test
             if test[name] is not None and name not in over_bags
         ],
@@ -119,13 +119,13 @@ def _rates(counts: Counts) -> Iterator[str]:
     classes = counts.vocabulary.classes
     headers = ["attribute", "group", "instances", "accuracy"]
     if len(classes) == 2:
-        headers += [f"predicted {_code(classes[1])}", "true positive rate", "false positive rate"]
+        headers += [f"predicted {code(classes[1])}", "true positive rate", "false positive rate"]
     else:
         headers += ["accuracy on its worst class"]
-    yield _table(
+    yield markdown.table(
         headers,
         [
-            [_code(attribute), _code(group), f"{table.sum():,}", *map(figure, _rates_of(table))]
+            [code(attribute), code(group), f"{table.sum():,}", *map(figure, _rates_of(table))]
             for attribute, tables in counts.by_attribute().items()
             for group, table in zip(counts.vocabulary.attributes[attribute], tables, strict=True)
         ],
@@ -155,7 +155,7 @@ def _certificate(certificate: Certificate | None) -> Iterator[str]:
         yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
         return
     yield (
-        f"{_code(certificate_text(certificate))}. That covers independent instances from the "
+        f"{code(certificate_text(certificate))}. That covers independent instances from the "
         "distribution that the audit data came from, and no other population."
     )
     if others := certificate.other_certifications:
@@ -166,7 +166,7 @@ def _certificate(certificate: Certificate | None) -> Iterator[str]:
 
 
 def _interface(model: ModelFile) -> Iterator[str]:
-    classes = list(map(_code, model.about["classes"]))
+    classes = list(map(code, model.about["classes"]))
     score = f"that of {classes[1]}" if len(classes) == 2 else "that of the predicted class"
     output = f"`prediction` is one of {', '.join(classes)}, and `score` is a probability: {score}."
     if model.takes_images:
@@ -177,23 +177,9 @@ def _interface(model: ModelFile) -> Iterator[str]:
         table = TableModel(model)
         for kind, names in (("Numbers or yes/no", table.numbers), ("Categories", table.categories)):
             if names:
-                yield f"{kind}: {', '.join(map(_code, names))}."
+                yield f"{kind}: {', '.join(map(code, names))}."
         yield f"{output} The threshold is {table.threshold:.6g}."
     yield (
         "```sh\nfairtune predict MODEL_DIR INPUT --to predictions.csv\n"
         "mlflow models serve -m MODEL_DIR --env-manager local\n```"
     )
-
-
-def _code(text: object) -> str:
-    """Put text in a code span, in which a user's name can't be a link, an image or HTML."""
-    line = " ".join(plain(text).split())
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
-    return f"{fence} {line} {fence}" if "`" in line or not line else f"`{line}`"
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [headers, ["---"] * len(headers), *rows]
-    # A backslash before a bar would undo the bar's own.
-    escaped = ([re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
