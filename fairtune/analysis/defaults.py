@@ -1,0 +1,49 @@
+"""What a question leaves unsaid, taken from the sweep's own objectives and limits."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fairtune.analysis.names import MetricNames
+from fairtune.analysis.options import Options
+from fairtune.limits import Limit
+from fairtune.metrics import Catalog
+from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
+from fairtune.spec.model import StudySpec
+from fairtune.spec.places import Place
+
+
+def adjusting_study(studies: Iterable[StudySpec]) -> StudySpec | None:
+    """The first study with `adjust`, whose goals stand for the sweep's. References come last."""
+    adjusting = (study for study in studies if study.adjust)
+    return min(adjusting, key=lambda study: study.reference, default=None)
+
+
+def with_defaults(options: Options, study: StudySpec | None, names: MetricNames) -> Options:
+    """The options with a metric and, given a study with `adjust`, with its goals where they lack."""
+    if study is None:
+        return replace(options, metric=options.metric or DEFAULT_METRIC.name)
+    if not options.has_limits:
+        options = replace(options, limits=[str(limit) for limit in study.limits])
+    with Place(f"the objectives of study {study.name}").blamed():
+        objectives = [names.name_of(name) for name in study.objectives]
+    with Place("--limit").blamed():
+        limited = [Limit.parse(text, names.name_of).metric for text in options.limits]
+    with Place("--against").blamed():
+        given = options.against and names.name_of(options.against)
+    against, metric = pair_of([name for name in objectives if name != given], names.catalog)
+    if metric not in limited and options.maximum is None and options.minimum is None:
+        fairness = (name for name in limited if names.catalog[name].by_attribute)
+        metric = next((name for name in fairness if name != (given or against)), metric)
+    if options.maximum is not None and names.catalog[metric].direction == "max":
+        metric = DEFAULT_METRIC.name
+    with Place("--metric").blamed():
+        metric = names.name_of(options.metric or metric)
+    return replace(options, metric=metric, against=given or (against if against != metric else None))
+
+
+def pair_of(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:
+    """A study's objectives as `--against` and `--metric`."""
+    gaps = [name for name in objectives if catalog[name].is_gap]
+    others = [name for name in objectives if catalog[name] not in DEFAULT_AGAINST]
+    metric = gaps[0] if gaps else others[-1] if others else DEFAULT_METRIC.name
+    return next((name for name in objectives if name != metric), None), metric

@@ -1,0 +1,79 @@
+"""The model that guesses a row's protected groups from its features. It never sees a label."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import Array
+from fairtune.data.dataset import Dataset, TableRows
+from fairtune.rules.rule import Chances
+from fairtune.trainers.trees.features import categorical_columns, tree_matrix
+
+GroupModel = Mapping[str, str]
+"""By protected attribute, boosted trees in LightGBM's text form."""
+
+_MOST_ROWS = {"train": 200_000, "val": 30_000}
+_MOST_ROUNDS = 150
+_PATIENCE = 5
+_SETTINGS = {
+    "learning_rate": 0.15,
+    "num_leaves": 24,
+    # A rare group has so little curvature that its leaves would run away.
+    "lambda_l2": 10,
+    "max_delta_step": 5,
+    "cat_smooth": 30,
+    "deterministic": True,
+    "force_row_wise": True,
+    "verbose": -1,
+    # Threads that wait by spinning would slow a sweep that starts meanwhile.
+    "num_threads": 1,
+}
+
+
+def train_group_model(data: Dataset) -> GroupModel:
+    """Boost trees for each attribute on train, until they stop gaining on val."""
+    import lightgbm
+
+    def sample(split: str) -> tuple[Array, Array]:
+        order = np.random.default_rng(0).permutation(len(data[split].y))
+        rows = np.sort(order[: _MOST_ROWS[split]])
+        return rows, tree_matrix(data.table_rows(split), data.preprocessing)[rows]
+
+    samples = {split: sample(split) for split in _MOST_ROWS}
+    categorical, model = categorical_columns(data.preprocessing), {}
+    for attribute, groups in data.vocabulary.attributes.items():
+        train, val = (
+            lightgbm.Dataset(x, data[split].group[attribute][rows], categorical_feature=categorical)
+            for split, (rows, x) in samples.items()
+        )
+        many = {"objective": "multiclass", "num_class": len(groups)}
+        booster = lightgbm.train(
+            _SETTINGS | (many if len(groups) > 2 else {"objective": "binary"}),
+            train,
+            _MOST_ROUNDS,
+            valid_sets=[val],
+            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
+        )
+        model[attribute] = booster.model_to_string()
+    return model
+
+
+class GroupGuesser:
+    """Gives rows' chances of each group, the same in a sweep and in an exported model."""
+
+    def __init__(
+        self, model: GroupModel, attributes: Iterable[str], preprocessing: Mapping[str, Any]
+    ) -> None:
+        import lightgbm
+
+        self._boosters = {each: lightgbm.Booster(model_str=model[each]) for each in attributes}
+        self._preprocessing = preprocessing
+
+    def __call__(self, rows: TableRows) -> Chances:
+        matrix, chances = tree_matrix(rows, self._preprocessing), {}
+        for attribute, booster in self._boosters.items():
+            found = np.asarray(booster.predict(matrix))
+            by_group = np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
+            chances[attribute] = by_group.astype(np.float32)
+        return chances

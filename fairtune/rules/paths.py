@@ -1,0 +1,135 @@
+"""One run's rules for a question: from its best objective to its fairest, and to its safest."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fairtune.counts import Array, Vocabulary
+from fairtune.metrics import Evaluation
+from fairtune.rules.calibration import Calibration
+from fairtune.rules.goal import Goal
+from fairtune.rules.rule import Chances, Rule, chances_in
+from fairtune.rules.solver import Solver
+from fairtune.scores import Scores
+
+MAX_GROUPS = 100
+"""The most groups that one rule moves thresholds for."""
+
+_THRESHOLDS = 200
+_STARTING_THRESHOLDS = 40
+_BOUNDS_ON_THE_FRONT = 7
+_SAFETIES = (-0.5, 0, 0.5, 1, 1.75, 2.5, 3.5, 5)
+"""By how many standard errors the rules around the limits keep them."""
+_RULES_BETWEEN_FITS = 5
+
+
+def threshold_rules(score: Array, calibration: Calibration) -> list[Rule]:
+    """Rules that move one threshold for everybody."""
+    thresholds = _thresholds(calibration(score), _THRESHOLDS)
+    return [Rule(calibration, threshold) for threshold in thresholds.tolist()]
+
+
+def own_threshold(val: Scores, calibration: Calibration) -> list[Rule]:
+    """The rule that predicts on val as the run itself does, if one threshold can."""
+    assert val.score is not None
+    chance, is_second = calibration(val.score), val.predicted == 1
+    low, high = chance[~is_second].max(initial=0), chance[is_second].min(initial=1)
+    return [Rule(calibration, float(low + high) / 2)] if low < high else []
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def group_rules(
+    val: Evaluation, calibration: Calibration, chances: Chances, group_model: str | None, goal: Goal
+) -> list[Rule]:
+    """Rules whose thresholds move with each row's `chances` of the groups that `goal` compares."""
+    vocabulary, chance = val.counts.vocabulary, calibration(val.score)
+    # With the true group, one threshold for each is all that a rule can do.
+    by_class = {name: bool(group_model) and does for name, does in goal.groupings(vocabulary).items()}
+    basis = _Basis(vocabulary, chance, chances, by_class)
+    solver = Solver(val, chance, basis.features, goal.objective, goal.aims)
+    free = solver.best_threshold(_thresholds(chance, _STARTING_THRESHOLDS))
+    paths = [_along_the_front(solver, free, goal), _around_the_limits(solver, free, goal)]
+    return [
+        Rule(calibration, float(weights[0]), *basis.by_group(weights), group_model)
+        for path in paths
+        for weights in _filled_in(list(path))
+    ]
+
+
+class _Basis:
+    """What a row's threshold is linear in: 1, its chances of groups, and those times its score."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, chance: Array, chances: Chances, by_class: Mapping[str, bool]
+    ) -> None:
+        self._vocabulary = vocabulary
+        self._blocks: list[tuple[str, bool, Array]] = []
+        columns = [np.ones((len(chance), 1))]
+        for grouping, has_slopes in by_class.items():
+            own = chances_in(grouping, chances)[:, vocabulary.compared(grouping)].astype(float)
+            # Centred, the slopes can't just rescale every row's margin, which changes nothing.
+            centred = own - (means := own.mean(axis=0))
+            for is_slope in (False, True)[: 1 + has_slopes]:
+                self._blocks.append((grouping, is_slope, means))
+                columns.append(centred * chance[:, None] if is_slope else centred)
+        self.features = np.hstack(columns)
+
+    def by_group(self, weights: Array) -> tuple[dict[str, dict[str, float]], ...]:
+        """A rule's shifts and slopes. A row's chances add up to 1, which undoes the centring."""
+        found: tuple[dict[str, dict[str, float]], ...] = ({}, {})
+        start = 1
+        for grouping, is_slope, means in self._blocks:
+            own, start = weights[start : start + len(means)], start + len(means)
+            names = self._vocabulary.groupings[grouping]
+            numbers = np.full(len(names), -own @ means)
+            numbers[self._vocabulary.compared(grouping)] += own
+            found[is_slope][grouping] = dict(zip(names, numbers.round(9).tolist(), strict=True))
+        return found
+
+
+def _along_the_front(solver: Solver, free: Array, goal: Goal) -> Iterator[Array]:
+    """Tighten the traded metric from where it falls to its ideal, within the other limits."""
+    bounds = _limits(goal)
+    if goal.traded:
+        bounds[0] = math.inf
+    yield (weights := solver.solve(free, bounds))
+    if goal.traded:
+        ends = solver.worst_costs(weights)[0], goal.traded.sign * goal.traded.ideal
+        steps = np.linspace(*ends, _BOUNDS_ON_THE_FRONT)[1:] if np.isfinite(ends).all() else []
+        for bound in steps:
+            yield (weights := solver.solve(weights, [bound, *bounds[1:]]))
+
+
+def _around_the_limits(solver: Solver, weights: Array, goal: Goal) -> Iterator[Array]:
+    """Keep every limit by ever more standard errors, so that a small group gets a wider berth."""
+    for safety in _SAFETIES if goal.limits else ():
+        yield (weights := solver.solve(weights, _limits(goal), safety))
+
+
+def _limits(goal: Goal) -> list[float]:
+    """For each of the goal's aims, the highest cost that its limits allow."""
+    return [
+        min((own.sign * bound for own, bound in goal.limits if own == aim), default=math.inf)
+        for aim in goal.aims
+    ]
+
+
+def _filled_in(fitted: Sequence[Array]) -> Iterator[Array]:
+    yield from fitted[:1]
+    for first, second in pairwise(fitted):
+        if not np.array_equal(first, second):
+            yield from np.linspace(first, second, _RULES_BETWEEN_FITS + 2)[1:]
+
+
+def _thresholds(chance: Array, count: int) -> Array:
+    """Thresholds between neighbouring scores, some evenly by rank and some evenly by value."""
+    distinct = np.unique(chance)
+    # Clear of every score, so that rounding on another machine moves no val row.
+    between = ((distinct[1:] + distinct[:-1]) / 2)[np.diff(distinct) > 1e-6]
+    if not len(between):
+        return np.array([0.5])
+    even = np.linspace(0, 1, count // 2 + 2)[1:-1]
+    wanted = np.concatenate([np.quantile(chance, even), between[0] + even * np.ptp(between)])
+    return np.asarray(between[np.unique(between.searchsorted(wanted).clip(max=len(between) - 1))])

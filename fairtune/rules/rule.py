@@ -1,0 +1,96 @@
+"""A decision rule: the threshold that each row's calibrated score must reach."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+
+from fairtune.counts import Array
+from fairtune.rules.calibration import Calibration
+from fairtune.scores import Scores, Truth
+
+Chances = Mapping[str, Array]
+"""By protected attribute, each row's chance of being in each group."""
+ByGroup = Mapping[str, Mapping[str, float]]
+"""By grouping, a number for each of its groups, in their order."""
+
+_JOINER = " & "
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Predicts the second class where the calibrated score p reaches the row's own threshold.
+
+    That is `threshold`, plus for each group: the row's chance of it times (shift + slope × p).
+    """
+
+    calibration: Calibration
+    threshold: float
+    shifts: ByGroup = field(default_factory=dict)
+    slopes: ByGroup = field(default_factory=dict)
+    group_model: str | None = None
+    """The checksum of the model that guesses groups. Without one, shifts go by the true group."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        fields = {name: value for name, value in stored.items() if name != "by_group"}
+        return cls(**fields | {"calibration": Calibration(**stored["calibration"])})
+
+    def to_json(self) -> dict[str, Any]:
+        """The rule as plain data."""
+        return {"by_group": self.by_group, **asdict(self)}
+
+    @cached_property
+    def id(self) -> str:
+        """A hash that is equal for equal rules."""
+        return hashlib.sha256(json.dumps(self.to_json()).encode()).hexdigest()[:8]
+
+    @property
+    def by_group(self) -> bool:
+        """Whether it needs each row's true group."""
+        return bool(self.shifts) and self.group_model is None
+
+    @property
+    def attributes(self) -> list[str]:
+        """The protected attributes that move its threshold."""
+        return list(dict.fromkeys(a for grouping in self.shifts for a in grouping.split(_JOINER)))
+
+    def margins(self, score: Array, chances: Chances) -> Array:
+        """By how much each row clears its threshold. From 0 up, it gets the second class."""
+        calibrated = self.calibration(score)
+        shift, slope = (_expected(each, chances) for each in (self.shifts, self.slopes))
+        return np.asarray(calibrated - self.threshold - shift - slope * calibrated)
+
+    def applied_to(self, scores: Scores, chances: Chances) -> Scores:
+        """The same scores, with this rule's predictions."""
+        assert scores.score is not None
+        predicted = self.margins(scores.score, chances) >= 0
+        return Scores(scores.truth, predicted.astype(np.int64), scores.score)
+
+
+def chances_in(grouping: str, chances: Chances) -> Array:
+    """Each row's chance of each group. Of a combination, that is the product of its parts'."""
+
+    def combined(first: Array, second: Array) -> Array:
+        return np.asarray((first[:, :, None] * second[:, None, :]).reshape(len(first), -1))
+
+    return reduce(combined, (chances[attribute] for attribute in grouping.split(_JOINER)))
+
+
+def true_groups(truth: Truth) -> Chances:
+    """The rows' own groups, as chances of 0 and 1."""
+    attributes = truth.vocabulary.attributes
+    return {name: np.eye(len(groups))[truth.group[name]] for name, groups in attributes.items()}
+
+
+def _expected(numbers: ByGroup, chances: Chances) -> Array | float:
+    by_grouping = (
+        chances_in(grouping, chances) @ np.array(list(of_groups.values()))
+        for grouping, of_groups in numbers.items()
+    )
+    return sum(by_grouping, 0.0)

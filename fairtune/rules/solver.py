@@ -1,0 +1,177 @@
+"""Finding the rule that is best on val within bounds, by Gauss-Newton steps on a penalty.
+
+A metric is known only through its record, so its slopes are taken by differences of its counts.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fairtune.counts import Array, Counts
+from fairtune.metrics import Evaluation
+from fairtune.rules.goal import Aim
+from fairtune.rules.soft_counts import Positives, SoftCounts
+from fairtune.scores import Truth
+
+_NUDGE = 1e-6
+_MOST_STEPS = 8
+_MOST_INNER_STEPS = 15
+_HALVINGS = 6
+_MOST_DIRECTIONS = 64
+# In standard errors: about how far a bound is left broken, and how far an undefined term is.
+_SLACK = 0.03
+_UNDEFINED = 100.0
+# Holds back the weights that few rows near the threshold say anything about.
+_DAMPING = 0.02
+
+
+class Solver:
+    """Fits the weights of the thresholds `features @ weights` to one run's val rows."""
+
+    def __init__(
+        self,
+        val: Evaluation,
+        chance: Array,
+        features: Array,
+        objective: Aim,
+        aims: Sequence[Aim],
+    ) -> None:
+        assert val.scores is not None
+        self._truth: Truth = val.scores.truth
+        self._train_counts = val.train_counts
+        self._counts = SoftCounts(self._truth, chance, features)
+        self._objective, self._aims = objective, aims
+        width = features.shape[1]
+        self._damping = _DAMPING * features.T @ features / len(features) + 1e-9 * np.eye(width)
+        self._stiffness = 0.1 / np.sqrt(len(features)) / _SLACK
+        self._scale = 1.0
+
+    def best_threshold(self, thresholds: Array) -> Array:
+        """The weights of the single threshold that is best in the objective."""
+        tried = np.outer(thresholds, np.eye(len(self._damping))[0])
+        self._counts.width = 1e-9
+        losses = [self._loss(self._counts.tables(self._counts.at(each))[1][0]) for each in tried]
+        best: Array = tried[np.nan_to_num(losses, nan=np.inf).argmin()]
+        self._counts.fit_width_to(best)
+        self._scale = self._stake(self._counts.tables(self._counts.at(best))[1][0])
+        return best
+
+    def worst_costs(self, weights: Array) -> list[float]:
+        """Each aim's figure under these weights, signed so that lower is better."""
+        table = self._counts.tables(self._counts.at(weights))[0][0]
+        return [float(aim.costs(self._results(table)).max()) for aim in self._aims]
+
+    def solve(self, start: Array, bounds: Sequence[float], safety: float = 0) -> Array:
+        """The best weights whose costs stay `safety` standard errors below each aim's bound.
+
+        Where no weights manage that, they come as close as they can.
+        """
+        counts = self._counts
+        counts.fit_width_to(start)
+        table = counts.tables(counts.at(start))[0][0]
+        sizes = [len(aim.costs(self._results(table))) for aim in self._aims]
+        limits, errors = np.repeat(bounds, sizes), self._standard_errors(table)
+        bounded = np.isfinite(limits)
+
+        def figures(positives: Positives) -> tuple[Array, Array]:
+            observed, expected = counts.tables(positives)
+            excess = (np.array(list(map(self._costs, observed))) - limits) / errors + safety
+            losses = np.array(list(map(self._loss, expected))) / self._scale
+            return np.nan_to_num(losses, nan=_UNDEFINED), np.nan_to_num(
+                excess[:, bounded], nan=_UNDEFINED, posinf=_UNDEFINED, neginf=-_UNDEFINED
+            )
+
+        def merit(weights: Array) -> float:
+            [loss], [excess] = figures(counts.at(weights))
+            return float(loss + self._penalty(excess))
+
+        weights, reached = start, merit(start)
+        for _ in range(_MOST_STEPS):
+            slopes, curvature = counts.slopes_at(weights)
+            nudged = (
+                np.concatenate([here, here + _NUDGE * slope])
+                for here, slope in zip(counts.at(weights), slopes, strict=True)
+            )
+            losses, excess = figures(Positives(*nudged))
+            step = self._step(
+                (losses[1:] - losses[0]) / _NUDGE,
+                curvature + self._damping,
+                excess[0],
+                (excess[1:] - excess[0]).T / _NUDGE,
+            )
+            before, (weights, reached) = reached, _descend(merit, weights, step, reached)
+            if before - reached < self._penalty(np.array(_SLACK)):
+                break
+        return weights
+
+    def _step(self, gradient: Array, curvature: Array, excess: Array, slopes: Array) -> Array:
+        """The step that is best where the loss is quadratic and the costs are linear."""
+
+        def merit(step: Array) -> float:
+            loss = gradient @ step + step @ curvature @ step / 2
+            return float(loss + self._penalty(excess + slopes @ step))
+
+        step = np.zeros_like(gradient)
+        reached = merit(step)
+        for _ in range(_MOST_INNER_STEPS):
+            over = np.maximum(excess + slopes @ step, 0)
+            broken = slopes[over > 0]
+            newton = -np.linalg.solve(
+                curvature + self._stiffness * broken.T @ broken,
+                gradient + curvature @ step + self._stiffness * over @ slopes,
+            )
+            before, (step, reached) = reached, _descend(merit, step, newton, reached, 4 * _HALVINGS)
+            if before - reached < 1e-10:
+                break
+        return step
+
+    def _penalty(self, excess: Array) -> float:
+        return float(self._stiffness / 2 * np.square(np.maximum(excess, 0)).sum())
+
+    def _standard_errors(self, table: Array) -> Array:
+        """Of each cost, by the delta method. With many cells, along a sample of directions."""
+        shares = table / np.maximum(table.sum(axis=-1, keepdims=True), 1e-300)
+        # One row's worth in every cell, so that a rate of 0 doesn't look certain.
+        variance = self._counts.variance[..., None] * (shares + 1 / len(self._truth))
+        cells = np.flatnonzero(variance)
+        directions = np.eye(len(cells))
+        if len(cells) > _MOST_DIRECTIONS:
+            signs = np.random.default_rng(0).choice([-1, 1], (_MOST_DIRECTIONS, len(cells)))
+            directions = signs / np.sqrt(_MOST_DIRECTIONS)
+        nudges = np.zeros((len(directions), table.size))
+        nudges[:, cells] = _NUDGE * directions * np.sqrt(variance.ravel()[cells])
+        moved = np.array([self._costs(table + each.reshape(table.shape)) for each in nudges])
+        errors = np.linalg.norm(moved - self._costs(table), axis=0) / _NUDGE
+        return np.asarray(np.clip(np.nan_to_num(errors, nan=1), 1 / len(self._truth), None))
+
+    def _stake(self, table: Array) -> float:
+        """How much more the objective gains from a right positive than from a wrong one."""
+        nudge = np.zeros_like(table)
+        nudge[..., :2, :] = table.sum(axis=(-2, -1), keepdims=True) * np.array([[1, -1], [-1, 1]])
+        stake = abs(self._loss(table + _NUDGE * nudge) - self._loss(table)) / _NUDGE
+        return stake if stake > 1e-3 else 1.0
+
+    def _loss(self, table: Array) -> float:
+        return float(self._objective.costs(self._results(table)).max())
+
+    def _costs(self, table: Array) -> Array:
+        results = self._results(table)
+        return np.concatenate([[], *(aim.costs(results) for aim in self._aims)])
+
+    def _results(self, table: Array) -> Evaluation:
+        counts = Counts(self._truth.vocabulary, table * len(self._truth))
+        return Evaluation(counts, self._train_counts)
+
+
+def _descend(
+    merit: Callable[[Array], float],
+    start: Array,
+    step: Array,
+    reached: float,
+    halvings: int = _HALVINGS,
+) -> tuple[Array, float]:
+    """Take the step, halved until it lowers the merit, or else stay."""
+    for tried in (start + step / 2**count for count in range(halvings)):
+        if (value := merit(tried)) < reached:
+            return tried, value
+    return start, reached
