@@ -1,9 +1,10 @@
 """Counts of predictions by group and class, which most metrics are computed from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,18 @@ class Criteria:
     """The groups that are too small to count in a gap, each after its grouping's name."""
     costs: Costs | None = None
 
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        left_out = tuple((grouping, group) for grouping, group in stored.get("left_out", ()))
+        costs = Costs(**stored["costs"]) if "costs" in stored else None
+        return cls(**{**stored, "left_out": left_out, "costs": costs})
+
+    def to_json(self) -> dict[str, Any]:
+        """The criteria that aren't the defaults, as plain data."""
+        own = asdict(self) | {"costs": self.costs and self.costs._asdict()}
+        return {name: value for name, value in own.items() if value != getattr(Criteria, name)}
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -42,7 +55,7 @@ class Vocabulary:
     attributes: Mapping[str, tuple[str, ...]]
     criteria: Criteria = Criteria()
 
-    @property
+    @cached_property
     def groupings(self) -> dict[str, tuple[str, ...]]:
         """The groups of each attribute and, under `intersect`, of their combination."""
         if not self.criteria.intersect or len(self.attributes) < 2:
@@ -50,7 +63,7 @@ class Vocabulary:
         combined = tuple(map(" & ".join, product(*self.attributes.values())))
         return {**self.attributes, " & ".join(self.attributes): combined}
 
-    @property
+    @cached_property
     def plain_groupings(self) -> tuple[str, ...]:
         """The groupings whose worst figure a metric's plain name stands for."""
         names = tuple(self.groupings)
@@ -65,8 +78,23 @@ class Vocabulary:
 
     def compared(self, grouping: str) -> Array:
         """Whether each of a grouping's groups counts in gaps."""
+        return self._compared[grouping]
+
+    @cached_property
+    def _compared(self) -> dict[str, Array]:
         left_out = set(self.criteria.left_out)
-        return np.array([(grouping, name) not in left_out for name in self.groupings[grouping]])
+        return {
+            grouping: np.array([(grouping, name) not in left_out for name in names], bool)
+            for grouping, names in self.groupings.items()
+        }
+
+    def by_group(self, grouping: str, table: Array) -> Array:
+        """Sum a table that has an axis for each attribute into one with an axis for `grouping`."""
+        if grouping not in self.attributes:
+            return table.reshape(-1, *table.shape[len(self.attributes) :])
+        others = tuple(axis for axis, name in enumerate(self.attributes) if name != grouping)
+        summed: Array = table.sum(axis=others) if others else table
+        return summed
 
     @property
     def cell_shape(self) -> tuple[int, ...]:
@@ -84,6 +112,14 @@ class Vocabulary:
         return count_codes(self.cells_of(label, group), self.cell_shape)
 
 
+class WeightSums(NamedTuple):
+    """The sample weights in each cell of a table of counts."""
+
+    sums: Array
+    squares: Array
+    """The sums of their squares, which tell how precise a weighted rate is."""
+
+
 @dataclass(frozen=True)
 class Counts:
     """One model's predictions on one split."""
@@ -93,6 +129,34 @@ class Counts:
     """Indexed by the vocabulary's cell, then the predicted class."""
     bags: Array | None = None
     """Indexed by the bag's label, then its prediction."""
+    weights: WeightSums | None = None
+    """Of the instances. None if all weigh the same."""
+    bag_weights: WeightSums | None = None
+    """Of the bags, each of which weighs the mean of its rows."""
+
+    def __add__(self, other: "Counts") -> "Counts":
+        """The counts of two splits of one data set, pooled."""
+
+        def pooled(own: WeightSums | None, others: WeightSums | None) -> WeightSums | None:
+            return own and others and WeightSums(*map(np.add, own, others))
+
+        return Counts(
+            self.vocabulary,
+            self.instances + other.instances,
+            None if self.bags is None or other.bags is None else self.bags + other.bags,
+            pooled(self.weights, other.weights),
+            pooled(self.bag_weights, other.bag_weights),
+        )
+
+    @property
+    def weighted(self) -> Array:
+        """The table that rates are taken from: the instances' weights, or else their number."""
+        return self.instances if self.weights is None else self.weights.sums
+
+    @property
+    def weighted_bags(self) -> Array | None:
+        """The bags' weights, or else their number."""
+        return self.bags if self.bag_weights is None else self.bag_weights.sums
 
     @property
     def is_constant(self) -> bool:
@@ -102,11 +166,8 @@ class Counts:
 
     def by_attribute(self) -> dict[str, Array]:
         """For each protected attribute, the counts by group, true class and predicted class."""
-        axes = set(range(len(self.vocabulary.attributes)))
-        return {
-            attribute: self.instances.sum(axis=tuple(axes - {axis}))
-            for axis, attribute in enumerate(self.vocabulary.attributes)
-        }
+        vocabulary = self.vocabulary
+        return {name: vocabulary.by_group(name, self.instances) for name in vocabulary.attributes}
 
     def if_always(self, predicted_class: int) -> "Counts":
         """The counts of the predictor that always answers `predicted_class`."""
@@ -116,8 +177,17 @@ class Counts:
             constant[..., predicted_class] = table.sum(axis=-1)
             return constant
 
-        bags = None if self.bags is None else moved(self.bags)
-        return Counts(self.vocabulary, moved(self.instances), bags)
+        return self.with_each_table(moved)
+
+    def with_each_table(self, change: Callable[[Array], Array]) -> "Counts":
+        """These counts, with the same change to the numbers and to the weights."""
+        return Counts(
+            self.vocabulary,
+            change(self.instances),
+            None if self.bags is None else change(self.bags),
+            self.weights and WeightSums(*map(change, self.weights)),
+            self.bag_weights and WeightSums(*map(change, self.bag_weights)),
+        )
 
 
 class Rates(NamedTuple):
@@ -127,9 +197,20 @@ class Rates(NamedTuple):
     sizes: Array
 
 
-def count_codes(codes: Array, shape: tuple[int, ...]) -> Array:
-    """How often each flat index into `shape` occurs."""
-    return np.bincount(codes, minlength=int(np.prod(shape))).reshape(shape)
+def count_codes(codes: Array, shape: tuple[int, ...], weight: Array | None = None) -> Array:
+    """How often each flat index into `shape` occurs, or with what weight in all."""
+    return np.bincount(codes, weight, int(np.prod(shape))).reshape(shape)
+
+
+def weights_of_bags(bag: Array, weight: Array | None) -> Array | None:
+    """Each bag's weight: the mean of its rows'."""
+    return None if weight is None else np.bincount(bag, weight) / np.maximum(np.bincount(bag), 1)
+
+
+def _weight_sums(codes: Array, shape: tuple[int, ...], weight: Array | None) -> WeightSums | None:
+    if weight is None:
+        return None
+    return WeightSums(count_codes(codes, shape, weight), count_codes(codes, shape, weight**2))
 
 
 class Tally:
@@ -143,18 +224,23 @@ class Tally:
         group: Mapping[str, Array],
         bag: Array | None = None,
         bag_label: Array | None = None,
+        weight: Array | None = None,
     ) -> None:
         self._vocabulary = vocabulary
         self._cells = vocabulary.cells_of(label, group)
         self._bag = bag
         self._bag_label = bag_label
+        self._weight = None if weight is None else np.asarray(weight, np.float64)
+        self._bag_weight = None if bag is None else weights_of_bags(bag, self._weight)
 
     def __call__(self, predicted: Array) -> Counts:
         n_classes = len(self._vocabulary.classes)
         shape = (*self._vocabulary.cell_shape, n_classes)
-        instances = count_codes(self._cells * n_classes + predicted, shape)
+        cells = self._cells * n_classes + predicted
+        instances, weights = count_codes(cells, shape), _weight_sums(cells, shape, self._weight)
         if self._bag is None or self._bag_label is None:
-            return Counts(self._vocabulary, instances)
+            return Counts(self._vocabulary, instances, weights=weights)
         any_positive = np.bincount(self._bag, predicted, len(self._bag_label)) > 0
-        bags = count_codes(self._bag_label * 2 + any_positive, (2, 2))
-        return Counts(self._vocabulary, instances, bags)
+        cells = self._bag_label * 2 + any_positive
+        bag_weights = _weight_sums(cells, (2, 2), self._bag_weight)
+        return Counts(self._vocabulary, instances, count_codes(cells, (2, 2)), weights, bag_weights)

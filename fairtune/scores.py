@@ -45,6 +45,7 @@ class Truth:
             group=self.group,
             bag=self.bag,
             bag_label=self.bag_label,
+            weight=self.weight,
         )
 
     def scored(self, score: Array, predicted: Array | None = None) -> "Scores":

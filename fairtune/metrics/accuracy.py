@@ -4,9 +4,10 @@ import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import LowestRate, wilson
+from fairtune.metrics.rates import LowestRate, fields_of, interval_of_a_sum
 from fairtune.metrics.record import FRACTION, Interval, Metric
 from fairtune.metrics.shift import against_the_bias
+from fairtune.metrics.weights import effective_rates
 
 
 def _correct(confusion: Array) -> Rates:
@@ -24,10 +25,8 @@ def _mean_over_cells(results: Evaluation) -> float:
 
 
 def _interval_of_the_mean(results: Evaluation) -> Interval:
-    rates = _correct_by_cell(results)
-    seen = rates.hits / rates.sizes
-    below, above = (float(np.linalg.norm(seen - end)) / len(seen) for end in wilson(rates))
-    return seen.mean() - below, seen.mean() + above
+    rates = effective_rates(_correct_by_cell, results)
+    return interval_of_a_sum(rates, 1 / len(rates.hits))
 
 
 def _mean_over_conflicting_cells(results: Evaluation) -> float | None:
@@ -37,7 +36,7 @@ def _mean_over_conflicting_cells(results: Evaluation) -> float | None:
 
 
 _ROWS = LowestRate(lambda results: _correct(results.confusion))
-_BAGS = LowestRate(lambda results: _correct(np.asarray(results.counts.bags)))
+_BAGS = LowestRate(lambda results: _correct(np.asarray(results.counts.weighted_bags)))
 _CELLS = LowestRate(_correct_by_cell)
 
 ACCURACY = Metric(
@@ -45,10 +44,7 @@ ACCURACY = Metric(
     direction="max",
     range=FRACTION,
     needs=("labels",),
-    compute=_ROWS.compute,
-    interval=_ROWS.interval,
-    test=_ROWS.test,
-    margin=_ROWS.margin,
+    **fields_of(_ROWS),
     definition="the share of labelled rows that are predicted rightly; at 1, all are",
 )
 
@@ -59,6 +55,7 @@ BAG_ACCURACY = Metric(
     needs=("bags",),
     compute=_BAGS.compute,
     interval=_BAGS.interval,
+    allows_for_weights=True,
     title="accuracy on bags",
     definition="the share of bags, such as households, whose label is predicted rightly; "
     "at 1, all are",
@@ -72,6 +69,7 @@ UNBIASED_ACCURACY = Metric(
     by_attribute=True,
     compute=_mean_over_cells,
     interval=_interval_of_the_mean,
+    allows_for_weights=True,
     definition="the mean accuracy over all combinations of group and class; at 1, all are perfect",
 )
 
@@ -81,10 +79,7 @@ WORST_GROUP_ACCURACY = Metric(
     range=FRACTION,
     needs=("labels",),
     by_attribute=True,
-    compute=_CELLS.compute,
-    interval=_CELLS.interval,
-    test=_CELLS.test,
-    margin=_CELLS.margin,
+    **fields_of(_CELLS),
     title="worst group's accuracy",
     definition="the lowest accuracy in any combination of group and class; at 1, all are perfect",
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,32 +11,57 @@ from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import FRACTION, LEVEL, Interval, Metric
 
 
+class _Rows(NamedTuple):
+    """Some rows' scores, and their weights if they have any."""
+
+    score: Array
+    weight: Array | None
+
+    def at(self, rows: Array) -> "_Rows":
+        return _Rows(self.score[rows], None if self.weight is None else self.weight[rows])
+
+    def sorted(self) -> "_Rows":
+        if self.weight is None:
+            return _Rows(np.sort(self.score), None)
+        return self.at(self.score.argsort())
+
+    def share_below(self, scores: Array) -> Array:
+        """For each score, the share of these rows that are lower. A tie counts as half."""
+        ordered, weight = self.sorted()
+        below, up_to = ordered.searchsorted(scores, "left"), ordered.searchsorted(scores, "right")
+        if weight is None:
+            return np.asarray((below + up_to) / (2 * len(ordered)))
+        total = np.append(0, weight.cumsum())
+        return np.asarray((total[below] + total[up_to]) / (2 * total[-1]))
+
+
 def _area(results: Evaluation) -> float | None:
     """Mann and Whitney's statistic. For many classes, the mean of each against the rest."""
     if not results.confusion.sum(axis=1).all():
         return None
-    areas = [
+    areas = []
+    for _, positives, negatives in _one_against_rest(results):
         # Sorted, the positives are looked up several times faster.
-        _share_below(np.sort(score[is_positive]), score[~is_positive]).mean()
-        for score, is_positive in _one_against_rest(results)
-    ]
-    return float(np.mean(areas))
+        ordered = positives.sorted()
+        areas.append(np.average(negatives.share_below(ordered.score), weights=ordered.weight))
+    return min(float(np.mean(areas)), 1.0)
 
 
 def _delong_interval(results: Evaluation) -> Interval | None:
     """From each row's influence on the area. A row's influences on the classes' areas add up."""
-    if results.confusion.sum(axis=1).min() < 2:
-        return None
-    areas, influence = [], np.zeros(results.confusion.sum())
-    for score, is_positive in _one_against_rest(results):
-        positives, negatives = score[is_positive], score[~is_positive]
-        beats, is_beaten = (
-            _share_below(positives, negatives),
-            1 - _share_below(negatives, positives),
-        )
-        areas.append(beats.mean())
-        for rows, share in ((is_positive, beats), (~is_positive, is_beaten)):
-            influence[rows] += (share - areas[-1]) / np.sqrt(len(share) * (len(share) - 1))
+    areas, influence = [], np.zeros(len(results.label))
+    for is_positive, positives, negatives in _one_against_rest(results):
+        beats = negatives.share_below(positives.score)
+        is_beaten = 1 - positives.share_below(negatives.score)
+        areas.append(np.average(beats, weights=positives.weight))
+        for rows, own, share in (
+            (is_positive, positives, beats),
+            (~is_positive, negatives, is_beaten),
+        ):
+            weight = np.ones(len(share)) if own.weight is None else own.weight
+            if (size := weight.sum() ** 2 / np.square(weight).sum()) < 2 - 1e-9:
+                return None
+            influence[rows] += (share - areas[-1]) * weight / weight.sum() / np.sqrt(1 - 1 / size)
     error = float(np.linalg.norm(influence)) / len(areas)
     # Where the classes don't overlap at all, an interval of no width would claim certainty.
     if not error:
@@ -44,18 +70,12 @@ def _delong_interval(results: Evaluation) -> Interval | None:
     return max(area - half, 0.0), min(area + half, 1.0)
 
 
-def _one_against_rest(results: Evaluation) -> Iterator[tuple[Array, Array]]:
-    """For each class, or the second of two: the labelled rows' scores, and which are of it."""
-    label, score = results.label, results.score
+def _one_against_rest(results: Evaluation) -> Iterator[tuple[Array, _Rows, _Rows]]:
+    """For each class, or the second of two: which rows are of it, those rows, and the rest."""
+    label, score, weight = results.label, results.score, results.weight
     for code, column in [(1, score)] if score.ndim == 1 else enumerate(score.T):
-        yield column, label == code
-
-
-def _share_below(scores: Array, others: Array) -> Array:
-    """For each score, the share of the others that are lower. A tie counts as half."""
-    ordered = np.sort(others)
-    twice = ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")
-    return np.asarray(twice / (2 * len(ordered)))
+        rows, is_positive = _Rows(column, weight), label == code
+        yield is_positive, rows.at(is_positive), rows.at(~is_positive)
 
 
 AUC = Metric(
@@ -65,6 +85,7 @@ AUC = Metric(
     needs=("labels", "scores"),
     compute=_area,
     interval=_delong_interval,
+    allows_for_weights=True,
     title="area under the ROC curve",
     definition="the chance that a row of a class scores higher for it than a row of another does; "
     "at 1 it always does, and 0.5 is guessing",

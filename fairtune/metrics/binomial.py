@@ -4,7 +4,8 @@ Written with NumPy alone: importing `scipy.stats` takes as long as all of `fairt
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -42,7 +43,9 @@ def gap_score(first: Rates, second: Rates, bound: float) -> Array:
     d = -p * bound * (1 + bound) / a
     radius = np.sqrt(np.maximum(b**2 - c / 3, _TIE**2))
     angle = np.arccos(np.clip((b**3 - b * c / 2 + d / 2) / radius**3, -1, 1))
-    likeliest = np.clip(2 * radius * np.cos((np.pi + angle) / 3) - b, bound, 1)
+    likeliest = np.clip(
+        2 * radius * np.cos((np.pi + angle) / 3) - b, max(bound, 0), 1 + min(bound, 0)
+    )
     other = likeliest - bound
     variance = likeliest * (1 - likeliest) / first.sizes + other * (1 - other) / second.sizes
     return np.asarray((bound - (p - q)) / np.sqrt(np.maximum(variance, _TIE**2)))
@@ -58,27 +61,101 @@ def gap_p_value(hits: int, size: int, other_hits: int, other_size: int, bound: f
     """
     if size > other_size:
         return gap_p_value(other_size - other_hits, other_size, size - hits, size, bound)
-    seen = other_hits / other_size
-    reach = _reach(seen, other_size)
-    low, high = max(seen - reach, 0), min(seen + reach, 1 - bound)
+    low, high = _plausible(other_hits, other_size)
+    low, high = max(low, -bound), min(high, 1 - bound)
     if low > high:
         return _TAIL
     rates = np.linspace(low, high, _NUISANCE_RATES)
-    outcomes, chances = _binomial(size, rates + bound)
-    others, other_chances = _binomial(other_size, rates)
+    counts = (hits, size), (other_hits, other_size)
+    return _worst_chance(partial(gap_score, bound=bound), *counts, rates + bound, rates)
 
-    def score(first: Array, second: Array) -> Array:
-        return gap_score(Rates(first, np.array(size)), Rates(second, np.array(other_size)), bound)
+
+def ratio_score(first: Rates, second: Rates, bound: float) -> Array:
+    """By how many standard errors the second rate is above `bound` times the first.
+
+    Farrington and Manning's statistic for a ratio, where the likeliest rates are a quadratic's root.
+    """
+    hits, sizes = first.hits + second.hits, first.sizes + second.sizes
+    middle = first.sizes + second.hits + bound * (second.sizes + first.hits)
+    root = np.sqrt(np.maximum(middle**2 - 4 * bound * sizes * hits, 0))
+    likeliest = np.minimum(2 * hits / (middle + root), 1)
+    other = bound * likeliest
+    variance = other * (bound - other) / first.sizes + other * (1 - other) / second.sizes
+    excess = second.hits / second.sizes - bound * first.hits / first.sizes
+    return np.asarray(excess / np.sqrt(np.maximum(variance, _TIE**2)))
+
+
+@lru_cache(maxsize=100_000)
+def ratio_p_value(hits: int, size: int, other_hits: int, other_size: int, bound: float) -> float:
+    """The exact unconditional test of: the other rate is at most `bound` times the first."""
+    (low, high), others = _plausible(hits, size), _plausible(other_hits, other_size)
+    if bound:
+        low, high = max(low, others[0] / bound), min(high, others[1] / bound)
+    if low > high:
+        return 4 * _TAIL if other_hits * size > bound * hits * other_size else 1.0
+    rates = np.linspace(low, high, _NUISANCE_RATES)
+    counts = (hits, size), (other_hits, other_size)
+    return _worst_chance(partial(ratio_score, bound=bound), *counts, rates, bound * rates)
+
+
+def cost_p_value(
+    errors: tuple[int, int], size: int, costs: tuple[float, float], bound: float
+) -> float:
+    """The exact unconditional test of: two kinds of error cost `bound` a row or more.
+
+    It is the chance of a total as low as the observed one, at the worst plausible rates of error
+    that cost exactly `bound`.
+    """
+    from scipy.special import bdtr
+
+    (cheap, cheap_errors), (dear, dear_errors) = sorted(zip(costs, errors, strict=True))
+    total = cheap * cheap_errors + dear * dear_errors
+    if total >= bound * size:
+        return 1.0
+    (low, high), dear_rates = _plausible(cheap_errors, size), _plausible(dear_errors, size)
+    if cheap * high + dear * dear_rates[1] < bound:
+        return 4 * _TAIL
+    if cheap:
+        low = max(low, (bound - dear * dear_rates[1]) / cheap)
+        high = min(high, (bound - dear * dear_rates[0]) / cheap)
+    rates = np.linspace(low, high, _NUISANCE_RATES)
+    outcomes, chances = _binomial(size, rates)
+    among_the_rest = ((bound - cheap * rates) / dear / np.maximum(1 - rates, _TIE)).clip(0, 1)
+    most = np.floor((total - cheap * outcomes) / dear + _TIE)
+    as_low = bdtr(most.clip(0, size - outcomes), size - outcomes, among_the_rest[:, None])
+    return min(1.0, float((chances * as_low)[:, most >= 0].sum(axis=1).max()) + 6 * _TAIL)
+
+
+def _worst_chance(
+    score: Callable[[Rates, Rates], Array],
+    first: tuple[int, int],
+    second: tuple[int, int],
+    rates: Array,
+    other_rates: Array,
+) -> float:
+    """The highest chance, over pairs of true rates, of a score as high as two groups' counts give."""
+    (hits, size), (other_hits, other_size) = first, second
+    outcomes, chances = _binomial(size, rates)
+    others, other_chances = _binomial(other_size, other_rates)
+
+    def score_of(own: Array, other: Array) -> Array:
+        return score(Rates(own, np.array(size)), Rates(other, np.array(other_size)))
 
     # The score rises with the other group's hits: bisect for the fewest that reach the observed.
-    observed = score(np.array(hits), np.array(other_hits)) - _TIE
+    observed = score_of(np.array(hits), np.array(other_hits)) - _TIE
     too_few = np.full(len(outcomes), -1)
     for step in 2 ** np.arange(len(others).bit_length())[::-1]:
         tried = np.minimum(too_few + step, len(others) - 1)
-        too_few = np.where(score(outcomes, others[tried]) < observed, tried, too_few)
+        too_few = np.where(score_of(outcomes, others[tried]) < observed, tried, too_few)
     more_than = 1 - np.pad(other_chances.cumsum(axis=1), [(0, 0), (1, 0)])
     worst = (chances * more_than[:, too_few + 1]).sum(axis=1).max()
     return min(1.0, float(worst) + 6 * _TAIL)
+
+
+def _plausible(hits: int, size: int) -> tuple[float, float]:
+    """The lowest and the highest true rate within reach of the observed one."""
+    seen = hits / size
+    return max(seen - _reach(seen, size), 0), min(seen + _reach(seen, size), 1)
 
 
 def _reach(rate: float, size: int) -> float:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fairtune.errors import InputError
-from fairtune.metrics import accuracy, auc, parity, shift
+from fairtune.metrics import accuracy, auc, classification, cost, parity, probabilities, shift
 from fairtune.metrics.record import Metric
 from fairtune.metrics.user_files import load_metric
 from fairtune.plugins.code import Code
@@ -34,11 +35,10 @@ class Catalog:
         if written in self.own_numbers:
             return None
         name = folded(written)
-        spellings = [(each, metric) for metric in self.metrics for each in _spellings(metric)]
-        for spelling, metric in spellings:
+        for spelling, metric in self._longest_spellings_first:
             if spelling == name and not metric.suffixes:
                 return metric
-        for spelling, metric in sorted(spellings, key=lambda each: -len(each[0])):
+        for spelling, metric in self._longest_spellings_first:
             if name.startswith(f"{spelling}_") and (metric.by_attribute or metric.suffixes):
                 suffix = written.strip()[len(spelling) + 1 :]
                 known = [folded(suffix)] if self.attributes is None else self._suffixes(metric)
@@ -67,6 +67,11 @@ class Catalog:
                 )
             catalog = replace(catalog, metrics=(*catalog.metrics, metric))
         return catalog
+
+    @cached_property
+    def _longest_spellings_first(self) -> list[tuple[str, Metric]]:
+        spellings = [(each, metric) for metric in self.metrics for each in _spellings(metric)]
+        return sorted(spellings, key=lambda each: -len(each[0]))
 
     def _names_of(self, metric: Metric) -> list[str]:
         plain = [] if metric.suffixes else [metric.name]
@@ -101,19 +106,37 @@ def _spellings(metric: Metric) -> list[str]:
     return [folded(name) for name in (metric.name, *metric.other_names)]
 
 
+MAIN = (
+    accuracy.ACCURACY,
+    accuracy.BAG_ACCURACY,
+    parity.RD,
+    parity.EO,
+    accuracy.UNBIASED_ACCURACY,
+    accuracy.WORST_GROUP_ACCURACY,
+    accuracy.CONFLICTING_ACCURACY,
+    auc.AUC,
+    shift.IN_DISTRIBUTION_ACCURACY,
+    shift.ACCURACY_GAP,
+    shift.FEATURE_SIMILARITY,
+)
+"""The metrics that messages speak of though nobody named them."""
+
 BUILT_IN = Catalog(
     (
-        accuracy.ACCURACY,
-        accuracy.BAG_ACCURACY,
-        parity.RD,
-        parity.EO,
-        accuracy.UNBIASED_ACCURACY,
-        accuracy.WORST_GROUP_ACCURACY,
-        accuracy.CONFLICTING_ACCURACY,
-        auc.AUC,
-        shift.IN_DISTRIBUTION_ACCURACY,
-        shift.ACCURACY_GAP,
-        shift.FEATURE_SIMILARITY,
+        *MAIN,
+        parity.RATE_RATIO,
+        parity.TPR_GAP,
+        parity.FPR_GAP,
+        parity.PRECISION_GAP,
+        classification.PRECISION,
+        classification.RECALL,
+        classification.F1,
+        classification.BALANCED_ACCURACY,
+        classification.SELECTION_RATE,
+        cost.EXPECTED_COST,
+        probabilities.LOG_LOSS,
+        probabilities.BAG_LOG_LOSS,
+        probabilities.CALIBRATION_GAP,
     )
 )
 """fairtune's own metrics, in the order of the results' columns."""
@@ -123,3 +146,9 @@ DEFAULT_AGAINST = (accuracy.ACCURACY, accuracy.BAG_ACCURACY)
 """What fairness is traded against unless the user says: the first of these that the data gives."""
 ON_CURVES = (*DEFAULT_AGAINST, parity.RD, parity.EO)
 """The metrics that are recorded on val after every epoch."""
+
+
+def steering_metric(uses_labels: bool) -> Metric:
+    """What tells the better of two runs' scores, whatever rule then turns them into predictions."""
+    # Not `log_loss`: a user's scores needn't be probabilities.
+    return auc.AUC if uses_labels else probabilities.BAG_LOG_LOSS

@@ -1,9 +1,11 @@
 """What a metric is computed from: one model's results on one split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from fairtune.counts import UNKNOWN, Array, Counts
+import numpy as np
+
+from fairtune.counts import UNKNOWN, Array, Counts, weights_of_bags
 from fairtune.scores import Scores
 
 
@@ -13,7 +15,8 @@ class Evaluation:
 
     Classes and groups are indices into `counts.vocabulary`. Of two classes, 1 is the positive one.
     The counts are always there; the arrays by row only for a metric that needs "rows" or "scores".
-    If it needs "labels" too, they leave out the rows that have none. For example::
+    If it needs "labels" too, they leave out the rows that have none. A metric `by_attribute` sees
+    no group that the sweep leaves out, and the others are numbered as in `groups`. For example::
 
         def false_alarms(results: fairtune.Evaluation) -> float:
             return results.confusion[0, 1] / results.confusion[0].sum()
@@ -24,7 +27,7 @@ class Evaluation:
     """How many train rows there are, by each attribute's group and then by class."""
     scores: Scores | None = None
     attribute: str | None = None
-    """The protected attribute in question, for a metric that is `by_attribute`."""
+    """The protected attribute, or their combination, for a metric that is `by_attribute`."""
     worst_of: tuple[str, ...] = ()
     """The attributes whose worst figure is wanted, for an interval that allows for that."""
     labelled_only: bool = False
@@ -32,8 +35,10 @@ class Evaluation:
 
     @cached_property
     def confusion(self) -> Array:
-        """The number of labelled rows, by true class and predicted class."""
-        return self._summed(self.counts.instances, None)[:-1]
+        """The number of labelled rows, or their weight, by true class and predicted class."""
+        table = self.counts.weighted
+        summed: Array = table.reshape(-1, *table.shape[-2:]).sum(axis=0)
+        return summed[:-1]
 
     @cached_property
     def has_labels(self) -> bool:
@@ -42,46 +47,81 @@ class Evaluation:
 
     @cached_property
     def by_group(self) -> Array:
-        """The number of rows by group, true class and predicted class.
+        """The number of rows, or their weight, by group, true class and predicted class.
 
         The last true class stands for the rows that have no label.
         """
-        return self._summed(self.counts.instances, self._attribute)
+        return self._by_compared_group(self.counts.weighted)
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups' names."""
+        names = self.counts.vocabulary.groupings[self._attribute]
+        return [names[at] for at in np.flatnonzero(self._compared)]
 
     @property
     def train_by_group(self) -> Array:
         """The number of labelled train rows, by group and class."""
         if self.train_counts is None:
             raise ValueError("train's counts are given only to a metric that needs 'train'")
-        return self._summed(self.train_counts, self._attribute)[:, :-1]
+        return self._by_compared_group(self.train_counts)[:, :-1]
+
+    @cached_property
+    def squared(self) -> "Evaluation | None":
+        """These counts with each row's weight squared, for a variance. None without weights."""
+        weights, of_bags = self.counts.weights, self.counts.bag_weights
+        if weights is None:
+            return None
+        counts = Counts(self.counts.vocabulary, weights.squares, of_bags and of_bags.squares)
+        return replace(self, counts=counts, scores=None)
 
     @property
     def label(self) -> Array:
         """Each row's true class. Unless the metric needs "labels", it is -1 where there is none."""
-        return self._shown(self._rows.truth.label)
+        return self._rows.truth.label[self._shown]
 
     @property
     def group(self) -> Array:
         """Each row's group."""
-        return self._shown(self._rows.truth.group[self._attribute])
+        codes = self._every_group[self._shown]
+        return codes if self._compared.all() else (self._compared.cumsum() - 1)[codes]
 
     @property
     def predicted(self) -> Array:
         """Each row's predicted class."""
-        return self._shown(self._rows.predicted)
+        return self._rows.predicted[self._shown]
 
     @property
     def score(self) -> Array:
         """Each row's score for the second of two classes, or else the scores by (row, class)."""
         if self.scores is None or self.scores.score is None:
             raise ValueError("scores are given only to a metric that needs 'scores'")
-        return self._shown(self.scores.score)
+        return self.scores.score[self._shown]
+
+    @property
+    def weight(self) -> Array | None:
+        """Each row's sample weight. None if all weigh the same."""
+        weight = self._rows.truth.weight
+        return None if weight is None else np.asarray(weight[self._shown], np.float64)
+
+    @property
+    def bags(self) -> tuple[Array, Array, Array | None]:
+        """Each row's bag, each bag's label, and each bag's weight if the rows have any."""
+        truth = self._rows.truth
+        if truth.bag is None or truth.bag_label is None:
+            raise ValueError("bags are given only to a metric that needs 'bags'")
+        return truth.bag[self._shown], truth.bag_label, weights_of_bags(truth.bag, truth.weight)
 
     @cached_property
-    def each_attribute(self) -> list["Evaluation"]:
-        """The same results, once for each protected attribute."""
-        attributes = tuple(self.counts.vocabulary.attributes)
-        return [self.for_attribute(each, attributes) for each in attributes]
+    def of_labelled_rows(self) -> "Evaluation":
+        """The same results, with only labelled rows in the arrays by row."""
+        return replace(self, labelled_only=True)
+
+    @cached_property
+    def each_grouping(self) -> list["Evaluation"]:
+        """The same results, once for each grouping that a metric's plain name stands for."""
+        groupings = self.counts.vocabulary.plain_groupings
+        return [self.for_attribute(each, groupings) for each in groupings]
 
     def for_attribute(self, attribute: str, worst_of: tuple[str, ...] = ()) -> "Evaluation":
         """The same results, for that attribute."""
@@ -102,10 +142,24 @@ class Evaluation:
             raise ValueError("groups are given only to a metric with by_attribute=True")
         return self.attribute
 
-    def _shown(self, by_row: Array) -> Array:
-        return by_row[self._rows.truth.label != UNKNOWN] if self.labelled_only else by_row
+    @property
+    def _compared(self) -> Array:
+        return self.counts.vocabulary.compared(self._attribute)
 
-    def _summed(self, table: Array, kept: str | None) -> Array:
-        attributes = enumerate(self.counts.vocabulary.attributes)
-        summed: Array = table.sum(axis=tuple(axis for axis, name in attributes if name != kept))
-        return summed
+    @cached_property
+    def _every_group(self) -> Array:
+        return self.counts.vocabulary.codes_in(self._attribute, self._rows.truth.group)
+
+    @cached_property
+    def _shown(self) -> Array | slice:
+        """The index of the rows that the arrays hold. As a slice, it copies nothing."""
+        label = self._rows.truth.label
+        shown = label != UNKNOWN if self.labelled_only else np.ones(len(label), bool)
+        if self.attribute in self.counts.vocabulary.groupings and not self._compared.all():
+            shown &= self._compared[self._every_group]
+        return slice(None) if shown.all() else shown
+
+    def _by_compared_group(self, table: Array) -> Array:
+        vocabulary = self.counts.vocabulary
+        by_group = vocabulary.by_group(self._attribute, table)
+        return by_group[self._compared] if vocabulary.criteria.left_out else by_group

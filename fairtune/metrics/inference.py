@@ -8,6 +8,7 @@ import numpy as np
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import figure, parts_of
 from fairtune.metrics.record import Interval, Metric
+from fairtune.metrics.weights import LEAST_EFFECTIVE_ROWS
 
 # The normal quantile is finite only between these.
 _P_VALUES = (1e-300, 1 - 1e-12)
@@ -15,7 +16,7 @@ _P_VALUES = (1e-300, 1 - 1e-12)
 
 def interval(metric: Metric, results: Evaluation) -> Interval | None:
     """The metric's 95% interval. None if it has none, or is undefined."""
-    if metric.interval is None or figure(metric, results) is None:
+    if metric.interval is None or not _can_infer(metric, results):
         return None
     with np.errstate(invalid="ignore", divide="ignore"):
         parts = [metric.interval(part) for part in parts_of(metric, results)]
@@ -29,7 +30,7 @@ def p_value(metric: Metric, results: Evaluation, bound: float) -> float:
 
     Every attribute must pass, so it is the highest of theirs.
     """
-    if metric.test is None or figure(metric, results) is None:
+    if metric.test is None or not _can_infer(metric, results):
         return math.nan
     with np.errstate(invalid="ignore", divide="ignore"):
         parts = [metric.test(part, bound) for part in parts_of(metric, results)]
@@ -41,9 +42,38 @@ def margin(metric: Metric, results: Evaluation, bound: float) -> float:
     if metric.margin is None:
         chance = float(np.clip(p_value(metric, results, bound), *_P_VALUES))
         return -math.inf if math.isnan(chance) else -NormalDist().inv_cdf(chance)
-    if figure(metric, results) is None:
+    if not _can_infer(metric, results):
         return -math.inf
     with np.errstate(invalid="ignore", divide="ignore"):
         parts = [metric.margin(part, bound) for part in parts_of(metric, results)]
     lowest = float(np.array(parts, float).min())
     return -math.inf if math.isnan(lowest) else lowest
+
+
+def why_untested(metric: Metric, results: Evaluation, bound: float) -> str:
+    """Why the metric's test gives no p-value though its figure is defined. Empty if it gives one."""
+    if metric.test is None or figure(metric, results) is None:
+        return ""
+    if ignores_weights(metric, results):
+        return (
+            f"the rows have sample weights, and the test of {metric.name} doesn't allow for them "
+            "(allows_for_weights)"
+        )
+    if not math.isnan(p_value(metric, results, bound)):
+        return ""
+    if not metric.allows_for_weights:
+        return f"the test of {metric.name} gave no p-value"
+    uneven = "" if results.counts.weights is None else ", once their uneven weights are allowed for"
+    return (
+        f"the test of {metric.name} needs {LEAST_EFFECTIVE_ROWS} rows behind each figure that it "
+        f"checks, and one has fewer{uneven}; add rows, or merge or leave out small groups"
+    )
+
+
+def ignores_weights(metric: Metric, results: Evaluation) -> bool:
+    """Whether the metric's interval and test would take weights for numbers of rows."""
+    return results.counts.weights is not None and not metric.allows_for_weights
+
+
+def _can_infer(metric: Metric, results: Evaluation) -> bool:
+    return not ignores_weights(metric, results) and figure(metric, results) is not None

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fairtune.counts import Array, Counts
-from fairtune.metrics.catalog import BUILT_IN, ON_CURVES
+from fairtune.metrics.catalog import BUILT_IN, MAIN, ON_CURVES
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric, Metrics, Need
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
 
 _GIVEN: dict[Need, Callable[[Evaluation], object]] = {
+    "two classes": lambda results: len(results.counts.vocabulary.classes) == 2 or None,
+    "costs": lambda results: results.counts.vocabulary.criteria.costs,
     "bags": lambda results: results.counts.bags,
     "train": lambda results: results.train_counts,
     "rows": lambda results: results.scores,
@@ -39,8 +40,8 @@ def measure(
 
 
 def compute_metrics(counts: Counts, train_counts: Array | None = None) -> Metrics:
-    """Every built-in metric that one split's counts give."""
-    return figures(BUILT_IN.metrics, Evaluation(counts, train_counts))
+    """Those of the `MAIN` metrics that one split's counts give."""
+    return figures(MAIN, Evaluation(counts, train_counts))
 
 
 def curve_metrics(counts: Counts) -> Metrics:
@@ -62,13 +63,18 @@ def shift_metrics(counts: Counts, train_counts: Array) -> Metrics:
 def figures(metrics: Iterable[Metric], results: Evaluation) -> Metrics:
     """The figures of those metrics that these results can give, with each attribute's too."""
     found: Metrics = {}
+    attributes = results.counts.vocabulary.attributes
     for metric in metrics:
         if metric.is_computed and not lacking(metric, results):
             parts = parts_of(metric, results)
             values = _values(metric, parts, results)
             found[metric.name] = _worst(metric, values)
-            for part, value in zip(parts, values, strict=True) if len(parts) > 1 else ():
-                found[f"{metric.name}_{part.attribute}"] = value
+            if metric.by_attribute and not metric.attribute and len(attributes) > 1:
+                if results.counts.vocabulary.criteria.intersect:
+                    parts = [parts[0].for_attribute(each) for each in attributes]
+                    values = _values(metric, parts, results)
+                for attribute, value in zip(attributes, values, strict=True):
+                    found[f"{metric.name}_{attribute}"] = value
     return found
 
 
@@ -96,10 +102,10 @@ def lacks_labels(metric: Metric, results: Evaluation) -> bool:
 def parts_of(metric: Metric, results: Evaluation) -> list[Evaluation]:
     """What the metric's functions are called with: the results, once for each of its attributes."""
     if metric.needs_rows and "labels" in metric.needs:
-        results = replace(results, labelled_only=True)
+        results = results.of_labelled_rows
     if metric.attribute is None:
-        return results.each_attribute if metric.by_attribute else [results]
-    is_known = metric.suffixes or metric.attribute in results.counts.vocabulary.attributes
+        return results.each_grouping if metric.by_attribute else [results]
+    is_known = metric.suffixes or metric.attribute in results.counts.vocabulary.groupings
     return [results.for_attribute(metric.attribute)] if is_known else []
 
 
@@ -113,7 +119,10 @@ def mean_over_seeds(values: Iterable[float | None]) -> float | None:
 def _values(metric: Metric, parts: list[Evaluation], results: Evaluation) -> list[float | None]:
     if metric.compute is None or lacks_labels(metric, results):
         return [None] * len(parts)
-    values = [metric.compute(part) for part in parts]
+    values = [
+        metric.compute(part) if not metric.by_attribute or len(part.by_group) else None
+        for part in parts
+    ]
     return [None if value is None or math.isnan(value) else value for value in values]
 
 

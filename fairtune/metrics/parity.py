@@ -1,10 +1,17 @@
-"""Gaps between protected groups: demographic parity and equalized odds."""
+"""How unequally protected groups are treated: in predictions, in errors and in precision."""
 
-from fairtune.metrics.rates import LargestGap
+from fairtune.counts import Rates
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.group_pairs import LargestGap, LowestRatio
+from fairtune.metrics.rates import fields_of
 from fairtune.metrics.record import FRACTION, Metric
 
-_OVER_ALL_ROWS = LargestGap(lambda results: results.by_group.sum(axis=1, keepdims=True))
-_WITHIN_TRUE_CLASSES = LargestGap(lambda results: results.by_group[:, :-1])
+
+def _favoured(results: Evaluation) -> Rates:
+    predicted = results.by_group.sum(axis=1)
+    favourable = results.counts.vocabulary.criteria.favourable
+    return Rates(predicted[:, favourable], predicted.sum(axis=1))
+
 
 RD = Metric(
     name="rd",
@@ -13,10 +20,7 @@ RD = Metric(
     range=FRACTION,
     by_attribute=True,
     is_gap=True,
-    compute=_OVER_ALL_ROWS.compute,
-    interval=_OVER_ALL_ROWS.interval,
-    test=_OVER_ALL_ROWS.test,
-    margin=_OVER_ALL_ROWS.margin,
+    **fields_of(LargestGap(lambda results: results.by_group.sum(axis=1, keepdims=True))),
     title="gap in prediction rates",
     definition="the largest difference between two groups in how often they get a prediction; "
     "0 is demographic parity, where all get it equally often",
@@ -30,11 +34,62 @@ EO = Metric(
     needs=("labels",),
     by_attribute=True,
     is_gap=True,
-    compute=_WITHIN_TRUE_CLASSES.compute,
-    interval=_WITHIN_TRUE_CLASSES.interval,
-    test=_WITHIN_TRUE_CLASSES.test,
-    margin=_WITHIN_TRUE_CLASSES.margin,
+    **fields_of(LargestGap(lambda results: results.by_group[:, :-1])),
     title="gap in error rates",
     definition="the largest difference between two groups in how often they get a kind of error; "
     "0 is equalized odds, where all have the same error rates",
+)
+
+RATE_RATIO = Metric(
+    name="rate_ratio",
+    other_names=("demographic_parity_ratio",),
+    direction="max",
+    range=FRACTION,
+    needs=("two classes",),
+    by_attribute=True,
+    **fields_of(LowestRatio(_favoured)),
+    title="ratio of favourable rates",
+    definition="the lowest group's rate of the favourable prediction over the highest's; "
+    "1 is demographic parity, and the four-fifths rule asks for 0.8",
+)
+
+TPR_GAP = Metric(
+    name="tpr_gap",
+    other_names=("equal_opportunity_difference", "true_positive_rate_difference"),
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes"),
+    by_attribute=True,
+    is_gap=True,
+    **fields_of(LargestGap(lambda results: results.by_group[:, 1:2])),
+    title="gap in true positive rates",
+    definition="the largest difference between two groups in how often their positive rows are "
+    "predicted positive; 0 is equal opportunity, if the positive class is the favourable one",
+)
+
+FPR_GAP = Metric(
+    name="fpr_gap",
+    other_names=("false_positive_rate_difference",),
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes"),
+    by_attribute=True,
+    is_gap=True,
+    **fields_of(LargestGap(lambda results: results.by_group[:, :1])),
+    title="gap in false positive rates",
+    definition="the largest difference between two groups in how often their negative rows are "
+    "predicted positive; 0 is equal opportunity, if the negative class is the favourable one",
+)
+
+PRECISION_GAP = Metric(
+    name="precision_gap",
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes"),
+    by_attribute=True,
+    is_gap=True,
+    **fields_of(LargestGap(lambda results: results.by_group[:, None, :-1, 1])),
+    title="gap in precision",
+    definition="the largest difference between two groups in how often a positive prediction is "
+    "right; 0 is predictive parity, where it means the same for all",
 )

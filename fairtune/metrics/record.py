@@ -11,7 +11,18 @@ from fairtune.errors import quoted, unknown
 from fairtune.metrics.evaluation import Evaluation
 
 Direction = Literal["max", "min"]
-Need = Literal["labels", "bags", "rows", "scores", "train", "images", "recoloured images"]
+Operator = Literal["<=", ">="]
+Need = Literal[
+    "labels",
+    "two classes",
+    "costs",
+    "bags",
+    "rows",
+    "scores",
+    "train",
+    "images",
+    "recoloured images",
+]
 Interval = tuple[float, float]
 Metrics = dict[str, float | None]
 """Figures by their metric's name."""
@@ -20,6 +31,7 @@ FRACTION = (0.0, 1.0)
 LEVEL = 0.95
 """The coverage of every interval."""
 
+_FUNCTIONS = ("compute", "interval", "test", "margin", "opposite_test", "opposite_margin", "terms")
 _NAME = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
 
 
@@ -53,6 +65,7 @@ class Metric:
 
     "labels": rows' true classes. "bags": data in bags. "rows": each row's prediction. "scores":
     each row's score too. "train": train's counts by group and class. "images": image data.
+    "two classes": no more than two. "costs": the sweep's costs of errors.
     """
     by_attribute: bool = False
     """Whether it is computed for each protected attribute, as `NAME_ATTRIBUTE`.
@@ -68,6 +81,12 @@ class Metric:
     """
     margin: Callable[[Evaluation, float], float] | None = None
     """Gives by how many standard errors the figure beats a bound; by default, from the p-value."""
+    opposite_test: Callable[[Evaluation, float], float | None] | None = None
+    """The `test` of a limit on the other side, for a figure that isn't simply good or bad."""
+    opposite_margin: Callable[[Evaluation, float], float] | None = None
+    """The `margin` of a limit on the other side."""
+    allows_for_weights: bool = False
+    """Whether its interval and tests hold for rows with sample weights. If not, those get none."""
     terms: Callable[[Evaluation], Array] | None = None
     """Gives the smooth figures whose worst is the metric, such as each pair of groups' gap.
 
@@ -102,7 +121,9 @@ class Metric:
                 raise ValueError(unknown("need", need, get_args(Need)))
         if len(self.range) != 2 or not self.range[0] < self.range[1]:
             raise ValueError(f"range is {quoted(self.range)}; write it like (0, 1)")
-        for field in ("compute", "interval", "test", "margin"):
+        if self.opposite_test and self.by_attribute:
+            raise ValueError("the worst attribute's figure can't have an opposite_test")
+        for field in _FUNCTIONS:
             if getattr(self, field) is not None and not callable(getattr(self, field)):
                 raise ValueError(f"{field} must be a function")
 
@@ -127,8 +148,8 @@ class Metric:
         return self.name.removesuffix(f"_{self.attribute}") if self.attribute else self.name
 
     @property
-    def operator(self) -> Literal["<=", ">="]:
-        """That of a limit which asks for a good figure: the only kind that its test certifies."""
+    def operator(self) -> Operator:
+        """That of a limit which asks for a good figure: the only kind that `test` certifies."""
         return ">=" if self.direction == "max" else "<="
 
     @property
@@ -136,6 +157,12 @@ class Metric:
         """What a sentence calls it."""
         title = self.title or self.plain_name.replace("_", " ")
         return f"{title} by {self.attribute}" if self.attribute else title
+
+    def for_limit(self, operator: Operator) -> "Metric":
+        """This metric with the `test` and `margin` of a limit on that side, or with none."""
+        if operator == self.operator:
+            return self
+        return replace(self, test=self.opposite_test, margin=self.opposite_margin)
 
     def for_attribute(self, attribute: str) -> "Metric":
         """This metric for one protected attribute, such as `rd_sex`."""

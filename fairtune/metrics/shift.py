@@ -32,7 +32,7 @@ def _accuracy_by_conflict(results: Evaluation) -> tuple[Array, Array]:
     """Accuracy and train's size, indexed by a number whose bits tell which attributes conflict."""
     train_counts, bits = np.asarray(results.train_counts), len(results.counts.vocabulary.attributes)
     kind = np.tensordot(2 ** np.arange(bits), conflicts(train_counts), 1)[..., :-1]
-    labelled = results.counts.instances[..., :-1, :]
+    labelled = results.counts.weighted[..., :-1, :]
 
     def by_kind(by_cell: Array) -> Array:
         return np.bincount(kind.ravel(), by_cell.ravel(), 2**bits)

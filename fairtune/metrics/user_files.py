@@ -8,6 +8,8 @@ from functools import cache
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from fairtune.errors import InputError, cause, quoted
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import FRACTION, Interval, Metric
@@ -37,7 +39,9 @@ def load_metric(code: Code) -> Metric:
         "interval": _interval,
         "test": lambda value: _number(value, FRACTION),
         "margin": lambda value: None if value is None else float(value),
+        "terms": lambda value: np.array(value, float),
     }
+    checks |= {f"opposite_{field}": checks[field] for field in ("test", "margin")}
     guarded: dict[str, Any] = {
         field: _guarded(metric, field, check, code)
         for field, check in checks.items()

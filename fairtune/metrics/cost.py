@@ -1,0 +1,73 @@
+"""The expected cost of a prediction, from what the sweep says that each kind of error costs."""
+
+import math
+
+import numpy as np
+
+from fairtune.counts import Array, Rates
+from fairtune.metrics.binomial import cost_p_value
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.rates import interval_of_a_sum
+from fairtune.metrics.record import Interval, Metric
+from fairtune.metrics.weights import are_too_few, effective_rates, effective_size, rounded_up
+
+
+def _costs(results: Evaluation) -> Array:
+    return np.array(results.counts.vocabulary.criteria.costs, float)
+
+
+def _errors(results: Evaluation) -> Rates:
+    """False positives and false negatives, each out of all labelled rows."""
+    confusion = results.confusion
+    return Rates(confusion.ravel()[1:3], np.full(2, confusion.sum()))
+
+
+def _mean_cost(results: Evaluation) -> float:
+    hits, sizes = _errors(results)
+    return float(_costs(results) @ hits / sizes[0])
+
+
+def _interval(results: Evaluation) -> Interval:
+    return interval_of_a_sum(effective_rates(_errors, results), _costs(results))
+
+
+def _effective_errors(results: Evaluation) -> Rates:
+    """Both kinds of error, out of the one size that is as precise about the cost."""
+    errors = _errors(results)
+    if results.squared is None:
+        return errors
+    by_cell = np.array([0, *_costs(results), 0])
+    size = effective_size(results.confusion.ravel(), results.squared.confusion.ravel(), by_cell)
+    return Rates(size * errors.hits / errors.sizes, np.full(2, size))
+
+
+def _margin(results: Evaluation, bound: float) -> float:
+    """The variance is that of this mix of errors, scaled until it costs `bound`."""
+    (hits, sizes), costs = _effective_errors(results), _costs(results)
+    total = costs @ hits
+    typical = costs**2 @ hits / total if total else costs.max()
+    variance = max(bound * (typical - bound), 1e-18) / sizes[0]
+    return float((bound - total / sizes[0]) / math.sqrt(variance))
+
+
+def _test(results: Evaluation, bound: float) -> float:
+    errors, costs = _effective_errors(results), _costs(results)
+    if are_too_few(errors.sizes, results):
+        return math.nan
+    hits, sizes = rounded_up(errors)
+    return cost_p_value(tuple(hits.tolist()), int(sizes[0]), tuple(costs.tolist()), bound)
+
+
+EXPECTED_COST = Metric(
+    name="expected_cost",
+    direction="min",
+    range=(0, math.inf),
+    needs=("labels", "two classes", "costs"),
+    compute=_mean_cost,
+    interval=_interval,
+    test=_test,
+    margin=_margin,
+    allows_for_weights=True,
+    definition="a row's mean cost, at the sweep's prices for a false positive and a false "
+    "negative; at 0, no error costs anything",
+)

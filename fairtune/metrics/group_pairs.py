@@ -1,0 +1,158 @@
+"""Metrics that compare every two groups' rates: the largest gap, and the lowest ratio."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from fairtune.counts import Array, Rates
+from fairtune.metrics.binomial import gap_p_value, gap_score, ratio_p_value, ratio_score
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.rates import wilson
+from fairtune.metrics.record import Interval
+from fairtune.metrics.weights import are_too_few, effective_rates, rounded_down, rounded_up
+
+_CLEAR_SCORE = 6
+"""Standard errors beyond which the exact test is skipped: ten classes and groups make 9,000."""
+_CLEAR_HITS = 30
+"""With fewer, a ratio's score is so skewed that chance alone may reach `_CLEAR_SCORE`."""
+
+
+@cache
+def ordered_pairs(groups: int) -> tuple[Array, ...]:
+    """The first and the second group of every ordered pair."""
+    return np.nonzero(~np.eye(groups, dtype=bool))
+
+
+def pair_count(results: Evaluation) -> int:
+    """How many unordered pairs of groups the attributes in `worst_of` have."""
+    compared = results.counts.vocabulary.compared
+    return sum(math.comb(int(compared(each).sum()), 2) for each in results.worst_of)
+
+
+def paired(rates: Rates) -> tuple[Rates, Rates]:
+    """Every ordered pair of groups' rates, from rates whose first axis is the group."""
+    first, second = (
+        Rates(rates.hits[side].ravel(), rates.sizes[side].ravel())
+        for side in ordered_pairs(len(rates.hits))
+    )
+    return first, second
+
+
+def gap_test(first: Rates, second: Rates, bound: float) -> float:
+    """The highest exact p-value of: a first rate exceeds its second by `bound` or more."""
+    scores = gap_score(first, second, bound)
+    return _highest_p_value(gap_p_value, first, second, bound, scores, scores >= _CLEAR_SCORE)
+
+
+@dataclass(frozen=True)
+class LargestGap:
+    """The figure, interval and test of the largest gap between two groups in an outcome's rate."""
+
+    table: Callable[[Evaluation], Array]
+    """Gives counts by group, by the condition within which groups compare, and by outcome."""
+
+    def terms(self, results: Evaluation) -> Array:
+        hits, sizes = self._counted(results)
+        rates, (first, second) = hits / sizes, ordered_pairs(len(hits))
+        return (rates[first] - rates[second]).ravel() if len(first) else np.array([np.nan])
+
+    def compute(self, results: Evaluation) -> float | None:
+        table = self.table(results)
+        sizes = table.sum(axis=-1, keepdims=True)
+        if len(table) < 2 or not sizes.all():
+            return None
+        return float(np.ptp(table / sizes, axis=0).max())
+
+    def interval(self, results: Evaluation) -> Interval | None:
+        """Newcombe's for each pair. The largest of many is inflated, so its floor is widened."""
+        rates = effective_rates(self._rates, results)
+        first, second = paired(rates)
+        pairs = pair_count(results) * rates.hits[0].size
+        p, q = first.hits / first.sizes, second.hits / second.sizes
+        below = np.hypot(p - wilson(first, pairs)[0], wilson(second, pairs)[1] - q)
+        above = np.hypot(wilson(first)[1] - p, q - wilson(second)[0])
+        return np.maximum((p - q - below).max(), 0), (p - q + above).max()
+
+    def margin(self, results: Evaluation, bound: float) -> float:
+        return float(gap_score(*paired(effective_rates(self._rates, results)), bound).min())
+
+    def test(self, results: Evaluation, bound: float) -> float:
+        """The exact unconditional test. Every pair must pass, which takes no correction."""
+        rates = effective_rates(self._rates, results)
+        return math.nan if are_too_few(rates.sizes, results) else gap_test(*paired(rates), bound)
+
+    def _counted(self, results: Evaluation) -> tuple[Array, Array]:
+        table = self.table(results)
+        # One of two outcomes' gaps are the other's, with the groups swapped.
+        hits = table[..., 1:] if table.shape[-1] == 2 else table
+        return hits, table.sum(axis=-1, keepdims=True)
+
+    def _rates(self, results: Evaluation) -> Rates:
+        return Rates(*np.broadcast_arrays(*self._counted(results)))
+
+
+@dataclass(frozen=True)
+class LowestRatio:
+    """The figure, interval and test of the lowest group's rate over the highest's."""
+
+    rates: Callable[[Evaluation], Rates]
+    """Gives one rate for each group."""
+
+    def terms(self, results: Evaluation) -> Array:
+        hits, sizes = self.rates(results)
+        rates, (first, second) = hits / sizes, ordered_pairs(len(hits))
+        if not len(first):
+            return np.array([np.nan])
+        # A pair that would divide by 0 is never the worst, so any term above that will do.
+        return np.asarray(rates[first] / np.where(rates == 0, rates.max(), rates)[second])
+
+    def compute(self, results: Evaluation) -> float | None:
+        hits, sizes = self.rates(results)
+        rates = hits / sizes
+        return float(rates.min() / rates.max()) if len(rates) > 1 else None
+
+    def interval(self, results: Evaluation) -> Interval:
+        """Donner and Zou's for each pair. The lowest of many is too low, so its top is widened."""
+        first, second = paired(effective_rates(self.rates, results))
+        highest_floor = _floor_of_ratio(first, second, pair_count(results)).max()
+        return float(_floor_of_ratio(first, second, 1).min()), 1 / max(float(highest_floor), 1)
+
+    def margin(self, results: Evaluation, bound: float) -> float:
+        return float(ratio_score(*paired(effective_rates(self.rates, results)), bound).min())
+
+    def test(self, results: Evaluation, bound: float) -> float:
+        """The exact unconditional test. Every pair must pass, which takes no correction."""
+        rates = effective_rates(self.rates, results)
+        if are_too_few(rates.sizes, results):
+            return math.nan
+        first, second = paired(rates)
+        scores = ratio_score(first, second, bound)
+        is_clear = (scores >= _CLEAR_SCORE) & (second.hits >= _CLEAR_HITS)
+        return _highest_p_value(ratio_p_value, first, second, bound, scores, is_clear)
+
+
+def _floor_of_ratio(first: Rates, second: Rates, comparisons: int) -> Array:
+    """The lower end of each first rate over its second, from Wilson's intervals (MOVER-R)."""
+    p, q = first.hits / first.sizes, second.hits / second.sizes
+    low, high = wilson(first, comparisons)[0], wilson(second, comparisons)[1]
+    top = low * (2 * p - low)
+    root = np.sqrt(np.maximum((p * q) ** 2 - top * high * (2 * q - high), 0))
+    return np.asarray(np.where(p > 0, top / (p * q + root), 0))
+
+
+def _highest_p_value(
+    p_value: Callable[[int, int, int, int, float], float],
+    first: Rates,
+    second: Rates,
+    bound: float,
+    scores: Array,
+    is_clear: Array,
+) -> float:
+    """Over the pairs, of a test that a low first rate and a high second one speak for."""
+    if not scores.min() > 0:
+        return 1.0
+    cells = np.stack([*rounded_up(first), *rounded_down(second)], axis=1)[~is_clear].tolist()
+    return max((p_value(a, b, c, d, bound) for a, b, c, d in cells), default=0.0)

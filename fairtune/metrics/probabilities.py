@@ -1,0 +1,175 @@
+"""How good scores are as probabilities. These are undefined for scores that are none."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from fairtune.counts import Array
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.group_pairs import ordered_pairs, pair_count
+from fairtune.metrics.rates import fields_of, normal_quantile
+from fairtune.metrics.record import FRACTION, Interval, Metric
+from fairtune.metrics.weights import LEAST_EFFECTIVE_ROWS
+
+# Leaves room for half precision, and for probabilities that were printed to a few digits.
+_SUM_TOLERANCE = 0.01
+
+_Losses = tuple[Array, Array | None]
+"""A loss for each row or bag, and their weights."""
+
+
+def are_probabilities(score: Array) -> bool:
+    """Whether scores run from 0 to 1 and, if there is one for each class, add up to 1."""
+    if not score.size or not 0 <= score.min() <= score.max() <= 1:
+        return False
+    return score.ndim == 1 or bool(np.abs(score.sum(axis=1) - 1).max() <= _SUM_TOLERANCE)
+
+
+def _least_chance(score: Array) -> float:
+    """As in scikit-learn, so that a sure and wrong score has a finite loss."""
+    return float(np.finfo(score.dtype if score.dtype.kind == "f" else float).eps)
+
+
+def _row_losses(results: Evaluation) -> _Losses:
+    score, label = results.score, results.label
+    if score.ndim == 1:
+        of_label = np.abs(1 - label - score)
+    else:
+        of_label = score[np.arange(len(label)), label].astype(float)
+    return -np.log(np.maximum(of_label, _least_chance(score))), results.weight
+
+
+def _bag_losses(results: Evaluation) -> _Losses:
+    (bag, label, weight), least = results.bags, _least_chance(results.score)
+    of_row = np.log(np.maximum(1 - results.score.astype(float), least))
+    none_positive = np.bincount(bag, of_row, len(label))
+    any_positive = np.log(np.maximum(-np.expm1(none_positive), least))
+    return -np.where(label == 1, any_positive, none_positive), weight
+
+
+def _mean(losses: _Losses) -> float:
+    loss, weight = losses
+    return abs(float(loss.mean() if weight is None else (loss * weight).sum() / weight.sum()))
+
+
+def _interval_of_the_mean(losses: _Losses) -> Interval | None:
+    """A normal interval for its logarithm, since a few large losses skew the mean."""
+    (loss, weight), mean = losses, _mean(losses)
+    share = np.full(len(loss), 1 / len(loss)) if weight is None else weight / weight.sum()
+    error = math.sqrt(np.square(share * (loss - mean)).sum())
+    if not error:
+        return None
+    factor = math.exp(normal_quantile() * error / mean)
+    return mean / factor, mean * factor
+
+
+class _Pairs(NamedTuple):
+    """For each ordered pair of groups, the first's mean residual minus the second's."""
+
+    gap: Array
+    variance: Array
+    size: Array
+    """The smaller group's effective number of rows."""
+
+
+class _CalibrationGap:
+    """The figure, interval and test of the largest gap in mean score minus rate of positives.
+
+    A true gap that is d from the observed one may rest on rows that the sample lacks, which add up
+    to d / size to the variance. Allowing for that keeps rare labels from looking certain.
+    """
+
+    def terms(self, results: Evaluation) -> Array:
+        means = self._means(results)
+        first, second = ordered_pairs(len(means))
+        is_defined = len(first) and are_probabilities(results.score)
+        return means[first] - means[second] if is_defined else np.full(len(first) or 1, np.nan)
+
+    def compute(self, results: Evaluation) -> float:
+        # Only scores that are mostly wrong, in opposite ways for two groups, reach the cap.
+        return min(float(self.terms(results).max()), 1.0)
+
+    def interval(self, results: Evaluation) -> Interval:
+        """The largest of many is inflated, so its floor is widened."""
+        gap, variance, size = self._pairs(results)
+
+        def reach(z: float) -> Array:
+            half = z**2 / size / 2
+            return np.asarray(half + np.sqrt(half**2 + z**2 * variance))
+
+        low = (gap - reach(normal_quantile(pair_count(results)))).max()
+        high = (gap + reach(normal_quantile())).max()
+        return float(low.clip(0, 1)), float(high.clip(0, 1))
+
+    def margin(self, results: Evaluation, bound: float) -> float:
+        gap, variance, size = self._pairs(results)
+        return float(((bound - gap) / np.sqrt(variance + np.abs(bound - gap) / size)).min())
+
+    def test(self, results: Evaluation, bound: float) -> float:
+        """A normal test. Every pair must pass, which takes no correction."""
+        if self._pairs(results).size.min() < LEAST_EFFECTIVE_ROWS:
+            return math.nan
+        return NormalDist().cdf(-self.margin(results, bound))
+
+    def _means(self, results: Evaluation) -> Array:
+        labelled = results.by_group[:, :-1].sum(axis=2)
+        score = results.score if results.weight is None else results.score * results.weight
+        expected = np.bincount(results.group, score, len(labelled))
+        return np.asarray((expected - labelled[:, 1]) / labelled.sum(axis=1))
+
+    def _pairs(self, results: Evaluation) -> _Pairs:
+        means, group = self._means(results), results.group
+        weight = np.ones(len(group)) if results.weight is None else results.weight
+        share = weight / np.bincount(group, weight)[group]
+        residual = results.score - results.label - means[group]
+        variance, size = (
+            np.bincount(group, (share * residual) ** 2),
+            1 / np.bincount(group, share**2),
+        )
+        first, second = ordered_pairs(len(means))
+        return _Pairs(
+            means[first] - means[second],
+            variance[first] + variance[second],
+            np.minimum(size[first], size[second]).round(6),
+        )
+
+
+LOG_LOSS = Metric(
+    name="log_loss",
+    direction="min",
+    range=(0, math.inf),
+    needs=("labels", "scores"),
+    compute=lambda r: _mean(_row_losses(r)) if are_probabilities(r.score) else None,
+    interval=lambda results: _interval_of_the_mean(_row_losses(results)),
+    allows_for_weights=True,
+    definition="the mean of minus the logarithm of the chance that a row's true class is given; "
+    "at 0, the scores are always sure and right",
+)
+
+BAG_LOG_LOSS = Metric(
+    name="bag_log_loss",
+    direction="min",
+    range=(0, math.inf),
+    needs=("bags", "two classes", "scores"),
+    compute=lambda r: _mean(_bag_losses(r)) if are_probabilities(r.score) else None,
+    interval=lambda results: _interval_of_the_mean(_bag_losses(results)),
+    allows_for_weights=True,
+    title="log loss on bags",
+    definition="the log loss of bags' labels, where a bag is positive if any of its rows is "
+    "(noisy-OR); at 0, the scores are always sure and right",
+)
+
+CALIBRATION_GAP = Metric(
+    name="calibration_gap",
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes", "scores"),
+    by_attribute=True,
+    is_gap=True,
+    **fields_of(_CalibrationGap()),
+    title="gap in calibration",
+    definition="the largest difference between two groups in how far their mean score is above "
+    "their share of positives; at 0, the scores overrate or underrate all groups alike",
+)
