@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Pareto, find_pareto
-from fairtune.analysis.question import Options
 from fairtune.driver.options import Launch, sweep_command
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder, find_sweep
@@ -77,26 +77,33 @@ class Results:
 
     def pareto(
         self,
-        metric: str = "rd",
+        metric: str | None = None,
         *,
         against: str | None = None,
         max: float | None = None,
+        min: float | None = None,
         limits: str | Sequence[str] = (),
         confidence: float | None = None,
         studies: str | Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
+        adjust: bool | None = None,
+        by_group: bool = False,
     ) -> Pareto:
         """Find the Pareto fronts of two metrics on val and, given a limit, choose a model.
 
         Args:
-            metric: The fairness metric; `rd` is the demographic parity difference.
+            metric: The fairness metric. By default `rd`, the demographic parity difference. On a
+                sweep with `adjust`, the metrics and the limits default to the sweep's own.
             against: The metric that the choice is best in. By default accuracy.
             max: The highest value of `metric` that the choice may have.
+            min: Its lowest value, for a metric such as `rate_ratio`.
             limits: Further limits, like `"worst_group_accuracy>=0.7"`.
             confidence: Choose only a run whose limits hold on the audit split with this
                 confidence, such as 0.95. Each such question spends the audit data.
             studies: The studies to look at. By default all.
             where: Look only at trials with these settings, like `{"data.seed": 0}`.
+            adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
+            by_group: Let a rule read each row's protected group, in use too.
 
         Returns:
             The `front`, the `choice`, and with `confidence` its `certificate`.
@@ -107,13 +114,16 @@ class Results:
         """
         return find_pareto(
             self._folder,
-            metric,
+            metric or "",
             against=against,
             maximum=max,
+            minimum=min,
             limits=_listed(limits),
             confidence=confidence,
             studies=_listed(studies),
             where=where or {},
+            adjust=adjust,
+            by_group=by_group,
         )
 
     def export(
@@ -123,12 +133,12 @@ class Results:
 
         Args:
             to: A new or empty folder.
-            run: The model's `run_id`, or the start of it. Without it, `options` choose the model.
+            run: A `model_id`, or the start of a `run_id`. Without it, `options` choose the model.
             retrain: Train the run again if its weights weren't kept, or are damaged.
-            **options: The arguments of `pareto`, with at least one limit.
+            **options: The arguments of `pareto`, with a limit unless the sweep has its own.
 
         Returns:
-            The exported run's `run_id`, `metrics` and `certificate`.
+            The model's `run_id`, `model_id`, `metrics` and `certificate`.
 
         Example::
 
@@ -144,10 +154,13 @@ class Results:
         *,
         against: str | None = None,
         max: float | None = None,
+        min: float | None = None,
         limits: str | Sequence[str] = (),
         confidence: float | None = None,
         studies: str | Sequence[str] = (),
         where: Mapping[str, Any] | None = None,
+        adjust: bool | None = None,
+        by_group: bool = False,
         to: str | Path | None = None,
         tracking_uri: str | None = None,
     ) -> Path:
@@ -159,10 +172,13 @@ class Results:
             metric: The fairness metric. By default the one that the sweep searched for.
             against: The metric that the choice is best in.
             max: The highest value of `metric` that the choice may have.
+            min: Its lowest value, for a metric such as `rate_ratio`.
             limits: Further limits, like `"accuracy>=0.8"`.
             confidence: Certify the choice on the audit split, with this confidence.
             studies: The studies to show. By default all.
             where: Show only trials with these settings.
+            adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
+            by_group: Let a rule read each row's protected group.
             to: The folder to write into. By default the sweep's own.
             tracking_uri: The MLflow server to log to. By default the store beside the results.
 
@@ -179,6 +195,9 @@ class Results:
             confidence,
             tuple(_listed(studies)),
             where or {},
+            min,
+            adjust,
+            by_group,
         )
         from fairtune.analysis.findings import findings_of
 

@@ -18,6 +18,12 @@ class InputError(FairtuneError):
     exit_status = 2
 
 
+class Caution(str):
+    """A notice that a result may mislead. It is printed as a warning."""
+
+    __slots__ = ()
+
+
 def quoted(value: object) -> str:
     """A user's value, cut short enough for a message."""
     shortener = reprlib.Repr()

@@ -4,21 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from fairtune.analysis.evaluations import evaluation_of, with_figures, with_rule_figures
+from fairtune.analysis.evaluations import evaluation_of, with_figures
 from fairtune.analysis.fronts import front_of, meets, rankable
 from fairtune.analysis.group_chances import group_model_of
 from fairtune.analysis.pareto_testing import safety_front
 from fairtune.analysis.question import Question
-from fairtune.analysis.trials import Trial
+from fairtune.analysis.rule_figures import with_rule
+from fairtune.analysis.trials import Trial, by_study
 from fairtune.errors import InputError
 from fairtune.metrics import Evaluation, Metric
-from fairtune.metrics.catalog import DEFAULT_AGAINST, steering_metric
+from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.measuring import figure
 from fairtune.rules.calibration import Calibration
-from fairtune.rules.goal import Aim, Goal, can_be_fitted, is_set_by_rules
+from fairtune.rules.goal import Aim, Goal, can_be_fitted
 from fairtune.rules.paths import MAX_GROUPS, group_rules, own_threshold, threshold_rules
 from fairtune.rules.rule import Chances, Rule, true_groups
 from fairtune.scores import Scores
+from fairtune.spec.steering import is_set_by_rules, quality_of_scores, uses_labels
 from fairtune.store.rows import Row
 from fairtune.store.rule_log import RULE
 from fairtune.store.snapshot import MissingScoresError, Snapshot
@@ -34,14 +36,22 @@ class Adjuster:
         self._stored, self._question = stored, question
         self._goal = _goal_of(question)
         self._records = list(question.records.values())
-        self._uses_labels = any("labels" in each.needs for each in self._records)
+        self._uses_labels = uses_labels(self._records)
         self.notices: list[str] = []
 
-    def pairs(self, trials: Sequence[Trial]) -> list[Trial]:
-        """The (run, rule) pairs that are worth showing, of one study's trials on one set of data.
+    def candidates(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The trials of one set of data, with (run, rule) pairs in place of an adjusted study's.
 
-        Raises `InputError` if the runs can't be given rules.
+        Raises `InputError` if runs can't be given rules.
         """
+        return [
+            candidate
+            for own in by_study(trials).values()
+            for candidate in (self._pairs(own) if self._question.adjusts(own[0].study) else own)
+        ]
+
+    def _pairs(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The (run, rule) pairs of one study that are worth showing."""
         objectives, limits = self._question.objectives, self._question.limits
         runs = [run for trial in trials for run in trial.runs()]
         best = list(islice(self._scored(self._best_scorers_first(runs)), RUNS_FITTED))
@@ -49,7 +59,9 @@ class Adjuster:
             self._val_scores(runs[0].rows[0])
         # So that rules never do worse on val than the runs do without them.
         plain = front_of(rankable(runs, objectives), objectives)
-        plain += front_of([run for run in rankable(runs, objectives) if meets(run, limits)], objectives)
+        plain += front_of(
+            [run for run in rankable(runs, objectives) if meets(run, limits)], objectives
+        )
         val: dict[Trial, Evaluation] = {}
         for run, scores in best:
             val |= self._measured(run, scores, is_fitted=True)
@@ -62,14 +74,22 @@ class Adjuster:
         return [self._with_all_figures(pair) for pair in dict.fromkeys(kept)]
 
     def _best_scorers_first(self, runs: list[Trial]) -> list[Trial]:
-        metric = steering_metric(self._uses_labels)
+        metric = quality_of_scores(self._records)
         column, rows = f"val_{metric.name}", [run.rows[0] for run in runs]
         try:
             rows = with_figures(self._stored, rows, {metric.name: metric})
         except MissingScoresError:
             return runs
         sign = 1 if metric.direction == "min" else -1
-        places = [(row.get(column) is None, sign * (row.get(column) or 0)) for row in rows]
+        fixed = [
+            limit
+            for limit in self._question.limits
+            if not is_set_by_rules(self._question.catalog[limit.metric])
+        ]
+        places = [
+            (not meets(run, fixed), row.get(column) is None, sign * (row.get(column) or 0))
+            for run, row in zip(runs, rows, strict=True)
+        ]
         return [runs[at] for at in sorted(range(len(runs)), key=places.__getitem__)]
 
     def _scored(self, runs: Sequence[Trial]) -> Iterator[tuple[Trial, Scores]]:
@@ -84,7 +104,9 @@ class Adjuster:
         try:
             scores = self._stored.scores(row, "val")
         except MissingScoresError as error:
-            raise MissingScoresError(f"decision rules need scores, and {error}") from None
+            raise MissingScoresError(
+                f"decision rules need scores, and {error}. --no-adjust does without rules"
+            ) from None
         if scores.score is None:
             raise MissingScoresError(
                 f"decision rules need scores, and the runs of study {row['study']} have predicted "
@@ -144,7 +166,7 @@ class Adjuster:
         return group_rules(val, calibration, chances, checksum, self._goal), chances
 
     def _with_all_figures(self, pair: Trial) -> Trial:
-        row = with_rule_figures(self._stored, pair.rows[0], self._question.records)
+        row = with_rule(self._stored, pair.rows[0], pair.rows[0][RULE], self._question.records)
         return Trial(pair.study, [row], is_single_run=True)
 
 

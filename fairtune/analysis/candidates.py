@@ -9,6 +9,7 @@ from fairtune.analysis.fronts import is_constant
 from fairtune.analysis.trials import Trial
 from fairtune.metrics import Interval, Metric, Metrics
 from fairtune.store.rows import Row
+from fairtune.store.rule_log import model_id_of
 from fairtune.store.snapshot import Snapshot
 
 
@@ -27,13 +28,21 @@ class Candidate:
     swept: list[str]
     constant: bool
     deployable: bool
+    rule: dict[str, Any] | None = None
+    """The decision rule that the figures are of, if any."""
+    model_id: str | None = None
+    """What `export --run` takes. A trial without a rule has one only once a seed is chosen."""
+
+    def is_same_as(self, other: "Candidate") -> bool:
+        """Whether both are one trial, under one rule or none."""
+        return (self.study, self.trial, self.rule) == (other.study, other.trial, other.rule)
 
     @property
     def swept_settings(self) -> dict[str, Any]:
         return {key: self.params[key] for key in self.swept}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chosen(Candidate):
     """The chosen trial, and the run of it to take."""
 
@@ -42,7 +51,8 @@ class Chosen(Candidate):
 
     @classmethod
     def of(cls, candidate: Candidate, row: Row) -> "Chosen":
-        return cls(**vars(candidate), run_id=row["run_id"], seed=row["seed"])
+        chosen = {"model_id": model_id_of(row), "run_id": row["run_id"], "seed": row["seed"]}
+        return cls(**vars(candidate) | chosen)
 
 
 def candidates_of(
@@ -67,6 +77,8 @@ def candidates_of(
             swept=list(trial.study.space),
             constant=is_constant(trial),
             deployable=trial.rows[0]["deployable"],
+            rule=trial.rule.to_json() if trial.rule else None,
+            model_id=model_id_of(trial.rows[0]) if trial.rule else None,
         )
         for trial in trials
     ]

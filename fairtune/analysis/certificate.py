@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fairtune.analysis.evaluations import evaluation_of
+from fairtune.analysis.fronts import meets
 from fairtune.analysis.pareto_testing import (
     POWER,
     candidates_among,
     lowest_margin,
     passing_runs,
+    safety_front,
     size_needed,
     testing_order,
 )
 from fairtune.analysis.question import Question
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
-from fairtune.errors import InputError
+from fairtune.errors import InputError, quoted
 from fairtune.metrics import Evaluation
+from fairtune.rules.rule import Rule
 from fairtune.store.certifications import Certification, log_certification, read_certifications
 from fairtune.store.folder import SweepFolder
+from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import Snapshot
+
+_SMALL_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Certificate:
     passed: int
     other_certifications: int
     """How many others have used the same audit data. Each has its own chance of being wrong."""
+    model_id: str | None = None
+    """The run with the decision rule that is certified. Without a rule, it is `run_id`."""
 
     @classmethod
     def of(cls, logged: Certification, others: int) -> "Certificate | None":
@@ -47,6 +55,7 @@ class Certificate:
             len(logged.order),
             logged.passed,
             others,
+            logged.model_id,
         )
 
 
@@ -66,6 +75,8 @@ class Verdict:
     certificate: Certificate | None = None
     shortfall: Shortfall | None = None
     notices: tuple[str, ...] = ()
+    rule: Rule | None = None
+    """That of the certified run."""
 
 
 def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Verdict:
@@ -81,21 +92,22 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
             "--confidence: a trial's seeds were scored on different rows, so one run's audit rows "
             "may be another's val rows; have the trainer split its data the same way for every seed"
         )
-    front = candidates_among(runs, question.objectives, limits)
+    front = _candidates(stored, runs, question)
     if not front:
         return Verdict()
     counts = stored.counts(run.rows[0]["run_id"] for run in front)
     for run in front:
         _check_auditable(run, counts.get(run.rows[0]["run_id"], {}))
-    rows = {run.rows[0]["run_id"]: run.rows[0] for run in front}
+    rows = {model_id_of(run.rows[0]): run.rows[0] for run in front}
     best_first, limited = list(rows), [catalog[limit.metric] for limit in limits]
-    val = {run_id: evaluation_of(stored, row, "val", limited) for run_id, row in rows.items()}
+    val = {model: evaluation_of(stored, row, "val", limited) for model, row in rows.items()}
 
-    def audit(run_id: str) -> Evaluation:
-        return evaluation_of(stored, rows[run_id], "audit", limited)
+    def audit(model: str) -> Evaluation:
+        return evaluation_of(stored, rows[model], "audit", limited)
 
     order = testing_order(val, limits, catalog)
     passed = passing_runs(order, audit, limits, confidence, catalog)
+    best = rows[min(passed, key=best_first.index)] if passed else {}
     record = Certification(
         metric=question.metric,
         against=question.against,
@@ -104,10 +116,13 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
         studies=list(question.studies),
         where=dict(question.where),
         data=front[0].rows[0]["scored_instances"],
-        audit_size=int(counts[order[0]]["audit"].instances.sum()),
+        audit_size=int(counts[rows[order[0]]["run_id"]]["audit"].instances.sum()),
         order=order,
         passed=len(passed),
-        run_id=min(passed, key=best_first.index, default=None),
+        run_id=best.get("run_id"),
+        rule=best[RULE].to_json() if RULE in best else None,
+        adjust=question.adjust,
+        by_group=question.by_group,
         metric_sources=sorted(
             {question.sources.get(each.plain_name, "") for each in limited} - {""}
         ),
@@ -125,6 +140,19 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     return replace(verdict, shortfall=shortfall)
 
 
+def _candidates(stored: Snapshot, runs: Sequence[Trial], question: Question) -> list[Trial]:
+    """The runs, and the (run, rule) pairs, that are worth testing. The best come first."""
+    limited = [question.catalog[limit.metric] for limit in question.limits]
+    plain = [run for run in runs if not run.rule]
+    val = {
+        pair: evaluation_of(stored, pair.rows[0], "val", limited)
+        for pair in runs
+        if pair.rule and pair.rows[0]["deployable"] and meets(pair, question.limits)
+    }
+    front = candidates_among(plain, question.objectives, question.limits)
+    return sorted([*front, *safety_front(val, question)], key=question.loss_of)
+
+
 def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
     """The record's certificate, with a warning if other certifications used its audit data."""
     others = [
@@ -133,8 +161,9 @@ def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
         if each.data == record.data and each.key != record.key
     ]
     certificate = Certificate.of(record, len(others))
+    rule = Rule.from_json(record.rule) if record.rule else None
     if not others:
-        return Verdict(certificate)
+        return Verdict(certificate, rule=rule)
     asked = ", ".join(
         dict.fromkeys(
             f"{' and '.join(each.limits)} at {percent(each.confidence)}" + _difference(each, record)
@@ -147,7 +176,7 @@ def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
         f"one of them is wrong is up to {percent(risk)}, and limits chosen after seeing a "
         "verdict need fresh audit data"
     )
-    return Verdict(certificate, notices=(warning,))
+    return Verdict(certificate, notices=(warning,), rule=rule)
 
 
 def _difference(other: Certification, record: Certification) -> str:
@@ -193,8 +222,7 @@ def _shortfall(
 ) -> Shortfall:
     """Explain the failure of the run with these results."""
     limits, catalog, size = question.limits, question.catalog, int(audit.counts.instances.sum())
-    pooled = Counts(val.counts.vocabulary, val.counts.instances + audit.counts.instances)
-    both = Evaluation(pooled, val.train_counts)
+    both = Evaluation(val.counts + audit.counts, val.train_counts)
     # Val alone gives nothing of audit away, but it can't explain a failure that it didn't foresee.
     estimates = (size_needed(each, limits, confidence, catalog) for each in (val, both, audit))
     needed = next((each for each in estimates if each and each > size), None)
@@ -206,4 +234,25 @@ def _shortfall(
         reason += f"; it would take about {needed:,} for a chance of {percent(POWER)} to pass"
     else:
         reason += "; more of them are unlikely to help, so search for fairer models"
-    return Shortfall(reason, size, needed)
+    return Shortfall(reason + _smallest_group(val.counts), size, needed)
+
+
+def _smallest_group(val: Counts) -> str:
+    """Name a group that is small enough to be what stands in the way."""
+    rows, attribute, group = min(
+        (int(table.sum()), attribute, group)
+        for attribute, tables in val.by_attribute().items()
+        for group, table, is_compared in zip(
+            val.vocabulary.attributes[attribute],
+            tables,
+            val.vocabulary.compared(attribute),
+            strict=True,
+        )
+        if is_compared
+    )
+    if rows > _SMALL_SHARE * val.instances.sum():
+        return ""
+    return (
+        f". The group {quoted(group)} of {attribute} has only {rows:,} of val's rows; data.groups "
+        "merges small groups, and data.min_group_size leaves them out"
+    )

@@ -34,11 +34,11 @@ def with_defaults(options: Options, study: StudySpec | None, names: MetricNames)
     if metric not in limited and options.maximum is None and options.minimum is None:
         fairness = (name for name in limited if names.catalog[name].by_attribute)
         metric = next((name for name in fairness if name != (given or against)), metric)
-    if options.maximum is not None and names.catalog[metric].direction == "max":
-        metric = DEFAULT_METRIC.name
     with Place("--metric").blamed():
         metric = names.name_of(options.metric or metric)
-    return replace(options, metric=metric, against=given or (against if against != metric else None))
+    return replace(
+        options, metric=metric, against=given or (against if against != metric else None)
+    )
 
 
 def pair_of(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:

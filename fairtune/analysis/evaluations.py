@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairtune.analysis.group_chances import under_rule
+from fairtune.counts import Counts
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metric, Metrics
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure, lacking, lacks_labels
 from fairtune.metrics.own_numbers import is_always_built_in, is_in_every_format
+from fairtune.scores import Scores
 from fairtune.store.rows import COMPLETE, OWN_NUMBERS, TRUTH, Row, metrics_of
+from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 
@@ -26,18 +30,32 @@ def own_numbers(row: Row) -> set[str]:
     return {name for name in names if not is_always_built_in(name)}
 
 
+def counts_of(stored: Snapshot, row: Row, split: str) -> Counts:
+    """A complete run's counts on a split, under the row's rule if it has one."""
+    if RULE not in row:
+        return stored.counts([row["run_id"]])[row["run_id"]][split]
+    if (key := (model_id_of(row), split)) not in stored.counts_under_rules:
+        stored.counts_under_rules[key] = _scores_of(stored, row, split).counts
+    return stored.counts_under_rules[key]
+
+
+def _scores_of(stored: Snapshot, row: Row, split: str) -> Scores:
+    scores = stored.audit_scores(row) if split == "audit" else stored.scores(row, split)
+    return under_rule(stored, row, row[RULE], split, scores) if RULE in row else scores
+
+
 def evaluation_of(stored: Snapshot, row: Row, split: str, metrics: Sequence[Metric]) -> Evaluation:
     """A complete run's results on a split, with all that these metrics need.
 
     Raises `MissingScoresError` if one needs scores that the run lacks.
     """
     run_id = row["run_id"]
-    results = Evaluation(stored.counts([run_id])[run_id][split], stored.train_counts(run_id))
+    results = Evaluation(counts_of(stored, row, split), stored.train_counts(run_id))
     by_row = [each for each in metrics if each.needs_rows and not lacks_labels(each, results)]
     if not by_row:
         return results
     try:
-        scores = stored.audit_scores(row) if split == "audit" else stored.scores(row, split)
+        scores = _scores_of(stored, row, split)
     except MissingScoresError as error:
         raise MissingScoresError(f"{by_row[0].name} needs scores, and {error}") from None
     results = replace(results, scores=scores)

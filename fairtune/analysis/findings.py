@@ -7,19 +7,23 @@ from dataclasses import dataclass, replace
 
 from fairtune.analysis.candidates import Candidate, candidates_of
 from fairtune.analysis.certificate import logged_verdict
+from fairtune.analysis.defaults import adjusting_study, pair_of
+from fairtune.analysis.evaluations import counts_of
 from fairtune.analysis.fronts import choose, front_of
 from fairtune.analysis.names import MetricNames
+from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
-from fairtune.analysis.question import Options, Question, ask
+from fairtune.analysis.question import Question, ask
 from fairtune.analysis.selection import named_studies
 from fairtune.analysis.trials import Trial, by_study
+from fairtune.counts import Counts
 from fairtune.errors import InputError
 from fairtune.limits import Limit
-from fairtune.metrics import Catalog
-from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
+from fairtune.rules.rule import Rule
 from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
 from fairtune.store.certifications import read_certifications
+from fairtune.store.rule_log import RULE
 from fairtune.store.snapshot import Snapshot
 
 USUAL_GAP = 0.05
@@ -44,6 +48,14 @@ class Findings:
     def question(self) -> Question:
         return self.pareto.question
 
+    def chosen_counts(self, split: str) -> Counts | None:
+        """The chosen model's counts on val or test, under its rule if it has one."""
+        if (choice := self.pareto.choice) is None:
+            return None
+        row = self.stored.complete_row(choice.run_id, choice.study)
+        rule = {RULE: Rule.from_json(choice.rule)} if choice.rule else {}
+        return counts_of(self.stored, row | rule, split)
+
     @property
     def studies(self) -> dict[str, StudySpec]:
         return named_studies(self.stored.manifest.studies, self.question.studies)
@@ -67,7 +79,7 @@ def findings_of(stored: Snapshot, options: Options) -> Findings:
         [
             _leader(trials, pareto.question)
             for comparison in pareto.comparisons
-            for trials in by_study(comparison.trials).values()
+            for trials in by_study(comparison.candidates).values()
         ],
     )
 
@@ -79,7 +91,14 @@ def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
         return None, ""
     last = passed[-1]
     options = Options(
-        last.metric, last.against, None, last.limits, last.confidence, last.studies, last.where
+        last.metric,
+        last.against,
+        limits=last.limits,
+        confidence=last.confidence,
+        studies=last.studies,
+        where=last.where,
+        adjust=last.adjust,
+        by_group=last.by_group,
     )
     try:
         fronts = find_fronts(stored, ask(stored, options))
@@ -95,18 +114,18 @@ def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
 
 def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
     studies = named_studies(stored.manifest.studies, options.studies).values()
-    lead = min(studies, key=lambda study: study.reference)
+    lead = adjusting_study(studies) or min(studies, key=lambda study: study.reference)
     assumed = ""
-    if not options.metric:
+    if not options.metric and not lead.adjust:
         names = MetricNames(stored, [row for row in stored.rows if row["study"] == lead.name])
         with Place("--against").blamed():
             given = options.against and names.name_of(options.against)
         with Place(f"the objectives of study {lead.name}").blamed():
             objectives = [names.name_of(name) for name in lead.objectives]
-        against, metric = _pair_of([name for name in objectives if name != given], names.catalog)
+        against, metric = pair_of([name for name in objectives if name != given], names.catalog)
         against = options.against or against
         options = replace(options, metric=metric, against=against)
-    if options.maximum is None and not options.limits and lead.limits:
+    if not options.has_limits and lead.limits:
         options = replace(options, limits=[str(limit) for limit in lead.limits])
         assumed = "The limits are the sweep file's."
     fronts = find_fronts(stored, ask(stored, options))
@@ -116,14 +135,6 @@ def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
     if len(fronts.contenders) > 1 and options.confidence is None:
         return fronts, assumed
     return with_choice(fronts, stored), assumed
-
-
-def _pair_of(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:
-    """A study's objectives as `--against` and `--metric`."""
-    gaps = [name for name in objectives if catalog[name].is_gap]
-    others = [name for name in objectives if catalog[name] not in DEFAULT_AGAINST]
-    metric = gaps[0] if gaps else others[-1] if others else DEFAULT_METRIC.name
-    return next((name for name in objectives if name != metric), None), metric
 
 
 def _usual_limit(fronts: Pareto) -> Limit | None:
@@ -166,11 +177,18 @@ def _leader(trials: list[Trial], question: Question) -> Trial:
 def _other_fronts(question: Question, stored: Snapshot) -> list[Pareto]:
     studies = {trial.study.name: trial.study for trial in question.trials}.values()
     objectives = ([question.catalog[name].name for name in each.objectives] for each in studies)
-    pairs = dict.fromkeys(_pair_of(each, question.catalog) for each in objectives if len(each) > 1)
+    pairs = dict.fromkeys(pair_of(each, question.catalog) for each in objectives if len(each) > 1)
     fronts = []
     for against, metric in pairs:
         if {against, metric} != set(question.objectives):
-            options = Options(metric, against, studies=question.studies, where=question.where)
+            options = Options(
+                metric,
+                against,
+                studies=question.studies,
+                where=question.where,
+                adjust=question.adjust,
+                by_group=question.by_group,
+            )
             # An objective may be undefined on this data.
             with suppress(InputError):
                 fronts.append(find_fronts(stored, ask(stored, options, may_import=False)))

@@ -36,9 +36,9 @@ def floor_of(stored: Snapshot, row: Row, question: Question) -> Floor:
     ]
     sign = -1 if question.catalog[question.against].direction == "min" else 1
 
-    def merit(floor: Floor) -> float:
-        usual = floor.val[DEFAULT_AGAINST[0].name]
-        return sign * (floor.val.get(question.against) or 0) or usual or 0
+    def merit(floor: Floor) -> tuple[bool, float, float]:
+        value = floor.val.get(question.against)
+        return value is not None, sign * (value or 0), floor.val[DEFAULT_AGAINST[0].name] or 0
 
     return max(floors, key=merit)
 

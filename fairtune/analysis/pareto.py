@@ -5,18 +5,23 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from fairtune.analysis.adjusting import Adjuster
 from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
 from fairtune.analysis.certificate import Certificate, Shortfall, Verdict, certify, has_real_bags
 from fairtune.analysis.evaluations import with_figures
 from fairtune.analysis.floor import Floor, floor_of, floor_within_reach
 from fairtune.analysis.fronts import choose, comparable_groups, front_of, hypervolume, rankable
-from fairtune.analysis.question import Options, Question, ask
+from fairtune.analysis.options import Options
+from fairtune.analysis.question import Question, ask
+from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import data_labels
 from fairtune.analysis.trials import Trial, by_study, trials_of
-from fairtune.errors import InputError
+from fairtune.errors import Caution, InputError
 from fairtune.limits import Limit
+from fairtune.metrics.groups import left_out_words
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE
+from fairtune.store.rows import COMPLETE, Row
+from fairtune.store.rule_log import log_rules, model_id_of
 from fairtune.store.snapshot import Snapshot
 
 
@@ -43,8 +48,10 @@ class Comparison:
     front: list[Candidate]
     floor: Floor
     trials: list[Trial] = field(repr=False)
+    candidates: list[Trial] = field(repr=False)
+    """The trials or, where a study is adjusted, its (run, rule) pairs."""
     pool: list[Trial] = field(repr=False)
-    """All but the references. Runs that several studies asked for stand once, under the first."""
+    """The candidates but for references. What several studies hold stands once, under the first."""
 
 
 @dataclass(frozen=True)
@@ -109,13 +116,29 @@ def find_pareto(folder: SweepFolder, metric: str, **options: Any) -> Pareto:
 
 def find_fronts(stored: Snapshot, question: Question) -> Pareto:
     """The fronts on each set of data, with no choice yet."""
-    ranked = rankable(question.trials, question.objectives)
-    groups = comparable_groups(ranked, question.metrics, question.catalog)
-    comparisons = [
-        _compare(group, label, question, stored)
-        for group, label in zip(groups, data_labels(groups), strict=True)
+    plain = [trial for trial in question.trials if not question.adjusts(trial.study)]
+    defined = set(rankable(plain, question.objectives))
+    # What is undefined at a run's own threshold, as a ratio of two zeros is, a rule may define.
+    ranked = [
+        trial
+        for trial in question.trials
+        if trial in defined or (trial.is_complete and question.adjusts(trial.study))
     ]
-    notices = [*question.notices, *_left_out(question, ranked)]
+    groups = comparable_groups(ranked, question.metrics, question.catalog)
+    adjuster = Adjuster(stored, question)
+    comparisons = [
+        _compare(group, candidates, label, question, stored)
+        for group, label in zip(groups, data_labels(groups), strict=True)
+        if (candidates := adjuster.candidates(group))
+    ]
+    if groups and not comparisons:
+        raise InputError(
+            f"{' or '.join(question.objectives)} is undefined on the val data of "
+            f"{stored.folder.name} under every decision rule: a cell that it needs is empty"
+        )
+    notices = [*question.notices, *dict.fromkeys(adjuster.notices), *_left_out(question, ranked)]
+    notices += _log_rules(stored.folder, comparisons)
+    notices += dict.fromkeys(filter(None, (_groups_left_out(each[0], stored) for each in groups)))
     if any(_is_in_real_bags(group[0], stored) for group in groups):
         notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
     if any(trial.is_scored_unevenly for trial in ranked):
@@ -133,7 +156,8 @@ def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
     if (chosen := choose(pool, question.objectives, question.limits)) is None:
         return fronts
     [candidate] = candidates_of([chosen[0]], stored, question.records)
-    return replace(fronts, choice=Chosen.of(candidate, chosen[1]))
+    doubts = _near_the_floor(stored, chosen[1], question, "chosen", "") if chosen[0].rule else []
+    return replace(fronts, choice=Chosen.of(candidate, chosen[1]), notices=fronts.notices + doubts)
 
 
 def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
@@ -151,26 +175,61 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
     complete = (row for row in stored.rows if row["status"] == COMPLETE)
     rows = [row for row in complete if row["run_id"] == certificate.run_id]
     rows = with_figures(stored, rows, fronts.question.records)
+    if verdict.rule:
+        rows = [with_rule(stored, row, verdict.rule, fronts.question.records) for row in rows]
     [run] = trials_of(rows, eligible)[0].runs()
     [candidate] = candidates_of([run], stored, fronts.question.records)
-    if floor := floor_within_reach(stored, run.rows[0], fronts.question):
-        further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
-        notices.append(
-            f"on val the certified model is not clearly better than always predicting "
-            f"{floor.predicts}, and no better one could be certified{further}"
-        )
+    further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
+    no_better = f", and no better one could be certified{further}"
+    notices += _near_the_floor(stored, run.rows[0], fronts.question, "certified", no_better)
     choice = Chosen.of(candidate, run.rows[0])
     return replace(fronts, choice=choice, certificate=certificate, notices=notices)
 
 
+def _near_the_floor(
+    stored: Snapshot, row: Row, question: Question, kind: str, ending: str
+) -> list[str]:
+    if (floor := floor_within_reach(stored, row, question)) is None:
+        return []
+    return [
+        Caution(
+            f"on val the {kind} model is not clearly better than always predicting "
+            f"{floor.predicts}{ending}"
+        )
+    ]
+
+
+def _log_rules(folder: SweepFolder, comparisons: Sequence[Comparison]) -> list[str]:
+    """Keep the rules under their model ids, for `export --run`. Returns a notice if that fails."""
+    pairs = (pair for each in comparisons for pair in each.candidates)
+    try:
+        if rules := {model_id_of(pair.rows[0]): pair.rule for pair in pairs if pair.rule}:
+            log_rules(folder, rules)
+    except OSError as error:
+        return [
+            f"the rules can't be saved in {folder.path} ({error.strerror}), so `export --run` "
+            "won't know these model ids; give export the same limits instead"
+        ]
+    return []
+
+
+def _groups_left_out(trial: Trial, stored: Snapshot) -> str:
+    counts = stored.counts([trial.rows[0]["run_id"]]).values()
+    return "".join(left_out_words(each["val"].vocabulary) for each in counts)
+
+
 def _compare(
-    trials: list[Trial], data: dict[str, Any], question: Question, stored: Snapshot
+    trials: list[Trial],
+    candidates: list[Trial],
+    data: dict[str, Any],
+    question: Question,
+    stored: Snapshot,
 ) -> Comparison:
     objectives, studies = question.objectives, by_study(trials)
-    fronts = {name: front_of(own, objectives) for name, own in studies.items()}
+    fronts = {name: front_of(own, objectives) for name, own in by_study(candidates).items()}
     members = [trial for front in fronts.values() for trial in front]
     shown = dict(zip(members, candidates_of(members, stored, question.records), strict=True))
-    pool = _pool(trials)
+    pool = _pool(candidates)
     return Comparison(
         data=data,
         studies=[
@@ -187,6 +246,7 @@ def _compare(
         front=[shown[each] for each in front_of([t for t in pool if t in shown], objectives)],
         floor=floor_of(stored, members[0].rows[0], question),
         trials=trials,
+        candidates=candidates,
         pool=pool,
     )
 
@@ -195,7 +255,7 @@ def _pool(trials: Sequence[Trial]) -> list[Trial]:
     pooled: dict[frozenset[str], Trial] = {}
     for trial in trials:
         if not trial.study.reference:
-            pooled.setdefault(frozenset(row["run_id"] for row in trial.rows), trial)
+            pooled.setdefault(frozenset(map(model_id_of, trial.rows)), trial)
     return list(pooled.values())
 
 
@@ -227,7 +287,8 @@ def _left_out(question: Question, ranked: Sequence[Trial]) -> list[str]:
         f"{' or '.join(question.objectives)} is undefined": len(trials) - incomplete - len(ranked),
     }
     for name in (name for name in question.metrics if name not in question.objectives):
-        undefined = sum(trial.val.get(name) is None for trial in ranked)
+        plain = (trial for trial in ranked if not question.adjusts(trial.study))
+        undefined = sum(trial.val.get(name) is None for trial in plain)
         reasons[f"{name} is undefined, so they can't meet its limit"] = undefined
     return [
         f"left out {count} of {len(trials)} trials: {reason}"

@@ -11,6 +11,7 @@ from itertools import takewhile
 from statistics import NormalDist
 
 from fairtune.analysis.fronts import Objectives, front_of, is_constant, meets, rankable
+from fairtune.analysis.question import Question, is_testable
 from fairtune.analysis.trials import Trial
 from fairtune.limits import Limit
 from fairtune.metrics import BUILT_IN, Catalog, Evaluation
@@ -30,6 +31,21 @@ def candidates_among(
     }
     front = front_of(rankable(within, objectives), {**objectives, **limited})
     return [run for run in front if not is_constant(run)]
+
+
+def safety_front(val: Mapping[Trial, Evaluation], question: Question) -> list[Trial]:
+    """The pairs that no other beats both in the objective and in its margin to the limits.
+
+    Along this front safety falls as the objective improves, so a test in that order goes far.
+    """
+    limits = [limit for limit in question.limits if is_testable(limit, question.catalog)]
+    margins = {pair: lowest_margin(val[pair], limits, question.catalog) for pair in val if limits}
+    front, safest = [], -math.inf
+    for pair in sorted(margins, key=lambda pair: (question.loss_of(pair), -margins[pair])):
+        if margins[pair] > safest and not is_constant(pair):
+            front.append(pair)
+            safest = margins[pair]
+    return front
 
 
 def testing_order(

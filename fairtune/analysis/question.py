@@ -4,36 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fairtune.analysis.evaluations import own_numbers, with_figures
+from fairtune.analysis.defaults import adjusting_study, with_defaults
+from fairtune.analysis.evaluations import counts_of, own_numbers, with_figures
 from fairtune.analysis.fronts import Objectives
 from fairtune.analysis.names import MetricNames
+from fairtune.analysis.options import Options
 from fairtune.analysis.selection import matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import FairtuneError, InputError
+from fairtune.errors import Caution, FairtuneError, InputError
 from fairtune.limits import Limit, check_bound
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.rules.goal import can_be_fitted
 from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
+from fairtune.spec.steering import is_set_by_rules
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 
 _NO_LABELS = "no val instance has a label of its own"
 _MAX_CONFIDENCE = 0.9999
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of `pareto`, as the user gave them."""
-
-    metric: str
-    against: str | None = None
-    maximum: float | None = None
-    limits: Sequence[str] = ()
-    confidence: float | None = None
-    studies: Sequence[str] = ()
-    where: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +47,20 @@ class Question:
     """By a metric's name, the reference to its file, where the options gave one."""
     sources: Mapping[str, str]
     """By the name of a user's metric, the hash of its file."""
+    adjust: bool | None = None
+    """Whether runs get decision rules. None leaves it to each study."""
+    by_group: bool = False
+    """Whether rules may read each row's true group."""
+
+    def adjusts(self, study: StudySpec) -> bool:
+        """Whether the study's candidates are (run, rule) pairs."""
+        return study.adjust if self.adjust is None else self.adjust
+
+    def loss_of(self, trial: Trial) -> float:
+        """A rankable trial's val figure in `against`, signed so that lower is better."""
+        return (1 if self.objectives[self.against] == "min" else -1) * (
+            trial.val[self.against] or 0
+        )
 
     @property
     def metrics(self) -> list[str]:
@@ -78,6 +83,9 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
     trials = _selected_trials(stored, selected, options.where)
     complete = [trial for trial in trials if trial.is_complete]
     names = MetricNames(stored, [row for trial in complete for row in trial.rows], may_import)
+    options = with_defaults(options, adjusting_study(selected.values()), names)
+    if options.by_group and options.adjust is False:
+        raise InputError("--by-group makes decision rules, so leave out --no-adjust")
     with Place("--metric").blamed():
         metric = names.name_of(options.metric)
     with Place("--against").blamed():
@@ -85,7 +93,7 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
     limits = _limits(options, metric, names)
     if options.confidence is not None:
         _check_confidence(options.confidence, limits, names.catalog)
-    notices = []
+    notices = _backward_limits(options, names.catalog[metric])
     if not against:
         against = names.name_of(_usual_against(metric, complete))
         if against != (usual := DEFAULT_AGAINST[0].name):
@@ -109,10 +117,62 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
         catalog=names.catalog,
         files=names.files,
         sources=names.sources,
+        adjust=options.by_group or options.adjust,
+        by_group=options.by_group,
     )
     question = _with_own_numbers_apart(_with_derived_figures(question, stored))
+    question = _without_impossible_rules(question, stored)
     _check_measured(question, sweep)
     return question
+
+
+def is_testable(limit: Limit, catalog: Catalog) -> bool:
+    """Whether the limit's metric has a test, and for a limit of this direction."""
+    metric = catalog[limit.metric]
+    return metric.test is not None and limit.operator == metric.operator
+
+
+def _without_impossible_rules(question: Question, stored: Snapshot) -> Question:
+    """Where rules can't answer the question, refuse if they were asked for, or else do without."""
+    adjusted = {
+        trial.study.name: trial.rows[0]
+        for trial in question.trials
+        if trial.is_complete and question.adjusts(trial.study)
+    }
+    if not adjusted:
+        return question
+    classes = max(
+        len(counts_of(stored, row, "val").vocabulary.classes) for row in adjusted.values()
+    )
+    reported = [name for name, metric in question.records.items() if not metric.is_computed]
+    if classes > 2:
+        why = f"decision rules need two classes, and the data has {classes}"
+    elif reported:
+        why = f"the trainer reports {reported[0]} itself, so it isn't known under a decision rule"
+    elif not is_set_by_rules(question.catalog[question.against]):
+        why = f"no decision rule changes {question.against}, so none is best in it"
+    else:
+        return question
+    if question.adjust:
+        raise InputError(f"{'--by-group' if question.by_group else '--adjust'}: {why}")
+    notice = f"{why}; the runs are compared as they predict by themselves"
+    return replace(question, adjust=False, notices=[*question.notices, notice])
+
+
+def _backward_limits(options: Options, metric: Metric) -> list[str]:
+    """Warn of a limit that rules out the good figures."""
+    if options.maximum is not None and metric.direction == "max" and options.minimum is None:
+        given, better, meant = "--max", "higher", "--min"
+    elif options.minimum is not None and metric.is_gap and options.maximum is None:
+        given, better, meant = "--min", "lower", "--max"
+    else:
+        return []
+    return [
+        Caution(
+            f"{better} is better in {metric.name}, so {given} rules out the best models; "
+            f"did you mean {meant}?"
+        )
+    ]
 
 
 def _selected_trials(
@@ -133,6 +193,10 @@ def _limits(options: Options, metric: str, names: MetricNames) -> list[Limit]:
         with Place("--max").blamed():
             check_bound(names.catalog[metric], options.maximum)
             limits.append(Limit(metric, "<=", options.maximum))
+    if options.minimum is not None:
+        with Place("--min").blamed():
+            check_bound(names.catalog[metric], options.minimum)
+            limits.append(Limit(metric, ">=", options.minimum))
     for text in options.limits:
         with Place("--limit").blamed():
             limits.append(limit := Limit.parse(text, names.name_of))
@@ -172,7 +236,7 @@ def _check_confidence(confidence: float, limits: Sequence[Limit], catalog: Catal
         raise InputError("--confidence: there is no limit to certify; add --max or --limit")
     for limit in limits:
         metric = catalog[limit.metric]
-        if metric.test is None or limit.operator != metric.operator:
+        if not is_testable(limit, catalog):
             tested = [each for each in catalog.metrics if catalog[each.name].test]
             *others, last = (f"{each.name}{each.operator}" for each in tested)
             why = "" if metric.test else f", since {metric.name} has no test"
@@ -223,8 +287,11 @@ def _is_measured(metric: str, trials: Sequence[Trial]) -> bool:
 
 def _check_measured(question: Question, sweep: str) -> None:
     complete = [trial for trial in question.trials if trial.is_complete]
+    # One of a rule's many thresholds may define what a run's own leaves undefined.
+    has_rules = any(question.adjusts(trial.study) for trial in complete)
+    may_be_defined = has_rules and _is_measured(DEFAULT_AGAINST[0].name, complete)
     for name, metric in question.records.items():
-        if not _is_measured(name, complete):
+        if not _is_measured(name, complete) and not (may_be_defined and can_be_fitted(metric)):
             defined = [each for each, value in complete[0].val.items() if value is not None]
             if name not in complete[0].val:
                 why = "its runs don't report it"

@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from fairtune.metrics import mean_over_seeds
+from fairtune.rules.rule import Rule
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import COMPLETE, STOPPED, Row, metrics_of, param_column
+from fairtune.store.rule_log import RULE
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,11 @@ class Trial:
     @property
     def number(self) -> int:
         return int(self.rows[0]["trial"])
+
+    @property
+    def rule(self) -> Rule | None:
+        """The decision rule, if this is one run with one."""
+        return self.rows[0].get(RULE)
 
     @cached_property
     def is_complete(self) -> bool:

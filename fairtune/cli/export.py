@@ -7,12 +7,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairtune.cli.options import (
+    Adjust,
     Against,
+    ByGroup,
     Confidence,
     DataDir,
     Limits,
     Maximum,
     Metric,
+    Minimum,
     ResultsDir,
     StoredSweep,
     Studies,
@@ -25,15 +28,19 @@ def export(
     to: Annotated[Path, Option(metavar="DIR", help="A new folder for the MLflow model.")],
     sweep: StoredSweep = None,
     run: Annotated[
-        str | None, Option(metavar="RUN_ID", help="This run, instead of a choice under limits.")
+        str | None,
+        Option(metavar="ID", help="This run_id or model_id, instead of a choice under limits."),
     ] = None,
-    metric: Metric = "rd",
+    metric: Metric = None,
     against: Against = None,
     maximum: Maximum = None,
+    minimum: Minimum = None,
     limits: Limits = None,
     confidence: Confidence = None,
     studies: Studies = None,
     where: Where = None,
+    adjust: Adjust = None,
+    by_group: ByGroup = False,
     retrain: Annotated[
         bool, Option("--retrain", help="Train the run again if its weights are gone or damaged.")
     ] = False,
@@ -45,6 +52,7 @@ def export(
     from fairtune.report.console import say, show
     from fairtune.report.formats import figure
     from fairtune.report.fronts import certificate_text
+    from fairtune.report.rule_words import rule_text
     from fairtune.spec.layers import parse_assignments
 
     stored = load(sweep, results=results)
@@ -55,14 +63,19 @@ def export(
         metric=metric,
         against=against,
         max=maximum,
+        min=minimum,
         limits=limits or [],
         confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
+        adjust=adjust,
+        by_group=by_group,
         retrain=retrain,
     )
     row = exported.row
     show(f"Run {exported.run_id}: study {row['study']}, trial {row['trial']}, seed {row['seed']}")
+    if exported.rule:
+        show(f"  model {exported.model_id}: {rule_text(exported.rule)}")
     names = dict.fromkeys([*exported.study.objectives, *exported.asked])
     for split, figures in exported.metrics.items():
         shown = (f"{name} {figure(figures[name])}" for name in names if name in figures)

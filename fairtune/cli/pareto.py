@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from fairtune.cli.options import (
+    Adjust,
     Against,
+    ByGroup,
     Confidence,
     DataDir,
     Limits,
     Maximum,
     Metric,
+    Minimum,
     ResultsDir,
     StoredSweep,
     Studies,
@@ -27,13 +30,16 @@ if TYPE_CHECKING:
 
 def pareto(
     sweep: StoredSweep = None,
-    metric: Metric = "rd",
+    metric: Metric = None,
     against: Against = None,
     maximum: Maximum = None,
+    minimum: Minimum = None,
     limits: Limits = None,
     confidence: Confidence = None,
     studies: Studies = None,
     where: Where = None,
+    adjust: Adjust = None,
+    by_group: ByGroup = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
     plot: Annotated[
         Path | None,
@@ -57,10 +63,13 @@ def pareto(
         metric,
         against=against,
         max=maximum,
+        min=minimum,
         limits=limits or [],
         confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
+        adjust=adjust,
+        by_group=by_group,
     )
     if as_json:
         say(f"Sweep {found.sweep}")

@@ -55,8 +55,10 @@ def _train(
     connect: Callable[[], Capacity],
 ) -> None:
     # Imported late, so that a private Ray starts meanwhile.
+    from fairtune.driver.group_models import train_group_models
     from fairtune.driver.training import train_what_is_left
 
+    train_group_models(writer.folder, plan.sweep.studies.values(), datasets)
     train_what_is_left(plan, launch, datasets, writer, connect())
 
 

@@ -9,6 +9,7 @@ from fairtune.analysis.certificate import Certificate
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export import markdown
+from fairtune.export.decision import RULE_KEY
 from fairtune.export.markdown import code
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
@@ -16,9 +17,12 @@ from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
 from fairtune.metrics.inference import interval
 from fairtune.report.formats import counted, figure, figure_within, settings_text
 from fairtune.report.fronts import certificate_text
+from fairtune.report.rule_words import legal_caution, rule_text
+from fairtune.rules.rule import Rule
 from fairtune.spec.model import DATA_PATH, StudySpec, without_bag_keys
 from fairtune.spec.runs import split_settings
 from fairtune.store.rows import Row
+from fairtune.store.rule_log import RULE, model_id_of
 
 CARD_FILE = "MODEL_CARD.md"
 
@@ -46,17 +50,27 @@ class Facts:
     def run_id(self) -> str:
         return str(self.row["run_id"])
 
+    @property
+    def rule(self) -> Rule | None:
+        """The decision rule that the model predicts by, and that its figures are of."""
+        return self.row.get(RULE)
+
+    @property
+    def model_id(self) -> str:
+        return model_id_of(self.row)
+
 
 def model_card(facts: Facts, model: ModelFile) -> str:
     """Write the card of an exported model, as Markdown."""
     sections = {
         "Data": _data(facts, model),
+        **({"Decision rule": _rule(facts.rule, model)} if facts.rule else {}),
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
         "Certificate": _certificate(facts.certificate),
-        "Input and output": _interface(model),
+        "Input and output": _interface(model, facts.rule),
     }
-    blocks = [f"# Model {facts.run_id}", *_origin(facts, model)]
+    blocks = [f"# Model {facts.model_id}", *_origin(facts, model)]
     for title, paragraphs in sections.items():
         blocks += [f"## {title}", *paragraphs]
     return "\n\n".join(blocks) + "\n"
@@ -96,6 +110,32 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
 
 def _is_without_bags(facts: Facts) -> bool:
     return facts.study.plain_table or facts.counts["test"].bags is None
+
+
+def _rule(rule: Rule, model: ModelFile) -> Iterator[str]:
+    yield (
+        f"It predicts {code(model.about['classes'][1])} by {code(rule_text(rule))}. The rule was "
+        "fitted on val, and every figure on this card is with it."
+    )
+    if caution := legal_caution(rule):
+        yield f"**{caution}**"
+    threshold = f"The score is calibrated to a probability p, which must reach {rule.threshold:.4g}"
+    if not rule.shifts:
+        yield f"{threshold}."
+        return
+    whose = (
+        "the shift of the row's groups" if rule.by_group else "each group's chance times its shift"
+    )
+    yield f"{threshold}, plus {whose}."
+    yield markdown.table(
+        ["attribute", "group", "shift"],
+        [
+            [code(grouping), code(group), f"{shift:+.4f}" + (f" {slope:+.4f} p" if slope else "")]
+            for grouping, shifts in rule.shifts.items()
+            for group, shift in shifts.items()
+            for slope in [rule.slopes.get(grouping, {}).get(group)]
+        ],
+    )
 
 
 def _figures(facts: Facts) -> Iterator[str]:
@@ -165,7 +205,7 @@ def _certificate(certificate: Certificate | None) -> Iterator[str]:
         )
 
 
-def _interface(model: ModelFile) -> Iterator[str]:
+def _interface(model: ModelFile, rule: Rule | None) -> Iterator[str]:
     classes = list(map(code, model.about["classes"]))
     score = f"that of {classes[1]}" if len(classes) == 2 else "that of the predicted class"
     output = f"`prediction` is one of {', '.join(classes)}, and `score` is a probability: {score}."
@@ -178,7 +218,15 @@ def _interface(model: ModelFile) -> Iterator[str]:
         for kind, names in (("Numbers or yes/no", table.numbers), ("Categories", table.categories)):
             if names:
                 yield f"{kind}: {', '.join(map(code, names))}."
-        yield f"{output} The threshold is {table.threshold:.6g}."
+        if rule and rule.by_group:
+            columns = (each["column"] for each in model.about[RULE_KEY]["columns"].values())
+            yield f"For the rule: {', '.join(map(code, columns))}."
+        if rule:
+            yield f"{output} It is the run's own score, before the rule."
+        else:
+            yield output + (
+                f" The threshold is {table.threshold:.6g}." if len(classes) == 2 else ""
+            )
     yield (
         "```sh\nfairtune predict MODEL_DIR INPUT --to predictions.csv\n"
         "mlflow models serve -m MODEL_DIR --env-manager local\n```"

@@ -1,19 +1,54 @@
 """How an exported model of two classes turns its scores into predictions."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
 from fairtune.counts import Array
 from fairtune.data.dataset import TableRows
+from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.data.table.reader import Table
 from fairtune.export.model_file import ModelFile
+from fairtune.rules.group_model import GroupGuesser
+from fairtune.rules.rule import Rule
+
+RULE_KEY = "rule"
+"""In a model file's metadata: the rule, with its group model or the columns of its groups."""
 
 
 class Decision:
     """The model's threshold, or the decision rule that was exported with it."""
 
     def __init__(self, file: ModelFile, threshold: float) -> None:
+        stored = file.about.get(RULE_KEY, {})
         self._threshold = threshold
-        self.inputs: list[str] = []
+        self.rule = Rule.from_json(stored["rule"]) if stored else None
+        self._columns: Mapping[str, Mapping[str, Any]] = stored.get("columns", {})
+        trees = stored.get("group_model")
+        self._guess = GroupGuesser(trees, trees, file.about["preprocessing"]) if trees else None
+        self.inputs: list[str] = [each["column"] for each in self._columns.values()]
         """The protected columns that the rule reads, beside the model's own input."""
 
     def margins(self, score: Array, rows: TableRows, table: Table) -> Array:
         """By how much each row clears its threshold. From 0 up, it gets the second class."""
-        return score - self._threshold
+        if self.rule is None:
+            return score - self._threshold
+        if self._guess:
+            return self.rule.margins(score, self._guess(rows))
+        groups = {
+            attribute: _members(table[each["column"]], each["groups"])
+            for attribute, each in self._columns.items()
+        }
+        return self.rule.margins(score, groups)
+
+
+def _members(column: Column, groups: Mapping[str, Sequence[str]]) -> Array:
+    """By row and group, 1 for the row's own. Raises `InputError` for a row that is in none."""
+    keys = [frozenset(value_keys(values)) for values in groups.values()]
+    if all(each <= YES | NO for each in keys) and len(set(map(with_synonyms, keys))) == len(keys):
+        keys = list(map(with_synonyms, keys))
+    members = np.stack([column.holds(each) for each in keys], axis=1)
+    known = listed(value for values in groups.values() for value in values)
+    column.refuse(~members.any(axis=1), f"is in no group that the rule knows; it takes {known}")
+    return members.astype(float)

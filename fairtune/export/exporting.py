@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,22 +11,28 @@ from typing import Any
 import numpy as np
 
 from fairtune.analysis.certificate import Certificate, logged_verdict
-from fairtune.analysis.evaluations import run_figures
+from fairtune.analysis.defaults import adjusting_study
+from fairtune.analysis.evaluations import counts_of, run_figures, with_figures
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.pareto import Pareto
+from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import named_studies
+from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
+from fairtune.export.rule_packing import add_rule
 from fairtune.metrics import Metric
-from fairtune.report.console import notice
+from fairtune.report.console import notice, warning
 from fairtune.report.fronts import limits_text, why_no_choice
+from fairtune.rules.rule import Rule, has_rule
 from fairtune.spec.places import Place
 from fairtune.store.artifacts import read_model_of
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import Row
+from fairtune.store.rows import MODEL_CHECKSUM, Row
+from fairtune.store.rule_log import logged_rule, model_id_of
 from fairtune.store.snapshot import Snapshot
 
 
@@ -42,40 +48,47 @@ def export(
     # Checked before the choice, since a certification spends the audit data.
     if to.exists() and not (to.is_dir() and not any(to.iterdir())):
         raise InputError(f"--to: {to} exists already; remove it, or name a new folder")
-    given = {name for name, value in options.items() if value or value == 0} - {"metric"}
+    given = {
+        name
+        for name, value in options.items()
+        if name != "metric" and value is not False and (value or value == 0)
+    }
     if run_id is not None and given:
         raise InputError("--run names the run, so leave out the options that choose one")
-    if run_id is None and not given & {"max", "limits"}:
+    stored = Snapshot(folder)
+    if run_id is not None:
+        facts = _named(stored, run_id, options.get("metric"), options.get("adjust"))
+        return _write(stored, facts, to, retrain)
+    names = options.get("studies") or ()
+    studies = named_studies(stored.manifest.studies, [names] if isinstance(names, str) else names)
+    adjusting = adjusting_study(studies.values())
+    if not given & {"max", "min", "limits"} and not (adjusting and adjusting.limits):
         raise InputError(
             "say which model to export: give a limit, like --max 0.05, or --run RUN_ID"
         )
-    if run_id is None:
-        _check_some_have_models(folder, options.get("studies") or ())
-        facts = _chosen(folder, choose(**options))
-    else:
-        facts = _named(Snapshot(folder), run_id, options.get("metric"))
-    return _write(folder, facts, to, retrain)
-
-
-def _check_some_have_models(folder: SweepFolder, names: str | Sequence[str]) -> None:
-    listed = [names] if isinstance(names, str) else names
-    studies = named_studies(folder.manifest().studies, listed).values()
-    if not any(study.exportable for study in studies):
+    if not any(_has_model(stored, row) for row in stored.rows if row["study"] in studies):
         raise InputError(
             f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
-            "save its model under run.id, which `fairtune pareto` names for the choice, or make it "
-            "a fairtune.Trainer with a `load`"
+            "call run.keep(model), and sweep again"
         )
+    found = choose(**options)
+    # Read again, since a running sweep may have stored the choice meanwhile.
+    stored = Snapshot(folder)
+    return _write(stored, _chosen(stored, found), to, retrain)
 
 
-def _chosen(folder: SweepFolder, found: Pareto) -> Facts:
+def _has_model(stored: Snapshot, row: Row) -> bool:
+    return stored.manifest.studies[row["study"]].exportable or bool(row.get(MODEL_CHECKSUM))
+
+
+def _chosen(stored: Snapshot, found: Pareto) -> Facts:
     for text in found.notices:
         notice(text)
     if found.choice is None:
         raise FairtuneError(why_no_choice(found))
-    stored = Snapshot(folder)
     row = _row_of(stored, found.choice.run_id, found.choice.study)
-    facts = _facts(stored, row, found.question.records)
+    rule = Rule.from_json(found.choice.rule) if found.choice.rule else None
+    facts = _facts(stored, row, rule, found.question.records)
     chosen_as = f"the best {found.against} on val with {limits_text(found)}"
     certificate = found.certificate or facts.certificate
     return replace(facts, chosen_as=chosen_as, certificate=certificate)
@@ -86,24 +99,38 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
     row = stored.complete_row(run_id, study)
     if not row["deployable"]:
         raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
-    if not (spec := stored.manifest.studies[row["study"]]).exportable:
+    if not _has_model(stored, row):
         raise InputError(
             f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
-            f"is from {spec.trainer}, which returns predictions and no model to export. Have the "
-            "trainer save its model under run.id, or call it with this row's settings and seed"
+            f"is from {row['trainer']}, which returns predictions and no model to export. Have "
+            "the trainer call run.keep(model), and sweep again"
         )
     return row
 
 
-def _named(stored: Snapshot, run_id: str, metric: str | None) -> Facts:
-    row = _row_of(stored, run_id, None)
+def _named(stored: Snapshot, written: str, metric: str | None, adjust: bool | None) -> Facts:
+    """The facts of a model id, or of a run id."""
+    rule = None
+    if has_rule(written := written.strip().lower()):
+        rule = logged_rule(stored.folder, written)
+    row = _row_of(stored, written.rpartition("-")[0] if rule else written, None)
+    study = stored.manifest.studies[row["study"]]
+    if rule is None and study.adjust and adjust is None:
+        warning(
+            f"run {row['run_id']} is exported without a decision rule, so it needn't meet any "
+            "limit; --run also takes the model_id that `fairtune pareto` prints"
+        )
     names = MetricNames(stored, [row])
     with Place("--metric").blamed():
         asked = [names.name_of(metric)] if metric else []
-    return _facts(stored, row, {name: names.catalog[name] for name in asked})
+    return _facts(stored, row, rule, {name: names.catalog[name] for name in asked})
 
 
-def _facts(stored: Snapshot, row: Row, asked: Mapping[str, Metric]) -> Facts:
+def _facts(stored: Snapshot, row: Row, rule: Rule | None, asked: Mapping[str, Metric]) -> Facts:
+    counts = stored.counts([row["run_id"]])[row["run_id"]]
+    if rule:
+        row = with_rule(stored, with_figures(stored, [row], asked)[0], rule, asked)
+        counts = {split: counts_of(stored, row, split) for split in SHOWN}
     figures, intervals = run_figures(stored, row, asked)
     return Facts(
         sweep=stored.folder.name,
@@ -112,14 +139,14 @@ def _facts(stored: Snapshot, row: Row, asked: Mapping[str, Metric]) -> Facts:
         metrics=figures,
         intervals=intervals,
         asked=list(asked),
-        counts=stored.counts([row["run_id"]])[row["run_id"]],
+        counts=counts,
         train_size=int(stored.train_counts(row["run_id"]).sum()),
-        certificate=_logged_certificate(stored.folder, row["run_id"]),
+        certificate=_logged_certificate(stored.folder, model_id_of(row)),
     )
 
 
-def _logged_certificate(folder: SweepFolder, run_id: str) -> Certificate | None:
-    own = [each for each in read_certifications(folder) if each.run_id == run_id]
+def _logged_certificate(folder: SweepFolder, model_id: str) -> Certificate | None:
+    own = [each for each in read_certifications(folder) if each.model_id == model_id]
     return logged_verdict(folder, own[-1]).certificate if own else None
 
 
@@ -135,12 +162,12 @@ def _fault_in_weights(folder: SweepFolder, facts: Facts) -> str | None:
     return None
 
 
-def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
-    run_id = facts.run_id
+def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
+    folder, run_id = stored.folder, facts.run_id
     fault = _fault_in_weights(folder, facts)
     if fault and not retrain:
-        again = ["fairtune", "export", facts.sweep, "--run", run_id, "--retrain", "--to", str(to)]
-        command = shlex.join([*again, "--results", str(folder.path.parent)])
+        again = ["fairtune", "export", facts.sweep, "--run", facts.model_id, "--retrain"]
+        command = shlex.join([*again, "--to", str(to), "--results", str(folder.path.parent)])
         raise InputError(f"{fault}. To train it again: {command}")
     try:
         to.absolute().parent.mkdir(parents=True, exist_ok=True)
@@ -148,13 +175,15 @@ def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
         with tempfile.TemporaryDirectory(dir=to.absolute().parent, prefix=".export-") as scratch:
             weights, built = Path(scratch, WEIGHTS_FILE), Path(scratch, "model")
             if fault:
-                facts = _retrained(folder, facts, weights)
+                facts = _retrained(stored, facts, weights)
             else:
                 shutil.copyfile(folder.model_path(run_id), weights)
+            if facts.rule:
+                add_rule(weights, stored, facts.row, facts.rule)
             model = ModelFile.read(weights)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
-            save_mlflow_model(built, weights, model, metadata)
+            save_mlflow_model(built, weights, model, metadata | {"model_id": facts.model_id})
             (built / CARD_FILE).write_text(model_card(facts, model), encoding="utf-8")
             built.replace(to)
     except OSError as error:
@@ -162,11 +191,19 @@ def _write(folder: SweepFolder, facts: Facts, to: Path, retrain: bool) -> Facts:
     return facts
 
 
-def _retrained(folder: SweepFolder, facts: Facts, weights: Path) -> Facts:
+def _retrained(stored: Snapshot, facts: Facts, weights: Path) -> Facts:
     """Train the run again. If rounding leads to another model, that one isn't certified."""
     from fairtune.export.retraining import train_again
 
-    trained, metrics = train_again(Snapshot(folder), facts.row, weights)
+    trained, metrics = train_again(stored, facts.row, weights)
+    if facts.rule:
+        scores = (trained.scores["val"].score, stored.scores(facts.row, "val").score)
+        if np.array_equal(*map(np.asarray, scores)):
+            return facts
+        raise FairtuneError(
+            f"trained again, run {facts.run_id} doesn't give the scores that its rule was fitted "
+            "to, as rounding differs between machines; sweep again with --name"
+        )
     if all(
         np.array_equal(trained.counts[split].instances, recorded.instances)
         for split, recorded in facts.counts.items()

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fairtune.errors import Caution
+
 # A pipe or a file has no width, and a table shouldn't be folded to fit one.
 _UNLIMITED_WIDTH = 10_000
 
@@ -38,8 +40,11 @@ def say(text: str, style: str = "") -> None:
 
 
 def notice(text: str) -> None:
-    """Print a note on standard error."""
-    say(f"Note: {text}", "yellow")
+    """Print a note on standard error, or a `Caution` as a warning."""
+    if isinstance(text, Caution):
+        warning(text)
+    else:
+        say(f"Note: {text}", "yellow")
 
 
 def warning(text: str) -> None:

@@ -51,11 +51,14 @@ def front_chart(pareto: Pareto, studies: Sequence[str] = (), *, hover: bool = Fa
         return _panels(pareto, comparison, drawn, faint)
 
     thinned = f", of which one in {every} is drawn" if every > 1 else ""
+    points = "Each point is a trial, as its mean over seeds. Faint ones are beaten"
+    if any(member.rule for study in pareto.studies for member in study.front):
+        points = "Each point is a run with a decision rule. Faint ones are trials without a rule"
     return Chart(
         f"front-{pareto.against}-{pareto.metric}",
         f"{pareto.sweep}: {pareto.against} against {pareto.metric}",
         [panel for comparison in comparisons for panel in panels(comparison)],
-        note=f"Each point is a trial, as its mean over seeds. Faint ones are beaten{thinned}.",
+        note=f"{points}{thinned}.",
     )
 
 
@@ -94,6 +97,7 @@ def _about(shown: Trial | Candidate, pareto: Pareto) -> str:
         title = f"{shown.study.name}, trial {shown.number}"
     else:
         title = f"{shown.study}, trial {shown.trial}"
+        title += f", model {shown.model_id}" if shown.rule else ""
     scores = [
         f"{name}: val {figure(shown.val.get(name))}, test {figure(shown.test.get(name))}"
         for name in pareto.question.objectives

@@ -8,6 +8,10 @@ from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Comparison, Pareto
 from fairtune.report.console import show, show_table
 from fairtune.report.formats import counted, figure, figure_within, settings_text, study_label
+from fairtune.report.rule_words import rule_text
+from fairtune.rules.rule import Rule
+
+_MOST_PAIRS_SHOWN = 12
 
 
 def show_pareto(pareto: Pareto) -> None:
@@ -25,13 +29,16 @@ def show_pareto(pareto: Pareto) -> None:
     if choice.swept:
         show(f"  {settings_text(choice.swept_settings)}")
     scores = _scores_text(pareto, choice)
-    if pareto.certificate:
+    if pareto.certificate or choice.rule:
         show(f"  {scores}")
         show(f"  seed {choice.seed}, run {choice.run_id}")
-        show(f"  {certificate_text(pareto.certificate)}")
     else:
         show(f"  {scores} (mean of {counted(choice.n_seeds, 'seed')})")
         show(f"  best seed within the limits: {choice.seed}, run {choice.run_id}")
+    if choice.rule:
+        show(f"  model {choice.model_id}: {rule_text(Rule.from_json(choice.rule))}")
+    if pareto.certificate:
+        show(f"  {certificate_text(pareto.certificate)}")
 
 
 def certificate_text(certificate: Certificate) -> str:
@@ -90,6 +97,12 @@ def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
 
 def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
     metrics = pareto.question.metrics
+    if any(member.rule for member in front) and len(front) > _MOST_PAIRS_SHOWN:
+        step = (len(front) - 1) / (_MOST_PAIRS_SHOWN - 1)
+        places = {round(step * each) for each in range(_MOST_PAIRS_SHOWN)}
+        whole = len(front)
+        front = [each for at, each in enumerate(front) if at in places or _is_chosen(each, pareto)]
+        title += f" ({len(front)} of its {whole} models; --json has all)"
     headers = [f"val {name}" for name in metrics] + [f"test {name} (95%)" for name in metrics]
     show_table(
         title,
@@ -100,7 +113,7 @@ def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
                 member.trial,
                 *(figure(member.val.get(name)) for name in metrics),
                 *(_test_text(member, name) for name in metrics),
-                " ".join([settings_text(member.swept_settings), *_remarks(member, pareto)]).strip(),
+                " ".join([_identity(member), *_remarks(member, pareto)]).strip(),
             ]
             for member in front
         ],
@@ -112,10 +125,17 @@ def _test_text(scored: Candidate | Floor, metric: str) -> str:
     return figure_within(scored.test.get(metric), bounds)
 
 
+def _identity(member: Candidate) -> str:
+    return f"model {member.model_id}" if member.rule else settings_text(member.swept_settings)
+
+
+def _is_chosen(member: Candidate, pareto: Pareto) -> bool:
+    return pareto.choice is not None and member.is_same_as(pareto.choice)
+
+
 def _remarks(member: Candidate, pareto: Pareto) -> list[str]:
-    choice = pareto.choice
     remarks = {
-        "(choice)": choice and (member.study, member.trial) == (choice.study, choice.trial),
+        "(choice)": _is_chosen(member, pareto),
         "(constant)": member.constant,
         "(needs the bias as an input)": not member.deployable,
     }

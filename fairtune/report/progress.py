@@ -82,7 +82,7 @@ class Progress:
         fronts = dict(self._fronts)
         for name, study in {trial.study.name: trial.study for trial in trials}.items():
             new = [trial for trial in trials if trial.study.name == name]
-            fronts[name] = own_front([*fronts.get(name, []), *new], study.objectives)
+            fronts[name] = own_front([*fronts.get(name, []), *new], study.searched.objectives)
         # Replaced whole, since the panel is drawn from another thread.
         self._fronts = fronts
 
@@ -100,7 +100,7 @@ class Progress:
 
     def _front_text(self, study: str) -> str:
         front = self._fronts[study]
-        metrics = front[0].study.objectives
+        metrics = front[0].study.searched.objectives
         ends = dict.fromkeys(
             " ".join(f"{name} {figure(trial.val[name])}" for name in metrics)
             for trial in (front[0], front[-1])

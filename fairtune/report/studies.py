@@ -21,7 +21,7 @@ def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
     trials = in_grid_order(trials)
     # Short runs are a count of steps as much as of epochs, so the table gives both.
     settings = list(dict.fromkeys([*study.space, *({"epochs"} & study.settings.keys())]))
-    columns = [(split, name) for split in ("val", "test") for name in study.objectives]
+    columns = [(split, name) for split in ("val", "test") for name in study.searched.objectives]
     remarks = [remark_on(trial) for trial in trials]
 
     def cells(trial: Trial, remark: str) -> list[object]:
@@ -73,7 +73,7 @@ def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[R
             len(study.seeds),
             *(statuses[status] for status in shown),
             planned * len(study.seeds) - statuses.total(),
-            len(own_front(trials, study.objectives)),
+            len(own_front(trials, study.searched.objectives)),
         ]
 
     headers = ["study", "sampler", "trials", "seeds", *shown, "to do", "on front"]

@@ -41,9 +41,10 @@ class Calibration:
             log_odds = prior.slope * prior._scale(score[known]) + prior.intercept
             line = _logistic_line(log_odds, label[known], weights / weights.mean())
         slope = max(line[0], _LEAST_SLOPE)
-        return cls(
-            float(slope * prior.slope), float(slope * prior.intercept + line[1]), of_probabilities
-        )
+        # Rounded, so that the order of a sum doesn't give an equal rule another id.
+        fitted = (slope * prior.slope, slope * prior.intercept + line[1])
+        slope, intercept = (float(f"{each:.9g}") for each in fitted)
+        return cls(slope, intercept, of_probabilities)
 
     def _scale(self, score: Array) -> Array:
         score = np.asarray(score, np.float64)

@@ -10,11 +10,6 @@ from fairtune.metrics import Direction, Evaluation, Metric
 from fairtune.metrics.measuring import parts_of
 
 
-def is_set_by_rules(metric: Metric) -> bool:
-    """Whether a rule changes the figure, which one of scores or from a trainer keeps."""
-    return metric.is_computed and "scores" not in metric.needs
-
-
 def can_be_fitted(metric: Metric) -> bool:
     """Whether the figure follows from counts of rows, which a fit can vary smoothly."""
     return metric.is_computed and not metric.needs_rows and "bags" not in metric.needs

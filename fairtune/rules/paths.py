@@ -46,13 +46,15 @@ def group_rules(
     """Rules whose thresholds move with each row's `chances` of the groups that `goal` compares."""
     vocabulary, chance = val.counts.vocabulary, calibration(val.score)
     # With the true group, one threshold for each is all that a rule can do.
-    by_class = {name: bool(group_model) and does for name, does in goal.groupings(vocabulary).items()}
+    by_class = {
+        name: bool(group_model) and does for name, does in goal.groupings(vocabulary).items()
+    }
     basis = _Basis(vocabulary, chance, chances, by_class)
     solver = Solver(val, chance, basis.features, goal.objective, goal.aims)
     free = solver.best_threshold(_thresholds(chance, _STARTING_THRESHOLDS))
     paths = [_along_the_front(solver, free, goal), _around_the_limits(solver, free, goal)]
     return [
-        Rule(calibration, float(weights[0]), *basis.by_group(weights), group_model)
+        Rule(calibration, round(float(weights[0]), 9), *basis.by_group(weights), group_model)
         for path in paths
         for weights in _filled_in(list(path))
     ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, reduce
@@ -71,6 +72,16 @@ class Rule:
         assert scores.score is not None
         predicted = self.margins(scores.score, chances) >= 0
         return Scores(scores.truth, predicted.astype(np.int64), scores.score)
+
+
+def model_id(run_id: str, rule: Rule | None) -> str:
+    """A run's id, followed by its rule's if it has one."""
+    return f"{run_id}-{rule.id}" if rule else run_id
+
+
+def has_rule(model_id: str) -> bool:
+    """Whether an id is that of a run with a rule."""
+    return re.fullmatch(r".+-[0-9a-f]{8}", model_id) is not None
 
 
 def chances_in(grouping: str, chances: Chances) -> Array:

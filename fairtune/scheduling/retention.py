@@ -33,7 +33,7 @@ class Retention:
         for name, new in by_study.items():
             trials, runs = self._fronts[name]
             trials, runs = [*trials, *new], [*runs, *(run for each in new for run in each.runs())]
-            objectives = new[0].study.objectives
+            objectives = new[0].study.searched.objectives
             fronts = self._fronts[name] = own_front(trials, objectives), own_front(runs, objectives)
             for run_id, number in _runs_in(trials, runs) - _runs_in(*fronts):
                 self._holders[run_id].discard((name, number))

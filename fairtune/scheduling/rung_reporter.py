@@ -50,11 +50,13 @@ class RungReporter:
 
     def _result(self, member: int, rung: int, val: Scores) -> RungResult:
         study = self._pack.study
-        metrics = measure(val, self._data.train_counts(), study.metric_code)
-        costs = costs_of(metrics, study.objectives, val.counts.is_constant)
+        objectives, limits = study.searched
+        metrics = measure(val, self._data.train_counts(), study.metric_code, study.needed_metrics)
+        # Under a rule, scores that all lie on one side of the threshold may still be good.
+        costs = costs_of(metrics, objectives, val.counts.is_constant and not study.adjust)
         if costs is not None:
             # So that no run which breaks a limit outranks one that meets it.
-            costs = [*costs, *(max(0.0, limit.violation(metrics)) for limit in study.limits)]
+            costs = [*costs, *(max(0.0, limit.violation(metrics)) for limit in limits)]
         return RungResult(self._bracket, rung, self._pack.runs[member].id, costs)
 
     @cached_property

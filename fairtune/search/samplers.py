@@ -96,7 +96,8 @@ class Adaptive:
     def __init__(self, study: StudySpec, sampler: BaseSampler) -> None:
         self._spec = study
         self._distributions = _distributions(study)
-        directions = [_DIRECTIONS[direction] for direction in study.objectives.values()]
+        self._objectives, self._limits = study.searched
+        directions = [_DIRECTIONS[direction] for direction in self._objectives.values()]
         self.study = optuna.create_study(sampler=sampler, directions=directions)
         self._open: dict[int, optuna.Trial] = {}
         self._told: list[tuple[FrozenTrial, Costs]] = []
@@ -115,16 +116,16 @@ class Adaptive:
 
     def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         trial = self._open.pop(number)
-        found = [(val or {}).get(metric) for metric in self._spec.objectives]
+        found = [(val or {}).get(metric) for metric in self._objectives]
         values = [value for value in found if value is not None]
         if val is None or len(values) < len(found):
             state = TrialState.PRUNED if is_stopped else TrialState.FAIL
             self._told.append((self.study.tell(trial, state=state), None))
         else:
-            for limit in dict.fromkeys(self._spec.limits):
+            for limit in dict.fromkeys(self._limits):
                 trial.set_constraint(repr(limit), limit.violation(val))
-            is_within = all(limit.holds(val) for limit in self._spec.limits)
-            costs = costs_of(val, self._spec.objectives) if is_within else None
+            is_within = all(limit.holds(val) for limit in self._limits)
+            costs = costs_of(val, self._objectives) if is_within else None
             self._told.append((self.study.tell(trial, values), costs))
         # NSGA-II looks at one generation anyway, and finds it by the trials' numbers.
         if len(self._told) > _MOST_REMEMBERED and not isinstance(self.study.sampler, NSGAIISampler):

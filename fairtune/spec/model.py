@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fairtune.limits import Limit
+from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
 from fairtune.metrics import Direction
 from fairtune.plugins.code import Code
 from fairtune.plugins.stored import Plugin
 from fairtune.settings import Form, Number
+from fairtune.spec.steering import is_set_by_rules, quality_of_scores
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import BUILT_IN, restored
 
@@ -99,6 +101,13 @@ class Resources(Form):
     gpus: Number | None = Field(None, ge=0)
 
 
+class Goals(NamedTuple):
+    """Metrics to make best, within limits."""
+
+    objectives: dict[str, Direction]
+    limits: tuple[Limit, ...]
+
+
 class StudySpec(Frozen):
     """One search: a trainer on a data set, its space of settings, and its goals."""
 
@@ -177,7 +186,24 @@ class StudySpec(Frozen):
 
     @property
     def needed_metrics(self) -> list[str]:
-        return [*self.objectives, *(limit.metric for limit in self.limits)]
+        named = [*self.objectives, *(limit.metric for limit in self.limits)]
+        return named + [name for name in self.searched.objectives if name not in named]
+
+    @property
+    def searched(self) -> Goals:
+        """What steers the search. Under `adjust`: good scores, and the goals that no rule moves."""
+        if not self.adjust:
+            return Goals(self.objectives, self.limits)
+        names = [*self.objectives, *(limit.metric for limit in self.limits)]
+        records = {name: BUILT_IN_METRICS[name] for name in names}
+        users = tuple(each.defines for each in self.metrics if each.defines)
+        fixed = [n for n in names if not is_set_by_rules(records[n]) and not n.startswith(users)]
+        quality = quality_of_scores(records.values())
+        return Goals(
+            {quality.name: quality.direction or "max"}
+            | {name: way for name, way in self.objectives.items() if name in fixed},
+            tuple(limit for limit in self.limits if limit.metric in fixed),
+        )
 
     @property
     def is_grid(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
 from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
@@ -27,10 +28,21 @@ class Certification(Frozen):
     """The runs' `scored_instances`."""
     audit_size: int
     order: list[str]
+    """The candidates' model ids."""
     passed: int
     run_id: str | None
+    rule: dict[str, Any] | None = Field(None, exclude_if=lambda rule: rule is None)
+    """The decision rule that the run was certified with."""
+    adjust: bool | None = Field(None, exclude_if=lambda adjust: adjust is None)
+    by_group: bool = Field(False, exclude_if=lambda is_on: not is_on)
     metric_sources: list[str] = Field([], exclude_if=lambda digests: not digests)
     """The hashes of the files of the limits' metrics, where those are a user's."""
+
+    @property
+    def model_id(self) -> str | None:
+        """That of the certified model."""
+        rule = Rule.from_json(self.rule) if self.rule else None
+        return self.run_id and model_id(self.run_id, rule)
 
     @property
     def claim(self) -> tuple[list[str], float]:

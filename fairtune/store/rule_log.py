@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairtune.errors import InputError, quoted
-from fairtune.rules.rule import Rule
+from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
 from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
@@ -21,8 +21,8 @@ class _Rules(Frozen):
 
 
 def model_id_of(row: Row) -> str:
-    """A run's id, followed by its rule's if it has one."""
-    return f"{row['run_id']}-{row[RULE].id}" if RULE in row else str(row["run_id"])
+    """The id of a row's run, with its rule if it has one."""
+    return model_id(row["run_id"], row.get(RULE))
 
 
 def log_rules(folder: SweepFolder, rules: Mapping[str, Rule]) -> None:
@@ -33,14 +33,14 @@ def log_rules(folder: SweepFolder, rules: Mapping[str, Rule]) -> None:
         write_durably(path, logged.model_dump_json().encode())
 
 
-def logged_rule(folder: SweepFolder, model_id: str) -> Rule:
+def logged_rule(folder: SweepFolder, wanted: str) -> Rule:
     """The rule of a model id. Raises `InputError` if there is none, or if it has changed."""
     for path in sorted((folder.path / "rules").glob("*.json")):
-        if stored := read_model(path, _Rules).by_model_id.get(model_id):
-            if not model_id.endswith((rule := Rule.from_json(stored)).id):
+        if stored := read_model(path, _Rules).by_model_id.get(wanted):
+            if not wanted.endswith((rule := Rule.from_json(stored)).id):
                 raise InputError(f"{path}: the file is damaged; delete it, and ask again")
             return rule
     raise InputError(
-        f"--run: {folder.name} has no model {quoted(model_id)}; give a whole model_id, as "
+        f"--run: {folder.name} has no model {quoted(wanted)}; give a whole model_id, as "
         "`fairtune pareto` prints it"
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from fairtune.data.dataset import SHOWN
 from fairtune.errors import InputError, quoted
 from fairtune.scores import Scores, Truth
 from fairtune.store.folder import SweepFolder, details_among
+from fairtune.store.group_models import StoredGroupModel
 from fairtune.store.rows import (
     COMPLETE,
     SCORES_CHECKSUM,
@@ -34,6 +36,10 @@ class Snapshot:
         self.folder = folder
         self.manifest = folder.manifest()
         self.rows = folder.runs()
+        self.group_models: dict[Path, StoredGroupModel] = {}
+        """Those that were read or trained, by their file."""
+        self.counts_under_rules: dict[tuple[str, str], Counts] = {}
+        """Those that were worked out, by model id and split."""
         self._truths: dict[tuple[str, str], Truth] = {}
         self._parsed: dict[str, tuple[dict[str, Counts], Array]] = {}
 

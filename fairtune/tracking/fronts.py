@@ -17,6 +17,7 @@ class GrowingFronts:
 
     def __init__(self, studies: Mapping[str, StudySpec]) -> None:
         self._studies = studies
+        self._objectives = {name: study.searched.objectives for name, study in studies.items()}
         self._seeds: dict[tuple[str, int], dict[int, Row]] = defaultdict(dict)
         self._fronts: dict[str, list[Trial]] = defaultdict(list)
 
@@ -29,11 +30,11 @@ class GrowingFronts:
         new = [Trial(self._studies[key[0]], list(self._seeds[key].values())) for key in changed]
         for name, trials in by_study(new).items():
             kept = [trial for trial in self._fronts[name] if (name, trial.number) not in changed]
-            self._fronts[name] = own_front([*kept, *trials], self._studies[name].objectives)
+            self._fronts[name] = own_front([*kept, *trials], self._objectives[name])
 
     def _for_ranking(self, row: Row) -> Row:
         """The few columns that ranking takes, since every row is kept."""
-        objectives = [f"val_{name}" for name in self._studies[row["study"]].objectives]
+        objectives = [f"val_{name}" for name in self._objectives[row["study"]]]
         return {sys.intern(column): row.get(column) for column in (*_COLUMNS, *objectives)}
 
     @property

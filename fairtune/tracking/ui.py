@@ -52,7 +52,9 @@ def runs_pages(results: Path) -> dict[str, str]:
 def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:
     """The experiment's tags under which the UI keeps what "Save as new view" saves."""
     objectives = {
-        accepted_name(name): way for study in studies for name, way in study.objectives.items()
+        accepted_name(name): way
+        for study in studies
+        for name, way in study.searched.objectives.items()
     }
     swept = list(dict.fromkeys(accepted_name(key) for study in studies for key in study.space))[
         :_MOST_SETTINGS

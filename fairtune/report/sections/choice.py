@@ -13,6 +13,7 @@ from fairtune.metrics import Metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.page import Block, Card, Cards, Text
+from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.report.sections.words import (
     amount,
     limits_in_words,
@@ -21,6 +22,7 @@ from fairtune.report.sections.words import (
     sentence,
 )
 from fairtune.report.tables import Cell, Estimate, Table
+from fairtune.rules.rule import Rule
 
 _OTHER_GAPS = (0.01, 0.02, 0.05, 0.1, 0.2)
 _NOTABLE = 0.02
@@ -95,6 +97,12 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
         "played no part in that."
         + (" The certificate holds for data like the audit rows." if certificate else "")
     )
+    if choice.rule:
+        rule = Rule.from_json(choice.rule)
+        yield Text(
+            f"As model {choice.model_id}, it turns that run's scores into predictions by "
+            f"{rule_text(rule)}. {legal_caution(rule)}".strip()
+        )
     if broken := [limit for limit in pareto.limits if not limit.holds(choice.test)]:
         yield Text(f"On test it does not keep {limits_in_words(broken, catalog)}.", "warning")
     for gap in (each for each in catalog.metrics if catalog[each.name].is_gap):

@@ -10,6 +10,7 @@ from fairtune.report.front_chart import MAX_PANEL_ROWS, front_chart
 from fairtune.report.page import Block, Text
 from fairtune.report.sections.words import score_headers, scores_over_seeds
 from fairtune.report.tables import Cell, Estimate, Table
+from fairtune.store.rule_log import model_id_of
 
 
 def front_blocks(findings: Findings) -> Iterator[Block]:
@@ -57,17 +58,23 @@ def _studies(pareto: Pareto) -> Table:
 def _pooled_front(pareto: Pareto, comparison: Comparison) -> Table:
     metrics, choice = pareto.question.metrics, pareto.choice
     front = front_of(comparison.pool, pareto.question.objectives)
-    keys = [(trial.study.name, trial.number) for trial in front]
+    has_rules = any(trial.rule for trial in front)
+    ids = [model_id_of(trial.rows[0]) if trial.rule else None for trial in front]
+    keys = [(trial.study.name, trial.number, own) for trial, own in zip(front, ids, strict=True)]
     rows: list[list[Cell]] = [
-        [*key, *scores_over_seeds(trial, metrics), settings_text(trial.swept_settings)]
+        [
+            *(key if has_rules else key[:2]),
+            *scores_over_seeds(trial, metrics),
+            settings_text(trial.swept_settings),
+        ]
         for key, trial in zip(keys, front, strict=True)
     ]
     on_data = f", on {settings_text(comparison.data)}" if comparison.data else ""
-    chosen = choice and (choice.study, choice.trial)
+    chosen = choice and (choice.study, choice.trial, choice.model_id if choice.rule else None)
     return Table(
         "front",
         f"The front over all studies{on_data}",
-        ["study", "trial", *score_headers(metrics), "settings"],
+        ["study", "trial", *(["model"] if has_rules else []), *score_headers(metrics), "settings"],
         rows,
         "Mean ± standard deviation over seeds.",
         highlighted=keys.index(chosen) if chosen in keys else None,

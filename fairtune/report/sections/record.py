@@ -121,7 +121,12 @@ def _report_command(sweep: str, question: Question) -> str:
         *(("--study", study) for study in question.studies),
         *(("--where", assignment_text(key, value)) for key, value in question.where.items()),
     ]
-    return command_text("report", sweep, options)
+    flags = {
+        "--adjust": question.adjust and not question.by_group,
+        "--no-adjust": question.adjust is False,
+        "--by-group": question.by_group,
+    }
+    return " ".join([command_text("report", sweep, options), *filter(flags.get, flags)])
 
 
 def _as_written(study: StudySpec) -> dict[str, Any]:
@@ -155,4 +160,10 @@ def _as_written(study: StudySpec) -> dict[str, Any]:
         "search_seed": study.search_seed,
         "reference": study.reference,
     }
-    return {key: value for key, value in written.items() if value}
+    # Some trainers adjust by default, so `false` says something too.
+    adjust = {"adjust": study.adjust} if study.adjust or not _never_adjusts(study) else {}
+    return {key: value for key, value in written.items() if value} | adjust
+
+
+def _never_adjusts(study: StudySpec) -> bool:
+    return study.is_built_in and not study.record.adjusts

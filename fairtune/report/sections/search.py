@@ -27,7 +27,8 @@ def importance_blocks(findings: Findings, importances: Importances) -> Iterator[
     shares: dict[str, dict[str, dict[str, float]]] = {}
     for name, trials in by_study(findings.question.trials).items():
         study = trials[0].study
-        groups = comparable_groups(rankable(trials, study.objectives), study.objectives)
+        objectives = study.searched.objectives
+        groups = comparable_groups(rankable(trials, objectives), objectives)
         ranked = [trial for group in groups for trial in group]
         if len(study.space) > 1 and len(ranked) >= _FEWEST_TRIALS:
             shares[name] = _shares(ranked[:: 1 + (len(ranked) - 1) // _MOST_TRIALS], importances)
@@ -73,7 +74,7 @@ def importance_blocks(findings: Findings, importances: Importances) -> Iterator[
 def _shares(trials: Sequence[Trial], importances: Importances) -> dict[str, dict[str, float]]:
     study, points = trials[0].study, [trial.swept_settings for trial in trials]
     shares = {}
-    for metric, direction in study.objectives.items():
+    for metric, direction in study.searched.objectives.items():
         costs = [(-1 if direction == "max" else 1) * (trial.val[metric] or 0) for trial in trials]
         # Where every trial scores the same, no setting has a share.
         if len(set(costs)) > 1:
@@ -90,7 +91,9 @@ def hypervolume_blocks(findings: Findings) -> Iterator[Block]:
     panels = []
     for comparison in pareto.comparisons[:MAX_PANEL_ROWS]:
         by_time, by_trials = [], []
-        for name, trials in by_study(comparison.trials).items():
+        # Rules are fitted once, after the search, so an adjusted front has no history.
+        plain = (trial for trial in comparison.trials if not question.adjusts(trial.study))
+        for name, trials in by_study(plain).items():
             done, seconds, volumes = zip(
                 *hypervolume_history(trials, question.objectives, question.catalog), strict=True
             )
@@ -100,8 +103,11 @@ def hypervolume_blocks(findings: Findings) -> Iterator[Block]:
             by_time.append(Series(label, seconds, volumes, style, ink, reference))  # type: ignore[arg-type]
             by_trials.append(Series(label, done, volumes, style, ink, reference))  # type: ignore[arg-type]
         title = settings_text(comparison.data)
-        panels.append(Panel(title, "seconds of training", "val hypervolume", by_time))
-        panels.append(Panel(title, "trials", "", by_trials))
+        if by_time:
+            panels.append(Panel(title, "seconds of training", "val hypervolume", by_time))
+            panels.append(Panel(title, "trials", "", by_trials))
+    if not panels:
+        return
     note = "A line that is still rising suggests that more trials would find better trade-offs."
     yield Chart(
         "hypervolume", f"Hypervolume of {pareto.against} against {pareto.metric}", panels, note

@@ -1,0 +1,96 @@
+"""How a sweep with decision rules ends: the choice in plain words, and the next command."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from fairtune.analysis.evaluations import counts_of
+from fairtune.analysis.findings import USUAL_GAP, best_within
+from fairtune.analysis.options import Options
+from fairtune.analysis.pareto import Pareto, find_fronts, with_choice
+from fairtune.analysis.question import ask
+from fairtune.analysis.trials import Trial
+from fairtune.counts import Counts
+from fairtune.errors import FairtuneError
+from fairtune.report.console import notice, show, warning
+from fairtune.report.fronts import why_no_choice
+from fairtune.report.rule_words import rule_text
+from fairtune.report.sections.words import amount, limits_in_words
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rule_log import model_id_of
+from fairtune.store.snapshot import Snapshot
+
+_MOST_GROUPS_NAMED = 4
+
+
+def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
+    """Print the choice under the sweep's own limits. `results` is the option as it was given."""
+    there = ["--results", str(results)] if results else []
+
+    def command(name: str, *options: str) -> str:
+        return shlex.join(["fairtune", name, folder.name, *options, *there])
+
+    stored = Snapshot(folder)
+    try:
+        found = with_choice(find_fronts(stored, ask(stored, Options(""))), stored)
+    except FairtuneError as error:
+        notice(f"the runs are stored, but no model is chosen: {error}")
+        show(f"\nNext: {command('pareto')}")
+        return
+    for text in found.notices:
+        notice(text)
+    is_one_pool = len(found.contenders) == 1
+    best = best_within(found.contenders[0], found.question, found.limits) if is_one_pool else None
+    if best:
+        show(f"\n{_headline(found, best)}", "bold")
+        for line in _account(found, best, stored):
+            show(f"  {line}")
+    elif found.limits:
+        warning(why_no_choice(found))
+    if best and found.limits:
+        show(f"\nNext: {command('export', '--confidence', '0.95', '--to', 'model')}")
+    else:
+        is_gap = found.question.catalog[found.metric].is_gap and not found.limits
+        show(f"\nNext: {command('pareto', *(['--max', str(USUAL_GAP)] if is_gap else []))}")
+    show(f"  or: {command('report')}")
+
+
+def _headline(found: Pareto, best: Trial) -> str:
+    catalog = found.question.catalog
+    lead = f"The best model in {catalog[found.against].words}"
+    if not found.limits:
+        return f"{lead}, since no limit was given"
+    return f"{lead} that keeps {limits_in_words(found.limits, catalog)} on the validation rows"
+
+
+def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
+    records, comparison = found.question.records, found.contenders[0]
+    against = records[found.against]
+    figures = (
+        f"{each.words} {amount(each, best.test.get(name))}" for name, each in records.items()
+    )
+    yield f"On the test rows, which played no part in choosing it: {', '.join(figures)}."
+    floor = amount(against, comparison.floor.test.get(found.against))
+    beside = f"always predicting {comparison.floor.predicts} gives {floor}"
+    if found.limits and (free := best_within(comparison, found.question, [])):
+        beside = f"no limit gives {amount(against, free.test.get(found.against))}, and {beside}"
+    yield f"In {against.words}, {beside}."
+    if best.rule:
+        yield from _rates(counts_of(stored, best.rows[0], "test"))
+        yield f"Model {model_id_of(best.rows[0])} uses {rule_text(best.rule)}."
+    if found.limits:
+        yield "On new data it may break the limit; --confidence picks one that is certified not to."
+
+
+def _rates(counts: Counts) -> Iterator[str]:
+    """For each attribute, how often its groups get the second class; of many, the extremes."""
+    vocabulary = counts.vocabulary
+    for attribute, tables in counts.by_attribute().items():
+        groups = zip(vocabulary.attributes[attribute], tables, strict=True)
+        rates = sorted(
+            (table[:, 1].sum() / table.sum(), name) for name, table in groups if table.any()
+        )
+        shown = rates if len(rates) <= _MOST_GROUPS_NAMED else [rates[0], rates[-1]]
+        joiner = ", " if len(shown) == len(rates) else " up to "
+        listed = joiner.join(f"{rate:.1%} of {name}" for rate, name in shown)
+        yield f"By {attribute}, it predicts {vocabulary.classes[1]} for {listed}."
