@@ -1,0 +1,45 @@
+"""From a CSV file to a certified, exported model: the time and memory of the two commands.
+
+python benchmarks/bare_table.py FOLDER [--acs ACS_FOLDER]
+
+With ACSIncome's files it also takes a million rows.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from timing import measure
+
+from fairtune.data.sources import AdultSettings
+
+ROWS = 1_000_000
+
+
+def run(table: pd.DataFrame, options: list[str], folder: Path, memory: bool) -> None:
+    scratch = Path(tempfile.mkdtemp(dir=folder))
+    table.to_csv(scratch / "people.csv", index=False)
+    commands = [
+        ["sweep", "people.csv", *options, "--limit", "rate_ratio>=0.8"],
+        ["export", "--confidence", "0.95", "--to", "model"],
+    ]
+    costs = [measure(*command, cwd=scratch, memory=memory) for command in commands]
+    seconds = " + ".join(f"{cost.seconds:.1f}" for cost in costs)
+    peak = f", {max(cost.peak_gigabytes for cost in costs):.2f} GB" if memory else ""
+    print(f"{len(table):,} rows: {seconds} s{peak}\n{(scratch / 'output.log').read_text()}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--acs", type=Path)
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    adult = pd.read_parquet(AdultSettings(name="adult").files()[0]).drop(columns=["fnlwgt", "file"])
+    for _ in range(3):
+        roles = ["--label", "income", "--positive", ">50K", "--sensitive", "sex"]
+        run(adult, roles, given.folder, memory=False)
+    if given.acs:
+        states = pd.concat(map(pd.read_csv, sorted(given.acs.glob("*.csv.gz"))))
+        run(states[:ROWS], ["--label", "PINCP", "--sensitive", "SEX"], given.folder, memory=True)

@@ -1,0 +1,164 @@
+"""Rules in the choice, the certificate, the export and the report."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairtune
+from fairtune.errors import Caution, InputError
+from fairtune.export.predicting import predict
+from fairtune.report.outcome import show_choice
+from fairtune.store.folder import SweepFolder
+from fairtune.store.snapshot import Snapshot
+from tests.rules.conftest import loans, swept
+
+
+def predicted_on_test(results, facts, model, without=()):
+    """The exported model's predictions for the test rows, beside those rows."""
+    table = pd.read_csv(results.path.parents[1] / "loans.csv")
+    rows = table.iloc[results.scores(facts.run_id)["row"] - 2].reset_index(drop=True)
+    rows.drop(columns=["repaid", *without]).to_csv(model.with_suffix(".csv"), index=False)
+    return rows.assign(yes=predict(model, model.with_suffix(".csv"))["prediction"] == "yes")
+
+
+def assert_gives_its_figures(rows, figures):
+    assert (rows["yes"] == (rows["repaid"] == "Yes")).mean() == pytest.approx(figures["accuracy"])
+    assert np.ptp(rows.groupby("Sex")["yes"].mean()) == pytest.approx(figures["rd_sex"])
+
+
+def test_the_sweeps_own_limit_is_met_by_a_rule_and_not_without(results):
+    found = results.pareto()
+    assert [str(limit) for limit in found.limits] == ["rd_sex<=0.1"]
+    assert 0.08 < found.choice.val["rd_sex"] <= 0.1
+    assert found.choice.test["accuracy"] > found.comparisons[0].floor.test["accuracy"] + 0.15
+    assert found.choice.model_id.startswith(found.choice.run_id + "-")
+    assert len(found.front) > 10
+    assert json.loads(json.dumps(found.to_dict()))["choice"]["rule"]["by_group"] is False
+    assert results.pareto(adjust=False).choice is None
+
+
+def test_several_limits_and_a_budget_hold_at_once(results):
+    limits = ["rate_ratio>=0.8", "selection_rate<=0.3"]
+    choice = results.pareto(limits=limits).choice
+    assert min(choice.val["rate_ratio_sex"], choice.val["rate_ratio_region"]) >= 0.8
+    assert 0.2 < choice.val["selection_rate"] <= 0.3
+
+
+def test_only_val_steers_rules(results, monkeypatch):
+    expected, real = results.pareto().choice, Snapshot._scores
+
+    def scrambled(self, row, split):
+        scores = real(self, row, split)
+        assert split != "audit"
+        return scores if split == "val" else scores.truth.scored(scores.score[::-1])
+
+    monkeypatch.setattr(Snapshot, "_scores", scrambled)
+    found = results.pareto().choice
+    assert found.model_id == expected.model_id
+    assert found.test["accuracy"] < expected.test["accuracy"] - 0.1
+
+
+def test_a_certified_export_gives_its_figures_without_a_protected_column(results, tmp_path):
+    facts = results.export(tmp_path / "model", confidence=0.95)
+    assert facts.certificate.model_id == facts.model_id != facts.run_id
+    rows = predicted_on_test(results, facts, tmp_path / "model", without=["Sex", "region"])
+    assert_gives_its_figures(rows, facts.metrics["test"])
+    assert facts.metrics["test"]["rd_sex"] < 0.1
+    card = (tmp_path / "model/MODEL_CARD.md").read_text()
+    assert "leans on a guess" in card
+    assert "lightgbm" in (tmp_path / "model/requirements.txt").read_text()
+    assert results.pareto(confidence=0.95).certificate == facts.certificate
+
+    assert results.export(tmp_path / "again", run=facts.model_id).certificate == facts.certificate
+    plain = results.export(tmp_path / "plain", run=facts.run_id)
+    assert (plain.certificate, plain.rule) == (None, None)
+    assert plain.metrics["test"]["rd_sex"] > 0.2
+
+    page = results.report(to=tmp_path / "report").read_text()
+    assert f"As model {facts.model_id}" in page
+    shown = pd.read_csv(tmp_path / "report/tables/groups-sex.csv")["predicted positive"]
+    assert list(shown) == pytest.approx(list(rows.groupby("Sex")["yes"].mean()))
+
+
+def test_by_group_reads_the_group_and_refuses_one_that_it_does_not_know(results, tmp_path):
+    facts = results.export(tmp_path / "model", metric="eo_sex", max=0.05, by_group=True)
+    rows = predicted_on_test(results, facts, tmp_path / "model", without=["region"])
+    assert_gives_its_figures(rows, facts.metrics["test"])
+    rows.assign(Sex="unknown").to_csv(tmp_path / "new.csv", index=False)
+    with pytest.raises(InputError, match="'unknown' is in no group that the rule knows"):
+        predict(tmp_path / "model", tmp_path / "new.csv")
+    with pytest.raises(InputError, match="Sex"):
+        predicted_on_test(results, facts, tmp_path / "model", without=["Sex"])
+
+
+def test_fmil_gets_rules_on_request_and_exports_them(tmp_path):
+    results = swept(tmp_path, loans(3000), trainer="fmil", params={"epochs": 3, "alpha": 1})
+    assert results.pareto(max=1).choice.rule is None
+    facts = results.export(tmp_path / "model", max=0.05, adjust=True)
+    rows = predicted_on_test(results, facts, tmp_path / "model", without=["Sex"])
+    assert facts.metrics["val"]["rd"] <= 0.05
+    assert_gives_its_figures(rows, facts.metrics["test"] | {"rd_sex": facts.metrics["test"]["rd"]})
+
+
+def test_a_users_class_exports_with_its_rule(tmp_path):
+    trainer = "sklearn.linear_model:LogisticRegression"
+    results = swept(tmp_path, loans(3000), trainer=trainer, params={})
+    facts = results.export(tmp_path / "model", metric="rate_ratio", min=0.8)
+    rows = predicted_on_test(results, facts, tmp_path / "model", without=["Sex"])
+    assert facts.rule.shifts
+    assert_gives_its_figures(rows, facts.metrics["test"] | {"rd_sex": facts.metrics["test"]["rd"]})
+    assert "pickle" in (tmp_path / "model/MODEL_CARD.md").read_text()
+
+
+def test_rare_labels_give_no_constant_choice(tmp_path):
+    table = loans(base=-3.7)
+    table["income"] += np.random.default_rng(1).normal(0, 2, len(table))
+    assert (table["repaid"] == "Yes").mean() == pytest.approx(0.08, abs=0.015)
+    results = swept(tmp_path, table, costs={"false_positive": 1, "false_negative": 10})
+    for against, sign in (("f1", 1), ("expected_cost", -1)):
+        found = results.pareto(against=against, max=0.1)
+        assert not found.choice.constant
+        gain = found.choice.test[against] - found.comparisons[0].floor.test[against]
+        assert sign * gain > 0.03
+
+
+def test_more_than_two_classes_do_without_rules_or_are_refused(tmp_path):
+    table = loans(1500)
+    table["repaid"] = pd.qcut(table["income"], 3, ["low", "middle", "high"])
+    results = swept(tmp_path, table)
+    found = results.pareto(max=1)
+    assert found.choice.rule is None
+    assert any("need two classes" in text for text in found.notices)
+    with pytest.raises(InputError, match="--adjust: decision rules need two classes"):
+        results.pareto(adjust=True)
+
+
+def test_questions_that_rules_cannot_answer(results, tmp_path):
+    with pytest.raises(InputError, match="no decision rule changes auc"):
+        results.pareto(against="auc", adjust=True)
+    with pytest.raises(InputError, match="leave out --no-adjust"):
+        results.pareto(by_group=True, adjust=False)
+    with pytest.raises(InputError, match="has no model"):
+        results.export(tmp_path / "model", run=results.runs["run_id"][0] + "-0123abcd")
+    notices = results.pareto("rate_ratio_sex", max=0.8).notices
+    assert any(isinstance(text, Caution) and "did you mean --min" in text for text in notices)
+
+
+def test_rules_need_the_table_only_until_the_group_model_is_stored(tmp_path):
+    results = swept(tmp_path, loans(1500), limits=["rd<=0.1"])
+    (tmp_path / "loans.csv").unlink()
+    assert results.export(tmp_path / "model").rule.group_model
+    shutil.rmtree(results.path / "groups")
+    with pytest.raises(InputError, match="need the sweep's table once"):
+        fairtune.load(results=results.path.parent).pareto()
+
+
+def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
+    show_choice(SweepFolder(results.path))
+    out, choice = capsys.readouterr().out, results.pareto().choice
+    assert f"accuracy {choice.test['accuracy']:.1%}" in out
+    assert choice.model_id in out
+    assert "Next: fairtune export loans --confidence 0.95 --to model" in out
