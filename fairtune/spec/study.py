@@ -1,7 +1,7 @@
 """Folding a study's layers into one checked description."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,22 @@ from fairtune.limits import Limit
 from fairtune.metrics import Direction
 from fairtune.metrics.user_files import load_metric
 from fairtune.plugins.stored import Plugin
+from fairtune.spec.checking import WrittenSettings
 from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import (
-    BAG_KEYS,
     DATA_PATH,
     DATA_PREFIX,
-    Choice,
     Dimension,
     Range,
     Resources,
     StudySpec,
 )
 from fairtune.spec.own import range_type, written_settings
-from fairtune.spec.places import Given, Place, validate_each
+from fairtune.spec.places import Given, Place
 from fairtune.spec.plugins import by_short_name, metric_plugins, setting_plugins
-from fairtune.spec.runs import join_settings, split_settings
+from fairtune.spec.runs import join_settings
 from fairtune.spec.space import check_values, read_dimension, written_space
-from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import FORMS, find_trainer, trainer_names, with_plugins
 
@@ -60,11 +58,6 @@ class StudyDraft:
         self._swept: dict[str, Given] = {}
         for layer in layers:
             self._apply(layer)
-        self._asks_for_no_bags = (
-            "table" in self._trainer.inputs
-            and "table" in self._source.kinds
-            and {*self._fixed, *self._swept}.isdisjoint(BAG_KEYS)
-        )
         on_grid = self._option("sampler") == "grid"
         self._space = {key: self._dimension(key, on_grid) for key in self._swept}
         self.is_grid = on_grid or not self._space
@@ -80,10 +73,20 @@ class StudyDraft:
         return (self._last_with(key) or self._layers[0]).place / key
 
     def finish(self) -> StudySpec:
-        params, data = self._validated()
+        named = {_DATA_NAME: self._data_name} if self._data_name else {}
+        written = WrittenSettings(
+            self._trainer,
+            self._source,
+            self._fixed | named,
+            self._swept,
+            self._space,
+            self._layers[0].place,
+            self.place_of("trainer"),
+        )
+        params, data = written.validated()
         objectives, limits = self._goals(data)
         space = {
-            key: check_values(dimension, self._swept[key], self._validator_of(key))
+            key: check_values(dimension, self._swept[key], written.validator_of(key))
             for key, dimension in self._space.items()
         }
         data = data.fetched(self._data_dir)
@@ -112,7 +115,7 @@ class StudyDraft:
                 *(key for key in settings if key not in given),
                 *(key for key in _DEFAULTS_THAT_LAST if not self._last_with(key)),
             ),
-            plain_table=self._asks_for_no_bags
+            plain_table=written.asks_for_no_bags
             or (data.kind == "table" and "data.bags" not in space),
             exportable=self._trainer.load is not None,
             source=self._trainer.code and Plugin.of(self._trainer.code),
@@ -132,7 +135,7 @@ class StudyDraft:
         is_on: bool = self._option("early_stopping")
         with self.place_of("early_stopping").blamed():
             if is_on and not self._trainer.reports_epochs:
-                raise ValueError("a trainer of your own reports no epochs to stop at")
+                raise ValueError(f"the trainer {self._trainer.name} reports no epochs to stop at")
         return is_on
 
     def _resources(self) -> Resources:
@@ -230,43 +233,6 @@ class StudyDraft:
             return Given(by_short_name(given.value, folder), given.place)
         is_path = key == DATA_PATH or key in self._trainer.settings.paths
         return Given(anchored(given.value), given.place) if is_path else given
-
-    def _validated(self, **changed: Given) -> tuple[TrainerSettings, DataSettings]:
-        # A swept key may be a required one, so its first choice stands in for it.
-        first_choices = {
-            key: Given(dimension.typical(), self._swept[key].place)
-            for key, dimension in self._space.items()
-            if isinstance(dimension, Choice)
-        }
-        given = self._fixed | first_choices | changed
-        named = {_DATA_NAME: self._data_name} if self._data_name else {}
-        own, of_data = split_settings(given | named)
-        top = self._layers[0].place
-        # A trainer that may use bags still finds them in a plain table.
-        if self._asks_for_no_bags and "bags" not in self._trainer.inputs:
-            of_data["bags"] = Given("none", top / "data")
-        params = validate_each(self._trainer.settings, own, top / "params")
-        data = validate_each(self._source, of_data, top / "data")
-        if data.kind == "table" and "table" not in self._trainer.inputs:
-            raise of_data["bags"].place.error(
-                f"the {self._trainer.name} trainer learns from bags; choose similar or random, or "
-                "name the column of real bags in data.bag"
-            )
-        if params.sees_instance_labels() and not data.has_instance_labels:
-            raise (own["method"].place if "method" in own else top / "params").error(
-                "this method learns from instance labels, and data.label names none"
-            )
-        return params, data
-
-    def _validator_of(self, key: str) -> Callable[[Given], Any]:
-        def valid(given: Given) -> Any:
-            # Two methods may share a setting's name, each with bounds of its own.
-            for other in self._space.keys() & set(self._trainer.settings.plugin_keys) - {key}:
-                for value in self._space[other].grid():
-                    self._validated(**{key: given, other: Given(value, self._swept[other].place)})
-            return join_settings(*self._validated(**{key: given}))[key]
-
-        return valid
 
     def _goals(self, data: DataSettings) -> tuple[dict[str, Direction], list[Limit]]:
         return read_goals(

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, model_validator
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataKind, DataSettings
 from fairtune.metrics import Metrics, curve_metrics, measure
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
@@ -35,6 +36,17 @@ class TrainerSettings(Settings):
     def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[TrainerSettings]":
         """The class whose `plugin_keys` also take these plug-ins' names. Raises `InputError`."""
         return cls
+
+    def for_data(self, data: DataSettings) -> Self:
+        """These settings, with the defaults that depend on the data. Raises `ValueError`.
+
+        It is called when a sweep file is read, for each value that the file lists.
+        """
+        return self
+
+    def only_input(self) -> DataKind | None:
+        """The one of its trainer's `inputs` that this run learns from, if the settings decide."""
+        return None
 
     def check_on(self, data: Dataset) -> None:
         """Raise `InputError` if this run could never train. It is called before any does."""
@@ -122,6 +134,8 @@ class Job(Generic[S]):
     to_stop: Callable[[int, Mapping[int, Scores]], Collection[int]] = lambda epoch, val: ()
     """Hears the val scores of the members still training, by their place in `settings`, after
     every epoch but the last. Those that it returns end there, as `Stopped`."""
+    threads: int = 1
+    """How many CPUs the job has."""
 
 
 @dataclass(frozen=True)

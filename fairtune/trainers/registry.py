@@ -16,12 +16,13 @@ from fairtune.trainers.images.record import IMAGES
 from fairtune.trainers.own.adapter import function_trainer
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
+from fairtune.trainers.trees.record import TREES
 
 ENTRY_POINTS = "fairtune.trainers"
 FORMS = "FILE.py:FUNCTION or MODULE:FUNCTION"
 
 # A record's name is part of its runs' ids, so a second name leads to the same record.
-BUILT_IN: dict[str, Trainer] = {"fmil": FMIL, "badd": IMAGES, "images": IMAGES}
+BUILT_IN: dict[str, Trainer] = {"fmil": FMIL, "badd": IMAGES, "images": IMAGES, "trees": TREES}
 
 
 def trainer_names() -> list[str]:

@@ -1,0 +1,66 @@
+"""The settings of the `trees` trainer."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from fairtune.counts import UNKNOWN
+from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataKind, DataSettings
+from fairtune.errors import InputError
+from fairtune.settings import FieldError, Integer, Number
+from fairtune.trainers.protocol import TrainerSettings
+
+_MOST_LEAVES = 2**17
+_LARGEST_COUNT = 2**31 - 1
+
+
+class TreesSettings(TrainerSettings):
+    """The settings of one run of gradient-boosted trees."""
+
+    learn_from: Literal["labels", "bags"] = "labels"
+    leaves: Integer = Field(16, ge=2, le=_MOST_LEAVES)
+    lr: Number = Field(0.1, gt=0, le=1)
+    rounds: Integer = Field(500, ge=1)
+    patience: Integer = Field(30, ge=0)
+    """How many rounds may pass without a lower loss on val. At 0, val stops nothing."""
+    min_leaf: Integer = Field(10, ge=1, le=_LARGEST_COUNT)
+    l2: Number = Field(1.0, ge=0)
+    column_share: Number = Field(0.5, gt=0, le=1)
+    """The share of the columns that each split chooses among."""
+    category_smoothing: Number = Field(10.0, ge=0)
+
+    def for_data(self, data: DataSettings) -> Self:
+        if self.learn_from == "bags" and data.kind != "bags":
+            raise FieldError(
+                "learn_from",
+                "data.bags is none; choose similar or random there, or name the column of real "
+                "bags in data.bag",
+            )
+        if self.learn_from == "bags" or data.has_instance_labels:
+            return self
+        if "learn_from" in self.model_fields_set:
+            raise FieldError("learn_from", "data.label names no column of labels; choose bags")
+        return self.model_copy(update={"learn_from": "bags"})
+
+    def only_input(self) -> DataKind:
+        return "bags" if self.learn_from == "bags" else "table"
+
+    def sees_instance_labels(self) -> bool:
+        return self.learn_from == "labels"
+
+    def check_on(self, data: Dataset) -> None:
+        if self.learn_from == "bags":
+            if len(data.vocabulary.classes) != 2:
+                raise InputError("learn_from: bags needs two classes; choose labels")
+        elif data.splits:
+            train, val = (data[name].y[data[name].y != UNKNOWN] for name in ("train", "val"))
+            if len(np.unique(train)) < 2:
+                raise InputError(
+                    "train's rows have labels of one class at most; set learn_from to bags"
+                )
+            if self.patience and not len(val):
+                raise InputError(
+                    "no val row has a label to stop by; set learn_from to bags, or patience to 0"
+                )
