@@ -42,13 +42,21 @@ TrackingUri = Annotated[
 
 # Choosing a model.
 Metric = Annotated[
-    str, Option("--metric", help="The fairness metric: rd, eo, ..., or my_file.py:MY_METRIC.")
+    str | None,
+    Option(
+        "--metric",
+        help="The fairness metric: rd, eo, rate_ratio, ..., or my_file.py:MY_METRIC. "
+        "Default: rd, or the sweep's own where it has `adjust`.",
+    ),
 ]
 Against = Annotated[
     str | None, Option("--against", help="By default accuracy, or bag_accuracy without labels.")
 ]
 Maximum = Annotated[
     float | None, Option("--max", help="Choose the best model with --metric at most this.")
+]
+Minimum = Annotated[
+    float | None, Option("--min", help="Choose the best model with --metric at least this.")
 ]
 Limits = Annotated[
     list[str] | None, Option("--limit", metavar="'eo<=0.1'", help="A further limit. Repeatable.")
@@ -59,6 +67,17 @@ Confidence = Annotated[
 ]
 Where = Annotated[
     list[str] | None, Option("--where", metavar="KEY=VALUE", help="Only trials with this setting.")
+]
+Adjust = Annotated[
+    bool | None,
+    Option(
+        "--adjust/--no-adjust",
+        help="Fit decision rules to each run's scores. Default: as the sweep's `adjust` says.",
+    ),
+]
+ByGroup = Annotated[
+    bool,
+    Option("--by-group", help="Let rules see the protected columns, which predicting then needs."),
 ]
 
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
