@@ -48,7 +48,8 @@ def load_table(folder, table, **keys):
 def assert_same_data(found, expected):
     assert found.vocabulary == expected.vocabulary
     # Only the record of how the file was written, and the rows' numbers in it, may differ.
-    assert {**found.preprocessing, "written": 0} == {**expected.preprocessing, "written": 0}
+    as_written = {"written": 0, "spellings": 0}
+    assert found.preprocessing | as_written == expected.preprocessing | as_written
     for name, split in expected.splits.items():
         np.testing.assert_equal(vars(found[name]) | {"lines": 0}, vars(split) | {"lines": 0})
 

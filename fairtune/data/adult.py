@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.counts import Array, Vocabulary
+from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS, Dataset
 from fairtune.data.population import Population
 from fairtune.data.sources import AdultSettings
@@ -19,7 +20,9 @@ def load(settings: AdultSettings) -> Dataset:
         features=table.drop(columns=_NOT_FEATURES),
         label=_codes(table, "income", VOCABULARY.classes),
         group={"sex": _codes(table, "sex", VOCABULARY.attributes["sex"])},
-        vocabulary=VOCABULARY,
+        classes=Classes.named(VOCABULARY.classes),
+        attributes=VOCABULARY.attributes,
+        weight=table[settings.weight].to_numpy(float) if settings.weight else None,
     )
     return people.as_dataset(_splits(table, settings.seed), settings)
 

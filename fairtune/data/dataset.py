@@ -1,14 +1,15 @@
 """What every data set looks like to a trainer."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Tally, Vocabulary
+from fairtune.counts import Array, Criteria, Tally, Vocabulary
 from fairtune.metrics import conflicts
 from fairtune.scores import Truth
 
@@ -83,7 +84,7 @@ class Dataset:
     seed: int = 0
     """`data.seed`, for anything else that a trainer does to the data itself."""
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
-    """How raw input becomes `x`, as JSON. It is saved with each model."""
+    """How raw input becomes `x`, and a table's `spellings` of its classes. Models keep it."""
     categories: int = 0
     """How many one-hot features `codes` point into."""
     notices: tuple[str, ...] = ()
@@ -152,7 +153,10 @@ class Dataset:
         who = [split.x if split.rows is None else split.rows for split in shown]
         truth = [each for split in shown for each in (split.y, *split.group.values())]
         bags = [each for split in shown for each in (split.bag, split.bag_label)]
-        return _hash([*who, *truth]), _hash(bags)
+        judging = [split.weight for split in shown]
+        if (criteria := self.vocabulary.criteria) != Criteria():
+            judging.append(np.frombuffer(json.dumps(astuple(criteria)).encode(), np.uint8))
+        return _hash([*who, *truth, *judging]), _hash(bags)
 
 
 def draw_splits(unit: Array, fractions: Sequence[float], seed: int) -> Array:

@@ -6,8 +6,10 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.counts import Array
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
+from fairtune.data.classes import Classes
+from fairtune.data.criteria import judged_vocabulary, left_out_notices
 from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
 from fairtune.data.settings import TabularSettings
@@ -21,13 +23,15 @@ class Population:
     features: pd.DataFrame
     label: Array
     group: Mapping[str, Array]
-    vocabulary: Vocabulary
+    classes: Classes
+    attributes: Mapping[str, tuple[str, ...]]
     bag: Array | None = None
     """Numbered from 0. Without it, bags are built if the settings ask for them."""
     bag_label: Array | None = None
     """Without it, a bag is positive when any of its rows is."""
     lines: Array | None = None
     """Each row's number in a user's file."""
+    weight: Array | None = None
 
     def where(self, kept: Array) -> "Population":
         return replace(
@@ -38,6 +42,7 @@ class Population:
             bag=None if self.bag is None else pd.factorize(self.bag[kept])[0],
             bag_label=None if self.bag_label is None else self.bag_label[kept],
             lines=None if self.lines is None else self.lines[kept],
+            weight=None if self.weight is None else self.weight[kept],
         )
 
     def draw_splits(self, fractions: Sequence[float], seed: int) -> Array:
@@ -54,21 +59,30 @@ class Population:
                 raise InputError(
                     f"{settings.title}: the {name} split is empty; add {more}, or change data.split"
                 )
+            if self.weight is not None and not self.weight[own].any():
+                raise InputError(f"{settings.title}: data.weight: every row of {name} weighs 0")
         encoding = Encoding.fit(self.features.iloc[rows["train"]])
         splits = {name: self._encoded(own, encoding) for name, own in rows.items()}
         if self.bag is not None:
             bags = {name: pd.factorize(self.bag[own])[0] for name, own in rows.items()}
+        elif settings.builds_bags and len(self.classes.names) == 2:
+            bags = _built_bags(splits, encoding, settings)
         else:
-            bags = _built_bags(splits, encoding, settings) if settings.builds_bags else {}
+            bags = {}
         known = self.label if self.bag_label is None else self.bag_label
         for name, bag in bags.items():
             bag_label = label_bags(bag, known[rows[name]])
             cluster = None if self.bag is None else bag
             splits[name] = replace(splits[name], bag=bag, bag_label=bag_label, cluster=cluster)
         self._check_both_labels(splits["train"], settings)
-        return Dataset(
-            splits, self.vocabulary, settings.seed, asdict(encoding), encoding.one_hot_width
+        data = Dataset(
+            splits,
+            judged_vocabulary(self.classes, self.attributes, splits, settings),
+            settings.seed,
+            asdict(encoding) | {"spellings": list(self.classes.spellings)},
+            encoding.one_hot_width,
         )
+        return replace(data, notices=tuple(left_out_notices(data)))
 
     def _encoded(self, rows: Array, encoding: Encoding) -> Split:
         table = self.features.iloc[rows]
@@ -80,12 +94,16 @@ class Population:
             codes=encoding.codes(table),
             rows=rows,
             lines=None if self.lines is None else self.lines[rows],
+            weight=None if self.weight is None or not np.ptp(self.weight) else self.weight[rows],
         )
 
     def _check_both_labels(self, train: Split, settings: TabularSettings) -> None:
         label, unit = (train.bags()[1], "bags") if settings.kind == "bags" else (train.y, "rows")
+        if unit == "rows" and train.weight is not None:
+            label, unit = label[train.weight > 0], "rows with any weight"
         if label.min() == label.max():
-            kind = "positive" if label[0] else "negative"
+            names = self.classes.names
+            kind = ("negative", "positive")[label[0]] if len(names) == 2 else repr(names[label[0]])
             are_too_large = label[0] and unit == "bags" and self.bag is None
             smaller = "; try a smaller data.bag_size" if are_too_large else ""
             raise InputError(

@@ -1,20 +1,30 @@
 """What the settings of every data set share. Nothing is loaded until asked."""
 
 import hashlib
+import json
 import pkgutil
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
+from fairtune.counts import Costs
 from fairtune.data.dataset import Dataset
+from fairtune.data.values import CostsText, Text
 from fairtune.errors import InputError
 from fairtune.settings import Integer, Seed, Settings
 
 DataKind = Literal["table", "bags", "images"]
 
 MAX_FILE_BYTES = 2 * 10**9
+JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs")
+"""The keys that change what a metric means. Runs that differ in one can't be compared."""
+
+
+def unless_given(default: Any = None, **bounds: Any) -> Any:
+    """A field that is in no run's id and no stored setting while it has its default."""
+    return Field(default, exclude_if=lambda value: value == default, **bounds)
 
 
 class DataSettings(Settings):
@@ -25,7 +35,7 @@ class DataSettings(Settings):
     loader: ClassVar[str]
     """Named, not imported, so that checking a sweep file needs no pandas or scikit-learn."""
     choose_files: ClassVar[tuple[str, ...]] = ("name", "path")
-    """These can't be swept: a study has one `contents_hash`."""
+    """These can't be swept: a study has one `contents_hash`, and one meaning for each metric."""
 
     name: str
     seed: Seed = 0
@@ -74,11 +84,26 @@ class TabularSettings(DataSettings):
     """The settings of data with one row a person: a plain table, or one in bags."""
 
     kinds = ("table", "bags")
+    choose_files: ClassVar[tuple[str, ...]] = ("name", "path", *JUDGING_KEYS)
 
     bag_size: Integer = Field(5, ge=1)
     bags: Literal["similar", "random", "none"] = "similar"
+    favourable: Text | None = unless_given()
+    min_group_size: Integer | None = unless_given(ge=1)
+    weight: Text | None = unless_given()
+    costs: CostsText = unless_given()
 
     _is_plain: bool = PrivateAttr(False)
+
+    @property
+    def intersects(self) -> bool:
+        """Whether gaps are over the combinations of several protected columns."""
+        return False
+
+    @property
+    def error_costs(self) -> Costs | None:
+        """What each kind of error costs, if the sweep says."""
+        return Costs(**json.loads(self.costs)) if self.costs else None
 
     @property
     def has_real_bags(self) -> bool:

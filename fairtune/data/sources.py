@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from fairtune.data.acs.settings import AcsIncomeSettings
 from fairtune.data.images.settings import (
@@ -16,6 +16,7 @@ from fairtune.data.images.settings import (
 )
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
+from fairtune.errors import match_name
 from fairtune.settings import Number
 
 BUNDLED = Path(__file__).parent / "bundled"
@@ -23,6 +24,11 @@ BUNDLED = Path(__file__).parent / "bundled"
 
 class AdultSettings(TabularSettings):
     loader = "fairtune.data.adult:load"
+
+    @field_validator("weight")
+    @classmethod
+    def _is_the_census_weight(cls, weight: str | None) -> str | None:
+        return weight and match_name("column of weights", weight, ["fnlwgt"])
 
     def files(self) -> list[Path]:
         return [BUNDLED / "adult.parquet"]

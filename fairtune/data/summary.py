@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
 from fairtune.data.table.column import listed
@@ -18,8 +19,7 @@ def summary(data: Dataset, kind: DataKind) -> str:
         sizes = np.concatenate([np.bincount(split.bags()[0]) for split in splits])
         size, unit = f"{size} in {len(sizes):,} bags of {sizes.min():,} to {sizes.max():,}", "bags"
         labels = [split.bags()[1] for split in splits]
-    positive = np.concatenate(labels).mean()
-    parts = [size, f"{positive:.0%} of {unit} are positive ({data.vocabulary.classes[1]!r})"]
+    parts = [size, _shares(np.concatenate(labels), data.vocabulary.classes, unit)]
     for attribute, names in data.vocabulary.attributes.items():
         counts = sum(np.bincount(split.group[attribute], minlength=len(names)) for split in splits)
         groups = (f"{name} {count:,}" for name, count in zip(names, np.array(counts), strict=True))
@@ -28,3 +28,11 @@ def summary(data: Dataset, kind: DataKind) -> str:
         if data.preprocessing[key]:
             parts.append(f"{title}: {listed(data.preprocessing[key], _COLUMNS_LISTED)}")
     return "; ".join(parts)
+
+
+def _shares(label: Array, classes: tuple[str, ...], unit: str) -> str:
+    if len(classes) == 2:
+        return f"{label.mean():.0%} of {unit} are positive ({classes[1]!r})"
+    counts = np.bincount(label, minlength=len(classes))
+    each = (f"{name!r} {count:,}" for name, count in zip(classes, counts, strict=True))
+    return f"{len(classes)} classes: {', '.join(each)}"

@@ -8,8 +8,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer
 
+from fairtune.counts import Costs
 from fairtune.data.dataset import SPLITS
-from fairtune.errors import quoted
+from fairtune.errors import match_name, quoted
 
 DEFAULT_FRACTIONS = (0.55, 0.15, 0.15, 0.15)
 
@@ -60,6 +61,25 @@ def _split_rule(given: object) -> tuple[float, ...] | str:
     return tuple(given)
 
 
+def _costs_as_json(given: object) -> str | None:
+    given = unpacked(given)
+    if given is None:
+        return None
+    costs = given if isinstance(given, dict) else {}
+    costs = {match_name("cost", key, Costs._fields): cost for key, cost in costs.items()}
+    if len(costs) < len(Costs._fields):
+        raise ValueError(
+            f"expected both costs, like {{false_positive: 5, false_negative: 1}}; "
+            f"got {quoted(given)}"
+        )
+    for name, cost in costs.items():
+        if isinstance(cost, bool) or not isinstance(cost, int | float) or not 0 <= cost < math.inf:
+            raise ValueError(f"{name} must be a number of 0 or more, got {quoted(cost)}")
+    if not any(costs.values()):
+        raise ValueError("both costs are 0, so no prediction is better than another")
+    return json.dumps({name: float(costs[name]) for name in Costs._fields})
+
+
 def _existing_path(given: object) -> str:
     path = Path(given if isinstance(given, Path) else as_text(given)).expanduser().absolute()
     with suppress(OSError):
@@ -70,6 +90,7 @@ def _existing_path(given: object) -> str:
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_texts), PlainSerializer(_packed)]
+CostsText = Annotated[str | None, BeforeValidator(_costs_as_json)]
 DataPath = Annotated[str, BeforeValidator(_existing_path)]
 SplitRule = Annotated[
     tuple[float, ...] | str,

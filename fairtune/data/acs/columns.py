@@ -10,10 +10,14 @@ CATEGORIES = ("COW", "MAR", "OCCP", "POBP", "RELP", "SEX")
 RACE, INCOME, STATE, HOUSEHOLD, WEIGHT = "RAC1P", "PINCP", "ST", "SERIALNO", "PWGTP"
 
 
-def read_person_file(path: Path, with_households: bool = False) -> Table:
+def read_person_file(
+    path: Path, with_households: bool = False, with_weights: bool = False
+) -> Table:
     needed = [("acs-income", name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME)]
     if with_households:
         needed.append(("data.bags: households need the Census Bureau's person files", HOUSEHOLD))
+    if with_weights:
+        needed.append(("data.weight: weights need the Census Bureau's person files", WEIGHT))
     used = {
         column_key(name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME, STATE, HOUSEHOLD, WEIGHT)
     }

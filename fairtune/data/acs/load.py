@@ -19,6 +19,7 @@ from fairtune.data.acs.columns import (
 )
 from fairtune.data.acs.settings import AcsIncomeSettings
 from fairtune.data.acs.states import FIPS, state_of
+from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
 from fairtune.data.summary import summary
@@ -26,6 +27,7 @@ from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.column import YES, listed
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
+from fairtune.data.table.weights import read_weights
 from fairtune.errors import InputError
 
 VOCABULARY = Vocabulary(classes=("<=50K", ">50K"), attributes={"race": ("White", "Black")})
@@ -52,19 +54,21 @@ def load(settings: AcsIncomeSettings) -> Dataset:
         ),
         label=table[INCOME].to_numpy(np.int64),
         group={"race": table[RACE].to_numpy(np.int64)},
-        vocabulary=VOCABULARY,
+        classes=Classes.named(VOCABULARY.classes),
+        attributes=VOCABULARY.attributes,
         bag=bag,
+        weight=table[WEIGHT].to_numpy() if settings.weight else None,
     )
     split_of = people.draw_splits(list(map(float, settings.split)), settings.seed)
     data = people.as_dataset(split_of, settings)
     source = f"{settings.name}, from {listed(path.name for path in files)}"
     notice = f"{source}: {summary(data, settings.kind)}"
-    return replace(data, notices=(notice,))
+    return replace(data, notices=(notice, *data.notices))
 
 
 def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
     with_households = settings.bags == "household"
-    table = read_person_file(path, with_households)
+    table = read_person_file(path, with_households, with_weights=bool(settings.weight))
     in_dollars = not table[INCOME].is_yes_or_no
     table[RACE].refuse(
         ~table[RACE].holds(map(str, range(1, 10))), "isn't a race code: 1 is White, 2 is Black"
@@ -84,6 +88,8 @@ def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
     people[STATE] = _numbers(table, STATE) if STATE in table else FIPS.get(state_of(path) or "", 0)
     if with_households:
         people[HOUSEHOLD] = NamedBags(table[HOUSEHOLD]).of_row
+    if settings.weight:
+        people[WEIGHT] = read_weights(table[WEIGHT], table.separator)
     if settings.states:
         if not people[STATE].any():
             raise InputError(

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import field_validator
 
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
-from fairtune.data.settings import TabularSettings
+from fairtune.data.settings import JUDGING_KEYS, TabularSettings
 from fairtune.data.values import DEFAULT_FRACTIONS, DataPath, SplitRule, Texts
 from fairtune.errors import InputError, match_name, quoted
 
@@ -18,7 +18,7 @@ _WHOLE_SET = tuple(state for state in FIPS if state != "dc")
 
 class AcsIncomeSettings(TabularSettings):
     loader = "fairtune.data.acs.load:load"
-    choose_files = ("name", "path", "states")
+    choose_files = ("name", "path", "states", *JUDGING_KEYS)
 
     path: DataPath | None = None
     states: Texts = ()
@@ -40,6 +40,11 @@ class AcsIncomeSettings(TabularSettings):
         if isinstance(split, str):
             raise ValueError(f"expected four fractions, like {list(DEFAULT_FRACTIONS)}")
         return split
+
+    @field_validator("weight")
+    @classmethod
+    def _is_the_census_weight(cls, weight: str | None) -> str | None:
+        return weight and match_name("column of weights", weight, ["PWGTP"])
 
     def fetched(self, data_dir: Path) -> Self:
         if self.path is not None:

@@ -83,6 +83,18 @@ class Column:
         return sorted(set(self.keys) - {MISSING})
 
     @cached_property
+    def rows_by_value(self) -> "pd.Series[int]":
+        """How many rows have each of `values`, commonest first."""
+        rows = self.keys.to_frame("key").assign(rows=np.bincount(self.codes))
+        totals = rows.groupby("key")["rows"].sum().sort_values(ascending=False, kind="stable")
+        return totals.drop(MISSING, errors="ignore")
+
+    def spelling(self, keys: Iterable[str]) -> str:
+        """The commonest text that has one of these keys. Empty if none has."""
+        rows = np.bincount(self.codes) * self.keys.isin(list(keys)).to_numpy()
+        return str(self.texts.iloc[int(rows.argmax())]) if rows.any() else ""
+
+    @cached_property
     def is_missing(self) -> Array:
         return self.by_row(self.keys == MISSING)
 

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairtune.counts import UNKNOWN, Array
+from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.errors import quoted
 
 
 def read_labels(
     columns: Sequence[Column], positive: Sequence[str], negative: Sequence[str]
-) -> tuple[list[Array], tuple[str, str]]:
-    """Each column's labels, and the classes' names from the first, which must have both."""
+) -> tuple[list[Array], Classes]:
+    """Each column's labels, and the classes from the first, which must have both."""
     main, *others = readers = [_Labels(column, positive, negative) for column in columns]
     main.check_both_occur()
     for written in positive:
         if not any(reader.keys([written]) & set(reader.column.values) for reader in readers):
             raise main.never_occurs([written])
     labels = [main.by_row(), *(other.by_row(main.negatives) for other in others)]
-    return labels, (main.name(main.negatives), main.name(main.positives))
+    keys = main.negatives, main.positives
+    return labels, Classes(tuple(map(main.name, keys)), main.spellings(), keys)
 
 
 class _Labels:
@@ -28,7 +30,7 @@ class _Labels:
             raise column.error("it has no label in any row")
         self.column = column
         self._positive = positive
-        by_frequency = _by_frequency(column)
+        by_frequency = list(column.rows_by_value.index)
         # Judged by the commonest two, so that a typing slip is reported as one.
         self._is_yes_or_no = (YES | NO).issuperset(by_frequency[:2])
         self.positives = self.keys(positive or ["yes"])
@@ -47,6 +49,19 @@ class _Labels:
             word: synonyms for word, synonyms in (("no", NO), ("yes", YES)) if synonyms <= keys
         }
         return " or ".join([*words, *sorted(keys.difference(*words.values()))])
+
+    def spellings(self) -> tuple[str, str]:
+        """The negative and the positive class as the column writes them."""
+        negatives, positives = map(self._spelt, (self.negatives, self.positives))
+        if len(negatives) > 1 and len(positives) == 1:
+            return f"not {positives[0]}", positives[0]
+        return " or ".join(negatives) or f"not {' or '.join(positives)}", " or ".join(positives)
+
+    def _spelt(self, keys: frozenset[str]) -> list[str]:
+        """The commonest spelling of each label among these. Words for yes, or for no, are one."""
+        synonyms = [words for words in (NO, YES) if words <= keys]
+        labels = [*synonyms, *([key] for key in sorted(keys.difference(*synonyms)))]
+        return list(filter(None, map(self.column.spelling, labels)))
 
     def check_both_occur(self) -> None:
         values = listed(self.column.values)
@@ -74,9 +89,3 @@ class _Labels:
             "correct it, or list every value in data.positive or data.negative",
         )
         return np.where(column.is_missing, UNKNOWN, is_positive)
-
-
-def _by_frequency(column: Column) -> list[str]:
-    rows = column.keys.to_frame("key").assign(rows=np.bincount(column.codes))
-    totals = rows.groupby("key")["rows"].sum().sort_values(ascending=False, kind="stable")
-    return [str(key) for key in totals.index if key]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array, Vocabulary
+from fairtune.counts import UNKNOWN, Array
+from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
 from fairtune.data.summary import summary
@@ -14,10 +15,12 @@ from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.features import read_features
 from fairtune.data.table.groups import NO_GROUP, read_groups
 from fairtune.data.table.labels import read_labels
+from fairtune.data.table.many_classes import has_many_classes, read_many_classes
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.splits import read_splits
+from fairtune.data.table.weights import read_weights
 from fairtune.errors import InputError
 
 
@@ -27,19 +30,25 @@ def load(settings: TableSettings) -> Dataset:
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     label, bag_label, classes = _labels(table, settings, bags)
     features, written, feature_notices = read_features(table, settings)
+    weight = None
+    if settings.weight:
+        marks = settings.decimal, written.decimal
+        weight = read_weights(table[settings.weight], table.separator, *marks)
     everyone = Population(
         features,
         label,
         group,
-        Vocabulary(classes, attributes),
+        classes,
+        attributes,
         bags.of_row if bags else None,
         bag_label,
         table.rows,
+        weight,
     )
     kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     if not kept.any():
         raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
-    people = everyone.where(kept)
+    people = everyone if kept.all() else everyone.where(kept)
     notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
     if isinstance(settings.split, str):
         split_of, split_notices = read_splits(table[settings.split], bags, settings.seed)
@@ -47,7 +56,7 @@ def load(settings: TableSettings) -> Dataset:
     else:
         split_of = people.draw_splits(settings.split, settings.seed)
     data = people.as_dataset(split_of, settings)
-    name = Path(settings.path).name
+    name, notices = Path(settings.path).name, [*notices, *data.notices]
     return replace(
         data,
         preprocessing={**data.preprocessing, "written": asdict(written)},
@@ -73,10 +82,14 @@ def _read(settings: TableSettings) -> Table:
 
 def _labels(
     table: Table, settings: TableSettings, bags: NamedBags | None
-) -> tuple[Array, Array | None, tuple[str, str]]:
-    """Each row's own label and its bag's, and the classes' names."""
+) -> tuple[Array, Array | None, Classes]:
+    """Each row's own label and its bag's, and the classes."""
     columns = [table[name] for name in (settings.bag_label, settings.label) if name]
-    labels, classes = read_labels(columns, settings.positive, settings.negative)
+    if not (settings.positive or settings.negative) and has_many_classes(columns[0]):
+        label, classes = read_many_classes(columns[0], in_bags=settings.kind == "bags")
+        labels = [label]
+    else:
+        labels, classes = read_labels(columns, settings.positive, settings.negative)
     if bags and settings.bag_label:
         own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes

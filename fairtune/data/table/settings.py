@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtune.data.settings import TabularSettings
+from fairtune.data.settings import TabularSettings, unless_given
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
@@ -68,6 +68,7 @@ class TableSettings(TabularSettings):
     keep: Texts = ()
     categorical: Texts = ()
     split: SplitRule = DEFAULT_FRACTIONS
+    intersect: bool = unless_given(False)
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
@@ -100,11 +101,15 @@ class TableSettings(TabularSettings):
     def has_real_bags(self) -> bool:
         return bool(self.bag)
 
+    @property
+    def intersects(self) -> bool:
+        return self.intersect and len(self.sensitive) > 1
+
     def roles(self) -> list[tuple[str, str]]:
         """The columns that aren't features, each after the key that names it."""
         split = self.split if isinstance(self.split, str) else None
         single = {"label": self.label, "bag": self.bag, "bag_label": self.bag_label, "split": split}
-        named = [(role, name) for role, name in single.items() if name]
+        named = [(role, name) for role, name in (single | {"weight": self.weight}).items() if name]
         return [*(("sensitive", name) for name in self.sensitive), *named]
 
     def groups_by_column(self) -> dict[str, Groups]:

@@ -1,0 +1,32 @@
+"""A table's classes: what results call them, and how its file wrote them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairtune.data.table.column import listed, value_keys
+from fairtune.errors import quoted
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The classes in the order of their codes. Of two, the second is the positive one."""
+
+    names: tuple[str, ...]
+    spellings: tuple[str, ...]
+    """As the file wrote them, for predictions to be written in the same way."""
+    keys: tuple[frozenset[str], ...]
+    """The `value_keys` of the labels that belong to each."""
+
+    @classmethod
+    def named(cls, names: Sequence[str]) -> "Classes":
+        """Classes that have one label each."""
+        keys = tuple(frozenset([key]) for key in value_keys(names))
+        return cls(tuple(names), tuple(names), keys)
+
+    def code_of(self, label: str) -> int:
+        """The class that a label belongs to. Raises `ValueError` if there is none."""
+        [key] = value_keys([label])
+        for code, keys in enumerate(self.keys):
+            if key in keys:
+                return code
+        raise ValueError(f"{quoted(label)} is no label; the classes are {listed(self.spellings)}")

@@ -1,0 +1,68 @@
+"""The criteria that predictions on a table are judged by, from its settings and its groups."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fairtune.counts import Array, Criteria, Vocabulary
+from fairtune.data.classes import Classes
+from fairtune.data.dataset import Dataset, Split
+from fairtune.data.settings import TabularSettings
+from fairtune.data.table.column import listed
+from fairtune.errors import InputError
+
+
+def judged_vocabulary(
+    classes: Classes,
+    attributes: Mapping[str, tuple[str, ...]],
+    splits: Mapping[str, Split],
+    settings: TabularSettings,
+) -> Vocabulary:
+    """The vocabulary with the settings' criteria. Raises `InputError` if the data rules one out."""
+    if settings.costs and len(classes.names) != 2:
+        raise InputError(
+            f"{settings.title}: costs need two classes, and the labels make {len(classes.names)}; "
+            "merge them with data.positive and data.negative"
+        )
+    criteria = Criteria(intersect=settings.intersects, costs=settings.error_costs)
+    if settings.favourable is not None:
+        try:
+            criteria = replace(criteria, favourable=classes.code_of(settings.favourable))
+        except ValueError as error:
+            raise InputError(f"{settings.title}: data.favourable: {error}") from None
+    vocabulary = Vocabulary(classes.names, attributes, criteria)
+    left_out = tuple(_too_small(vocabulary, splits, settings))
+    return replace(vocabulary, criteria=replace(criteria, left_out=left_out))
+
+
+def left_out_notices(data: Dataset) -> Iterator[str]:
+    """Name the groups that count in no gap, with their rows in val."""
+    for grouping, names in data.vocabulary.groupings.items():
+        sizes = _sizes(data.vocabulary, grouping, data["val"])
+        if small := np.flatnonzero(~data.vocabulary.compared(grouping)).tolist():
+            groups = ", ".join(f"{names[code]} ({sizes[code]:,})" for code in small)
+            yield f"gaps by {grouping} leave out the groups with too few rows in val: {groups}"
+
+
+def _too_small(
+    vocabulary: Vocabulary, splits: Mapping[str, Split], settings: TabularSettings
+) -> Iterator[tuple[str, str]]:
+    for grouping, names in vocabulary.groupings.items():
+        in_val = _sizes(vocabulary, grouping, splits["val"])
+        is_small = in_val < (settings.min_group_size or 0)
+        if is_small.any() and np.sum(~is_small) < 2:
+            raise InputError(
+                f"{settings.title}: data.min_group_size: {settings.min_group_size:,} leaves no two "
+                f"groups of {grouping} to compare; in val, the largest have "
+                f"{listed(np.sort(in_val)[::-1].tolist(), 3)} rows"
+            )
+        if grouping not in vocabulary.attributes:
+            # A combination that nobody has is no group.
+            is_small |= sum(_sizes(vocabulary, grouping, each) for each in splits.values()) == 0
+        yield from ((grouping, names[code]) for code in np.flatnonzero(is_small))
+
+
+def _sizes(vocabulary: Vocabulary, grouping: str, split: Split) -> Array:
+    codes = vocabulary.codes_in(grouping, split.group)
+    return np.bincount(codes, minlength=len(vocabulary.groupings[grouping]))
