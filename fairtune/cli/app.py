@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from fairtune.cli import browse, export, gradcam, mlflow_commands, pareto, report, sweep, train
+from fairtune.cli import (
+    browse,
+    export,
+    gradcam,
+    mlflow_commands,
+    pareto,
+    predict,
+    report,
+    sweep,
+    train,
+)
 from fairtune.errors import FairtuneError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -15,7 +25,7 @@ app.command()(sweep.sweep)
 app.command()(pareto.pareto)
 app.command()(report.report)
 app.command()(export.export)
-app.command()(export.predict)
+app.command()(predict.predict)
 app.command()(gradcam.gradcam)
 app.command()(train.train)
 app.command("list")(browse.list_sweeps)

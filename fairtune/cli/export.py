@@ -1,10 +1,10 @@
-"""`fairtune export` and `fairtune predict`."""
+"""`fairtune export`."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from fairtune.cli.options import (
     Against,
@@ -18,7 +18,6 @@ from fairtune.cli.options import (
     Studies,
     Where,
 )
-from fairtune.errors import InputError
 
 
 def export(
@@ -71,50 +70,3 @@ def export(
         show(f"  {certificate_text(exported.certificate)}")
     show(f"Model: {to}, described in its MODEL_CARD.md")
     show(f"\nNext: fairtune predict {shlex.quote(str(to))} INPUT --to predictions.csv")
-
-
-def predict(
-    model: Annotated[Path, Argument(metavar="MODEL_DIR", help="A folder from `fairtune export`.")],
-    source: Annotated[
-        Path,
-        Argument(metavar="INPUT", help="A table; or an image, a folder or a table of images."),
-    ],
-    to: Annotated[Path, Option(metavar="FILE.csv", help="Gets one row for each input.")],
-    keep: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Copy this column, such as an id. Repeatable."),
-    ] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
-    encoding: Annotated[
-        str | None, Option(metavar="cp1252", help="Of a text file that isn't UTF-8.")
-    ] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="'.' or ',', where the file doesn't show it.")
-    ] = None,
-    results: ResultsDir = None,
-    data_dir: DataDir = None,
-) -> None:
-    """Predict for raw rows or image files with an exported model."""
-    from fairtune.export import predicting
-    from fairtune.report.console import notice, say
-    from fairtune.report.formats import counted
-    from fairtune.store.files import write_durably
-
-    if to.suffix.lower() != ".csv":
-        raise InputError(f"--to: {to} must end in .csv")
-    if to.exists() and source.exists() and to.samefile(source):
-        raise InputError(f"--to: {to} is the input; name another file")
-    found = predicting.predict(
-        model,
-        source,
-        keep=keep or [],
-        sheet=sheet,
-        encoding=encoding,
-        decimal=decimal,
-        notify=notice,
-    )
-    try:
-        write_durably(to, predicting.as_csv(found))
-    except OSError as error:
-        raise InputError(f"--to: {to} can't be written: {error.strerror}") from None
-    say(f"Wrote {counted(len(found), 'prediction')} to {to}")

@@ -1,6 +1,6 @@
 """Table columns as model features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,21 @@ class Encoding:
     flagged: list[str]
     """The numbers that train has gaps in. Each gets a further feature, 1 where it is missing."""
     categories: dict[str, list[str]]
+    shares: dict[str, list[float]] = field(default_factory=dict)
+    """How much of train each of those categories is. Models of format 1 lack this."""
 
     @classmethod
     def fit(cls, train: pd.DataFrame) -> "Encoding":
         numbers = train.select_dtypes("number")
+        categories = {
+            name: _commonest(train[name]) for name in train.columns if name not in numbers
+        }
         return cls(
             means=_by_column(numbers.mean().fillna(0)),
             scales=_by_column(numbers.std(ddof=0).replace(0, 1).fillna(1)),
             flagged=[name for name in numbers.columns if numbers[name].isna().any()],
-            categories={
-                name: _commonest(train[name]) for name in train.columns if name not in numbers
-            },
+            categories=categories,
+            shares={name: _shares(train[name], known) for name, known in categories.items()},
         )
 
     @property
@@ -62,3 +66,8 @@ def _by_column(figures: "pd.Series[float]") -> dict[str, float]:
 def _commonest(column: "pd.Series[str]") -> list[str]:
     counts = {str(value): count for value, count in column.value_counts().items() if count}
     return sorted(sorted(counts, key=lambda value: (-counts[value], value))[:MAX_CATEGORIES])
+
+
+def _shares(column: "pd.Series[str]", known: list[str]) -> list[float]:
+    counts = {str(value): count for value, count in column.value_counts().items()}
+    return [round(counts[value] / len(column), 4) for value in known]

@@ -11,6 +11,7 @@ import pandas as pd
 from fairtune.data.images.files import listed_images
 from fairtune.errors import InputError
 from fairtune.export.model_file import ModelFile
+from fairtune.export.output import predictions
 
 IMAGE = "image"
 
@@ -33,9 +34,8 @@ class ImageModel:
     def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
         """Of two classes the score is the second's probability, as for a table."""
         probabilities = self._predictor.probabilities(images).astype(np.float64)
-        classes = np.array(self._about["classes"], object)
-        score = probabilities[:, 1] if len(classes) == 2 else probabilities.max(axis=1)
-        return pd.DataFrame({"prediction": classes[probabilities.argmax(axis=1)], "score": score})
+        score = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
+        return predictions(self._about, probabilities.argmax(axis=1), score)
 
 
 def _image(cell: object, number: int) -> Path | bytes:

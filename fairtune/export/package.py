@@ -10,6 +10,7 @@ from typing import Any
 from fairtune.environment import environment
 from fairtune.errors import InputError, quoted
 from fairtune.export.model_file import ModelFile
+from fairtune.export.output import OUTPUT_TYPES
 from fairtune.export.table_model import TableModel
 from fairtune.tracking import import_mlflow
 
@@ -62,12 +63,11 @@ def _requirements(model: ModelFile) -> list[str]:
 
 def _signature(model: ModelFile) -> Any:
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import AnyType, ColSpec, Schema
+    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
+    outputs = Schema([ColSpec(kind, name) for name, kind in OUTPUT_TYPES.items()])
     if model.takes_images:
-        inputs = [ColSpec("binary", "image")]
-    else:
-        # Declared a double, a column would be refused for holding integers, or `yes`, or `$1,200`.
-        inputs = [ColSpec(AnyType(), name) for name in TableModel(model).inputs]
-    outputs = [ColSpec("string", "prediction"), ColSpec("double", "score")]
-    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+        return ModelSignature(Schema([ColSpec("binary", "image")]), outputs)
+    # Declared a double, a column would be refused for holding integers, or `yes`, or `$1,200`.
+    inputs = Schema([ColSpec(AnyType(), name) for name in TableModel(model).inputs])
+    return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("reasons", "long", 0)]))

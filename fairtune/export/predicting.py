@@ -19,6 +19,7 @@ def predict(
     source: str | Path | pd.DataFrame,
     *,
     keep: str | Sequence[str] = (),
+    reasons: int = 0,
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -30,17 +31,19 @@ def predict(
         model: The folder that `export` wrote.
         source: A DataFrame or a table's file; for images, also an image or a folder of them.
         keep: Columns of a table's file to copy into the result, such as an id.
+        reasons: How many columns to name for each row, of those that moved its score most.
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file that isn't UTF-8.
         decimal: `"."` or `","`, where the file doesn't show it.
         notify: What to call with each notice, as of a category that the model doesn't know.
 
     Returns:
-        A table with `prediction` and `score`, with one row for each input, in order.
+        A table with `prediction`, `score` and `predicted_label`, and then `reason_1`,
+        `reason_1_effect` and so on. It has one row for each input, in order.
 
     Example::
 
-        fairtune.predict("model", "applicants.csv", keep="id")
+        fairtune.predict("model", "applicants.csv", keep="id", reasons=3)
     """
     weights = Path(model).expanduser() / "data" / WEIGHTS_FILE
     if not weights.is_file():
@@ -60,6 +63,8 @@ def predict(
     if file.takes_images:
         from fairtune.export.image_model import ImageModel
 
+        if reasons:
+            raise InputError("--reasons: applies only to a model of a table")
         images = ImageModel(file)
         return (
             images.predict_file(source)
@@ -67,14 +72,14 @@ def predict(
             else images.predict_frame(source)
         )
     if isinstance(source, pd.DataFrame):
-        return TableModel(file).predict_frame(source, notify)
+        return TableModel(file).predict_frame(source, notify, reasons)
     with Place("--encoding").blamed():
         encoding = text_encoding(encoding or "utf-8")
     if (decimal := decimal_mark(decimal)) not in (None, ".", ","):
         raise InputError("--decimal: expected '.' or ','")
     keep = [keep] if isinstance(keep, str) else keep
     return TableModel(file).predict_file(
-        source, notify, keep=keep, sheet=sheet, encoding=encoding, decimal=decimal
+        source, notify, keep=keep, reasons=reasons, sheet=sheet, encoding=encoding, decimal=decimal
     )
 
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
@@ -16,7 +17,7 @@ from fairtune.export.table_model import TableModel
 class Served:
     def __init__(self, path: str) -> None:
         file = ModelFile.read(Path(path))
-        self._predict: Callable[[pd.DataFrame], pd.DataFrame]
+        self._predict: Callable[..., pd.DataFrame]
         if file.takes_images:
             from fairtune.export.image_model import ImageModel
 
@@ -25,9 +26,12 @@ class Served:
             warn = logging.getLogger("fairtune").warning
             self._predict = partial(TableModel(file).predict_frame, notify=warn)
 
-    def predict(self, model_input: pd.DataFrame) -> pd.DataFrame:
+    def predict(
+        self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Predict for each row. MLflow passes on only those `params` that the signature lists."""
         try:
-            return self._predict(model_input)
+            return self._predict(model_input, **(params or {}))
         except InputError as error:
             # The server passes on the message of this kind alone.
             raise MlflowException.invalid_parameter_value(str(error)) from None

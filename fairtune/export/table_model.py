@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairtune.data.dataset import TableRows
+from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import Encoding
 from fairtune.data.table.column import Column
 from fairtune.data.table.names import column_key
@@ -18,7 +19,10 @@ from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.written import Written
 from fairtune.data.values import as_texts
 from fairtune.errors import InputError, quoted, unknown
+from fairtune.export.decision import Decision
 from fairtune.export.model_file import ModelFile
+from fairtune.export.output import predictions
+from fairtune.export.reasons import strongest_columns
 
 Notify = Callable[[str], None]
 
@@ -45,20 +49,25 @@ class TableModel:
     """Reads rows as the training table was read, and predicts for them."""
 
     def __init__(self, file: ModelFile) -> None:
-        preprocessing, settings = dict(file.about["preprocessing"]), file.about["settings"]
+        self._about = file.about
+        preprocessing, settings = file.about["preprocessing"], file.about["settings"]
         self._written = replace(
-            Written(decimal=settings.get("data.decimal")), **preprocessing.pop("written", {})
+            Written(decimal=settings.get("data.decimal")), **preprocessing.get("written", {})
         )
-        self._encoding = Encoding(**preprocessing)
+        of_encoding = {each.name for each in fields(Encoding)} & preprocessing.keys()
+        self._encoding = Encoding(**{name: preprocessing[name] for name in of_encoding})
         self._dropped = set(map(column_key, as_texts(settings.get("data.drop"))))
-        self._classes = np.array(file.about["classes"], object)
         self._predictor = file.predictor()
         self.threshold: float = self._predictor.threshold
-        self.numbers = [self._written.headers.get(name, name) for name in self._encoding.means]
-        self.categories = [
-            self._written.headers.get(name, name) for name in self._encoding.categories
-        ]
-        self.inputs = [*self.numbers, *self.categories]
+        """With more than two classes it plays no part: the likeliest is predicted."""
+        self._decision = Decision(file, self.threshold)
+        self._features = features = column_headers(preprocessing)
+        self.numbers = features[: len(self._encoding.means)]
+        self.categories = features[len(self.numbers) :]
+        keys = set(map(column_key, features))
+        self.protected = [name for name in self._decision.inputs if column_key(name) not in keys]
+        """The columns that only the decision rule reads."""
+        self.inputs = [*features, *self.protected]
 
     @_advising(_AS_OPTIONS)
     def predict_file(
@@ -67,13 +76,15 @@ class TableModel:
         notify: Notify,
         *,
         keep: Sequence[str] = (),
+        reasons: int = 0,
         sheet: str | None = None,
         encoding: str = "utf-8",
         decimal: str | None = None,
     ) -> pd.DataFrame:
-        """With each row's number in the file, and the `keep` columns as they are written."""
+        """Predict for a file's rows, with their numbers and the `keep` columns as written."""
+        self._check_reasons(reasons, notify)
         # The other columns are read too: a row that has nothing else is a person all the same.
-        unread = self._dropped - set(map(column_key, keep))
+        unread = self._dropped - set(map(column_key, [*keep, *self.inputs]))
         table = read_table(
             path,
             [
@@ -84,14 +95,17 @@ class TableModel:
             sheet=sheet,
             encoding=encoding,
         )
-        predicted = self._predict(table, lambda text: notify(f"{path.name}: {text}"), decimal)
+        predicted = self._predict(
+            table, lambda text: notify(f"{path.name}: {text}"), reasons, decimal
+        )
         kept = {table[name].header: table[name].by_row(table[name].texts) for name in keep}
         if taken := kept.keys() & {"row", *predicted}:
             raise InputError(f"--keep: the output has a column {quoted(min(taken))} of its own")
         return pd.DataFrame({"row": table.rows, **kept}).join(predicted)
 
-    def predict_frame(self, frame: pd.DataFrame, notify: Notify) -> pd.DataFrame:
-        """Rows are numbered from 1 in messages."""
+    def predict_frame(self, frame: pd.DataFrame, notify: Notify, reasons: int = 0) -> pd.DataFrame:
+        """Predict for a DataFrame's rows, which messages number from 1."""
+        self._check_reasons(reasons, notify)
         headers, rows = [column_key(str(each)) for each in frame], np.arange(len(frame)) + 1
         columns = {}
         for name in self.inputs:
@@ -105,15 +119,45 @@ class TableModel:
             columns[key] = Column.of("the input", name, rows, cells)
         # In a program, as in a file separated by commas, `1.250` has a decimal point.
         with _advising({r"set data\.decimal to .*": "give it as a number, not as text"}):
-            return self._predict(Table("the input", columns, ",", ()), notify).set_axis(frame.index)
+            table = Table("the input", columns, ",", ())
+            return self._predict(table, notify, reasons).set_axis(frame.index)
 
-    def _predict(self, table: Table, notify: Notify, decimal: str | None = None) -> pd.DataFrame:
-        rows = NewRows(table, self._encoding, self._written, decimal)
-        for text in (*table.notices, *rows.notices):
+    def _predict(
+        self, table: Table, notify: Notify, reasons: int, decimal: str | None = None
+    ) -> pd.DataFrame:
+        new = NewRows(table, self._encoding, self._written, decimal)
+        for text in (*table.notices, *new.notices):
             notify(text)
-        encoded = self._encoding.numbers(rows.features), self._encoding.codes(rows.features)
-        score = np.asarray(
-            self._predictor.scores(TableRows(*encoded, self._encoding.one_hot_width)), float
-        )
-        prediction = self._classes[(score >= self.threshold).astype(int)]
-        return pd.DataFrame({"prediction": prediction, "score": score})
+        encoded = self._encoding.numbers(new.features), self._encoding.codes(new.features)
+        rows = TableRows(*encoded, self._encoding.one_hot_width)
+        scores = np.asarray(self._predictor.scores(rows), float)
+        if len(self._about["classes"]) > 2:
+            found = predictions(self._about, scores.argmax(axis=1), scores.max(axis=1))
+        else:
+            score = scores if scores.ndim == 1 else scores[:, 1]
+            is_second = self._decision.margins(score, rows, table) >= 0
+            found = predictions(self._about, is_second.astype(int), score)
+        if not reasons:
+            return found
+        return found.join(strongest_columns(self._predictor, rows, scores, self._features, reasons))
+
+    def _check_reasons(self, reasons: object, notify: Notify) -> None:
+        if isinstance(reasons, bool) or not isinstance(reasons, int | np.integer) or reasons < 0:
+            raise InputError(
+                f"--reasons: expected a number of columns, like 3; got {quoted(reasons)}"
+            )
+        if not reasons:
+            return
+        if not hasattr(self._predictor, "contributions"):
+            raise InputError(
+                f"--reasons: a model of {self._about['trainer']} can't tell what each column adds "
+                "to one row's score, as those of trees and fmil can. Its MODEL_CARD.md shows which "
+                "columns matter overall"
+            )
+        if self.categories and not self._encoding.shares:
+            notify(
+                "this model's file doesn't say how common each category was, so its reasons "
+                "compare a row with an even mix of them; train it again to compare with train's"
+            )
+        if self._about.get("rule"):
+            notify("reasons explain the score, and not how the decision rule moves the threshold")

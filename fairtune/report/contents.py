@@ -9,6 +9,7 @@ from fairtune.report.formats import counted
 from fairtune.report.page import Section, report_files
 from fairtune.report.sections.ablations import ablation_blocks
 from fairtune.report.sections.choice import choice_blocks
+from fairtune.report.sections.columns import column_blocks
 from fairtune.report.sections.curves import curve_blocks
 from fairtune.report.sections.fronts import front_blocks
 from fairtune.report.sections.groups import group_blocks
@@ -23,6 +24,7 @@ def build_report(findings: Findings, importances: Importances) -> dict[Path, byt
         "Fronts": front_blocks(findings),
         "Ablations": ablation_blocks(findings),
         "Rates by group": group_blocks(findings),
+        "Which columns matter": column_blocks(findings),
         "Which settings mattered": importance_blocks(findings, importances),
         "Progress": hypervolume_blocks(findings),
         "Curves": curve_blocks(findings),

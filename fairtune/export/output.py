@@ -1,0 +1,25 @@
+"""The columns that every exported model answers with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+
+OUTPUT_TYPES = {"prediction": "string", "score": "double", "predicted_label": "string"}
+"""Each column's type in an MLflow signature."""
+
+
+def predictions(about: Mapping[str, Any], predicted: Array, score: Array) -> pd.DataFrame:
+    """Name each row's class, given by its code: as results do, and as the training file did."""
+    names = about["classes"]
+    spellings = about["preprocessing"].get("spellings", names)
+    return pd.DataFrame(
+        {
+            "prediction": np.array(names, object)[predicted],
+            "score": score,
+            "predicted_label": np.array(spellings, object)[predicted],
+        }
+    )
