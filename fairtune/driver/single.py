@@ -63,6 +63,7 @@ def train_here(
         run_id=run.id,
         needed_metrics=study.needed_metrics,
         metrics=study.metric_code,
+        threads=max(1, int(study.resources.cpus or 1)),
     )
     outcome = checked_outcomes(run.trainer.train(job), [False] * len(members))[place]
     if isinstance(outcome, Failed):

@@ -71,6 +71,7 @@ def run_pack(
         metrics=pack.study.metric_code,
         checkpoint=checkpoint or Checkpoint(),
         to_stop=reporter.to_stop,
+        threads=max(1, int(demand.cpus)),
     )
     outcomes: list[Outcome] = []
     shared_model, fault = None, None

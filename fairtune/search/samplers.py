@@ -18,6 +18,7 @@ from optuna.trial import FrozenTrial, TrialState
 from fairtune.metrics import Metrics
 from fairtune.search.ranks import Costs, costs_of, pareto_ranks
 from fairtune.spec.model import Choice, Dimension, Point, Range, StudySpec
+from fairtune.spec.runs import first_point
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -163,7 +164,10 @@ def make_sampler(study: StudySpec, stored_trials: int) -> Sampler:
     if study.sampler == "random":
         return Random(study)
     # With the same seed again, a resumed study would draw its first points a second time.
-    return Adaptive(study, _ADAPTIVE[study.sampler](study, _seed(study, stored_trials)))
+    sampler = Adaptive(study, _ADAPTIVE[study.sampler](study, _seed(study, stored_trials)))
+    if not stored_trials and (point := first_point(study)):
+        sampler.study.enqueue_trial(dict(point))
+    return sampler
 
 
 def _seed(study: StudySpec, index: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 from fairtune.data.none import NoData
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
-from fairtune.spec.model import DATA_PREFIX, Point, StudySpec
+from fairtune.spec.model import DATA_PREFIX, Choice, Dimension, Point, StudySpec
 from fairtune.spec.text_values import from_text, to_text
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
@@ -75,6 +75,21 @@ class RunSpec:
         data = [self.data_contents, self.data.identity()]
         identity = [self.trainer.name, self.trainer.version, data, settings, self.seed]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def first_point(study: StudySpec) -> Point:
+    """The values that a search starts at: defaults, where the trainer asks and the space allows."""
+    if not study.record.starts_at_defaults:
+        return {}
+    fields = study.record.settings.model_fields
+    defaults = {key: fields[key].default for key in study.space if key in fields}
+    return {key: value for key, value in defaults.items() if _holds(study.space[key], value)}
+
+
+def _holds(dimension: Dimension, value: Any) -> bool:
+    if isinstance(dimension, Choice) or dimension.step:
+        return value in dimension.grid()
+    return isinstance(value, int | float) and dimension.low <= value <= dimension.high
 
 
 def split_settings(settings: Point) -> tuple[dict[str, Any], dict[str, Any]]:

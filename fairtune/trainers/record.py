@@ -72,8 +72,12 @@ class Trainer:
     """Whether objectives and limits may name numbers that it returns in `extra`."""
     adjusts: bool = False
     """Whether its runs get decision rules, unless the sweep's `adjust` says otherwise."""
+    starts_at_defaults: bool = False
+    """Whether a search that learns tries the defaults of the swept settings first."""
     loads_own_data: bool = False
     """Whether a sweep may leave `data` out."""
+    may_give_no_model: bool = False
+    """Whether a run may return no weights, though there is a `load`."""
 
     name: str = ""
     """What a sweep and its results call it. fairtune fills this in, and the next two."""

@@ -13,7 +13,7 @@ from fairtune.trainers.protocol import Failed, Job
 from fairtune.trainers.registry import BUILT_IN
 from tests.helpers import first_rows, same_weights, val_metrics, with_split
 
-SHORT = {"epochs": 2, "bias_steps": 0}
+SHORT = {"epochs": 2, "bias_steps": 0, "rounds": 3, "patience": 0}
 """Each trainer gets those of these that it has."""
 VARIANTS = {
     f"{trainer.name}-{method}": (trainer, {"method": method} if method else {})

@@ -35,13 +35,19 @@ class TreesPredictor:
         return np.asarray(expit(logits[:, 0]) if len(self._start) == 1 else softmax(logits, axis=1))
 
     def contributions(self, rows: TableRows) -> Array:
-        """What each column adds to a row's log-odds: by (row, column), or (row, class, column).
+        """By (row, column of `tree_matrix`), what a column adds to the log-odds of a class.
 
-        The numbers come first, and then the categories.
+        That is the second of two classes, or else the row's predicted one.
         """
-        columns = self._booster.num_feature()
-        added = self._predict(rows, columns + 1, pred_contrib=True)[..., :columns]
-        return added[:, 0] if len(self._start) == 1 else added
+        parts = self._predict(rows, self._booster.num_feature() + 1, pred_contrib=True)
+        added = parts[..., :-1]
+        if len(self._start) == 1:
+            return added[:, 0]
+        logits = parts.sum(axis=-1) + self._start
+        is_predicted = np.arange(len(self._start)) == logits.argmax(axis=1)[:, None]
+        # What lifts a rival class lowers these odds, the more so the likelier that rival is.
+        rivals = softmax(np.where(is_predicted, -np.inf, logits), axis=1)
+        return np.asarray(np.einsum("rk,rkc->rc", is_predicted - rivals, added))
 
     def _predict(self, rows: TableRows, width: int, **output: Any) -> Array:
         """LightGBM's output, by (row, logit, one of `width` figures)."""

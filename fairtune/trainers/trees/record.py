@@ -11,4 +11,5 @@ TREES = Trainer(
     inputs=("table", "bags"),
     requirements=("lightgbm", "scipy"),
     adjusts=True,
+    starts_at_defaults=True,
 )
