@@ -141,7 +141,7 @@ def test_the_predict_command_gets_the_recorded_counts(fmil, badd, folder, adult,
 
     assert cli("predict", folder / "badd", folder / "images", "--to", "images.csv").status == 0
     images = pd.read_csv("images.csv")
-    assert list(images) == ["file", "prediction", "score"]
+    assert list(images) == ["file", "prediction", "score", "predicted_label"]
     assert_as_recorded(images["prediction"], badd, folder / "badd", digits)
 
 

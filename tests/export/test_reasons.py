@@ -1,0 +1,212 @@
+"""What `predict` says beside the class: the label as it was spelt, and each row's reasons."""
+
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+import fairtune
+from fairtune.data.dataset import TableRows
+from fairtune.data.sources import BUNDLED
+from fairtune.export.decision import Decision
+from fairtune.export.model_file import ModelFile
+from fairtune.export.reasons import strongest_columns
+from fairtune.export.table_model import TableModel
+from fairtune.store.folder import SweepFolder
+from fairtune.trainers.fmil.predictor import TablePredictor
+from tests.applicants import FEATURES, ODD_HEADER, applicants, sweep_of
+
+RELEASED = Path(__file__).parents[1] / "fixtures/exported-1"
+TREES = {"trainer": "trees", "params": {"rounds": 60, "leaves": 6}}
+FMIL = {
+    "data": {"bags": "random", "bag_size": 1},
+    "params": {"lr": 0.02, "epochs": 8, "alpha": 1.0},
+}
+
+
+def model_of(folder, table, **keys):
+    """As much of an exported model as `predict` reads."""
+    found = sweep_of(folder, table, **keys)
+    (folder / "model/data").mkdir(parents=True)
+    stored = SweepFolder(found.path).model_path(found.runs["run_id"][0])
+    shutil.copy(stored, folder / "model/data/model.safetensors")
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def trees(tmp_path_factory):
+    return model_of(tmp_path_factory.mktemp("trees"), applicants(), **TREES)
+
+
+@pytest.fixture(scope="module")
+def fmil(tmp_path_factory):
+    return model_of(tmp_path_factory.mktemp("fmil"), applicants(), **FMIL)
+
+
+@pytest.fixture(params=["trees", "fmil"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+def file_of(model):
+    return ModelFile.read(model / "data/model.safetensors")
+
+
+def effects_of(found):
+    """By row and column's name."""
+    names, effects = found.filter(regex=r"reason_\d+$"), found.filter(like="_effect")
+    pairs = zip(names.to_numpy(), effects.to_numpy(), strict=True)
+    return pd.DataFrame([dict(zip(*pair, strict=True)) for pair in pairs]).fillna(0)
+
+
+def test_effects_come_strongest_first_and_add_up_to_the_log_odds(model):
+    found = fairtune.predict(model, applicants()[:300], reasons=99, notify=pytest.fail)
+    effects = found.filter(like="_effect").to_numpy()
+    assert effects.shape == (300, len(FEATURES))
+    assert (np.diff(np.abs(effects)) <= 0).all()
+    assert np.ptp(logit(found["score"].to_numpy()) - effects.sum(axis=1)) < 1e-5
+
+
+def test_reasons_are_the_columns_that_made_the_label(model):
+    rows = applicants()[:1000]
+    found = fairtune.predict(model, rows, reasons=6)
+    effects, income = effects_of(found), rows["Monthly Income"]
+    for extreme, sign in [(income > 3700, 1), (income < 2300, -1), (income.isna(), -1)]:
+        assert set(found["reason_1"][extreme]) == {"Monthly Income"}
+        assert set(np.sign(found["reason_1_effect"][extreme])) == {sign}
+    assert ((effects["Job"] > 0) == (rows["Job"] == "nurse")).mean() > 0.95
+    assert ((effects[ODD_HEADER] > 0) == (rows[ODD_HEADER] == "yes")).mean() > 0.95
+    assert effects["Noise"].abs().mean() < effects["Job"].abs().mean() / 4
+    # What nearly everyone shares sets nobody apart.
+    assert effects["Branch"][rows["Branch"] == "north"].abs().max() < 0.1
+
+
+def test_a_networks_contributions_are_its_integrated_gradients():
+    rng = np.random.default_rng(0)
+    first, bias, last = rng.normal(size=(8, 7)), rng.normal(size=8), rng.normal(size=(1, 8))
+    weights = {"hidden.weight": first, "hidden.bias": bias, "output.weight": last}
+    preprocessing = {
+        "means": {"a": 0, "b": 0},
+        "flagged": ["b"],
+        "categories": {"c": ["x", "y", "z"]},
+        "shares": {"c": [0.5, 0.3, 0.1]},
+    }
+    about = {"settings": {"threshold": 0.5}, "preprocessing": preprocessing}
+    rows = TableRows(np.array([[1.5, -2, 0], [-1, 0, 1]]), np.array([[1], [3]]), 4)
+    average = np.array([0, 0, 0, 0.5, 0.3, 0.1, 0.1])
+    way = rows.dense() - average
+    points = average + np.linspace(0, 1, 20_001)[:, None, None] * way
+    by_feature = (((points @ first.T + bias > 0) * last) @ first).mean(axis=0) * way
+    np.testing.assert_allclose(
+        TablePredictor(weights, about).contributions(rows),
+        np.add.reduceat(by_feature, [0, 1, 3], axis=1),
+        atol=2e-3,
+    )
+
+
+def test_among_many_classes_reasons_favour_the_likeliest_over_the_next():
+    added = np.array([[[9.0, 9, 9], [1, 5, 2], [4, 4, 2]]])
+    predictor = SimpleNamespace(contributions=lambda rows: added)
+    rows = TableRows(np.zeros((1, 3)), np.zeros((1, 0), int), 1)
+    found = strongest_columns(predictor, rows, np.array([[0.1, 0.3, 0.6]]), "abc", 3)
+    assert found.iloc[0].tolist() == ["a", 3, "b", -1, "", 0]
+
+
+def test_the_command_writes_labels_as_spelt_and_no_formula(trees, cli):
+    applicants()[:200].to_csv("new.csv", index=False)
+    assert cli("predict", trees, "new.csv", "--to", "out.csv", "--reasons", 3).status == 0
+    found = pd.read_csv("out.csv", dtype=str)
+    assert list(found)[:6] == [
+        *("row", "prediction", "score", "predicted_label", "reason_1", "reason_1_effect")
+    ]
+    assert set(zip(found["prediction"], found["predicted_label"], strict=True)) == {
+        ("yes", "True"),
+        ("no", "False"),
+    }
+    assert f"'{ODD_HEADER}" in set(found["reason_3"])
+    assert found["reason_1_effect"].astype(float).min() < -1
+
+
+def test_a_table_of_three_classes(tmp_path):
+    rows = applicants(1000)
+    rows["Repaid"] = rows["Job"].map({"nurse": "In Full", "cook": "Partly", "driver": "NEVER"})
+    model = model_of(tmp_path, rows, **TREES)
+    found = fairtune.predict(model, rows[:50], reasons=1)
+    assert found["predicted_label"].tolist() == rows["Repaid"][:50].tolist()
+    assert found["score"].min() > 0.9
+    assert (set(found["reason_1"]), found["reason_1_effect"].min() > 0) == ({"Job"}, True)
+
+
+def test_a_released_model_gives_its_class_as_the_label_and_reasons_with_a_notice():
+    people, heard = pd.read_parquet(BUNDLED / "adult.parquet")[:50], []
+    found = fairtune.predict(RELEASED / "table", people, reasons=12, notify=heard.append)
+    assert found["predicted_label"].equals(found["prediction"])
+    assert np.ptp(logit(found["score"]) - found.filter(like="_effect").sum(axis=1)) < 1e-5
+    assert ["an even mix" in each for each in heard] == [True]
+
+
+@pytest.mark.parametrize("reasons", [-1, 1.5, "3", True])
+def test_reasons_are_counted_in_whole_numbers(trees, reasons):
+    with pytest.raises(fairtune.InputError, match="--reasons: expected a number of columns"):
+        fairtune.predict(trees, applicants()[:1], reasons=reasons)
+
+
+def test_a_model_that_has_no_reasons_says_so(trees, monkeypatch):
+    with pytest.raises(fairtune.InputError, match="--reasons: applies only to a model of a table"):
+        fairtune.predict(RELEASED / "digits", pd.DataFrame({"image": [b""]}), reasons=1)
+    monkeypatch.delattr(type(file_of(trees).predictor()), "contributions")
+    with pytest.raises(fairtune.InputError, match="can't tell what each column adds"):
+        fairtune.predict(trees, applicants()[:1], reasons=1)
+
+
+class WomenOnly(Decision):
+    def __init__(self, file, threshold):
+        self.inputs = ["Sex"]
+
+    def margins(self, score, rows, table):
+        return table["Sex"].holds(["female"]) - 1
+
+
+def test_a_rules_protected_column_is_required_and_read(trees, tmp_path, monkeypatch):
+    monkeypatch.setattr("fairtune.export.table_model.Decision", WomenOnly)
+    file, rows = file_of(trees), applicants()[:20]
+    settings = file.about["settings"] | {"data.drop": "sex"}
+    model = TableModel(replace(file, about=file.about | {"settings": settings}))
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    for found in (
+        model.predict_frame(rows, pytest.fail),
+        model.predict_file(tmp_path / "new.csv", pytest.fail),
+    ):
+        assert (found["prediction"] == "yes").tolist() == (rows["Sex"] == "female").tolist()
+    with pytest.raises(fairtune.InputError, match="unknown column 'Sex'"):
+        model.predict_frame(rows[FEATURES], pytest.fail)
+
+
+def test_mlflow_gives_the_same_answers(trees, tmp_path, monkeypatch):
+    import mlflow.pyfunc
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    found = fairtune.load(results=trees.parent / "results")
+    found.export(tmp_path / "model", run=found.runs["run_id"][0])
+    served, rows = mlflow.pyfunc.load_model(str(tmp_path / "model")), applicants()[FEATURES][:20]
+    assert list(served.predict(rows)) == served.metadata.get_output_schema().input_names()
+    pd.testing.assert_frame_equal(
+        served.predict(rows, params={"reasons": 2}), fairtune.predict(trees, rows, reasons=2)
+    )
+
+
+def test_trees_predict_without_pytorch(trees):
+    program = (
+        "import sys, fairtune; found = fairtune.predict(*sys.argv[1:], reasons=1);"
+        "print(len(found), 'torch' in sys.modules)"
+    )
+    applicants()[:5].to_csv(source := trees.parent / "five.csv", index=False)
+    shown = subprocess.check_output([sys.executable, "-c", program, trees, source], text=True)
+    assert shown == "5 False\n"
