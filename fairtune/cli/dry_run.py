@@ -1,5 +1,6 @@
 """What `fairtune sweep --dry-run` prints."""
 
+from fairtune.driver.data_checks import check_data
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.report.console import notice, show, show_table
@@ -11,10 +12,10 @@ from fairtune.store.folder import SweepFolder
 from fairtune.tracking import database_path
 
 
-def show_plan(spec: SweepSpec, launch: Launch) -> None:
+def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
     folder = SweepFolder(launch.results / spec.name)
     plan = make_plan(spec, folder, launch.address, launch.retry_failed)
-    Datasets(notice).check(plan.sweep.studies.values())
+    check_data(plan.sweep, datasets)
     for text in plan.sweep.notices:
         notice(text)
     show(f"Sweep {spec.name}, from {spec.source}", "bold")
@@ -59,6 +60,8 @@ def _show_study(study: StudySpec, plan: Plan) -> None:
         show(f"  swept:      {'; '.join(f'{key} {each}' for key, each in study.space.items())}")
     goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]
     show(f"  objectives: {', '.join([*goals, *map(str, study.limits)])}")
+    if study.adjust:
+        show("  rules:      fitted to each run's scores, when a model is chosen")
     if study.early_stopping:
         show("  stopping:   early, by Pareto rank")
     if capacity := plan.capacity:

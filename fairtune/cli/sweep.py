@@ -1,11 +1,12 @@
 """`fairtune sweep`."""
 
 import shlex
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from fairtune.cli.options import Assignments, DataDir, ResultsDir, Source, Studies, TrackingUri
+from fairtune.cli.options import Assignments, DataDir, ResultsDir, Studies, TrackingUri
 from fairtune.errors import FairtuneError
 
 if TYPE_CHECKING:
@@ -16,7 +17,33 @@ if TYPE_CHECKING:
 
 
 def sweep(
-    source: Source,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="NAME|FILE|TABLE",
+            help="A sweep in ./sweeps, a built-in one, a YAML file, or with --label a table.",
+        ),
+    ],
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The table's column to predict.")
+    ] = None,
+    sensitive: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A protected column. Repeatable.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VALUE", help="The positive label, unless it is yes, true or 1. Repeatable."
+        ),
+    ] = None,
+    negative: Annotated[
+        list[str] | None,
+        Option(metavar="VALUE", help="Each negative label, where there are several."),
+    ] = None,
+    limits: Annotated[
+        list[str] | None,
+        Option("--limit", metavar="'rd<=0.05'", help="A limit, instead of a file's. Repeatable."),
+    ] = None,
     name: Annotated[str | None, Option(help="Name of the results; by default the file's.")] = None,
     assignments: Assignments = None,
     studies: Studies = None,
@@ -42,23 +69,23 @@ def sweep(
     results: ResultsDir = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Run a sweep. Running it again resumes or extends it."""
+    """Run a sweep, from its file or from a bare table. Running it again resumes or extends it."""
     from fairtune.api import results_path
+    from fairtune.cli.stopping import exiting_on_interrupt
+    from fairtune.driver.bare_table import TableSweep, advising_options
     from fairtune.driver.options import Launch, sweep_command
+    from fairtune.report.console import notice
+    from fairtune.scheduling.datasets import Datasets
+    from fairtune.spec.bare_table import BareTable
     from fairtune.spec.layers import parse_assignments
-    from fairtune.spec.load import load_sweep
+    from fairtune.spec.load import load_sweep, option_layers
 
     assigned = parse_assignments(assignments or [], "--set")
-    spec = load_sweep(
-        source,
-        name=name,
-        assignments=assigned,
-        studies=studies or [],
-        trials=trials,
-        seeds=seeds,
-        data_dir=data_dir,
-    )
-    command = sweep_command(source, name, assigned, studies or [], trials, seeds)
+    studies, limits, table = studies or [], limits or [], None
+    if label is not None or sensitive or positive or negative:
+        table = BareTable(source, label, sensitive or [], positive or [], negative or [])
+    others = [*(table.options if table else []), *(("--limit", each) for each in limits)]
+    command = sweep_command(source, name, assigned, studies, trials, seeds, others)
     launch = Launch.checked(
         results_path(results),
         address,
@@ -69,16 +96,33 @@ def sweep(
         storage,
         wait_for_nodes,
     )
-    if dry_run:
-        from fairtune.cli.dry_run import show_plan
+    datasets = Datasets(notice)
+    with exiting_on_interrupt(), advising_options() if table else nullcontext():
+        if table:
+            name = table.sweep_name(name)
+            options = option_layers(assigned, [name], trials, seeds, limits)
+            bare = TableSweep.of(table, name, options, studies, datasets)
+            spec, once_checked = bare.spec, bare.save
+        else:
+            spec = load_sweep(
+                source,
+                name=name,
+                assignments=assigned,
+                studies=studies,
+                trials=trials,
+                seeds=seeds,
+                data_dir=data_dir,
+                limits=limits,
+            )
+            once_checked = None
+        if dry_run:
+            from fairtune.cli.dry_run import show_plan
 
-        show_plan(spec, launch)
-        return
-    from fairtune.cli.stopping import exiting_on_interrupt
-    from fairtune.driver.launch import run_sweep
+            show_plan(spec, launch, datasets)
+            return
+        from fairtune.driver.launch import run_sweep
 
-    with exiting_on_interrupt():
-        folder = run_sweep(spec, launch)
+        folder = run_sweep(spec, launch, datasets, once_checked)
     _show_outcome(spec, folder, results)
 
 

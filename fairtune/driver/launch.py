@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from fairtune.driver.data_checks import check_data
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.engine.cluster import starting
@@ -14,27 +15,39 @@ from fairtune.report.console import notice, say
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.datasets import Datasets
 from fairtune.scheduling.retention import Retention
-from fairtune.spec.model import SweepSpec
+from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring
 
 
-def run_sweep(asked: SweepSpec, launch: Launch) -> SweepFolder:
-    """Train the runs that the sweep's folder lacks, and return that folder."""
+def run_sweep(
+    asked: SweepSpec,
+    launch: Launch,
+    datasets: Datasets | None = None,
+    once_checked: Callable[[], None] | None = None,
+) -> SweepFolder:
+    """Train the runs that the sweep's folder lacks, and return that folder.
+
+    `datasets` may hold its data already. `once_checked` is called when no bad input can stop it.
+    """
     folder = SweepFolder(launch.results / asked.name)
-    datasets = Datasets(notice)
+    datasets = datasets or Datasets(notice)
     with terminate_as_interrupt(), _full_disk_explained(folder), ExitStack() as stack:
         # Checked before the folder is made, so that bad input leaves nothing behind.
         plan = make_plan(asked, folder, launch.address, launch.retry_failed)
         _refuse_a_jobs_own_folder(folder)
-        connect = None
-        if plan.runs_left and not (folder.exists() and folder.is_running()):
+        connect, studies = None, plan.sweep.studies.values()
+        # Ray starts while a bundled benchmark loads. A user's files may be at fault, so it waits.
+        is_bundled = not any(DATA_PATH in study.settings for study in studies)
+        if plan.runs_left and is_bundled and not (folder.exists() and folder.is_running()):
             connect = stack.enter_context(starting(launch.address))
         if plan.runs_left:
-            datasets.check(plan.sweep.studies.values())
+            check_data(plan.sweep, datasets)
         with open_writer(folder) as writer, writer.merging_at_the_end():
             plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+            if once_checked:
+                once_checked()
             for text in plan.sweep.notices:
                 notice(text)
             left = f"{plan.runs_left} of {plan.runs} runs to do"

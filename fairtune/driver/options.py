@@ -59,9 +59,11 @@ def sweep_command(
     studies: Sequence[str],
     trials: int | None,
     seeds: int | None,
+    others: Sequence[tuple[str, object]] = (),
 ) -> str:
-    """The options that decide what a sweep finds. The others may hold a password."""
+    """The options that decide what a sweep finds. The rest may hold a password."""
     options = [
+        *others,
         ("--name", name),
         *(("--set", assignment_text(key, value)) for key, value in assignments.items()),
         *(("--study", study) for study in studies),

@@ -113,6 +113,8 @@ class StudyForm(Form):
 
 
 class SweepForm(StudyForm):
+    name: _Text | None = None
+    """Of the results, where that is not the file's."""
     studies: Annotated[dict[Any, Any], _Empty] = Field({})
 
     @field_validator("studies")

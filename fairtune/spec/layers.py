@@ -1,13 +1,13 @@
 """A study is a stack of layers: the file's top level, the study's own keys, then each option."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fairtune.data.sources import SOURCES
 from fairtune.errors import InputError, match_name, quoted
-from fairtune.spec.forms import StudyForm, SweepForm
+from fairtune.spec.forms import StudyForm
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Place, validate
 from fairtune.spec.yaml_text import parse_yaml
@@ -25,6 +25,8 @@ class Layer:
     is_option: bool = False
     """An option changes single keys of `space` and `resources`, where a study replaces them."""
     only_study: str | None = None
+    written: Mapping[str, Any] = field(default_factory=dict)
+    """An option's one key, with its value as a sweep file would have it."""
 
 
 def parse_assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
@@ -50,13 +52,19 @@ def _set_layer(dotted: str, value: object, studies: list[str]) -> Layer:
         only_study = (SET / dotted).match("study", name, studies)
         place = SET / "studies" / only_study
         head, _, rest = rest.partition(".")
-    form = validate(StudyForm, {head: {rest: value} if rest else value}, place)
-    return Layer(form, place, is_option=True, only_study=only_study)
+    return option_layer(head, {rest: value} if rest else value, place, only_study)
+
+
+def option_layer(key: str, value: object, place: Place, only_study: str | None = None) -> Layer:
+    """The layer of an option that gives one key."""
+    form = validate(StudyForm, {key: value}, place)
+    written = dict.fromkeys(form.model_fields_set, value)
+    return Layer(form, place, is_option=True, only_study=only_study, written=written)
 
 
 def _top_level_key(head: str) -> str:
     try:
-        return match_name("key", head, SweepForm.annotations())
+        return match_name("key", head, [*StudyForm.annotations(), "studies"])
     except ValueError as error:
         params = [trainer.settings for trainer in BUILT_IN.values()]
         for prefix, owners in (("params.", params), (DATA_PREFIX, list(SOURCES.values()))):

@@ -1,6 +1,7 @@
 """From a sweep's name or file, and the options given with it, to its description."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from fairtune.errors import InputError, quoted
 from fairtune.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
-from fairtune.spec.layers import Layer, set_layers
-from fairtune.spec.locate import locate
+from fairtune.spec.layers import Layer, option_layer, set_layers
+from fairtune.spec.locate import locate, table_stem
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
@@ -31,18 +32,27 @@ def load_sweep(
     trials: int | None = None,
     seeds: int | None = None,
     data_dir: str | Path | None = None,
+    limits: Sequence[str] = (),
 ) -> SweepSpec:
     """Raises `InputError` for any fault, also in a study that isn't among `studies`."""
     refuse_a_sweep_within_a_trainer()
-    try:
-        path = locate("sweeps", str(source))
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    top = read_sweep_form(path)
-    name = _checked_name(path.stem if name is None else name)
-    own_layers = _study_layers(top, path) or {name: []}
-    options = [*set_layers(assignments or {}, own_layers), *_count_layers(trials, seeds)]
+    path, top = _find_and_read(source)
+    name = checked_name((top.name or path.stem) if name is None else name)
+    names = list(map(str, top.studies)) or [name]
+    options = option_layers(assignments or {}, names, trials, seeds, limits)
+    return resolve_sweep(top, path, name, options, studies, data_dir)
 
+
+def resolve_sweep(
+    top: SweepForm,
+    path: Path,
+    name: str,
+    options: Sequence[Layer] = (),
+    studies: Sequence[str] = (),
+    data_dir: str | Path | None = None,
+) -> SweepSpec:
+    """The sweep that a file at `path` with these keys describes. Raises `InputError`."""
+    own_layers = _study_layers(top, path) or {name: []}
     drafts, runs = {}, 0
     for study, own in own_layers.items():
         applying = [layer for layer in options if layer.only_study in (None, study)]
@@ -59,7 +69,8 @@ def load_sweep(
 
     chosen = [Place("--study").match("study", each, resolved) for each in studies] or list(resolved)
     notices = list(dict.fromkeys(text for study in chosen for text in drafts[study].notices))
-    if trials is not None and (grids := [study for study in chosen if resolved[study].is_grid]):
+    has_trials = any(layer.place == Place("--trials") for layer in options)
+    if has_trials and (grids := [study for study in chosen if resolved[study].is_grid]):
         notices.append(f"--trials doesn't apply to a grid, which runs whole: {', '.join(grids)}")
     return SweepSpec(
         name=name,
@@ -72,6 +83,20 @@ def load_sweep(
 
 def read_sweep_form(path: Path) -> SweepForm:
     return validate(SweepForm, read_yaml(path), Place(str(path)))
+
+
+def _find_and_read(source: str | Path) -> tuple[Path, SweepForm]:
+    # A sweep file may well be saved as plain text.
+    if table_stem(source) is not None and Path(source).suffix.lower() != ".txt":
+        raise InputError(
+            f"{source}: a table needs its columns named, as in "
+            f"`fairtune sweep {shlex.quote(str(source))} --label COLUMN --sensitive COLUMN`"
+        )
+    try:
+        path = locate("sweeps", str(source))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return path, read_sweep_form(path)
 
 
 def _data_folder(given: str | Path | None) -> Path:
@@ -89,20 +114,29 @@ def _study_layers(top: SweepForm, path: Path) -> dict[str, list[Layer]]:
     return layers
 
 
-def _count_layers(trials: int | None, seeds: int | None) -> list[Layer]:
+def option_layers(
+    assignments: Mapping[str, Any],
+    studies: Sequence[str],
+    trials: int | None,
+    seeds: int | None,
+    limits: Sequence[str],
+) -> list[Layer]:
+    """A layer for each option that changes a sweep. `studies` are the names that it has."""
     for option, count in (("--trials", trials), ("--seeds", seeds)):
         if count is not None and not 1 <= count <= MAX_RUNS:
             raise InputError(f"{option}: must be from 1 to {MAX_RUNS:,}, got {count}")
-    counts = {"trials": trials, "seeds": seeds and list(range(seeds))}
-    return [
-        Layer(StudyForm.model_validate({key: value}), Place(f"--{key}"), is_option=True)
-        for key, value in counts.items()
-        if value is not None
+    given = {
+        ("--trials", "trials"): trials,
+        ("--seeds", "seeds"): seeds and list(range(seeds)),
+        ("--limit", "limits"): list(limits),
+    }
+    return set_layers(assignments, studies) + [
+        option_layer(key, value, Place(option)) for (option, key), value in given.items() if value
     ]
 
 
-def _checked_name(name: str) -> str:
-    """The name becomes a folder beside MLflow's files."""
+def checked_name(name: str) -> str:
+    """Refuse a sweep's name that can't be a folder beside MLflow's files."""
     is_reserved = name.startswith((".", "mlflow.db", "mlflow-artifacts"))
     if is_reserved or not _is_plain_name(name) or "/" in name or "\\" in name:
         raise InputError(

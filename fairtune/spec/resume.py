@@ -17,7 +17,8 @@ _FIXED_FIELDS = {
     "limits": "limits",
     "search_seed": "search_seed",
 }
-_MENDABLE = ("trainer_version", "plugins", "metrics", "objectives", "limits")
+_GOALS = ("objectives", "limits")
+_MENDABLE = ("trainer_version", "plugins", "metrics", *_GOALS)
 
 
 def resumed(
@@ -71,6 +72,9 @@ def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
 
 def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for field, label in _FIXED_FIELDS.items():
+        # With `adjust`, the search is for good scores, and the goals bear on the rules alone.
+        if field in _GOALS and old.adjust and new.adjust:
+            continue
         before, after = getattr(old, field), getattr(new, field)
         if _shown(before) != _shown(after) and (field != "sampler" or new.space):
             if field == "trainer_version" and new.source:

@@ -199,7 +199,9 @@ class StudyDraft:
         if layer.form.costs is not None:
             if "costs" not in self._data_types:
                 raise (layer.place / "costs").error("applies only where `data` names a table")
-            data["costs"] = Given(layer.form.costs, layer.place / "costs")
+            earlier = self._fixed.get(f"{DATA_PREFIX}costs") if layer.is_option else None
+            kept = earlier.value if earlier and isinstance(earlier.value, dict) else {}
+            data["costs"] = Given(kept | layer.form.costs, layer.place / "costs")
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
             self._fixed[key] = self._anchored(key, given, layer.folder)
             if self._swept.pop(key, None) and layer.is_option:

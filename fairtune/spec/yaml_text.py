@@ -1,4 +1,4 @@
-"""Reading YAML without PyYAML's surprises, and within limits."""
+"""Reading and writing YAML without PyYAML's surprises, and within limits."""
 
 import re
 from pathlib import Path
@@ -41,6 +41,21 @@ class _Loader(yaml.CSafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: int(node.value))
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that either version of YAML would read as something else."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = (  # type: ignore[misc]
+        yaml.SafeDumper.yaml_implicit_resolvers | _Loader.yaml_implicit_resolvers
+    )
+
+
+def as_yaml(document: Any) -> str:
+    """Text that `parse_yaml` reads back as the document."""
+    return yaml.dump(
+        document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
 
 
 def read_yaml(path: Path) -> Any:

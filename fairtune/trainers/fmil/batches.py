@@ -1,12 +1,13 @@
 """Batches of whole bags. Rows are not padded, so a bag costs only as much as its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.fmil.features import Features, Inputs
 
@@ -17,10 +18,18 @@ class Batch:
     label: Tensor
     """By row, as the method knows it: never the true one for a weak method."""
     groups: list[Tensor]
-    """For each protected attribute, a one-hot (row, group) matrix."""
+    """For each grouping that gaps are over, a (row, group) matrix with each row's weight."""
     bag: Tensor
     """Each row's bag, numbered from 0 within the batch."""
     bag_label: Tensor
+    weight: Tensor | None = None
+    """By row, scaled to a mean of 1 over train. None if all rows weigh the same."""
+    bag_weight: Tensor | None = None
+    """Each bag's is the mean of its rows'."""
+
+    def weigh_bags(self, by_bag: Tensor) -> Tensor:
+        """Multiply a (member, bag) tensor by the bags' weights."""
+        return by_bag if self.bag_weight is None else by_bag * self.bag_weight
 
 
 class BagBatches:
@@ -35,9 +44,17 @@ class BagBatches:
         like = torch.tensor(split.x[:0], device=device)
         self._label = torch.tensor(split.y, device=device)
         self._groups = [
-            torch.eye(len(values)).to(like)[torch.tensor(split.group[attribute], device=device)]
-            for attribute, values in data.vocabulary.attributes.items()
+            torch.tensor(_one_hot(data, grouping)).to(like)
+            for grouping in data.vocabulary.plain_groupings
         ]
+        self._weights: tuple[Tensor, Tensor] | None = None
+        if split.weight is not None:
+            by_bag = np.bincount(bag, split.weight) / self._bag_size
+            weight, bag_weight = (
+                torch.tensor(each / each.mean()).to(like) for each in (split.weight, by_bag)
+            )
+            self._weights = weight, bag_weight
+            self._groups = [each * weight.unsqueeze(1) for each in self._groups]
         self._bag_label = torch.tensor(bag_label).to(like)
         self._bags_per_batch = bags_per_batch
         self.rng = np.random.default_rng(seed)
@@ -57,12 +74,27 @@ class BagBatches:
             torch.tensor(each, device=self._label.device)
             for each in (row_order, bag_in_batch, bag_order)
         )
-        for inputs, label, own_bag, bag_label, *groups in zip(
+        for inputs, label, own_bag, bag_label, weights, *groups in zip(
             self._features.in_batches(row_order, sizes),
             self._label[rows].split(sizes),
             bag.split(sizes),
             self._bag_label[bags].split(self._bags_per_batch),
+            self._weights_by_batch(rows, sizes, bags),
             *(one_hot.index_select(0, rows).split(sizes) for one_hot in self._groups),
             strict=True,
         ):
-            yield Batch(inputs, label, groups, own_bag, bag_label)
+            yield Batch(inputs, label, groups, own_bag, bag_label, *weights)
+
+    def _weights_by_batch(
+        self, rows: Tensor, sizes: list[int], bags: Tensor
+    ) -> Iterable[tuple[Tensor, ...]]:
+        if self._weights is None:
+            return [()] * len(sizes)
+        by_row, by_bag = self._weights
+        return zip(by_row[rows].split(sizes), by_bag[bags].split(self._bags_per_batch), strict=True)
+
+
+def _one_hot(data: Dataset, grouping: str) -> Array:
+    """Train's rows by the groups of a grouping that count in gaps."""
+    codes = data.vocabulary.codes_in(grouping, data["train"].group)
+    return np.asarray(codes[:, None] == np.flatnonzero(data.vocabulary.compared(grouping)))

@@ -64,6 +64,8 @@ class FReg(Method):
     def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
         known = batch.label != UNKNOWN
         weights = known / known.sum().clamp_min(1).to(outputs.logits)
+        if batch.weight is not None:
+            weights.mul_(batch.weight)
         label = batch.label.clamp_min(0).to(weights)
         gradient = outputs.logits.sigmoid().sub_(label).mul_(weights)
         return Term(cross_entropy(outputs.logits, label) @ weights, gradient)

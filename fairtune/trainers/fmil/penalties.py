@@ -6,6 +6,9 @@ from torch import Tensor
 from fairtune.trainers.fmil.batches import Batch
 from fairtune.trainers.fmil.terms import Term
 
+# Spares dividing an empty group's 0 by 0. With weights, a group's size may be under 1.
+_LEAST_SIZE = 1e-20
+
 
 def decision_gap(margins: Tensor, batch: Batch, among: Tensor | None = None) -> Term:
     """The gap in hard 0/1 decisions, with a sigmoid's gradient.
@@ -46,7 +49,7 @@ def _spread(sums: Tensor, sizes: Tensor, one_hot: Tensor) -> Term:
     means = sums / sizes
     # An empty group's mean is NaN. Means lie in [0, 1], so its filler never wins over a real one.
     extremes, shares = _highest(torch.stack([means, -means]).nan_to_num_(-2))
-    pull = torch.sub(*shares.unbind()).div_(sizes.clamp_min(1))
+    pull = torch.sub(*shares.unbind()).div_(sizes.clamp_min(_LEAST_SIZE))
     return Term(extremes.sum(dim=(0, 2)).clamp_min_(0), pull @ one_hot.T)
 
 

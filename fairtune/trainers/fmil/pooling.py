@@ -1,4 +1,4 @@
-"""From instances' logits to the loss on their bags: for each member, the mean over bags."""
+"""From instances' logits to the loss on their bags: for each member, its weighted mean."""
 
 import torch
 from torch import Tensor
@@ -17,8 +17,9 @@ def max_loss(logits: Tensor, batch: Batch) -> Term:
     highest = _bag_maxima(logits, bag, len(label))
     is_highest = highest.gather(1, bag).eq_(logits)
     ties = _bag_sums(is_highest, bag, len(label))
-    slope = highest.sigmoid().sub_(label).div_(ties.mul_(len(label)))
-    return Term(cross_entropy(highest, label).mean(dim=1), is_highest.mul_(slope.gather(1, bag)))
+    slope = batch.weigh_bags(highest.sigmoid().sub_(label).div_(ties.mul_(len(label))))
+    losses = batch.weigh_bags(cross_entropy(highest, label))
+    return Term(losses.mean(dim=1), is_highest.mul_(slope.gather(1, bag)))
 
 
 def noisy_or_loss(logits: Tensor, batch: Batch) -> Term:
@@ -29,6 +30,7 @@ def noisy_or_loss(logits: Tensor, batch: Batch) -> Term:
     loss_if_positive = chance.clamp_min(_LEAST_CHANCE).log_().neg_()
     losses = loss_if_negative.lerp_(loss_if_positive, label)
     slope = (1 - label / torch.threshold_(chance, _LEAST_CHANCE, torch.inf)).div_(len(label))
+    losses, slope = batch.weigh_bags(losses), batch.weigh_bags(slope)
     return Term(losses.mean(dim=1), logits.sigmoid().mul_(slope.gather(1, bag)))
 
 
@@ -37,7 +39,7 @@ def attention_loss(logits: Tensor, attention: Tensor, batch: Batch) -> Tensor:
     bag, bags = batch.bag.expand_as(logits), len(batch.bag_label)
     weights = (attention - _bag_maxima(attention.detach(), bag, bags).gather(1, bag)).exp()
     pooled = _bag_sums(weights * logits, bag, bags) / _bag_sums(weights, bag, bags)
-    return cross_entropy(pooled, batch.bag_label).mean(dim=1)
+    return batch.weigh_bags(cross_entropy(pooled, batch.bag_label)).mean(dim=1)
 
 
 def cross_entropy(logits: Tensor, label: Tensor) -> Tensor:

@@ -1,0 +1,133 @@
+"""The sweep that `fairtune sweep TABLE --label COLUMN --sensitive COLUMN` stands for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairtune.errors import InputError
+from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
+from fairtune.spec.forms import SweepForm
+from fairtune.spec.layers import Layer
+from fairtune.spec.load import checked_name, resolve_sweep
+from fairtune.spec.locate import built_in, table_stem
+from fairtune.spec.model import DATA_PREFIX, StudySpec, SweepSpec
+from fairtune.spec.places import Place, validate
+from fairtune.spec.space import written_space
+from fairtune.spec.yaml_text import read_yaml
+
+Document = dict[str, Any]
+"""The keys of a sweep file."""
+
+# Each count is even, to keep two cores busy. A large table gains least from a search.
+_TRIALS_UP_TO_ROWS = {5_000: 16, 20_000: 12, 100_000: 6, 300_000: 4}
+_FEWEST_TRIALS = 2
+
+
+@dataclass(frozen=True)
+class BareTable:
+    """A table, with what the command line says of its columns."""
+
+    path: str
+    label: str | None
+    sensitive: Sequence[str]
+    positive: Sequence[str] = ()
+    negative: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if table_stem(self.path) is None:
+            raise InputError(
+                f"{self.path}: {self.options[0][0]} is for a table, which ends in .csv, .tsv, "
+                ".txt (each may be gzipped), .parquet or .xlsx. A sweep file names its columns "
+                "under `data`"
+            )
+        if not self.label:
+            raise InputError(f"{self.path}: name the column to predict with --label")
+        if not self.sensitive:
+            raise InputError(f"{self.path}: name the protected column with --sensitive")
+
+    @property
+    def options(self) -> list[tuple[str, str]]:
+        """Each option that was given, with its value."""
+        return [(f"--{key}", each) for key, values in self._given.items() for each in values]
+
+    def sweep_name(self, given: str | None) -> str:
+        """The name of the results: by default the file's."""
+        return checked_name(table_stem(self.path) or "" if given is None else given)
+
+    def document(self, options: Sequence[Layer]) -> Document:
+        """The sweep, before the options change it and before the table's size is known."""
+        columns = {
+            key: list(each) if len(each) > 1 else each[0] for key, each in self._given.items()
+        }
+        document = {"trainer": "trees", "data": {"name": "table", "path": self.path, **columns}}
+        if any(layer.form.trainer and folded(layer.form.trainer) != "trees" for layer in options):
+            return document
+        # Written out, so that the file shows what is searched, and outlasts a change of defaults.
+        return document | {"space": read_yaml(built_in("search_spaces") / "trees.yaml")}
+
+    @property
+    def _given(self) -> dict[str, Sequence[str]]:
+        given = {key: getattr(self, key) for key in ("sensitive", "positive", "negative")}
+        labels = {"label": [] if self.label is None else [self.label]}
+        return {key: values for key, values in (labels | given).items() if values}
+
+
+def sweep_of(
+    document: Document,
+    source: str,
+    name: str,
+    options: Sequence[Layer] = (),
+    studies: Sequence[str] = (),
+) -> SweepSpec:
+    """The sweep of a file with these keys in the working folder. Messages call it `source`."""
+    top = validate(SweepForm, document, Place(source))
+    return resolve_sweep(top, Path(Path(source).name), name, options, studies)
+
+
+def fitted_keys(study: StudySpec, rows: int, classes: int) -> Document:
+    """The keys whose defaults depend on the table's size and on the study's limits and costs."""
+    catalog = BUILT_IN.with_files(study.metric_code)
+    limited = (limit.metric for limit in study.limits if catalog[limit.metric].by_attribute)
+    against = (
+        "expected_cost" if f"{DATA_PREFIX}costs" in study.settings else DEFAULT_AGAINST[0].name
+    )
+    # Each round grows a tree for each class, where two classes need one.
+    work = rows * (classes if classes > 2 else 1)
+    trials = (count for most, count in _TRIALS_UP_TO_ROWS.items() if work <= most)
+    return {
+        "trials": next(trials, _FEWEST_TRIALS),
+        # Decision rules are for two classes.
+        "adjust": classes == 2,
+        "objectives": [against, next(limited, DEFAULT_METRIC.name)],
+    }
+
+
+def with_options(document: Document, options: Sequence[Layer]) -> Document:
+    """The keys of the file that gives, alone, what the document gives with the options."""
+    document = {"params": {}, "space": {}} | document
+    for layer in options:
+        [(key, value)] = layer.written.items()
+        if key in ("data", "params"):
+            value = getattr(layer.form, key)
+            prefix = DATA_PREFIX if key == "data" else ""
+            document["space"] = _without(document["space"], [prefix + str(each) for each in value])
+        elif key == "space":
+            value = written_space(layer).value
+            document["params"] = _without(document["params"], list(value))
+            if not (isinstance(layer.form.space, dict) and value):
+                document["space"] = {}
+        if isinstance(value, dict) and isinstance(document.get(key), dict) and key != "objectives":
+            value = _without(document[key], list(value)) | value
+        document[key] = value
+    order = list(SweepForm.annotations())
+    return {key: document[key] for key in sorted(document, key=order.index) if document[key] != {}}
+
+
+def _without(mapping: Mapping[str, Any], keys: Sequence[object]) -> dict[str, Any]:
+    """The mapping less these keys. One that it has as it is spelt stands for no other."""
+    exact = {str(key) for key in keys if key in mapping}
+    loose = {folded(str(key)) for key in keys if key not in mapping}
+    return {
+        key: each for key, each in mapping.items() if key not in exact and folded(key) not in loose
+    }
