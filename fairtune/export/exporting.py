@@ -23,7 +23,7 @@ from fairtune.metrics import Metric
 from fairtune.report.console import notice
 from fairtune.report.fronts import limits_text, why_no_choice
 from fairtune.spec.places import Place
-from fairtune.store.artifacts import read_model_of
+from fairtune.store.artifacts import gave_model, read_model_of
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
@@ -59,12 +59,14 @@ def export(
 
 def _check_some_have_models(folder: SweepFolder, names: str | Sequence[str]) -> None:
     listed = [names] if isinstance(names, str) else names
-    studies = named_studies(folder.manifest().studies, listed).values()
-    if not any(study.exportable for study in studies):
+    studies = named_studies(folder.manifest().studies, listed)
+    if not any(study.exportable for study in studies.values()) and not any(
+        gave_model(studies[row["study"]], row) for row in folder.runs() if row["study"] in studies
+    ):
         raise InputError(
             f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
-            "save its model under run.id, which `fairtune pareto` names for the choice, or make it "
-            "a fairtune.Trainer with a `load`"
+            "call run.keep(model), or save its model under run.id, which `fairtune pareto` names "
+            "for the choice"
         )
 
 
@@ -86,11 +88,11 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
     row = stored.complete_row(run_id, study)
     if not row["deployable"]:
         raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
-    if not (spec := stored.manifest.studies[row["study"]]).exportable:
+    if not gave_model(spec := stored.manifest.studies[row["study"]], row):
         raise InputError(
             f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
             f"is from {spec.trainer}, which returns predictions and no model to export. Have the "
-            "trainer save its model under run.id, or call it with this row's settings and seed"
+            "trainer call run.keep(model), or save its model under run.id"
         )
     return row
 

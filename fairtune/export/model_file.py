@@ -8,7 +8,7 @@ from typing import Any, Self
 from fairtune.errors import InputError
 from fairtune.plugins.code import Code
 from fairtune.store.tensors import Tensors
-from fairtune.trainers.protocol import Weights
+from fairtune.trainers.protocol import PICKLE, Weights
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import restored
 
@@ -39,6 +39,11 @@ class ModelFile:
     def holds_code(self) -> bool:
         """Whether the file holds the source of a user's trainer, which loading it runs."""
         return "code" in self.about
+
+    @property
+    def holds_pickle(self) -> bool:
+        """Whether the model is a pickle, which can run any code when it is loaded."""
+        return PICKLE in self.about
 
     @cached_property
     def trainer(self) -> Trainer:

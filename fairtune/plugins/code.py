@@ -66,6 +66,11 @@ class Code:
         return cls(stored["name"], stored["module"], attribute, modules, root, root, False)
 
     @property
+    def imported(self) -> set[str]:
+        """The names that its modules may import."""
+        return {name for module in self.modules for name in _imports(module)}
+
+    @property
     def is_def(self) -> bool:
         """Whether its module defines it by a plain `def`, which shows without importing it."""
         [source] = (each.source for each in self.modules if each.name == self.module)
@@ -89,6 +94,19 @@ def reference_to(function: Callable[..., Any]) -> str:
     if module is None or file is None or getattr(module, name, None) is not function:
         raise ValueError("the function must be defined at the top level of a .py file")
     return f"{module.__name__ if '.' in module.__name__ else file}:{name}"
+
+
+def library_reference(reference: str, folder: Path) -> str | None:
+    """`MODULE:NAME` without spaces, if the module is part of a package that pip has installed."""
+    module, _, attribute = (part.strip() for part in reference.rpartition(":"))
+    if module.lower().endswith(".py") or not attribute.isidentifier():
+        return None
+    try:
+        root, is_installed = _root_of(module, folder)
+    except ValueError:
+        return None
+    # A script's folder is on Python's path too, and so is a project that is installed as editable.
+    return f"{module}:{attribute}" if is_installed and any(root.glob("*.dist-info")) else None
 
 
 def read_code(reference: str, folder: Path, kind: str = "FUNCTION", example: str = "train") -> Code:

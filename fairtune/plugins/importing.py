@@ -57,14 +57,27 @@ def load(code: Code, kind: str = "name") -> object:
             raise InputError(
                 f"{code.name}: importing it raised {cause(error)} {line_of(error, code)}"
             ) from None
-    if not hasattr(module, code.attribute):
+    return _named(module, code.name, kind)
+
+
+def load_from_library(reference: str) -> object:
+    """Import `MODULE:NAME` from where it is installed. Raises `InputError` if that fails."""
+    try:
+        module = importlib.import_module(reference.rpartition(":")[0])
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{reference}: importing it raised {cause(error)}") from None
+    return _named(module, reference, "name")
+
+
+def _named(module: ModuleType, reference: str, kind: str) -> object:
+    if not hasattr(module, attribute := reference.rpartition(":")[2]):
         defined = [
             name
             for name, each in vars(module).items()
             if not (name.startswith("_") or inspect.ismodule(each))
         ]
-        raise InputError(f"{code.name}: {unknown(kind, code.attribute, defined)}")
-    return getattr(module, code.attribute)
+        raise InputError(f"{reference}: {unknown(kind, attribute, defined)}")
+    return getattr(module, attribute)
 
 
 @contextmanager

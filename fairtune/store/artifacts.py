@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError
-from fairtune.spec.model import without_bag_keys
+from fairtune.spec.model import StudySpec, without_bag_keys
 from fairtune.spec.runs import RunSpec, join_settings
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
@@ -27,7 +27,8 @@ class Artifacts:
     def of(cls, run: RunSpec, trained: Trained, data: Dataset) -> Self:
         truth = truth_file({split: each.truth for split, each in trained.scores.items()})
         scores = scores_file(trained.scores, {"run_id": run.id, "truth": index_checksum(truth)})
-        model = Tensors(trained.weights, about_model(run, data)) if trained.weights else None
+        about = about_model(run, trained, data)
+        model = Tensors(trained.weights, about) if trained.weights else None
         return cls(run.id, model, scores, truth)
 
     def columns(self) -> Row:
@@ -37,6 +38,11 @@ class Artifacts:
             SCORES_CHECKSUM: index_checksum(self.scores),
             TRUTH: index_checksum(self.truth),
         }
+
+
+def gave_model(study: StudySpec, row: Row) -> bool:
+    """Whether a run had a model to export, kept or not. A user's function may or may not."""
+    return study.exportable or row.get(MODEL_CHECKSUM) is not None
 
 
 def read_model_of(folder: SweepFolder, row: Row) -> Tensors:
@@ -51,10 +57,11 @@ def read_model_of(folder: SweepFolder, row: Row) -> Tensors:
     return model
 
 
-def about_model(run: RunSpec, data: Dataset) -> dict[str, Any]:
+def about_model(run: RunSpec, trained: Trained, data: Dataset) -> dict[str, Any]:
     """The metadata of a run's model file."""
     code, settings = run.trainer.code, join_settings(run.params, run.data)
     return {
+        **trained.about,
         **({"code": code.to_json()} if code else {}),
         "trainer": run.trainer.name,
         "settings": without_bag_keys(settings) if run.data.kind == "table" else settings,

@@ -12,7 +12,7 @@ from fairtune.metrics import is_reserved
 from fairtune.scores import Truth
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import about_model
-from fairtune.trainers.protocol import Trained
+from fairtune.trainers.protocol import PICKLE, Trained
 from fairtune.trainers.registry import BUILT_IN
 
 # A score this close to the threshold may fall on either side by rounding.
@@ -29,12 +29,15 @@ def fault_in(run: RunSpec, trained: Trained, data: Dataset) -> str | None:
             return f"its {split} scores aren't of the {split} rows; use job.data.truth({split!r})"
     if mistake := mistake_in_weights(trained.weights):
         return f"the trainer returned {mistake}"
-    if run.trainer.load and not trained.weights:
+    if run.trainer.load and not (trained.weights or run.trainer.may_give_no_model):
         return "its trainer has a `load`, but it returned no weights"
     if run.trainer.name in BUILT_IN:
         return None
     if taken := [name for each in trained.extra.values() for name in each if is_reserved(name)]:
         return f"extra has {taken[0]!r}, which is a metric of fairtune's own; rename it"
+    # A kept model has been loaded and compared already.
+    if not trained.weights or PICKLE in trained.about:
+        return None
     is_table = data.splits and data["val"].codes is not None
     return _fault_in_reloading(run, trained, data) if is_table and run.trainer.load else None
 
@@ -62,7 +65,8 @@ def _fault_in_reloading(run: RunSpec, trained: Trained, data: Dataset) -> str | 
     assert run.trainer.load
     weights = {name: np.asarray(array) for name, array in trained.weights.items()}
     try:
-        predictor = run.trainer.load(weights, json.loads(json.dumps(about_model(run, data))))
+        about = json.loads(json.dumps(about_model(run, trained, data)))
+        predictor = run.trainer.load(weights, about)
         score = np.asarray(predictor.scores(data.table_rows("val")), float)
         margin = score - predictor.threshold
     except Exception as error:
@@ -70,13 +74,19 @@ def _fault_in_reloading(run: RunSpec, trained: Trained, data: Dataset) -> str | 
             f"its trainer's `load`, or the predictor's scores or threshold, raised {cause(error)}"
         )
     predicted = trained.scores["val"].predicted
-    if margin.shape != predicted.shape:
-        return f"its predictor's scores have the shape {margin.shape}; give one for each row"
+    classes = len(data.vocabulary.classes)
+    if score.shape != (predicted.shape if classes == 2 else (len(predicted), classes)):
+        each = "row" if classes == 2 else "row and class"
+        return f"its predictor's scores have the shape {score.shape}; give one for each {each}"
     if not 0 <= score.min() <= score.max() <= 1:
         return "its predictor's scores aren't probabilities, from 0 to 1"
     if (scored := trained.scores["val"].score) is not None and abs(score - scored).max() > _APART:
         return "its predictor scores val otherwise, so an export would be another model"
-    if differing := np.count_nonzero(((margin >= 0) != predicted) & ~(abs(margin) < _ROUNDING)):
+    if classes == 2:
+        differs = ((margin >= 0) != predicted) & ~(abs(margin) < _ROUNDING)
+    else:
+        differs = score.max(axis=1) - score[np.arange(len(score)), predicted] > _ROUNDING
+    if differing := np.count_nonzero(differs):
         return (
             f"its predictor classes {differing:,} of {len(margin):,} val rows otherwise than its "
             "scores do, so an export would be another model; use one threshold for both"

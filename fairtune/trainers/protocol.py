@@ -16,6 +16,8 @@ from fairtune.scores import Scores
 from fairtune.settings import Settings
 
 Weights = dict[str, Array]
+PICKLE = "pickle"
+"""The name of a pickled model among its weights, and of how to call it in their metadata."""
 
 
 class TrainerSettings(Settings):
@@ -181,6 +183,8 @@ class Trained:
     """Given by a trainer that brings its own data or groups."""
     named_metrics: Sequence[str] = ()
     """The job's `needed_metrics`, which may call a metric by another of its names."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """JSON that joins the weights' metadata, such as this model's own `requirements`."""
 
     @property
     def counts(self) -> dict[str, Counts]:

@@ -1,5 +1,6 @@
 """Finding a trainer by its name, its file or its entry point."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,8 +10,9 @@ from typing import Any, get_args
 
 from fairtune.data.settings import DataKind
 from fairtune.errors import InputError, cause, match_name
-from fairtune.plugins.code import Code, names_code, read_code
-from fairtune.plugins.importing import importable, line_of, load
+from fairtune.plugins.code import Code, library_reference, names_code, read_code
+from fairtune.plugins.importing import importable, line_of, load, load_from_library
+from fairtune.trainers.estimators.record import estimator_trainer
 from fairtune.trainers.fmil.record import FMIL
 from fairtune.trainers.images.record import IMAGES
 from fairtune.trainers.own.adapter import function_trainer
@@ -19,7 +21,7 @@ from fairtune.trainers.record import Trainer
 from fairtune.trainers.trees.record import TREES
 
 ENTRY_POINTS = "fairtune.trainers"
-FORMS = "FILE.py:FUNCTION or MODULE:FUNCTION"
+FORMS = "FILE.py:FUNCTION or MODULE:FUNCTION, or a class like sklearn.tree:DecisionTreeClassifier"
 
 # A record's name is part of its runs' ids, so a second name leads to the same record.
 BUILT_IN: dict[str, Trainer] = {"fmil": FMIL, "badd": IMAGES, "images": IMAGES, "trees": TREES}
@@ -33,6 +35,8 @@ def trainer_names() -> list[str]:
 def find_trainer(written: str, folder: Path = Path()) -> Trainer:
     """The trainer that a sweep file in `folder` names. Raises `ValueError` if there is none."""
     if names_code(written):
+        if trainer := _from_library(written, folder):
+            return trainer
         code = read_code(written, folder)
         return _from_code(code.name, code)
     try:
@@ -60,11 +64,13 @@ def restored(name: str, code: Code | None, plugins: tuple[Code, ...]) -> Trainer
         trainer = BUILT_IN[name]
     elif name in _installed():
         trainer = _from_entry_point(name)
+    elif from_library := _from_library(name, Path()):
+        trainer = from_library
     else:
         raise InputError(
             f"the trainer {name} isn't at hand: "
             + (
-                "its source wasn't stored"
+                "its source wasn't stored, and no installed package has it"
                 if names_code(name)
                 else "install the package that has it"
             )
@@ -94,14 +100,29 @@ def _from_entry_point(name: str) -> Trainer:
         return replace(
             _checked(name, found), name=name, requirements=(*found.requirements, *package)
         )
+    if inspect.isclass(found):
+        return estimator_trainer(name, found)
     return function_trainer(name, read_code(entry_point.value, Path()))
+
+
+def _from_library(written: str, folder: Path) -> Trainer | None:
+    """The trainer of an installed library's class, whose source needn't travel: nodes have it."""
+    name = library_reference(written, folder)
+    found = name and load_from_library(name)
+    return _of_library_class(name, found) if inspect.isclass(found) else None
+
+
+_of_library_class = cache(estimator_trainer)
 
 
 @cache
 def _from_code(name: str, code: Code) -> Trainer:
     # A plain function's imports can wait until Ray is starting.
-    if not code.is_def and isinstance(found := load(code, "function"), Trainer):
+    found = None if code.is_def else load(code, "function")
+    if isinstance(found, Trainer):
         return _importing(replace(_checked(name, found), name=name, code=code), [code])
+    if inspect.isclass(found):
+        return estimator_trainer(name, found, code)
     return function_trainer(name, code)
 
 

@@ -6,10 +6,11 @@ import sys
 import pytest
 
 from fairtune import InputError
+from fairtune.plugins.importing import importable
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.own.adapter import function_of
+from fairtune.trainers.own.adapter import function_in
 from tests.helpers import only_study, write_sweep
 from tests.tables import people, table_data
 
@@ -44,8 +45,8 @@ def test_a_trainer_runs_without_its_files(project, trainer):
     (project / "pack/middle.py").write_text(SOURCE)
     code = only_study(project, **OWN | {"trainer": trainer}).record.code
     shutil.rmtree(project)
-    with function_of(code) as function:
-        assert function(None) == 42
+    with importable(code):
+        assert function_in(code)(None) == 42
     assert not {"mine", "helper", "pack"} & sys.modules.keys()
 
 
@@ -54,8 +55,8 @@ def test_two_trainers_with_modules_of_one_name_stay_apart(project):
     (project / "helper.py").write_text("ANSWER = 43\n")
     answers = []
     for code in (first, only_study(project, **OWN).record.code, first):
-        with function_of(code) as function:
-            answers.append(function(None))
+        with importable(code):
+            answers.append(function_in(code)(None))
     assert answers == [42, 43, 42]
 
 
@@ -66,8 +67,8 @@ def example_trainer(run):
 def test_python_may_give_the_function_itself(project):
     path = write_sweep(project, **OWN)
     [study] = load_sweep(path, assignments={"trainer": example_trainer}).studies.values()
-    with function_of(study.record.code) as function:
-        assert function(None) == "from Python"
+    with importable(study.record.code):
+        assert function_in(study.record.code)(None) == "from Python"
     with pytest.raises(InputError, match="at the top level of a"):
         load_sweep(path, assignments={"trainer": lambda run: None})
 

@@ -1,14 +1,13 @@
 """A user's function as a `Trainer`."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import ClassVar
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import InputError, quoted
 from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable, load
+from fairtune.plugins.importing import load
 from fairtune.trainers.protocol import FreeSettings
 from fairtune.trainers.record import Deferred, Trainer
 
@@ -19,8 +18,7 @@ class FunctionSettings(FreeSettings):
     code: ClassVar[Code]
 
     def check_on(self, data: Dataset) -> None:
-        with function_of(self.code):
-            pass
+        function_in(self.code)
 
     def sees_instance_labels(self) -> bool:
         """False, since a function may learn from bag labels alone."""
@@ -38,6 +36,8 @@ def function_trainer(name: str, source: Code) -> Trainer:
         code=source,
         settings=Settings,
         train=Deferred("fairtune.trainers.own.trainer:train"),
+        load=Deferred("fairtune.trainers.own.predictor:load"),
+        may_give_no_model=True,
         inputs=("table", "bags", "images"),
         # Waiting for a GPU would leave the cores idle under a function that can't use one.
         gpu_share=float(source.imports_torch),
@@ -47,9 +47,8 @@ def function_trainer(name: str, source: Code) -> Trainer:
     )
 
 
-@contextmanager
-def function_of(code: Code) -> Iterator[Callable[..., object]]:
-    """Import the user's function, to be called within the block. Raises `InputError`."""
+def function_in(code: Code) -> Callable[..., object]:
+    """Import the user's function, to be called within `importable`. Raises `InputError`."""
     function = load(code, "function")
     if not callable(function):
         raise InputError(
@@ -61,5 +60,4 @@ def function_of(code: Code) -> Iterator[Callable[..., object]]:
         raise InputError(
             f"{code.name}: a trainer takes one argument: def {code.attribute}(run: fairtune.Run)"
         ) from None
-    with importable(code):
-        yield function
+    return function

@@ -38,7 +38,7 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
     # The sweep's data gives a trainer its classes as numbers.
     spelt = [str(code) for code in range(len(classes))] if known else classes
     attributes, groups = _groups(returned, known)
-    vocabulary = Vocabulary(classes, attributes)
+    vocabulary = Vocabulary(classes, attributes, data.vocabulary.criteria)
     if math.prod(vocabulary.cell_shape) * len(classes) > _MAX_COUNTS:
         raise WrongReturn(f"the groups and classes make more than {_MAX_COUNTS:,} counts")
     coded = {}
@@ -48,7 +48,9 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
             predicted = _class_codes(f"{name}: predicted", each.predicted, spelt)
         label = _label(name, each, spelt, known.get(name))
         bags = _bags(name, each, label, spelt, known.get(name))
-        truth = Truth(vocabulary, label, groups[name], *bags)
+        truth = Truth(
+            vocabulary, label, groups[name], *bags, weight=_weight(name, each, known.get(name))
+        )
         if known:
             truth = replace(truth, cluster=data[name].cluster, row=data.truth(name).row)
         coded[name] = with_scores(name, truth, predicted, each.score)
@@ -131,6 +133,20 @@ def _label(name: str, given: Returned, spelt: Sequence[str], known: RunSplit | N
     if known is not None and not np.array_equal(label, known.y):
         raise WrongReturn(f"{name}: label isn't run.data[{name!r}].y, in that order{_NO_DATA}")
     return label
+
+
+def _weight(name: str, given: Returned, known: RunSplit | None) -> Array | None:
+    if known is None:
+        return given.weight
+    if given.weight is not None and (
+        known.weight is None or not np.allclose(given.weight, known.weight, atol=0)
+    ):
+        raise WrongReturn(
+            f"{name}: weight isn't run.data[{name!r}].weight; name the column of weights in "
+            "data.weight, and leave weight out",
+            show_the_right_one=False,
+        )
+    return known.weight
 
 
 def _groups(

@@ -1,7 +1,7 @@
 """What a user's trainer is given, and what it returns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,8 @@ class RunSplit:
         self.bag = None if self._split.bag is None else self._split.bag.copy()
         self.bag_label = None if self._split.bag_label is None else self._split.bag_label.copy()
         """One label for each bag."""
+        self.weight = None if self._split.weight is None else self._split.weight.copy()
+        """The sample weights that `data.weight` names."""
         self.is_of_a_table = self._split.codes is not None
 
     @cached_property
@@ -95,6 +97,9 @@ class Run:
     """The `run_id` in the results: a name to save the model under."""
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     """`load()` gives the bytes that a lost attempt saved through `offer(lambda: state)`."""
+    keep: Callable[[Any], None] = lambda model: None
+    """`keep(model)` stores a trained model for export, as a pickle: one with `predict_proba`, a
+    PyTorch module, or a function of a split's `x`. It must give the scores that are returned."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,5 +126,7 @@ class Predictions:
     """Each row's bag, where labels come for bags of rows."""
     bag_label: ArrayLike | None = None
     """The bags' labels: one for each row, or one for each bag in the order of the sorted ids."""
+    weight: ArrayLike | None = None
+    """Each row's sample weight, for every metric. With `data`, they are its `data.weight`."""
     extra: Mapping[str, float | None] | None = None
     """The trainer's own numbers, such as a loss or a cost."""

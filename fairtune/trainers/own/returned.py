@@ -39,6 +39,7 @@ class Returned:
     groups: dict[str, Array]
     bag: Array | None
     bag_label: Array | None
+    weight: Array | None
     extra: Metrics
     rows: int
 
@@ -60,8 +61,9 @@ def read_returned(value: object) -> dict[str, Returned]:
     for name in SHOWN:
         if name not in value:
             raise WrongReturn(f"the trainer returned no {name!r}")
-    if len({value[name].score is None for name in HELD_OUT if name in value}) > 1:
-        raise WrongReturn("some of val, audit and test have a score, and some have none")
+    for field in ("score", "weight"):
+        if len({getattr(value[name], field) is None for name in HELD_OUT if name in value}) > 1:
+            raise WrongReturn(f"some of val, audit and test have a {field}, and some have none")
     return {name: _read_split(name, value[name]) for name in SPLITS if name in value}
 
 
@@ -108,6 +110,7 @@ def _read_split(split: str, given: Predictions) -> Returned:
         groups=attributes,
         bag=None if given.bag is None else by_row("bag", given.bag),
         bag_label=None if bag_label is None else _column(f"{split}: bag_label", bag_label),
+        weight=None if given.weight is None else _weight(split, by_row("weight", given.weight)),
         extra=_own_numbers(split, {} if given.extra is None else given.extra),
     )
 
@@ -143,6 +146,17 @@ def _score(what: str, values: object) -> Array:
     if (strange := np.argwhere(~np.isfinite(score))).size:
         raise WrongReturn(f"{what} is missing or infinite at index {strange[0, 0]}")
     return score
+
+
+def _weight(split: str, column: Array) -> Array:
+    weight = _score(f"{split}: weight", column).astype(np.float64)
+    if weight.min() < 0 or not weight.any():
+        raise WrongReturn(
+            f"{split}: weight runs from {weight.min():.4g} to {weight.max():.4g}; no weight may "
+            "be negative, and some must be above 0",
+            show_the_right_one=False,
+        )
+    return weight
 
 
 def _column(what: str, values: object, may_lack: bool = False) -> Array:

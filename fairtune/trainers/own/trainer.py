@@ -4,8 +4,9 @@ import hashlib
 import random
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -13,18 +14,27 @@ from fairtune.counts import Array, Counts, Vocabulary
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
 from fairtune.errors import unknown
 from fairtune.metrics import BUILT_IN, is_reserved
-from fairtune.plugins.importing import line_of
+from fairtune.plugins.code import Code
+from fairtune.plugins.importing import importable, line_of
 from fairtune.scores import Scores
-from fairtune.trainers.own.adapter import FunctionSettings, function_of
+from fairtune.trainers.own.adapter import FunctionSettings, function_in
 from fairtune.trainers.own.coding import encode
 from fairtune.trainers.own.interface import Run, RunData, RunSplit
+from fairtune.trainers.own.keeping import Keeper
 from fairtune.trainers.own.returned import WrongReturn, read_returned
 from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
 
 
 def train(job: Job[FunctionSettings]) -> list[Outcome]:
-    """Call the user's function for one run, and turn what it returns into scores."""
-    returned = read_returned(_call(job))
+    """Call the user's function for one run."""
+    [settings] = job.settings
+    return [train_with(function_in(settings.code), job, settings.code)]
+
+
+def train_with(function: Callable[[Run], object], job: Job[Any], code: Code | None) -> Trained:
+    """Call a function that may use the user's `code`, and turn what it returns into scores."""
+    keeper = Keeper(job, code)
+    returned = read_returned(_call(function, job, code, keeper))
     coded = encode(returned, job.data)
     vocabulary = coded["val"].truth.vocabulary
     _check_audit_is_held_back(coded)
@@ -58,7 +68,7 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
                 f'Predictions(..., extra={{"{metric}": 1.5}})',
                 show_the_right_one=False,
             )
-    return [trained]
+    return keeper.with_model(trained)
 
 
 def _check_audit_is_held_back(coded: Mapping[str, Scores]) -> None:
@@ -80,7 +90,9 @@ def _check_audit_is_held_back(coded: Mapping[str, Scores]) -> None:
             )
 
 
-def _call(job: Job[FunctionSettings]) -> object:
+def _call(
+    function: Callable[[Run], object], job: Job[Any], code: Code | None, keeper: Keeper
+) -> object:
     [settings] = job.settings
     data = RunData({name: RunSplit(job.data, name) for name in job.data.splits})
     run = Run(
@@ -90,17 +102,19 @@ def _call(job: Job[FunctionSettings]) -> object:
         data=data,
         id=job.run_id,
         checkpoint=job.checkpoint,
+        keep=keeper.keep,
     )
-    with function_of(settings.code) as function:
+    with importable(*filter(None, [code])):
         _seed_global_generators(job.seed)
         try:
             with _time_limit(job.time_limit):
                 return function(run)
         except SystemExit as error:
-            line = line_of(error, settings.code)
+            line = line_of(error, code) if code else ""
             raise RuntimeError(f"the trainer called exit({error.code!r}) {line}") from error
         except Exception as error:
-            error.add_note(line_of(error, settings.code))
+            if code:
+                error.add_note(line_of(error, code))
             raise
 
 
@@ -149,11 +163,13 @@ def _scored_on(
     # From the cells' sizes, so that a trainer may return its rows in any order.
     cells = [counts[name].instances.sum(axis=-1).ravel() for name in SHOWN]
     bags = [each.sum(axis=-1) for name in SHOWN if (each := counts[name].bags) is not None]
+    sizes = [each[each > 0].tolist() for each in cells]
+    weights = [
+        np.sort(each).tolist() for name in SHOWN if (each := coded[name].truth.weight) is not None
+    ]
     return ScoredOn(
         train_counts,
-        instances=_hash(
-            [dict(vocabulary.attributes), *(each[each > 0].tolist() for each in cells)]
-        ),
+        instances=_hash([dict(vocabulary.attributes), *sizes, *weights]),
         bags=_hash([each.tolist() for each in bags]),
     )
 

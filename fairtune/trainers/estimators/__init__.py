@@ -1,0 +1,1 @@
+"""A class with scikit-learn's `fit` and `predict_proba` as a trainer."""

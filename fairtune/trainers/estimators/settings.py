@@ -1,0 +1,83 @@
+"""An estimator's arguments as a run's settings, and checking them before anything trains."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fairtune.counts import UNKNOWN
+from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataSettings
+from fairtune.errors import InputError, cause, unknown
+from fairtune.plugins.code import Code
+from fairtune.plugins.importing import importable
+from fairtune.settings import FieldError
+from fairtune.trainers.protocol import FreeSettings
+
+_SEED = "random_state"
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class EstimatorSettings(FreeSettings):
+    """The arguments that an estimator is made with."""
+
+    estimator: ClassVar[type]
+    code: ClassVar[Code | None]
+
+    def new_estimator(self, seed: int) -> Any:
+        """An unfitted estimator, with the seed as its `random_state` if it takes one."""
+        takes_seed = _SEED in _named_arguments(self.estimator)
+        return self.estimator(**self.model_dump(), **({_SEED: seed} if takes_seed else {}))
+
+    def for_data(self, data: DataSettings) -> Self:
+        self._check_names()
+        name = self.estimator.__name__
+        try:
+            with importable(*filter(None, [self.code])):
+                estimator = self.new_estimator(seed=0)
+                # scikit-learn's own estimators would check their arguments only in `fit`.
+                if hasattr(estimator, "_parameter_constraints"):
+                    estimator._validate_params()
+        except Exception as error:
+            raise ValueError(f"{name} refuses these settings: {cause(error)}") from None
+        if not hasattr(estimator, "predict_proba"):
+            raise ValueError(
+                f"{name} has no predict_proba with these settings, and fairtune needs each row's "
+                "probabilities; set the argument that turns them on"
+            )
+        return self
+
+    def check_on(self, data: Dataset) -> None:
+        if not data.splits:
+            return
+        name, train = self.estimator.__name__, data["train"]
+        fit = self.estimator.fit  # type: ignore[attr-defined]
+        if train.weight is not None and "sample_weight" not in _named_arguments(fit):
+            raise InputError(
+                f"{name}.fit takes no sample_weight, so it can't use data.weight; choose another "
+                "class, or leave data.weight out"
+            )
+        if len(np.unique(train.y[train.y != UNKNOWN])) < 2:
+            raise InputError(f"{name} needs train's rows to have labels of two classes or more")
+
+    def _check_names(self) -> None:
+        given, named = self.model_dump(), _named_arguments(self.estimator)
+        parameters = inspect.signature(self.estimator).parameters.values()
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        if _SEED in given and _SEED in named:
+            raise FieldError(_SEED, "this is each run's seed; list the seeds under `seeds`")
+        for key in given:
+            if key not in named and not takes_any:
+                others = (each for each in named if each != _SEED)
+                raise FieldError(
+                    key, f"{self.estimator.__name__} gets an {unknown('argument', key, others)}"
+                )
+        for key, each in named.items():
+            if each.default is each.empty and key not in (*given, _SEED):
+                raise FieldError(key, f"{self.estimator.__name__} requires this argument")
+
+
+def _named_arguments(function: Any) -> Mapping[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters
+    return {name: each for name, each in parameters.items() if each.kind in _NAMED}

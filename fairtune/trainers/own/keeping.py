@@ -1,0 +1,163 @@
+"""`run.keep`: storing a user's model, once it is shown to give the scores that were returned."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from functools import cache
+from importlib.metadata import packages_distributions
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import Array
+from fairtune.data.dataset import TableRows
+from fairtune.errors import InputError, cause
+from fairtune.plugins.code import Code
+from fairtune.scores import Scores
+from fairtune.trainers.own.pickled import PickledModel, pickled
+from fairtune.trainers.own.predictor import Convention, KeptPredictor
+from fairtune.trainers.protocol import PICKLE, Job, Trained
+
+_ROWS_CHECKED = 5000
+_IMAGES_CHECKED = 128
+# A GPU multiplies in lower precision than the CPU that an export runs on.
+_APART = {"cpu": 1e-3, "cuda": 0.05}
+_ROUNDING = 1e-5
+_CALLED = {
+    "table": "It is called with rows as run.data[SPLIT].x holds them",
+    "images": "It is called with images as run.data[SPLIT].x holds them (a PyTorch module, also as "
+    "floats from 0 to 1 by image, channel, height and width)",
+}
+
+
+class Keeper:
+    """Holds the model that a run kept last."""
+
+    def __init__(self, job: Job[Any], code: Code | None) -> None:
+        self._job, self._code = job, code
+        self._pickle: Array | None = None
+
+    def keep(self, model: Any) -> None:
+        """Pickle the model as it is now."""
+        if not self._job.data.splits:
+            raise _refusal(
+                "needs `data` in the sweep file, since an exported model prepares its input as "
+                "that data was prepared"
+            )
+        if isinstance(model, type) or not (hasattr(model, "predict_proba") or callable(model)):
+            raise _refusal(
+                f"got a value of type {type(model).__name__}; give a fitted model with "
+                "predict_proba, a PyTorch module, or a function from x to probabilities"
+            )
+        try:
+            self._pickle = pickled(model)
+        except TimeoutError:
+            raise
+        except Exception as error:
+            raise _refusal(f"the model can't be pickled: {cause(error)}") from error
+
+    def with_model(self, trained: Trained) -> Trained:
+        """The outcome, with the kept model if there is one. Raises `InputError` for another."""
+        if self._pickle is None:
+            return trained
+        model = PickledModel(self._pickle, self._code)
+        convention = _convention(model, trained.scores, self._job)
+        about = {PICKLE: asdict(convention), "requirements": _requirements(model, self._code)}
+        return replace(trained, weights={PICKLE: self._pickle}, about=about)
+
+
+class _Mismatch(Exception):
+    """How a model's output differs from what was returned, and by how far."""
+
+    def __init__(self, problem: str, distance: float) -> None:
+        super().__init__(problem)
+        self.distance = distance
+
+
+def _refusal(problem: str) -> InputError:
+    return InputError(f"run.keep: {problem}")
+
+
+def _convention(model: PickledModel, scores: Mapping[str, Scores], job: Job[Any]) -> Convention:
+    """The way to call the model that gives the returned scores and classes."""
+    data, mismatches = job.data, []
+    kind = "images" if data["val"].codes is None else "table"
+    layouts = [True, False] if kind == "images" and model.takes_tensors else [False]
+    for channels_first, logits in product(
+        layouts, [False] if model.is_estimator else [False, True]
+    ):
+        convention = Convention(channels_first, logits)
+        predictor = KeptPredictor(model, convention, len(data.vocabulary.classes), {})
+        try:
+            score = [_checked(predictor, job, split, scores[split]) for split in scores]
+            predicted = np.concatenate([each.predicted for each in scores.values()])
+            threshold = _threshold(np.concatenate(score), predicted, may_move=kind == "table")
+        except _Mismatch as mismatch:
+            mismatches.append(mismatch)
+        else:
+            return replace(convention, threshold=threshold)
+    nearest = min(mismatches, key=lambda each: each.distance)
+    advice = f". {_CALLED[kind]}, so put any further preprocessing inside it"
+    raise _refusal(f"{nearest}{advice if nearest.distance else ''}") from nearest.__cause__
+
+
+def _checked(predictor: KeptPredictor, job: Job[Any], split: str, returned: Scores) -> Array:
+    """A split's scores: those returned, if the model gives them on a sample; else the model's."""
+    data, rows = job.data[split], len(returned.predicted)
+    most = _IMAGES_CHECKED if data.codes is None else _ROWS_CHECKED
+    sample = slice(None, None, 1 if returned.score is None else math.ceil(rows / most))
+    try:
+        if data.codes is None:
+            score = predictor.scores_of_pixels(np.asarray(data.x)[sample])
+        else:
+            encoded = TableRows(data.x[sample], data.codes[sample], job.data.categories)
+            score = predictor.scores(encoded)
+    except Exception as error:
+        raise _Mismatch(f"calling the model raised {cause(error)}", math.inf) from error
+    if not 0 <= score.min() <= score.max() <= 1:
+        raise _Mismatch("the model's output isn't probabilities, from 0 to 1", 2)
+    if returned.score is None:
+        return score
+    if (apart := abs(score - returned.score[sample]).max()) > _APART[job.device]:
+        raise _Mismatch(
+            f"the model's probabilities on {split} differ from the returned score by up to "
+            f"{apart:.3g}, so an export would be another model. Keep it once it is trained, and "
+            "return its own probabilities, without dropout or other chance",
+            min(apart, 1),
+        )
+    return returned.score
+
+
+def _threshold(score: Array, predicted: Array, may_move: bool) -> float:
+    """The score from which rows were given the second class. Of more, they need the likeliest."""
+    score, predicted = score.astype(float), predicted.astype(int)
+    if score.ndim == 2:
+        if (score.max(axis=1) - score[np.arange(len(score)), predicted]).max() <= _ROUNDING:
+            return 0.5
+    else:
+        low, high = score[predicted == 0].max(initial=-1), score[predicted == 1].min(initial=2)
+        if low < 0.5 <= high:
+            return 0.5
+        if math.isclose(low, 0.5) and high > 0.5 - _ROUNDING:
+            # Between two equal columns, as a forest's can be, the first class wins.
+            return math.nextafter(low, 1)
+        if may_move and low < high:
+            return float(low + min(high, math.nextafter(1, 2))) / 2
+    rule = "a threshold on" if may_move and score.ndim == 1 else "the likeliest class by"
+    raise _Mismatch(
+        f"predicted isn't {rule} the model's probabilities, so an export would class rows "
+        "otherwise; return score alone",
+        0,
+    )
+
+
+def _requirements(model: PickledModel, code: Code | None) -> list[str]:
+    """The installed packages that the pickle names, or that the user's code in it imports."""
+    modules = model.modules | (code.imported if code and model.runs_own_code else set())
+    own = {each.name for each in code.modules} if code else set()
+    tops = {name.partition(".")[0] for name in modules} - own - {"fairtune"}
+    return sorted({package for top in tops for package in _packages().get(top, ())})
+
+
+_packages = cache(packages_distributions)

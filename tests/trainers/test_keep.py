@@ -1,0 +1,214 @@
+"""`run.keep`, weights in `Predictions`, and an estimator's class: what is taken, what refused."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from fairtune import InputError, Predictions
+from fairtune.data.dataset import HELD_OUT, SPLITS
+from fairtune.data.none import NoData
+from fairtune.spec.runs import RunSpec
+from fairtune.trainers.own.predictor import load
+from fairtune.trainers.own.trainer import train_with
+from fairtune.trainers.protocol import FreeSettings, Job
+from tests.helpers import first_rows, only_study, with_split, write_sweep
+from tests.tables import load_table, people
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return load_table(tmp_path_factory.mktemp("table"), people())
+
+
+def run_function(function, data):
+    return train_with(function, Job(data, [FreeSettings()], seed=0), None)
+
+
+def keeping(data, kept_of, predictions_of):
+    def function(run):
+        model = LogisticRegression().fit(run.data["train"].x, run.data["train"].y)
+        run.keep(kept_of(model))
+        return {name: predictions_of(model, run.data[name].x) for name in HELD_OUT}
+
+    return run_function(function, data)
+
+
+def reloaded(trained, data):
+    about = {"classes": data.vocabulary.classes, "preprocessing": data.preprocessing}
+    return load(trained.weights, {**trained.about, **about})
+
+
+def itself(model):
+    return model
+
+
+def scored(model, x):
+    return Predictions(score=model.predict_proba(x))
+
+
+def as_module(model):
+    linear = torch.nn.Linear(model.n_features_in_, 1)
+    linear.load_state_dict(
+        {"weight": torch.tensor(model.coef_), "bias": torch.tensor(model.intercept_)}
+    )
+    return torch.nn.Sequential(torch.nn.Dropout(), linear)
+
+
+@pytest.mark.parametrize(
+    ("kept_of", "predictions_of"),
+    [
+        (itself, lambda model, x: Predictions(predicted=model.predict(x))),
+        (itself, lambda model, x: Predictions(predicted=model.predict_proba(x)[:, 1] > 0.9)),
+        (lambda model: model.decision_function, scored),
+        (lambda model: lambda x: model.predict_proba(x)[:, 1], scored),
+        (as_module, scored),
+    ],
+)
+def test_a_kept_model_gives_the_returned_classes(table, kept_of, predictions_of):
+    trained = keeping(table, kept_of, predictions_of)
+    predictor = reloaded(trained, table)
+    classes = predictor.scores(table.table_rows("test")) >= predictor.threshold
+    np.testing.assert_equal(classes, trained.scores["test"].predicted == 1)
+
+
+@pytest.mark.parametrize(
+    ("kept_of", "predictions_of", "expected"),
+    [
+        (lambda model: model.coef_, scored, "got a value of type ndarray"),
+        (type, scored, "give a fitted model"),
+        (lambda model: vars(model).update(lock=threading.Lock()) or model, scored, "be pickled"),
+        (lambda model: LogisticRegression(), scored, "calling the model raised NotFittedError"),
+        (lambda model: lambda x: x, scored, "its output has the shape"),
+        (itself, lambda model, x: scored(model, 2 * x), "on val differ from the returned score"),
+        (itself, lambda model, x: Predictions(predicted=x[:, 0] > 0), "isn't a threshold on"),
+    ],
+)
+def test_a_model_that_is_not_the_scored_one_is_refused(table, kept_of, predictions_of, expected):
+    with pytest.raises(InputError, match=rf"run\.keep: .*{expected}"):
+        keeping(table, kept_of, predictions_of)
+
+
+def test_keeping_needs_the_sweeps_data():
+    with pytest.raises(InputError, match="needs `data` in the sweep file"):
+        run_function(lambda run: run.keep(abs), NoData().load())
+
+
+def test_a_module_may_take_images_in_pytorchs_layout(biased_mnist):
+    data = first_rows(biased_mnist, 20, 20)
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 10, 28), torch.nn.Flatten())
+
+    def function(run, scale=255):
+        run.keep(network)
+        images = {name: torch.tensor(run.data[name].x).permute(0, 3, 1, 2) for name in HELD_OUT}
+        return {
+            name: Predictions(score=network(x / scale).softmax(1)) for name, x in images.items()
+        }
+
+    trained = run_function(function, data)
+    again = reloaded(trained, data).scores_of_pixels(data["test"].x)
+    np.testing.assert_allclose(again, trained.scores["test"].score, atol=1e-5)
+    assert network.training
+    with pytest.raises(InputError, match="put any further preprocessing inside it"):
+        run_function(lambda run: function(run, scale=100), data)
+
+
+OWN_ROWS = Predictions(label=[0, 1, 0, 1], predicted=[0, 1, 1, 1], group=list("ffmm"))
+
+
+def on_own_rows(**changes):
+    returned = dict.fromkeys(["val", "test"], replace(OWN_ROWS, **changes))
+    return run_function(lambda run: returned, NoData().load())
+
+
+def test_returned_weights_count_in_the_metrics():
+    plain, weighted = on_own_rows(), on_own_rows(weight=[1, 1, 7, 1])
+    assert [each.metrics("val", None)["accuracy"] for each in (plain, weighted)] == [0.75, 0.3]
+    assert plain.scored_on.instances != weighted.scored_on.instances
+
+
+@pytest.mark.parametrize(
+    ("weight", "expected"),
+    [
+        ([1, -1, 1, 1], "no weight may be negative"),
+        ([0] * 4, "some must be above 0"),
+        ([1, 1, 1], "weight has 3 entries"),
+        ([1, None, 1, 1], "missing"),
+        (list("abcd"), "must hold numbers"),
+    ],
+)
+def test_weights_that_mean_nothing_are_refused(weight, expected):
+    with pytest.raises(InputError, match=expected):
+        on_own_rows(weight=weight)
+
+
+def weighted(data):
+    for name in SPLITS:
+        data = with_split(data, name, weight=1 + 9.0 * data[name].y)
+    return data
+
+
+def test_with_data_the_weights_are_the_datas(table):
+    def returning(weight_of):
+        return lambda run: {
+            name: Predictions(predicted=split.y, weight=weight_of(split))
+            for name, split in run.data.items()
+        }
+
+    data = weighted(table)
+    for weight_of in (lambda split: None, lambda split: split.weight):
+        trained = run_function(returning(weight_of), data)
+        np.testing.assert_equal(trained.scores["val"].truth.weight, data["val"].weight)
+    with pytest.raises(InputError, match=r"name the column of weights in data\.weight"):
+        run_function(returning(lambda split: np.ones(len(split))), table)
+
+
+def fit_class(tmp_path, trainer, data):
+    run = RunSpec.of(only_study(tmp_path, trainer=trainer), {}, 0)
+    run.params.check_on(data)
+    [trained] = run.trainer.train(Job(data, [run.params], seed=0))
+    return trained
+
+
+def test_a_class_gets_the_weights_or_is_refused(tmp_path, table):
+    prior = fit_class(tmp_path, "sklearn.dummy:DummyClassifier", weighted(table))
+    rows = weighted(table)["train"]
+    np.testing.assert_allclose(prior.scores["val"].score, np.average(rows.y, weights=rows.weight))
+    with pytest.raises(InputError, match="takes no sample_weight"):
+        fit_class(tmp_path, "sklearn.neighbors:KNeighborsClassifier", weighted(table))
+
+
+def test_a_class_that_train_lacks_gets_no_chance(tmp_path, table):
+    data = replace(table, vocabulary=replace(table.vocabulary, classes=("a", "b", "c")))
+    for name in SPLITS:
+        data = with_split(data, name, y=2 * table[name].y, bag=None, bag_label=None)
+    test = fit_class(tmp_path, "sklearn.tree:DecisionTreeClassifier", data).scores["test"]
+    assert not test.score[:, 1].any()
+    assert np.mean(test.predicted == test.truth.label) > 0.9
+
+
+TREE = "sklearn.tree:DecisionTreeClassifier"
+
+
+@pytest.mark.parametrize(
+    ("trainer", "keys", "expected"),
+    [
+        ("sklearn.svm:LinearSVC", {}, "the class has no predict_proba"),
+        ("sklearn.linear_model:SGDClassifier", {}, "no predict_proba with these settings"),
+        ("sklearn.tree:DecisionTreeClasifier", {}, "did you mean 'DecisionTreeClassifier'"),
+        ("sklearn.ensemble:VotingClassifier", {}, "params.estimators: VotingClassifier requires"),
+        (TREE, {"params": {"max_dept": 3}}, "unknown argument 'max_dept'; did you mean 'max_depth"),
+        (TREE, {"space": {"depth": {"low": 1, "high": 5}}}, "space.depth: DecisionTreeClassifier"),
+        (TREE, {"space": {"criterion": ["gini", "jini"]}}, "Got 'jini' instead"),
+        (TREE, {"params": {"random_state": 1}}, "list the seeds under `seeds`"),
+        (TREE, {"data": "biased-mnist"}, "needs table"),
+    ],
+)
+def test_a_class_that_cant_train_is_refused_at_once(cli, tmp_path, trainer, keys, expected):
+    shown = cli("sweep", write_sweep(tmp_path, trainer=trainer, **keys))
+    assert shown.status == 2
+    assert expected in " ".join(shown.err.split())
+    assert not (tmp_path / "results").exists()
