@@ -28,10 +28,10 @@ from fairtune.report.console import notice, warning
 from fairtune.report.fronts import limits_text, why_no_choice
 from fairtune.rules.rule import Rule, has_rule
 from fairtune.spec.places import Place
-from fairtune.store.artifacts import read_model_of
+from fairtune.store.artifacts import gave_model, read_model_of
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import MODEL_CHECKSUM, Row
+from fairtune.store.rows import Row
 from fairtune.store.rule_log import logged_rule, model_id_of
 from fairtune.store.snapshot import Snapshot
 
@@ -66,19 +66,17 @@ def export(
         raise InputError(
             "say which model to export: give a limit, like --max 0.05, or --run RUN_ID"
         )
-    if not any(_has_model(stored, row) for row in stored.rows if row["study"] in studies):
+    rows = [row for row in stored.rows if row["study"] in studies]
+    if rows and not any(gave_model(studies[row["study"]], row) for row in rows):
         raise InputError(
             f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
-            "call run.keep(model), and sweep again"
+            "call run.keep(model), or save its model under run.id, which `fairtune pareto` names "
+            "for the choice"
         )
     found = choose(**options)
     # Read again, since a running sweep may have stored the choice meanwhile.
     stored = Snapshot(folder)
     return _write(stored, _chosen(stored, found), to, retrain)
-
-
-def _has_model(stored: Snapshot, row: Row) -> bool:
-    return stored.manifest.studies[row["study"]].exportable or bool(row.get(MODEL_CHECKSUM))
 
 
 def _chosen(stored: Snapshot, found: Pareto) -> Facts:
@@ -99,11 +97,11 @@ def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
     row = stored.complete_row(run_id, study)
     if not row["deployable"]:
         raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
-    if not _has_model(stored, row):
+    if not gave_model(spec := stored.manifest.studies[row["study"]], row):
         raise InputError(
             f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
-            f"is from {row['trainer']}, which returns predictions and no model to export. Have "
-            "the trainer call run.keep(model), and sweep again"
+            f"is from {spec.trainer}, which returns predictions and no model to export. Have the "
+            "trainer call run.keep(model), or save its model under run.id"
         )
     return row
 
