@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, model_validator
 
 from fairtune.counts import Array, Counts
 from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataKind, DataSettings
 from fairtune.metrics import Metrics, curve_metrics, measure
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
 from fairtune.settings import Settings
 
 Weights = dict[str, Array]
+PICKLE = "pickle"
+"""The name of a pickled model among its weights, and of how to call it in their metadata."""
 
 
 class TrainerSettings(Settings):
@@ -35,6 +38,17 @@ class TrainerSettings(Settings):
     def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[TrainerSettings]":
         """The class whose `plugin_keys` also take these plug-ins' names. Raises `InputError`."""
         return cls
+
+    def for_data(self, data: DataSettings) -> Self:
+        """These settings, with the defaults that depend on the data. Raises `ValueError`.
+
+        It is called when a sweep file is read, for each value that the file lists.
+        """
+        return self
+
+    def only_input(self) -> DataKind | None:
+        """The one of its trainer's `inputs` that this run learns from, if the settings decide."""
+        return None
 
     def check_on(self, data: Dataset) -> None:
         """Raise `InputError` if this run could never train. It is called before any does."""
@@ -122,6 +136,8 @@ class Job(Generic[S]):
     to_stop: Callable[[int, Mapping[int, Scores]], Collection[int]] = lambda epoch, val: ()
     """Hears the val scores of the members still training, by their place in `settings`, after
     every epoch but the last. Those that it returns end there, as `Stopped`."""
+    threads: int = 1
+    """How many CPUs the job has."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +183,8 @@ class Trained:
     """Given by a trainer that brings its own data or groups."""
     named_metrics: Sequence[str] = ()
     """The job's `needed_metrics`, which may call a metric by another of its names."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """JSON that joins the weights' metadata, such as this model's own `requirements`."""
 
     @property
     def counts(self) -> dict[str, Counts]:
