@@ -144,6 +144,11 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
         raise FairtuneError("no run completed")
     if spec.description:
         show(f"\n{spec.description.strip()}")
+    if any(study.adjust for study in studies.values()):
+        from fairtune.report.outcome import show_choice
+
+        show_choice(folder, results)
+        return
     objectives = [name for study in studies.values() for name in study.objectives]
     gap = next((name for name in objectives if BUILT_IN[name].is_gap), DEFAULT_METRIC.name)
     there = ["--results", str(results)] if results else []

@@ -72,8 +72,7 @@ def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
 
 def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for field, label in _FIXED_FIELDS.items():
-        # With `adjust`, the search is for good scores, and the goals bear on the rules alone.
-        if field in _GOALS and old.adjust and new.adjust:
+        if field in _GOALS and _seek_the_same_scores(old, new):
             continue
         before, after = getattr(old, field), getattr(new, field)
         if _shown(before) != _shown(after) and (field != "sampler" or new.space):
@@ -98,6 +97,12 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
             continue
         held = " (as text)" if key in new.as_text and key not in old.as_text else ""
         yield f"{key} was {was.get(key, 'unset')} and is now {now.get(key, 'unset')}{held}"
+
+
+def _seek_the_same_scores(old: StudySpec, new: StudySpec) -> bool:
+    """Whether both leave their goals to rules, and judge scores alike: by rows or by bags."""
+    before, after = (next(iter(each.searched.objectives)) for each in (old, new))
+    return old.adjust and new.adjust and before == after
 
 
 def _clashes(old: StudySpec, new: StudySpec) -> Iterator[str]:

@@ -18,6 +18,8 @@ YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
 
 _MISSING_SPELLINGS = ["?", "na", "n/a", "n.a", "nan", "null", "#n/a", "<na>", "\\n"]
+# As programs write numbers, with no leading zero or fraction of zeros for a key to drop.
+_PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,30}|[0-9]{1,30}\.[0-9]{0,30}[1-9][0-9]{0,30})"
 
 
 def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
@@ -68,14 +70,27 @@ class Column:
     @classmethod
     def of(cls, source: str, header: str, rows: Array, cells: "pd.Series[Any]") -> "Column":
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-        written = distinct.tolist()
-        texts = pd.Series(map(cell_text, written), dtype="str")
-        stored = np.array([each if isinstance(each, float) else np.nan for each in written])
+        if cells.dtype == "str":
+            texts = pd.Series(distinct, dtype="str").fillna("").str.strip()
+            stored = np.broadcast_to(np.nan, len(texts))
+        else:
+            written = distinct.tolist()
+            texts = pd.Series(map(cell_text, written), dtype="str")
+            stored = np.array([each if isinstance(each, float) else np.nan for each in written])
         return cls(source, header, rows, codes.astype(np.int32), texts, stored)
 
     @cached_property
+    def is_plain_number(self) -> Array:
+        """By text: whether it needs no tidying. A column of measurements has millions of those."""
+        return np.asarray(self.texts.str.fullmatch(_PLAIN_NUMBER))
+
+    @cached_property
     def keys(self) -> "pd.Series[str]":
-        return value_keys(self.texts)
+        if self.is_plain_number.all():
+            return self.texts
+        keys, is_other = self.texts.copy(), ~self.is_plain_number
+        keys[is_other] = value_keys(self.texts[is_other]).array
+        return keys
 
     @cached_property
     def values(self) -> list[str]:
@@ -100,7 +115,7 @@ class Column:
 
     @property
     def is_yes_or_no(self) -> bool:
-        return (YES | NO).issuperset(self.values)
+        return bool(self.keys.isin([*YES, *NO, MISSING]).all())
 
     def by_row(self, by_text: ArrayLike) -> Array:
         return np.asarray(np.asarray(by_text)[self.codes])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.counts import Array
-from fairtune.data.encoding import MAX_CATEGORIES
+from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.table.column import YES, Column, listed
 from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
@@ -92,7 +92,8 @@ def _why_unusable(column: Column, is_numeric: bool) -> str | None:
 
 
 def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
-    distinct = len(column.values)
+    values = column.keys[column.keys != MISSING].drop_duplicates()
+    distinct = len(values)
     if _INDEX_HEADER.fullmatch(column.header):
         return True
     if distinct <= _FEW_VALUES and distinct < filled:
@@ -101,13 +102,13 @@ def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
         return 10 * distinct > filled
     if not is_numeric:
         return 2 * distinct > filled
-    if not all(map(str.isdecimal, column.values)):
+    if not values.str.isdecimal().all():
         return False
     if _NUMBERING_HEADER.search(column.header):
         return 2 * distinct > filled
     # Amounts may never repeat either, but they are spread out and vary in length.
-    lengths = set(map(len, column.values))
-    is_consecutive = np.ptp(np.array(column.values, float)) < 2 * filled
+    lengths = values.str.len().unique()
+    is_consecutive = np.ptp(values.astype(float).to_numpy()) < 2 * filled
     is_fixed_width = len(lengths) == 1 and min(lengths) >= _ID_DIGITS
     return distinct == filled and bool(is_consecutive or is_fixed_width)
 

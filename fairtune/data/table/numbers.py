@@ -12,6 +12,7 @@ from fairtune.data.table.column import Column
 
 _MARKS = {".": ",", ",": "."}
 """Each decimal mark, with the thousands separator that goes with it."""
+_THOUSANDS = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 _SPACERS = " '\u2019"
 CURRENCIES = "$€£¥₹"
 _CURRENCY = f" ?[{CURRENCIES}] ?"
@@ -26,8 +27,11 @@ class Numbers:
 
     def __init__(self, column: Column) -> None:
         self._column = column
+        self._is_given = ~column.keys.isin(_NO_NUMBER).to_numpy()
+        is_plain = column.is_plain_number & ~np.asarray(column.texts.str.fullmatch(_THOUSANDS))
         texts = (
-            column.texts.str.normalize("NFKC")
+            column.texts[~is_plain]
+            .str.normalize("NFKC")
             .str.lower()
             .str.replace("\u2212", "-")
             .str.replace(_CURRENCY, "", regex=True)
@@ -35,14 +39,14 @@ class Numbers:
         )
         scale = np.where(texts.str.endswith("%"), 100, 1)
         texts = texts.str.removesuffix("%").str.rstrip()
-        self._is_given = ~column.keys.isin(_NO_NUMBER).to_numpy()
-        unit = _common_unit(texts[self._is_given])
+        unit = None if is_plain.any() else _common_unit(texts[self._is_given])
         texts = texts.str.removesuffix(unit) if unit else texts
         self.unit = unit and unit.strip()
-        self._readings = {
-            mark: np.where(np.isnan(column.stored), _read(texts, mark) / scale, column.stored)
-            for mark in _MARKS
-        }
+        self._readings = {}
+        for mark, plain in _read_plain(column.texts[is_plain]).items():
+            values = np.empty(len(is_plain))
+            values[is_plain], values[~is_plain] = plain, _read(texts, mark) / scale
+            self._readings[mark] = np.where(np.isnan(column.stored), values, column.stored)
         self._is_number = ~np.isnan(self._readings["."]) | ~np.isnan(self._readings[","])
 
     @cached_property
@@ -118,6 +122,12 @@ def _common_unit(given: "pd.Series[str]") -> str | None:
     """`71.3 kg` is a number only if every cell is in kg: `5k` beside `300` would be misread."""
     unit = re.search(r"(?<=[0-9]) ?[a-z][a-z/]*$", given.iloc[0]) if len(given) else None
     return unit[0] if unit and given.str.endswith(unit[0]).all() else None
+
+
+def _read_plain(texts: "pd.Series[str]") -> dict[str, Array]:
+    """By decimal mark, the values of numbers that have nothing but digits and a decimal point."""
+    values = texts.astype("float64[pyarrow]").to_numpy(float)
+    return {".": values, ",": np.where(texts.str.contains(".", regex=False), np.nan, values)}
 
 
 def _read(texts: "pd.Series[str]", mark: str) -> Array:

@@ -50,7 +50,7 @@ def open_text(path: Path, encoding: str) -> Sheet:
                     index_col=False,
                     usecols=list(places),
                     skiprows=header_row,
-                    dtype="category",
+                    dtype="str",
                     na_filter=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,

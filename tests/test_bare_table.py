@@ -1,0 +1,157 @@
+"""`fairtune sweep TABLE --label ... --sensitive ...`, and the sweep file that it saves."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import fairtune
+from fairtune.spec.bare_table import fitted_keys
+from fairtune.spec.saved_file import SavedFile
+from fairtune.spec.yaml_text import as_yaml, parse_yaml, read_yaml
+from tests.helpers import only_study, without_ray, write_sweep
+from tests.tables import people
+
+PEOPLE = people(200).drop(columns=["household", "claimed"])
+BARE = ["sweep", "people.csv", "--label", "rich", "--sensitive", "sex"]
+QUICK = ["--trials", 2, "--set", "params.rounds=10"]
+TABLE = {"name": "table", "path": "people.csv", "label": "rich", "sensitive": "sex"}
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path):
+    PEOPLE.to_csv(tmp_path / "people.csv", index=False)
+    with without_ray(mlflow=False):
+        yield
+
+
+def test_from_a_table_to_a_model(cli, tmp_path):
+    first = cli(*BARE, *QUICK, "--limit", "eo<=0.3")
+    assert first.status == 0, first.err
+    assert "2 of 2 runs to do" in first.err
+    assert "Next: fairtune export people --confidence 0.95 --to model" in first.out
+    saved = read_yaml(tmp_path / "people.yaml")
+    assert (saved["trainer"], saved["adjust"], saved["data"]) == ("trees", True, TABLE)
+    assert (saved["objectives"], saved["limits"]) == (["accuracy", "eo"], ["eo<=0.3"])
+    assert set(fairtune.load().runs["param_data_bags"]) == {"none"}
+
+    assert "people: 0 of 2 runs to do" in cli("sweep", "people.yaml").err
+    assert "people: 0 of 2 runs to do" in cli(*BARE, *QUICK, "--limit", "rd<=0.2").err
+    assert read_yaml(tmp_path / "people.yaml")["limits"] == ["rd<=0.2"]
+    other = cli(*BARE, *QUICK, "--set", "data.drop=job")
+    assert (other.status, "--name" in other.err) == (2, True)
+    assert read_yaml(tmp_path / "people.yaml")["data"] == TABLE
+
+    exported = cli("export", "--to", "model")
+    assert exported.status == 0, exported.err
+    assert "rd<=0.2" in (tmp_path / "model/MODEL_CARD.md").read_text()
+
+
+def test_every_option_is_in_the_saved_file_and_a_users_file_stays(cli, tmp_path):
+    (tmp_path / "people.yaml").write_text("mine: 1\n")
+    sets = [
+        "Params.Leaves=4",
+        "space.lr=[0.2]",
+        "costs.false_positive=5",
+        "costs.false_negative=1",
+        "data.drop=[job]",
+    ]
+    options = [*QUICK, "--seeds", 2, *(word for each in sets for word in ("--set", each))]
+    assert cli(*BARE, *options).status == 0
+    assert (tmp_path / "people.yaml").read_text() == "mine: 1\n"
+    assert read_yaml(tmp_path / "people-2.yaml")["objectives"] == ["expected_cost", "rd"]
+    assert "people: 0 of 4 runs to do" in cli("sweep", "people-2.yaml").err
+    columns = ["param_leaves", "param_lr", "param_data_drop"]
+    assert fairtune.load().runs[columns].drop_duplicates().to_numpy().tolist() == [[4, 0.2, "job"]]
+
+
+def test_a_saved_file_is_replaced_only_until_it_is_edited(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = SavedFile.of({"trials": 2}, "t")
+    first.path.write_text(first.text)
+    assert SavedFile.of({"trials": 3}, "t").path == first.path
+    first.path.write_text(f"{first.text}# mine\n")
+    assert SavedFile.of({"trials": 2}, "t") == SavedFile(first.path, None)
+    assert SavedFile.of({"trials": 3}, "t").path.name == "t-2.yaml"
+
+
+def test_text_stays_text_in_a_saved_file():
+    document = {"values": ["1e3", "089", "tRUE", "no", "~", "a: b", ">50K", "é", 1e-5, 3, None]}
+    assert parse_yaml(as_yaml(document), "") == document
+
+
+def test_a_dry_run_saves_nothing(cli, tmp_path):
+    shown = cli(*BARE, "--dry-run")
+    assert "16 runs to do" in shown.out
+    assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
+
+
+def test_larger_tables_and_more_classes_get_fewer_trials(tmp_path):
+    study = only_study(tmp_path)
+    sizes = [(300, 2), (50_000, 2), (50_000, 5), (10**6, 2)]
+    trials = [fitted_keys(study, *size)["trials"] for size in sizes]
+    assert trials == sorted(set(trials), reverse=True)
+
+
+def test_many_classes_train_without_rules(cli, tmp_path):
+    band = np.digitize(PEOPLE["savings"].astype(float), [1000, 2500])
+    PEOPLE.assign(rich=band).to_csv(tmp_path / "people.csv", index=False)
+    shown = cli(*BARE, *QUICK)
+    assert shown.status == 0, shown.err
+    assert "decision rules need two classes" in shown.err
+    assert fairtune.load().runs["val_accuracy"].min() > 0.8
+
+
+FAULTS = [
+    (BARE[:2], "--label COLUMN --sensitive COLUMN"),
+    (BARE[:4], "name the protected column with --sensitive"),
+    ([*BARE[:2], *BARE[4:]], "name the column to predict with --label"),
+    (["sweep", "fmil-adult", *BARE[2:]], "--label is for a table"),
+    (["sweep", "nobody.csv", *BARE[2:]], "nobody.csv: no such file"),
+    ([*BARE, "--sensitive", "jbo"], "--sensitive: unknown column 'jbo'; did you mean 'job'?"),
+    ([*BARE, "--label", "rch"], "--label: unknown column 'rch'; did you mean 'rich'?"),
+    ([*BARE, "--label", "sex"], "'sex' is --sensitive already"),
+    ([*BARE, "--positive", "maybe"], "--positive ('maybe') never occurs"),
+    ([*BARE, "--sensitive", "savings"], "add --set data.groups=VALUE"),
+    ([*BARE, "--limit", "rd<=5"], "--limit: limits: the limit on rd is 5"),
+    ([*BARE, "--limit", "bag_accuracy>=0.5"], "bag_accuracy needs bags"),
+    ([*BARE, "--set", "params.leafs=3"], "--set: params.leafs: unknown setting"),
+]
+
+
+@pytest.mark.parametrize(("arguments", "expected"), FAULTS, ids=[each[1] for each in FAULTS])
+def test_bad_input_is_refused_before_ray_starts(cli, tmp_path, arguments, expected):
+    with patch("fairtune.driver.launch.starting", side_effect=AssertionError):
+        shown = cli(*arguments)
+    assert (shown.status, expected in shown.err) == (2, True), shown.err
+    assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
+
+
+def test_a_sweep_files_table_is_checked_before_ray_starts(cli, tmp_path):
+    with patch("fairtune.driver.launch.starting", side_effect=AssertionError):
+        assert cli("sweep", write_sweep(tmp_path, data=TABLE | {"label": "rch"})).status == 2
+
+
+def test_limits_replace_a_files_and_change_only_where_rules_meet_them(cli, tmp_path):
+    keys = {"trainer": "trees", "params": {"rounds": 10}, "limits": ["eo<=0.1"]}
+    path = write_sweep(tmp_path, data=TABLE, adjust=False, **keys)
+    assert "min rd, rd<=0.2\n" in cli("sweep", path, "--limit", "rd<=0.2", "--dry-run").out
+    assert cli("sweep", path).status == 0
+    assert "limits was [eo<=0.1]" in cli("sweep", path, "--limit", "rd<=0.2").err
+
+
+@pytest.mark.parametrize(
+    ("keys", "warns"),
+    [
+        ({}, True),
+        ({"space": {"method": ["freg", "faab"]}}, True),
+        ({"params": {"method": "freg"}}, False),
+        ({"data": TABLE | {"bag_size": 1}}, False),
+        ({"data": TABLE | {"bag": "household"}}, False),
+    ],
+)
+def test_fmil_warns_where_it_throws_labels_away(cli, tmp_path, keys, warns):
+    people().to_csv(tmp_path / "people.csv", index=False)
+    shown = cli("sweep", write_sweep(tmp_path, **{"data": TABLE} | keys), "--dry-run")
+    warnings = [line for line in shown.err.splitlines() if line.startswith("Warning:")]
+    assert (shown.status, ["`trainer: trees`" in line for line in warnings]) == (0, [True] * warns)
