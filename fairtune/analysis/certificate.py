@@ -14,7 +14,8 @@ from fairtune.analysis.pareto_testing import (
     size_needed,
     testing_order,
 )
-from fairtune.analysis.question import Question
+from fairtune.analysis.question import Question, tested_by
+from fairtune.metrics.inference import ignores_weights, why_untested
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
 from fairtune.errors import InputError, quoted
@@ -92,6 +93,7 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
             "--confidence: a trial's seeds were scored on different rows, so one run's audit rows "
             "may be another's val rows; have the trainer split its data the same way for every seed"
         )
+    _check_tests_fit(stored, runs[0], question)
     front = _candidates(stored, runs, question)
     if not front:
         return Verdict()
@@ -203,6 +205,16 @@ def has_real_bags(trial: Trial, counts: Counts) -> bool:
     )
 
 
+def _check_tests_fit(stored: Snapshot, run: Trial, question: Question) -> None:
+    val = evaluation_of(stored, run.rows[0], "val", [])
+    for limit in question.limits:
+        if ignores_weights(question.catalog[limit.metric], val):
+            raise InputError(
+                f"--confidence: {limit} can't be certified: the rows have sample weights, and the "
+                f"test of {limit.metric} doesn't allow for them (allows_for_weights)"
+            )
+
+
 def _check_auditable(run: Trial, counts: Mapping[str, Counts]) -> None:
     if "audit" not in counts:
         raise InputError(
@@ -226,6 +238,9 @@ def _shortfall(
     # Val alone gives nothing of audit away, but it can't explain a failure that it didn't foresee.
     estimates = (size_needed(each, limits, confidence, catalog) for each in (val, both, audit))
     needed = next((each for each in estimates if each and each > size), None)
+    for limit in limits:
+        if why := why_untested(tested_by(limit, catalog), audit, limit.bound):
+            return Shortfall(why, size, None)
     if lowest_margin(audit, limits, catalog) == float("-inf"):
         empty = f"the {size:,} audit rows leave a group or class empty that the limits need"
         return Shortfall(f"{empty}; add audit rows of every group and class", size, None)

@@ -19,7 +19,7 @@ def adjusting_study(studies: Iterable[StudySpec]) -> StudySpec | None:
 
 
 def with_defaults(options: Options, study: StudySpec | None, names: MetricNames) -> Options:
-    """The options with a metric and, given a study with `adjust`, with its goals where they lack."""
+    """The options with a metric, and with the goals of a study with `adjust` where they lack."""
     if study is None:
         return replace(options, metric=options.metric or DEFAULT_METRIC.name)
     if not options.has_limits:

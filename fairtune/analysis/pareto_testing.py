@@ -11,7 +11,7 @@ from itertools import takewhile
 from statistics import NormalDist
 
 from fairtune.analysis.fronts import Objectives, front_of, is_constant, meets, rankable
-from fairtune.analysis.question import Question, is_testable
+from fairtune.analysis.question import Question, tested_by
 from fairtune.analysis.trials import Trial
 from fairtune.limits import Limit
 from fairtune.metrics import BUILT_IN, Catalog, Evaluation
@@ -38,7 +38,7 @@ def safety_front(val: Mapping[Trial, Evaluation], question: Question) -> list[Tr
 
     Along this front safety falls as the objective improves, so a test in that order goes far.
     """
-    limits = [limit for limit in question.limits if is_testable(limit, question.catalog)]
+    limits = [limit for limit in question.limits if tested_by(limit, question.catalog).test]
     margins = {pair: lowest_margin(val[pair], limits, question.catalog) for pair in val if limits}
     front, safest = [], -math.inf
     for pair in sorted(margins, key=lambda pair: (question.loss_of(pair), -margins[pair])):
@@ -71,13 +71,13 @@ def passes(
 ) -> bool:
     """Whether every limit passes its metric's test. That takes no correction."""
     return all(
-        p_value(catalog[limit.metric], results, limit.bound) <= 1 - confidence for limit in limits
+        p_value(tested_by(limit, catalog), results, limit.bound) <= 1 - confidence for limit in limits
     )
 
 
 def lowest_margin(results: Evaluation, limits: Sequence[Limit], catalog: Catalog) -> float:
     """By how many standard errors the closest limit holds; minus infinity if a cell is empty."""
-    return min(margin(catalog[limit.metric], results, limit.bound) for limit in limits)
+    return min(margin(tested_by(limit, catalog), results, limit.bound) for limit in limits)
 
 
 def size_needed(

@@ -126,10 +126,9 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
     return question
 
 
-def is_testable(limit: Limit, catalog: Catalog) -> bool:
-    """Whether the limit's metric has a test, and for a limit of this direction."""
-    metric = catalog[limit.metric]
-    return metric.test is not None and limit.operator == metric.operator
+def tested_by(limit: Limit, catalog: Catalog) -> Metric:
+    """The limit's metric, with the test of a limit on that side if it has one."""
+    return catalog[limit.metric].for_limit(limit.operator)
 
 
 def _without_impossible_rules(question: Question, stored: Snapshot) -> Question:
@@ -236,7 +235,7 @@ def _check_confidence(confidence: float, limits: Sequence[Limit], catalog: Catal
         raise InputError("--confidence: there is no limit to certify; add --max or --limit")
     for limit in limits:
         metric = catalog[limit.metric]
-        if not is_testable(limit, catalog):
+        if tested_by(limit, catalog).test is None:
             tested = [each for each in catalog.metrics if catalog[each.name].test]
             *others, last = (f"{each.name}{each.operator}" for each in tested)
             why = "" if metric.test else f", since {metric.name} has no test"

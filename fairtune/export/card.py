@@ -1,6 +1,6 @@
 """The model card: what an exported model was trained on, and how it treats each group."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import PurePath
@@ -9,7 +9,7 @@ from fairtune.analysis.certificate import Certificate
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export import markdown
-from fairtune.export.decision import RULE_KEY
+from fairtune.tmp_words import left_out_words
 from fairtune.export.markdown import code
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
@@ -60,13 +60,14 @@ class Facts:
         return model_id_of(self.row)
 
 
-def model_card(facts: Facts, model: ModelFile) -> str:
-    """Write the card of an exported model, as Markdown."""
-    sections = {
+def model_card(facts: Facts, model: ModelFile, columns: Sequence[str] = ()) -> str:
+    """Write the card of an exported model, as Markdown. `columns` are that section's paragraphs."""
+    sections: dict[str, Iterable[str]] = {
         "Data": _data(facts, model),
         **({"Decision rule": _rule(facts.rule, model)} if facts.rule else {}),
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
+        **({"Columns": columns} if columns else {}),
         "Certificate": _certificate(facts.certificate),
         "Input and output": _interface(model, facts.rule),
     }
@@ -92,6 +93,8 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
     yield f"Trainer {code(model.about['trainer'])}, with {code(settings_text(params))}."
     if model.holds_code:
         yield "**The model's file holds that trainer's source, and loading the model runs it.**"
+    if model.holds_pickle:
+        yield "**The model is a pickle: loading it runs code. Load only a copy that you trust.**"
 
 
 def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
@@ -162,14 +165,24 @@ def _rates(counts: Counts) -> Iterator[str]:
         headers += [f"predicted {code(classes[1])}", "true positive rate", "false positive rate"]
     else:
         headers += ["accuracy on its worst class"]
+    vocabulary = counts.vocabulary
     yield markdown.table(
         headers,
         [
-            [code(attribute), code(group), f"{table.sum():,}", *map(figure, _rates_of(table))]
-            for attribute, tables in counts.by_attribute().items()
-            for group, table in zip(counts.vocabulary.attributes[attribute], tables, strict=True)
+            [code(grouping), code(group), f"{rows.sum():,}", *map(figure, _rates_of(weighted))]
+            for grouping, groups in vocabulary.groupings.items()
+            for group, rows, weighted in zip(
+                groups,
+                vocabulary.by_group(grouping, counts.instances),
+                vocabulary.by_group(grouping, counts.weighted),
+                strict=True,
+            )
         ],
     )
+    if counts.weights:
+        yield "Every rate and figure is weighted by the rows' sample weights."
+    if left_out := left_out_words(vocabulary):
+        yield f"Note: {code(left_out)}."
 
 
 def _rates_of(table: Array) -> list[float | None]:
@@ -208,7 +221,10 @@ def _certificate(certificate: Certificate | None) -> Iterator[str]:
 def _interface(model: ModelFile, rule: Rule | None) -> Iterator[str]:
     classes = list(map(code, model.about["classes"]))
     score = f"that of {classes[1]}" if len(classes) == 2 else "that of the predicted class"
-    output = f"`prediction` is one of {', '.join(classes)}, and `score` is a probability: {score}."
+    output = (
+        f"`prediction` is one of {', '.join(classes)}, `predicted_label` is that class as the "
+        f"training data spelt it, and `score` is a probability: {score}."
+    )
     if model.takes_images:
         size = model.about["preprocessing"]["size"]
         yield f"A column `image` of image files' bytes, each brought to {size} × {size} pixels."
@@ -218,9 +234,8 @@ def _interface(model: ModelFile, rule: Rule | None) -> Iterator[str]:
         for kind, names in (("Numbers or yes/no", table.numbers), ("Categories", table.categories)):
             if names:
                 yield f"{kind}: {', '.join(map(code, names))}."
-        if rule and rule.by_group:
-            columns = (each["column"] for each in model.about[RULE_KEY]["columns"].values())
-            yield f"For the rule: {', '.join(map(code, columns))}."
+        if table.protected:
+            yield f"For the rule alone: {', '.join(map(code, table.protected))}."
         if rule:
             yield f"{output} It is the run's own score, before the rule."
         else:

@@ -17,13 +17,18 @@ RULE_KEY = "rule"
 """In a model file's metadata: the rule, with its group model or the columns of its groups."""
 
 
+def rule_of(about: Mapping[str, Any]) -> Rule | None:
+    """The rule in a model file's metadata, if it has one."""
+    return Rule.from_json(about[RULE_KEY]["rule"]) if RULE_KEY in about else None
+
+
 class Decision:
     """The model's threshold, or the decision rule that was exported with it."""
 
     def __init__(self, file: ModelFile, threshold: float) -> None:
         stored = file.about.get(RULE_KEY, {})
         self._threshold = threshold
-        self.rule = Rule.from_json(stored["rule"]) if stored else None
+        self.rule = rule_of(file.about)
         self._columns: Mapping[str, Mapping[str, Any]] = stored.get("columns", {})
         trees = stored.get("group_model")
         self._guess = GroupGuesser(trees, trees, file.about["preprocessing"]) if trees else None

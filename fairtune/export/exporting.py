@@ -17,9 +17,11 @@ from fairtune.analysis.names import MetricNames
 from fairtune.analysis.pareto import Pareto
 from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import named_studies
+from fairtune.analysis.stored_data import is_on_a_table
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
 from fairtune.export.card import CARD_FILE, Facts, model_card
+from fairtune.export.card_columns import column_paragraphs
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
 from fairtune.export.rule_packing import add_rule
@@ -34,6 +36,8 @@ from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 from fairtune.store.rule_log import logged_rule, model_id_of
 from fairtune.store.snapshot import Snapshot
+
+_NO_GROUPS_IN_IMAGES = "a rule by group reads a protected column, so only a table's model takes one"
 
 
 def export(
@@ -73,6 +77,8 @@ def export(
             "call run.keep(model), or save its model under run.id, which `fairtune pareto` names "
             "for the choice"
         )
+    if options.get("by_group") and not all(map(is_on_a_table, studies.values())):
+        raise InputError(_NO_GROUPS_IN_IMAGES)
     found = choose(**options)
     # Read again, since a running sweep may have stored the choice meanwhile.
     stored = Snapshot(folder)
@@ -176,13 +182,16 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
                 facts = _retrained(stored, facts, weights)
             else:
                 shutil.copyfile(folder.model_path(run_id), weights)
+            if facts.rule and facts.rule.by_group and not is_on_a_table(facts.study):
+                raise InputError(_NO_GROUPS_IN_IMAGES)
             if facts.rule:
                 add_rule(weights, stored, facts.row, facts.rule)
             model = ModelFile.read(weights)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
             save_mlflow_model(built, weights, model, metadata | {"model_id": facts.model_id})
-            (built / CARD_FILE).write_text(model_card(facts, model), encoding="utf-8")
+            card = model_card(facts, model, column_paragraphs(stored, facts.row, model))
+            (built / CARD_FILE).write_text(card, encoding="utf-8")
             built.replace(to)
     except OSError as error:
         raise InputError(f"--to: {to} can't be written: {error.strerror}") from None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairtune.data.images.files import listed_images
 from fairtune.errors import InputError
+from fairtune.export.decision import rule_of
 from fairtune.export.model_file import ModelFile
 from fairtune.export.output import predictions
 
@@ -35,7 +36,9 @@ class ImageModel:
         """Of two classes the score is the second's probability, as for a table."""
         probabilities = self._predictor.probabilities(images).astype(np.float64)
         score = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
-        return predictions(self._about, probabilities.argmax(axis=1), score)
+        rule = rule_of(self._about)
+        predicted = rule.margins(score, {}) >= 0 if rule else probabilities.argmax(axis=1)
+        return predictions(self._about, predicted.astype(int), score)
 
 
 def _image(cell: object, number: int) -> Path | bytes:

@@ -85,8 +85,8 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
 def _rates(counts: Counts) -> Iterator[str]:
     """For each attribute, how often its groups get the second class; of many, the extremes."""
     vocabulary = counts.vocabulary
-    for attribute, tables in counts.by_attribute().items():
-        groups = zip(vocabulary.attributes[attribute], tables, strict=True)
+    for attribute, names in vocabulary.attributes.items():
+        groups = zip(names, vocabulary.by_group(attribute, counts.weighted), strict=True)
         rates = sorted(
             (table[:, 1].sum() / table.sum(), name) for name, table in groups if table.any()
         )
