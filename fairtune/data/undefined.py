@@ -1,15 +1,17 @@
 """Which metrics a data set leaves undefined, and why. No model can change that."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
-from fairtune.errors import quoted
-from fairtune.metrics import Metric, Metrics, measure, shift_metrics
+from fairtune.metrics import BUILT_IN, Evaluation, Metric, Metrics, measure, shift_metrics
+from fairtune.metrics.catalog import MAIN
+from fairtune.metrics.measuring import figures
 from fairtune.metrics.record import Need
+from fairtune.metrics.undefined import why_undefined
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
 
@@ -31,14 +33,16 @@ def unmet_need(metric: Metric, data: DataSettings) -> Need | None:
     return next((need for need, met in is_met.items() if need in metric.needs and not met), None)
 
 
-def data_metrics(data: Dataset, split: str) -> Metrics:
-    """A constant predictor's figures: which are there, and which are null, holds for any model."""
-    truth = data.truth(split)
-    score = np.broadcast_to(np.float32(0), (len(truth), len(data.vocabulary.classes)))
-    scores = Scores(truth, np.zeros_like(truth.label), score)
-    metrics = measure(scores, data.train_counts())
-    is_images = len(data[split].x.shape) > 2
-    return metrics | (shift_metrics(scores.counts, data.train_counts()) if is_images else {})
+def typical_results(data: Dataset, split: str) -> Evaluation:
+    """The results of a model that gives each row every class equally, in scores and in counts.
+
+    What is undefined for it is undefined for every model.
+    """
+    truth, classes = data.truth(split), len(data.vocabulary.classes)
+    shape = (len(truth),) if classes == 2 else (len(truth), classes)
+    scores = Scores(truth, np.zeros_like(truth.label), np.broadcast_to(1 / classes, shape))
+    counts = scores.counts.with_each_table(lambda table: table[..., :1].repeat(classes, axis=-1))
+    return Evaluation(counts, data.train_counts(), scores)
 
 
 def try_metrics(data: Dataset, plugins: Sequence[Code]) -> Metrics:
@@ -48,30 +52,13 @@ def try_metrics(data: Dataset, plugins: Sequence[Code]) -> Metrics:
     return measure(truth.scored(chances), data.train_counts(), plugins)
 
 
-def undefined_metrics(data: Dataset, split: str) -> tuple[list[str], str]:
-    """The built-in metrics that will be null on this split, and the reason."""
-    undefined = [name for name, value in data_metrics(data, split).items() if value is None]
-    cells = data.vocabulary.cell_counts(data[split].y, data[split].group)
-    return undefined, _reason(data, split, cells) if undefined else ""
-
-
-def _reason(data: Dataset, split: str, cells: Array) -> str:
-    attributes = data.vocabulary.attributes
-    tables = {
-        attribute: np.moveaxis(cells, axis, 0).reshape(len(groups), -1, cells.shape[-1]).sum(axis=1)
-        for axis, (attribute, groups) in enumerate(attributes.items())
-    }
-    for attribute, table in tables.items():
-        for group in np.flatnonzero(table.sum(axis=1) == 0):
-            return f"no {split} instance has {attribute} {quoted(attributes[attribute][group])}"
-    if not cells[..., :-1].any():
-        return f"no {split} instance has a label of its own"
-    for attribute, table in tables.items():
-        for group, label in np.argwhere(table[:, :-1] == 0):
-            return (
-                f"no {split} instance with {attribute} {quoted(attributes[attribute][group])} "
-                f"has the label {quoted(data.vocabulary.classes[label])}"
-            )
-    if len(attributes) > 1 and not cells[..., :-1].all():
-        return f"no {split} instance has some combinations of label, {' and '.join(attributes)}"
-    return "train's labels show no bias to go against"
+def undefined_metrics(data: Dataset, split: str) -> dict[str, list[str]]:
+    """By their reason, the main metrics that will be null on this split."""
+    results, catalog = typical_results(data, split), BUILT_IN.on(data.vocabulary.attributes)
+    found = figures(MAIN, results)
+    if len(data[split].x.shape) > 2:
+        found |= shift_metrics(results.counts, data.train_counts())
+    by_reason = defaultdict(list)
+    for name in (name for name, value in found.items() if value is None):
+        by_reason[why_undefined(catalog[name], results, split)].append(name)
+    return by_reason

@@ -73,7 +73,7 @@ def gap_p_value(hits: int, size: int, other_hits: int, other_size: int, bound: f
 def ratio_score(first: Rates, second: Rates, bound: float) -> Array:
     """By how many standard errors the second rate is above `bound` times the first.
 
-    Farrington and Manning's statistic for a ratio, where the likeliest rates are a quadratic's root.
+    Farrington and Manning's statistic for a ratio, whose likeliest rates are a quadratic's root.
     """
     hits, sizes = first.hits + second.hits, first.sizes + second.sizes
     middle = first.sizes + second.hits + bound * (second.sizes + first.hits)
@@ -133,7 +133,7 @@ def _worst_chance(
     rates: Array,
     other_rates: Array,
 ) -> float:
-    """The highest chance, over pairs of true rates, of a score as high as two groups' counts give."""
+    """The highest chance, over pairs of true rates, of a score as high as the observed one."""
     (hits, size), (other_hits, other_size) = first, second
     outcomes, chances = _binomial(size, rates)
     others, other_chances = _binomial(other_size, other_rates)

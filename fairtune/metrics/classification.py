@@ -6,12 +6,11 @@ from statistics import NormalDist
 import numpy as np
 
 from fairtune.counts import Array, Rates
-from fairtune.metrics.binomial import gap_score
+from fairtune.metrics.binomial import gap_p_value, gap_score
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.group_pairs import gap_test
 from fairtune.metrics.rates import LowestRate, fields_of, interval_of_a_sum
 from fairtune.metrics.record import FRACTION, Interval, Metric
-from fairtune.metrics.weights import are_too_few, effective_rates, misses
+from fairtune.metrics.weights import are_too_few, effective_rates, misses, rounded_down, rounded_up
 
 
 def _second_of(outcomes: Array) -> Rates:
@@ -57,7 +56,7 @@ def _mean_recall_interval(results: Evaluation) -> Interval:
 
 
 def _false_and_true_positives(recalls: Rates) -> tuple[Rates, Rates]:
-    """Of two classes, the mean recall is above b where the first minus the second is below 1 - 2b."""
+    """The mean of two recalls is above b where the first minus the second is below 1 - 2b."""
     hits, sizes = recalls
     return misses(Rates(hits[:1], sizes[:1])), Rates(hits[1:], sizes[1:])
 
@@ -79,9 +78,11 @@ def _mean_recall_test(results: Evaluation, bound: float) -> float:
     recalls = effective_rates(_recalls, results)
     if are_too_few(recalls.sizes, results):
         return math.nan
-    if len(recalls.hits) == 2:
-        return gap_test(*_false_and_true_positives(recalls), 1 - 2 * bound)
-    return _hoeffding_bound(recalls, bound)
+    if len(recalls.hits) > 2 or _mean_recall(results) <= bound:
+        return _hoeffding_bound(recalls, bound)
+    false, true = _false_and_true_positives(recalls)
+    a, b, c, d = np.concatenate([*rounded_up(false), *rounded_down(true)]).tolist()
+    return gap_p_value(a, b, c, d, 1 - 2 * bound)
 
 
 PRECISION = Metric(

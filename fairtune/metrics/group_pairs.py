@@ -41,12 +41,6 @@ def paired(rates: Rates) -> tuple[Rates, Rates]:
     return first, second
 
 
-def gap_test(first: Rates, second: Rates, bound: float) -> float:
-    """The highest exact p-value of: a first rate exceeds its second by `bound` or more."""
-    scores = gap_score(first, second, bound)
-    return _highest_p_value(gap_p_value, first, second, bound, scores, scores >= _CLEAR_SCORE)
-
-
 @dataclass(frozen=True)
 class LargestGap:
     """The figure, interval and test of the largest gap between two groups in an outcome's rate."""
@@ -82,7 +76,11 @@ class LargestGap:
     def test(self, results: Evaluation, bound: float) -> float:
         """The exact unconditional test. Every pair must pass, which takes no correction."""
         rates = effective_rates(self._rates, results)
-        return math.nan if are_too_few(rates.sizes, results) else gap_test(*paired(rates), bound)
+        if are_too_few(rates.sizes, results):
+            return math.nan
+        first, second = paired(rates)
+        scores = gap_score(first, second, bound)
+        return _highest_p_value(gap_p_value, first, second, bound, scores, scores >= _CLEAR_SCORE)
 
     def _counted(self, results: Evaluation) -> tuple[Array, Array]:
         table = self.table(results)

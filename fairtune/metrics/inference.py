@@ -51,7 +51,7 @@ def margin(metric: Metric, results: Evaluation, bound: float) -> float:
 
 
 def why_untested(metric: Metric, results: Evaluation, bound: float) -> str:
-    """Why the metric's test gives no p-value though its figure is defined. Empty if it gives one."""
+    """Why the metric's test gives no p-value though its figure is defined; else empty."""
     if metric.test is None or figure(metric, results) is None:
         return ""
     if ignores_weights(metric, results):

@@ -5,10 +5,13 @@ from itertools import islice, product
 
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
-from fairtune.data.undefined import NEED_WORDS, try_metrics, undefined_metrics
+from fairtune.data.undefined import NEED_WORDS, try_metrics, typical_results, undefined_metrics
 from fairtune.errors import InputError, unknown
 from fairtune.metrics import BUILT_IN
+from fairtune.metrics.measuring import figure
 from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.metrics.undefined import why_undefined
+from fairtune.metrics.user_files import load_metric
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.runs import RunSpec
 
@@ -41,6 +44,8 @@ class Datasets:
                 run.params.check_on(data)
                 if data.splits:
                     self.tell(_undefined_user_metrics(study, data))
+                    self.tell(_unweighted_user_metrics(study, data))
+                    self.tell(_check_measurable(study, run, data))
                     _check_metrics(study, run, data)
             for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
                 run.params.check_on(self.of(run))
@@ -75,14 +80,43 @@ def _undefined_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
             yield f"{each.name} gives no figure for random scores; does its compute return one?"
 
 
+def _unweighted_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
+    """Name the user's metrics that may take the data's weighted rows for equal ones."""
+    for metric in map(load_metric, study.metric_code if data["val"].weight is not None else ()):
+        if not metric.allows_for_weights and (metric.needs_rows or metric.test or metric.interval):
+            figures = (
+                ", and is weighted only if it uses results.weight" if metric.needs_rows else ""
+            )
+            yield (
+                f"the rows have sample weights, and {metric.name} doesn't set allows_for_weights, "
+                f"so it has no interval or certificate{figures}"
+            )
+
+
+def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> list[str]:
+    """Raise `InputError` for a goal that no model has a figure for on val.
+
+    Where the trainer may return its own number of that name, a notice is returned instead.
+    """
+    results, catalog = typical_results(data, "val"), BUILT_IN.on(data.vocabulary.attributes)
+    notices = []
+    for name in study.needed_metrics:
+        metric = catalog[name]
+        if not metric.compute or figure(metric, results) is not None:
+            continue
+        needs = f"{run.data.title}: study {study.name} needs {name} on val, which is undefined"
+        reason = why_undefined(metric, results, "val")
+        if is_always_built_in(name) or not study.record.reports_own_numbers:
+            raise InputError(f"{needs}: {reason}")
+        notices.append(f"{needs} unless the trainer returns a number of that name: {reason}")
+    return notices
+
+
 def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
-    undefined, reason = undefined_metrics(data, "val")
     attributes, may_be_own = data.vocabulary.attributes, study.record.reports_own_numbers
     catalog = BUILT_IN.on(attributes).with_files(study.metric_code)
     for name in study.needed_metrics:
         needs, metric = f"{run.data.title}: study {study.name} needs {name} on val", catalog[name]
-        if name in undefined and (is_always_built_in(name) or not may_be_own):
-            raise InputError(f"{needs}, which is undefined: {reason}")
         if "recoloured images" in metric.needs and data.recolour is None:
             copies = NEED_WORDS["recoloured images"]
             raise InputError(f"{name} needs {copies}, and {run.data.name} has none")
@@ -118,6 +152,5 @@ def _chosen_variants(study: StudySpec) -> Iterator[RunSpec]:
 
 def _null_notices(data: Dataset) -> Iterator[str]:
     for split in SHOWN:
-        undefined, reason = undefined_metrics(data, split)
-        if undefined:
+        for reason, undefined in undefined_metrics(data, split).items():
             yield f"{reason}, so these are null on {split}: {', '.join(undefined)}"

@@ -1,5 +1,6 @@
 """The columns of `runs.parquet`, `curves.parquet` and `counts.parquet`."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fairtune.counts import Array, Counts, Vocabulary
+from fairtune.counts import Array, Counts, Criteria, Vocabulary, WeightSums
 from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec
 
@@ -28,6 +29,10 @@ TRUTH = "truth"
 """The column that names a run's file of held-out labels and groups. It is null in format 1."""
 
 _GROUP = "group_"
+_WEIGHTS = ("weight", "squared_weight")
+"""The columns of `counts.parquet` that hold `WeightSums`, where rows have sample weights."""
+_CRITERIA = "criteria"
+"""The column of `counts.parquet` in which a run's first row has those that aren't the defaults."""
 _METRIC_PREFIXES = ("train_", "val_", "test_")
 _TEXT, _INTEGER = pa.string(), pa.int64()
 
@@ -140,13 +145,20 @@ def count_rows(run_id: str, counts: Mapping[str, Counts], train_counts: Array) -
             **{_GROUP + attribute: values[code] for (attribute, values), code in named},
         }
 
-    for (*groups, label), count in np.ndenumerate(train_counts):
-        yield row("train", groups, label, -1, count)
+    train = [row("train", cell[:-1], cell[-1], -1, n) for cell, n in np.ndenumerate(train_counts)]
+    if criteria := vocabulary.criteria.to_json():
+        train[0][_CRITERIA] = json.dumps(criteria)
+    yield from train
     for split, found in counts.items():
-        for table in (found.instances, found.bags):
+        for table, weights in ((found.instances, found.weights), (found.bags, found.bag_weights)):
             if table is not None:
                 for *groups, label, predicted in np.argwhere(table).tolist():
-                    yield row(split, groups, label, predicted, table[(*groups, label, predicted)])
+                    cell, sums = (
+                        (*groups, label, predicted),
+                        zip(_WEIGHTS, weights or (), strict=False),
+                    )
+                    own = row(split, groups, label, predicted, table[cell])
+                    yield own | {column: float(each[cell]) for column, each in sums}
 
 
 def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
@@ -162,22 +174,38 @@ def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
     groups = {column: names(column) for column in train[0] if column.startswith(_GROUP)}
     groups = {column: values for column, values in groups.items() if values}
     vocabulary = Vocabulary(
-        names("label"), {column.removeprefix(_GROUP): values for column, values in groups.items()}
+        names("label"),
+        {column.removeprefix(_GROUP): values for column, values in groups.items()},
+        Criteria.from_json(json.loads(train[0].get(_CRITERIA) or "{}")),
     )
     classes = [*vocabulary.classes, None]
 
-    def table(split: str, unit: str) -> Array:
+    def table(split: str, unit: str, summed: str = "count") -> Array:
         axes = groups if unit == "instance" else {}
-        dense = np.zeros((*map(len, axes.values()), len(classes), len(classes)), np.int64)
+        shape = (*map(len, axes.values()), len(classes), len(classes))
+        dense = np.zeros(shape, np.int64 if summed == "count" else np.float64)
         for row in by_table[split, unit]:
             cell = [values.index(row[column]) for column, values in axes.items()]
             labels = classes.index(row["label"]), classes.index(row["predicted"])
-            dense[(*cell, *labels)] = row["count"]
-        return dense
+            dense[(*cell, *labels)] = row[summed]
+        # The last class is null, which is every train row's prediction, and no bag's label.
+        if split == "train":
+            return dense[..., -1]
+        return dense[..., :-1] if unit == "instance" else dense[:-1, :-1]
 
-    counts = {}
-    for split in dict.fromkeys(row["split"] for row in rows if row["split"] != "train"):
-        bags = table(split, "bag")[:-1, :-1]
-        instances = table(split, "instance")[..., :-1]
-        counts[split] = Counts(vocabulary, instances, bags if bags.any() else None)
-    return counts, table("train", "instance")[..., -1]
+    def weights(split: str, unit: str) -> WeightSums | None:
+        if all(row.get(_WEIGHTS[0]) is None for row in by_table[split, unit][:1]):
+            return None
+        return WeightSums(*(table(split, unit, column) for column in _WEIGHTS))
+
+    counts = {
+        split: Counts(
+            vocabulary,
+            table(split, "instance"),
+            table(split, "bag") if by_table[split, "bag"] else None,
+            weights(split, "instance"),
+            weights(split, "bag"),
+        )
+        for split in dict.fromkeys(row["split"] for row in rows if row["split"] != "train")
+    }
+    return counts, table("train", "instance")

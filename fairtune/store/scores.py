@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.counts import Array, Criteria, Vocabulary
 from fairtune.errors import InputError
 from fairtune.scores import Scores, Truth
 from fairtune.store.tensors import Tensors
@@ -29,7 +29,12 @@ def index_checksum(file: Tensors) -> str:
 def truth_file(truths: Mapping[str, Truth]) -> Tensors:
     """The labels, groups, bags, clusters, weights and row ids of a data set's held-out splits."""
     vocabulary = truths["val"].vocabulary
-    about = {"classes": vocabulary.classes, "attributes": dict(vocabulary.attributes)}
+    about: dict[str, Any] = {
+        "classes": vocabulary.classes,
+        "attributes": dict(vocabulary.attributes),
+    }
+    if criteria := vocabulary.criteria.to_json():
+        about["criteria"] = criteria
     return _by_split({name: _truth_arrays(truth) for name, truth in truths.items()}, about)
 
 
@@ -54,8 +59,9 @@ def read_truth(path: Path, checksum: str, split: str) -> Truth:
         for name, array in arrays.items()
     }
     attributes = {name: tuple(groups) for name, groups in about["attributes"].items()}
+    criteria = Criteria.from_json(about.get("criteria", {}))
     return Truth(
-        Vocabulary(tuple(about["classes"]), attributes),
+        Vocabulary(tuple(about["classes"]), attributes, criteria),
         wide["label"],
         {name: wide[f"group/{name}"] for name in attributes},
         **{name: wide.get(name) for name in _OPTIONAL},

@@ -2,80 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from fairtune.analysis.findings import Findings
-from fairtune.counts import Array, Rates
-from fairtune.metrics.rates import wilson
+from fairtune.counts import Counts
+from fairtune.metrics.by_group import left_out_words, rates_by_group
 from fairtune.report.charts import Chart, Panel, Series, colour, dodged
 from fairtune.report.page import Block
+from fairtune.report.sections.words import sentence
 from fairtune.report.tables import Cell, Estimate, Table, cell_text
 
 _MOST_GROUPS_AS_COLOURS = 5
 
 
 def group_blocks(findings: Findings) -> Iterator[Block]:
-    """For each protected attribute, a chart and a table of the chosen run's rates."""
+    """For each protected attribute and their combination, the chosen run's rates by group."""
     if (choice := findings.pareto.choice) is None:
         return
     counts = findings.stored.counts([choice.run_id])[choice.run_id]["test"]
-    classes = counts.vocabulary.classes
-    for attribute, table in counts.by_attribute().items():
-        groups = counts.vocabulary.attributes[attribute]
-        rates = {
-            name: _estimates(each)
-            for name, each in _rates(table, classes).items()
-            if each.sizes.any()
-        }
-        title, about = f"The chosen run by {attribute}", f"Run {choice.run_id} on test."
-        if rates:
-            panels = _panels(groups, rates)
-            yield Chart(
-                f"groups-{attribute}", title, panels, f"{about} Lines are 95% intervals.", 3
-            )
-        rows: list[list[Cell]] = [
-            [group, int(table[at].sum()), *(each[at] for each in rates.values())]
-            for at, group in enumerate(groups)
-        ]
-        note = f"{about} Brackets hold 95% intervals."
-        if len(classes) == 2:
-            note += f" Positive is {classes[1]}."
-        yield Table(
-            f"groups-{attribute}", f"{title}, in figures", [attribute, "rows", *rates], rows, note
+    for grouping in counts.vocabulary.groupings:
+        yield from _blocks_of(grouping, counts, f"Run {choice.run_id} on test.")
+
+
+def _blocks_of(grouping: str, counts: Counts, about: str) -> Iterator[Block]:
+    vocabulary = counts.vocabulary
+    groups = [
+        name if is_compared else f"{name} (left out)"
+        for name, is_compared in zip(
+            vocabulary.groupings[grouping], vocabulary.compared(grouping), strict=True
         )
-
-
-def _rates(table: Array, classes: Sequence[str]) -> dict[str, Rates]:
-    labelled = table[:, :-1]
-    right, sizes = np.diagonal(labelled, axis1=1, axis2=2), labelled.sum(axis=2)
-    accuracy = Rates(right.sum(axis=1), sizes.sum(axis=1))
-    if len(classes) == 2:
-        return {
-            "predicted positive": Rates(table[..., 1].sum(axis=1), table.sum(axis=(1, 2))),
-            "true positive rate": Rates(right[:, 1], sizes[:, 1]),
-            "false positive rate": Rates(labelled[:, 0, 1], sizes[:, 0]),
-            "accuracy": accuracy,
-        }
-    groups = np.arange(len(table))
-    worst = np.where(sizes > 0, right / np.maximum(sizes, 1), np.inf).argmin(axis=1)
-    predicted = table.sum(axis=1)
-    shares = predicted / np.maximum(predicted.sum(axis=1, keepdims=True), 1)
-    uneven = int(np.ptp(shares, axis=0).argmax())
-    return {
-        "accuracy": accuracy,
-        "accuracy on its worst class": Rates(right[groups, worst], sizes[groups, worst]),
-        f"predicted {classes[uneven]} (the most uneven)": Rates(
-            predicted[:, uneven], predicted.sum(axis=1)
-        ),
-    }
-
-
-def _estimates(rates: Rates) -> list[Estimate]:
-    lows, highs = wilson(Rates(rates.hits, np.maximum(rates.sizes, 1)))
-    return [
-        Estimate(float(hits / size), interval=(float(low), float(high))) if size else Estimate(None)
-        for hits, size, low, high in zip(*rates, lows, highs, strict=True)
     ]
+    rates = {
+        name: [Estimate(rate, interval=ends) for rate, ends in each]
+        for name, each in rates_by_group(counts, grouping).items()
+    }
+    name, title = f"groups-{grouping}", f"The chosen run by {grouping}"
+    if counts.weights is not None:
+        about += " Rates use the sample weights."
+    if rates:
+        yield Chart(name, title, _panels(groups, rates), f"{about} Lines are 95% intervals.", 3)
+    sizes = vocabulary.by_group(grouping, counts.instances).sum(axis=(1, 2)).tolist()
+    rows: list[list[Cell]] = [
+        [group, sizes[at], *(each[at] for each in rates.values())]
+        for at, group in enumerate(groups)
+    ]
+    note = f"{about} Brackets hold 95% intervals."
+    if len(classes := vocabulary.classes) == 2:
+        note += f" Positive is {classes[1]}."
+        if vocabulary.criteria.favourable != 1:
+            note += f" Favourable is {classes[vocabulary.criteria.favourable]}."
+    if left_out := left_out_words(vocabulary, [grouping]):
+        note += f" {sentence(left_out)}"
+    yield Table(name, f"{title}, in figures", [grouping, "rows", *rates], rows, note)
 
 
 def _panels(groups: Sequence[str], rates: dict[str, list[Estimate]]) -> list[Panel]:
