@@ -29,10 +29,10 @@ from fairtune.data.sources import AdultSettings
 from fairtune.rules.group_model import GroupGuesser, train_group_model
 from fairtune.rules.rule import chances_in
 from fairtune.store.folder import SweepFolder
+from fairtune.store.tensors import Tensors
 from fairtune.trainers.trees.features import categorical_columns, tree_matrix
 from fairtune.trainers.trees.predictor import TreesPredictor
 from fairtune.trainers.trees.settings import TreesSettings
-from fairtune.store.tensors import Tensors
 
 LIMIT = 0.05
 STATES = ("ga", "al", "md", "sc", "tn")

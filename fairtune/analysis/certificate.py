@@ -15,11 +15,11 @@ from fairtune.analysis.pareto_testing import (
     testing_order,
 )
 from fairtune.analysis.question import Question, tested_by
-from fairtune.metrics.inference import ignores_weights, why_untested
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
 from fairtune.errors import InputError, quoted
 from fairtune.metrics import Evaluation
+from fairtune.metrics.inference import ignores_weights, why_untested
 from fairtune.rules.rule import Rule
 from fairtune.store.certifications import Certification, log_certification, read_certifications
 from fairtune.store.folder import SweepFolder

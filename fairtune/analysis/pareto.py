@@ -17,8 +17,8 @@ from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import data_labels
 from fairtune.analysis.trials import Trial, by_study, trials_of
 from fairtune.errors import Caution, InputError
-from fairtune.tmp_words import left_out_words
 from fairtune.limits import Limit
+from fairtune.metrics.by_group import left_out_words
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import COMPLETE, Row
 from fairtune.store.rule_log import log_rules, model_id_of

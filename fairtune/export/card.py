@@ -9,11 +9,11 @@ from fairtune.analysis.certificate import Certificate
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export import markdown
-from fairtune.tmp_words import left_out_words
 from fairtune.export.markdown import code
 from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
+from fairtune.metrics.by_group import left_out_words
 from fairtune.metrics.inference import interval
 from fairtune.report.formats import counted, figure, figure_within, settings_text
 from fairtune.report.fronts import certificate_text
