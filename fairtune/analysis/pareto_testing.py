@@ -71,7 +71,8 @@ def passes(
 ) -> bool:
     """Whether every limit passes its metric's test. That takes no correction."""
     return all(
-        p_value(tested_by(limit, catalog), results, limit.bound) <= 1 - confidence for limit in limits
+        p_value(tested_by(limit, catalog), results, limit.bound) <= 1 - confidence
+        for limit in limits
     )
 
 

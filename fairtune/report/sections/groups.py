@@ -15,11 +15,12 @@ _MOST_GROUPS_AS_COLOURS = 5
 
 def group_blocks(findings: Findings) -> Iterator[Block]:
     """For each protected attribute and their combination, the chosen run's rates by group."""
-    if (choice := findings.pareto.choice) is None:
+    choice, counts = findings.pareto.choice, findings.chosen_counts("test")
+    if choice is None or counts is None:
         return
-    counts = findings.stored.counts([choice.run_id])[choice.run_id]["test"]
+    about = f"{'Model' if choice.rule else 'Run'} {choice.model_id} on test."
     for grouping in counts.vocabulary.groupings:
-        yield from _blocks_of(grouping, counts, f"Run {choice.run_id} on test.")
+        yield from _blocks_of(grouping, counts, about)
 
 
 def _blocks_of(grouping: str, counts: Counts, about: str) -> Iterator[Block]:
