@@ -8,8 +8,9 @@ import numpy as np
 
 from fairtune.counts import Array, Vocabulary
 from fairtune.metrics import Evaluation
+from fairtune.metrics.classification import SELECTION_RATE
 from fairtune.rules.calibration import Calibration
-from fairtune.rules.goal import Goal
+from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.rule import Chances, Rule, chances_in
 from fairtune.rules.solver import Solver
 from fairtune.scores import Scores
@@ -22,6 +23,8 @@ _STARTING_THRESHOLDS = 40
 _BOUNDS_ON_THE_FRONT = 7
 _SAFETIES = (-0.5, 0, 0.5, 1, 1.75, 2.5, 3.5, 5)
 """By how many standard errors the rules around the limits keep them."""
+_SHARES_OF_THE_WAY = (0.05, 0.15, 0.3, 0.5)
+_RATE_AIMS = (Aim(SELECTION_RATE, "min"), Aim(SELECTION_RATE, "max"))
 _RULES_BETWEEN_FITS = 5
 
 
@@ -50,13 +53,16 @@ def group_rules(
         name: bool(group_model) and does for name, does in goal.groupings(vocabulary).items()
     }
     basis = _Basis(vocabulary, chance, chances, by_class)
-    solver = Solver(val, chance, basis.features, goal.objective, goal.aims)
+    solver = Solver(val, chance, basis.features, goal.objective, [*goal.aims, *_RATE_AIMS])
     free = solver.best_threshold(_thresholds(chance, _STARTING_THRESHOLDS))
-    paths = [_along_the_front(solver, free, goal), _around_the_limits(solver, free, goal)]
+    paths = [list(_along_the_front(solver, free, goal))]
+    if goal.limits:
+        paths.append(list(_around_the_limits(solver, free, goal)))
+        paths += [list(_toward_a_constant(solver, paths[1][-1], goal, side)) for side in (0, 1)]
     return [
         Rule(calibration, round(float(weights[0]), 9), *basis.by_group(weights), group_model)
         for path in paths
-        for weights in _filled_in(list(path))
+        for weights in _filled_in(path)
     ]
 
 
@@ -106,16 +112,26 @@ def _along_the_front(solver: Solver, free: Array, goal: Goal) -> Iterator[Array]
 
 def _around_the_limits(solver: Solver, weights: Array, goal: Goal) -> Iterator[Array]:
     """Keep every limit by ever more standard errors, so that a small group gets a wider berth."""
-    for safety in _SAFETIES if goal.limits else ():
+    for safety in _SAFETIES:
         yield (weights := solver.solve(weights, _limits(goal), safety))
 
 
+def _toward_a_constant(solver: Solver, weights: Array, goal: Goal, side: int) -> Iterator[Array]:
+    """Predict one class ever more often. Rates near 0 or 1 vary less, so few rows certify them."""
+    yield weights
+    aim, bounds = _RATE_AIMS[side], _limits(goal)
+    rate = aim.sign * solver.worst_costs(weights)[side - 2]
+    for share in _SHARES_OF_THE_WAY:
+        bounds[side - 2] = aim.sign * (rate + share * (aim.ideal - rate))
+        yield (weights := solver.solve(weights, bounds, _SAFETIES[-1]))
+
+
 def _limits(goal: Goal) -> list[float]:
-    """For each of the goal's aims, the highest cost that its limits allow."""
+    """For each of the solver's aims, the highest cost that the goal's limits allow."""
     return [
         min((own.sign * bound for own, bound in goal.limits if own == aim), default=math.inf)
         for aim in goal.aims
-    ]
+    ] + [math.inf] * len(_RATE_AIMS)
 
 
 def _filled_in(fitted: Sequence[Array]) -> Iterator[Array]:

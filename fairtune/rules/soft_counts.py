@@ -42,9 +42,10 @@ class SoftCounts:
         distances = np.abs(self.chance - self.features @ weights)
         self.width = max(float(np.quantile(distances, len(distances) ** (-1 / 3))) / 2, 1e-4)
 
-    def at(self, weights: Array) -> Positives:
+    def at(self, weights: Array, is_smoothed: bool = True) -> Positives:
         """The positives under one rule."""
-        step = sigmoid((self.chance - self.features @ weights) / self.width)
+        margins = self.chance - self.features @ weights
+        step = sigmoid(margins / self.width) if is_smoothed else margins >= 0
         return self._positives(self._cells, (self._share * step)[:, None], self.chance)
 
     def slopes_at(self, weights: Array) -> tuple[Positives, Array]:

@@ -49,8 +49,8 @@ class Solver:
     def best_threshold(self, thresholds: Array) -> Array:
         """The weights of the single threshold that is best in the objective."""
         tried = np.outer(thresholds, np.eye(len(self._damping))[0])
-        self._counts.width = 1e-9
-        losses = [self._loss(self._counts.tables(self._counts.at(each))[1][0]) for each in tried]
+        positives = (self._counts.at(each, is_smoothed=False) for each in tried)
+        losses = [self._loss(self._counts.tables(each)[1][0]) for each in positives]
         best: Array = tried[np.nan_to_num(losses, nan=np.inf).argmin()]
         self._counts.fit_width_to(best)
         self._scale = self._stake(self._counts.tables(self._counts.at(best))[1][0])
@@ -58,7 +58,7 @@ class Solver:
 
     def worst_costs(self, weights: Array) -> list[float]:
         """Each aim's figure under these weights, signed so that lower is better."""
-        table = self._counts.tables(self._counts.at(weights))[0][0]
+        table = self._counts.tables(self._counts.at(weights, is_smoothed=False))[0][0]
         return [float(aim.costs(self._results(table)).max()) for aim in self._aims]
 
     def solve(self, start: Array, bounds: Sequence[float], safety: float = 0) -> Array:
@@ -72,6 +72,9 @@ class Solver:
         sizes = [len(aim.costs(self._results(table))) for aim in self._aims]
         limits, errors = np.repeat(bounds, sizes), self._standard_errors(table)
         bounded = np.isfinite(limits)
+        # Limits are checked on the real counts, which the smoothing misses by about this much.
+        real = counts.tables(counts.at(start, is_smoothed=False))[0][0]
+        limits = limits - np.nan_to_num(self._costs(real) - self._costs(table))
 
         def figures(positives: Positives) -> tuple[Array, Array]:
             observed, expected = counts.tables(positives)
