@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fairtune.analysis.defaults import adjusting_study, with_defaults
-from fairtune.analysis.evaluations import counts_of, own_numbers, with_figures
+from fairtune.analysis.evaluations import counts_of, evaluation_of, own_numbers, with_figures
 from fairtune.analysis.fronts import Objectives
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.options import Options
@@ -14,8 +14,9 @@ from fairtune.analysis.trials import Trial, trials_of
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import Caution, FairtuneError, InputError
 from fairtune.limits import Limit, check_bound
-from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
+from fairtune.metrics import Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.metrics.undefined import is_measurable, why_undefined
 from fairtune.rules.goal import can_be_fitted
 from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
@@ -78,7 +79,7 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
 
     Unless it `may_import`, no file of the user's is run.
     """
-    sweep, studies = stored.folder.name, stored.manifest.studies
+    studies = stored.manifest.studies
     selected = named_studies(studies, options.studies)
     trials = _selected_trials(stored, selected, options.where)
     complete = [trial for trial in trials if trial.is_complete]
@@ -122,7 +123,7 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
     )
     question = _with_own_numbers_apart(_with_derived_figures(question, stored))
     question = _without_impossible_rules(question, stored)
-    _check_measured(question, sweep)
+    _check_measured(question, stored)
     return question
 
 
@@ -285,25 +286,23 @@ def _is_measured(metric: str, trials: Sequence[Trial]) -> bool:
     return any(trial.val.get(metric) is not None for trial in trials)
 
 
-def _check_measured(question: Question, sweep: str) -> None:
+def _check_measured(question: Question, stored: Snapshot) -> None:
     complete = [trial for trial in question.trials if trial.is_complete]
     # One of a rule's many thresholds may define what a run's own leaves undefined.
     has_rules = any(question.adjusts(trial.study) for trial in complete)
     may_be_defined = has_rules and _is_measured(DEFAULT_AGAINST[0].name, complete)
     for name, metric in question.records.items():
-        if not _is_measured(name, complete) and not (may_be_defined and can_be_fitted(metric)):
-            defined = [each for each, value in complete[0].val.items() if value is not None]
-            if name not in complete[0].val:
-                why = "its runs don't report it"
-            elif "labels" in metric.needs and not _is_measured(DEFAULT_AGAINST[0].name, complete):
-                why = _NO_LABELS
-            elif "bags" in metric.needs:
-                why = "it needs bags"
-            elif metric.plain_name not in BUILT_IN.names:
-                why = "it gave no figure"
-            else:
-                why = "a cell that it needs is empty"
-            raise InputError(
-                f"{name} is undefined on the val data of {sweep}: {why}; "
-                f"choose from: {', '.join(defined)}"
-            )
+        if _is_measured(name, complete):
+            continue
+        val = evaluation_of(stored, complete[0].rows[0], "val", [])
+        if may_be_defined and can_be_fitted(metric) and is_measurable(metric, val):
+            continue
+        if name not in complete[0].val:
+            why = "its runs don't report it"
+        else:
+            why = why_undefined(metric, val, "val")
+        defined = [each for each, value in complete[0].val.items() if value is not None]
+        raise InputError(
+            f"{name} is undefined on the val data of {stored.folder.name}: {why}; "
+            f"choose from: {', '.join(defined)}"
+        )

@@ -11,7 +11,7 @@ from fairtune.metrics import BUILT_IN, Evaluation, Metric, Metrics, measure, shi
 from fairtune.metrics.catalog import MAIN
 from fairtune.metrics.measuring import figures
 from fairtune.metrics.record import Need
-from fairtune.metrics.undefined import why_undefined
+from fairtune.metrics.undefined import spread_evenly, why_undefined
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
 
@@ -41,8 +41,7 @@ def typical_results(data: Dataset, split: str) -> Evaluation:
     truth, classes = data.truth(split), len(data.vocabulary.classes)
     shape = (len(truth),) if classes == 2 else (len(truth), classes)
     scores = Scores(truth, np.zeros_like(truth.label), np.broadcast_to(1 / classes, shape))
-    counts = scores.counts.with_each_table(lambda table: table[..., :1].repeat(classes, axis=-1))
-    return Evaluation(counts, data.train_counts(), scores)
+    return Evaluation(spread_evenly(scores.counts), data.train_counts(), scores)
 
 
 def try_metrics(data: Dataset, plugins: Sequence[Code]) -> Metrics:

@@ -1,6 +1,6 @@
 """Each group's rates with their intervals, and which groups the gaps leave out."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -44,13 +44,12 @@ def rates_by_group(counts: Counts, grouping: str) -> dict[str, list[GroupRate]]:
     return {name: estimates(name) for name, rates in named.items() if rates.sizes.any()}
 
 
-def left_out_words(vocabulary: Vocabulary, groupings: Iterable[str] | None = None) -> str:
-    """Name the groups that gaps leave out, in all groupings or in these. Empty if there are none."""
-    wanted = set(vocabulary.groupings if groupings is None else groupings)
+def left_out_words(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> str:
+    """Name the groups that gaps leave out, of all groupings or of these; else empty."""
     named = [
-        f"{grouping} {quoted(group)}"
-        for grouping, group in vocabulary.criteria.left_out
-        if grouping in wanted
+        f"{grouping} {quoted(vocabulary.groupings[grouping][at])}"
+        for grouping in groupings or vocabulary.groupings
+        for at in np.flatnonzero(~vocabulary.compared(grouping))
     ]
     if not named:
         return ""
@@ -71,8 +70,8 @@ def _rates(table: Array, seen: Array, classes: tuple[str, ...]) -> dict[str, Rat
             "predicted positive": Rates(predicted[:, 1], predicted.sum(axis=1)),
             "true positive rate": Rates(right[:, 1], sizes[:, 1]),
             "false positive rate": Rates(labelled[:, 0, 1], sizes[:, 0]),
-            "precision": Rates(right[:, 1], labelled[..., 1].sum(axis=1)),
             "accuracy": accuracy,
+            "precision": Rates(right[:, 1], labelled[..., 1].sum(axis=1)),
         }
     recalls = seen[:, :-1].diagonal(axis1=1, axis2=2) / seen[:, :-1].sum(axis=2)
     worst = np.arange(len(table)), np.nan_to_num(recalls, nan=2).argmin(axis=1)

@@ -6,7 +6,7 @@ from itertools import islice, product
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import NEED_WORDS, try_metrics, typical_results, undefined_metrics
-from fairtune.errors import InputError, unknown
+from fairtune.errors import Caution, InputError, unknown
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.measuring import figure
 from fairtune.metrics.own_numbers import is_always_built_in
@@ -87,7 +87,7 @@ def _unweighted_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
             figures = (
                 ", and is weighted only if it uses results.weight" if metric.needs_rows else ""
             )
-            yield (
+            yield Caution(
                 f"the rows have sample weights, and {metric.name} doesn't set allows_for_weights, "
                 f"so it has no interval or certificate{figures}"
             )
@@ -108,7 +108,7 @@ def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> list[str
         reason = why_undefined(metric, results, "val")
         if is_always_built_in(name) or not study.record.reports_own_numbers:
             raise InputError(f"{needs}: {reason}")
-        notices.append(f"{needs} unless the trainer returns a number of that name: {reason}")
+        notices.append(Caution(f"{needs} unless the trainer returns such a number: {reason}"))
     return notices
 
 

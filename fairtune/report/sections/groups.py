@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from fairtune.analysis.evaluations import counts_of
 from fairtune.analysis.findings import Findings
 from fairtune.counts import Counts
 from fairtune.metrics.by_group import left_out_words, rates_by_group
@@ -9,6 +10,8 @@ from fairtune.report.charts import Chart, Panel, Series, colour, dodged
 from fairtune.report.page import Block
 from fairtune.report.sections.words import sentence
 from fairtune.report.tables import Cell, Estimate, Table, cell_text
+from fairtune.rules.rule import Rule
+from fairtune.store.rule_log import RULE
 
 _MOST_GROUPS_AS_COLOURS = 5
 
@@ -17,9 +20,12 @@ def group_blocks(findings: Findings) -> Iterator[Block]:
     """For each protected attribute and their combination, the chosen run's rates by group."""
     if (choice := findings.pareto.choice) is None:
         return
-    counts = findings.stored.counts([choice.run_id])[choice.run_id]["test"]
+    row = findings.stored.complete_row(choice.run_id, choice.study)
+    ruled = row | {RULE: Rule.from_json(choice.rule)} if choice.rule else row
+    counts = counts_of(findings.stored, ruled, "test")
+    about = f"Run {choice.run_id}{' with its rule' if choice.rule else ''} on test."
     for grouping in counts.vocabulary.groupings:
-        yield from _blocks_of(grouping, counts, f"Run {choice.run_id} on test.")
+        yield from _blocks_of(grouping, counts, about)
 
 
 def _blocks_of(grouping: str, counts: Counts, about: str) -> Iterator[Block]:

@@ -167,9 +167,10 @@ def _scored_on(
     weights = [
         np.sort(each).tolist() for name in SHOWN if (each := coded[name].truth.weight) is not None
     ]
+    criteria = vocabulary.criteria.to_json().items()
     return ScoredOn(
         train_counts,
-        instances=_hash([dict(vocabulary.attributes), *sizes, *weights]),
+        instances=_hash([dict(vocabulary.attributes), *sizes, *weights, *criteria]),
         bags=_hash([each.tolist() for each in bags]),
     )
 
