@@ -130,7 +130,7 @@ def test_a_left_out_group_counts_in_no_comparison_but_in_the_rest():
     expected = measure(without.scored(scores.score[kept], scores.predicted[kept]))
     by_age = {name.removesuffix("_age"): found[name] for name in found if name.endswith("_age")}
     assert by_age == pytest.approx({name: expected[name] for name in by_age})
-    assert by_age["calibration_gap"] != whole["calibration_gap_age"]
+    assert by_age["unbiased_accuracy"] != whole["unbiased_accuracy_age"]
     assert (found["f1"], found["rd_sex"]) == (whole["f1"], whole["rd_sex"])
     assert left_out_words(truth.vocabulary).endswith("rows in val: age 'mid'")
     assert left_out_words(truth.vocabulary, ["sex"]) == ""

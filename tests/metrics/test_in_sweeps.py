@@ -132,7 +132,7 @@ def test_a_plain_sweep_stores_no_weights_and_keeps_a_trainers_own_f1(tmp_path):
         ({"label": "grade"}, "rate_ratio>=0.8", "needs two classes, and the labels make 3"),
         ({"sensitive": "region"}, "tpr_gap<=0.1", "with region 'isle' has the label 'yes'"),
         ({}, "expected_cost<=1", "doesn't say what errors cost"),
-        ({"label": None, "bag": "grade", "bag_label": "grade"}, "f1>=0.5", "needs instance labels"),
+        ({"label": None, "bag": "grade", "bag_label": "late"}, "f1>=0.5", "needs instance labels"),
     ],
 )
 def test_a_limit_that_the_data_cannot_measure_is_refused_before_training(

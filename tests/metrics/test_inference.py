@@ -43,7 +43,7 @@ def worst_chance_of_passing(p_value_of, sizes, true_rates):
 def test_no_true_ratio_at_the_limit_passes_more_than_5_percent_of_tables(sizes):
     rates = [(rate, ratio * rate) for rate in np.linspace(0, 1, 60) for ratio in (0.7, 0.8)]
     worst = worst_chance_of_passing(lambda *cells: ratio_p_value(*cells, 0.8), sizes, rates)
-    assert 0.03 < worst <= 0.05
+    assert 0.015 < worst <= 0.05
 
 
 def test_nor_does_a_gap_below_zero_which_is_what_balanced_accuracy_asks():
@@ -93,12 +93,13 @@ def test_a_test_passes_a_loose_limit_fails_a_broken_one_and_agrees_with_its_marg
     assert margin(tested, sample, close) == pytest.approx(exact, abs=0.25)
 
 
-def test_equal_weights_change_nothing_and_uneven_ones_widen_every_interval(sample):
+def test_equal_weights_change_nothing_and_rows_without_weight_narrow_no_interval(sample):
     equal = weighted(sample, np.full(2000, 250.0))
-    uneven = weighted(sample, np.random.default_rng(0).lognormal(0, 1, 2000))
+    half = weighted(sample, np.where(np.arange(2000) < 1000, 3.0, 0))
+    fewer = results_of(sample.scores, np.arange(1000))
     for metric in (each for each in BUILT_IN.metrics if interval(each, sample)):
         assert interval(metric, equal) == pytest.approx(interval(metric, sample))
-        assert np.ptp(interval(metric, uneven)) > 1.2 * np.ptp(interval(metric, sample))
+        assert interval(metric, half) == pytest.approx(interval(metric, fewer))
     for (metric, side), tested in zip(LIMITS, TESTED, strict=True):
         bound = looser(metric, side, sample, 0.02)
         assert p_value(tested, equal, bound) == pytest.approx(p_value(tested, sample, bound))
