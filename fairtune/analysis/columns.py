@@ -9,7 +9,7 @@ from fairtune.analysis.proxies import Proxy, column_proxies
 from fairtune.analysis.stored_data import table_of
 from fairtune.data.encoded_columns import column_headers
 from fairtune.errors import InputError
-from fairtune.store.artifacts import read_model_of
+from fairtune.store.artifacts import gave_model, read_model_of
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 from fairtune.trainers.registry import BUILT_IN
@@ -75,7 +75,7 @@ def columns_of(stored: Snapshot, row: Row, predictor: Any | None) -> Columns:
 def built_in_predictor(stored: Snapshot, row: Row) -> Any:
     """Load a run's model, if that runs no code but fairtune's. Else `InputError` says why not."""
     study = stored.manifest.studies[row["study"]]
-    if not study.exportable:
+    if not gave_model(study, row):
         raise InputError("its trainer keeps no model")
     if not stored.folder.model_path(row["run_id"]).exists():
         raise InputError(f"the model wasn't kept (keep_models: {study.keep_models})")

@@ -159,5 +159,5 @@ class TableModel:
                 "this model's file doesn't say how common each category was, so its reasons "
                 "compare a row with an even mix of them; train it again to compare with train's"
             )
-        if self._about.get("rule"):
+        if self._decision.rule and self._decision.rule.shifts:
             notify("reasons explain the score, and not how the decision rule moves the threshold")

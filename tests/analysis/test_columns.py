@@ -30,7 +30,7 @@ ROLES = {"label": "Repaid", "sensitive": ["Sex", "Race"], "bag": None, "bag_labe
 
 
 def loaded(folder, table, **keys):
-    return load_table(folder, table, **ROLES, bags="none", **keys)
+    return load_table(folder, table, **ROLES, bags="random", **keys)
 
 
 def by_header(data, figures):

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,16 +14,14 @@ from scipy.special import logit
 import fairtune
 from fairtune.data.dataset import TableRows
 from fairtune.data.sources import BUNDLED
-from fairtune.export.decision import Decision
 from fairtune.export.model_file import ModelFile
 from fairtune.export.reasons import strongest_columns
-from fairtune.export.table_model import TableModel
 from fairtune.store.folder import SweepFolder
 from fairtune.trainers.fmil.predictor import TablePredictor
 from tests.applicants import FEATURES, ODD_HEADER, applicants, sweep_of
 
 RELEASED = Path(__file__).parents[1] / "fixtures/exported-1"
-TREES = {"trainer": "trees", "params": {"rounds": 60, "leaves": 6}}
+TREES = {"trainer": "trees", "data": {"drop": "Sex"}, "params": {"rounds": 60, "leaves": 6}}
 FMIL = {
     "data": {"bags": "random", "bag_size": 1},
     "params": {"lr": 0.02, "epochs": 8, "alpha": 1.0},
@@ -63,7 +60,8 @@ def effects_of(found):
     """By row and column's name."""
     names, effects = found.filter(regex=r"reason_\d+$"), found.filter(like="_effect")
     pairs = zip(names.to_numpy(), effects.to_numpy(), strict=True)
-    return pd.DataFrame([dict(zip(*pair, strict=True)) for pair in pairs]).fillna(0)
+    rows = [dict(zip(*pair, strict=True)) for pair in pairs]
+    return pd.DataFrame(rows, columns=FEATURES).fillna(0)
 
 
 def test_effects_come_strongest_first_and_add_up_to_the_log_odds(model):
@@ -115,7 +113,7 @@ def test_among_many_classes_reasons_favour_the_likeliest_over_the_next():
     added = np.array([[[9.0, 9, 9], [1, 5, 2], [4, 4, 2]]])
     predictor = SimpleNamespace(contributions=lambda rows: added)
     rows = TableRows(np.zeros((1, 3)), np.zeros((1, 0), int), 1)
-    found = strongest_columns(predictor, rows, np.array([[0.1, 0.3, 0.6]]), "abc", 3)
+    found = strongest_columns(predictor, rows, np.array([[0.1, 0.3, 0.6]]), list("abc"), 3)
     assert found.iloc[0].tolist() == ["a", 3, "b", -1, "", 0]
 
 
@@ -166,39 +164,39 @@ def test_a_model_that_has_no_reasons_says_so(trees, monkeypatch):
         fairtune.predict(trees, applicants()[:1], reasons=1)
 
 
-class WomenOnly(Decision):
-    def __init__(self, file, threshold):
-        self.inputs = ["Sex"]
+@pytest.fixture(scope="module")
+def by_group(trees):
+    found = fairtune.load(results=trees.parent / "results")
+    found.export(trees.parent / "by-group", max=0.05, adjust=True, by_group=True)
+    return trees.parent / "by-group"
 
-    def margins(self, score, rows, table):
-        return table["Sex"].holds(["female"]) - 1
 
-
-def test_a_rules_protected_column_is_required_and_read(trees, tmp_path, monkeypatch):
-    monkeypatch.setattr("fairtune.export.table_model.Decision", WomenOnly)
-    file, rows = file_of(trees), applicants()[:20]
-    settings = file.about["settings"] | {"data.drop": "sex"}
-    model = TableModel(replace(file, about=file.about | {"settings": settings}))
+def test_a_rules_protected_column_is_required_and_is_no_reason(trees, by_group, tmp_path):
+    rows, heard = applicants(), []
     rows.to_csv(tmp_path / "new.csv", index=False)
-    for found in (
-        model.predict_frame(rows, pytest.fail),
-        model.predict_file(tmp_path / "new.csv", pytest.fail),
-    ):
-        assert (found["prediction"] == "yes").tolist() == (rows["Sex"] == "female").tolist()
+    plain = fairtune.predict(trees, tmp_path / "new.csv", reasons=2)
+    ruled = fairtune.predict(by_group, tmp_path / "new.csv", reasons=2, notify=heard.append)
+    before, after = (
+        np.ptp((each["prediction"] == "yes").groupby(rows["Sex"]).mean()) for each in (plain, ruled)
+    )
+    assert after < 0.1 < 0.2 < before
+    assert ruled.filter(regex="score|reason").equals(plain.filter(regex="score|reason"))
+    assert heard == ["reasons explain the score, and not how the decision rule moves the threshold"]
     with pytest.raises(fairtune.InputError, match="unknown column 'Sex'"):
-        model.predict_frame(rows[FEATURES], pytest.fail)
+        fairtune.predict(by_group, rows.drop(columns="Sex"))
 
 
-def test_mlflow_gives_the_same_answers(trees, tmp_path, monkeypatch):
+def test_mlflow_gives_the_same_answers(by_group, monkeypatch):
     import mlflow.pyfunc
 
     monkeypatch.setattr(sys, "path", list(sys.path))
-    found = fairtune.load(results=trees.parent / "results")
-    found.export(tmp_path / "model", run=found.runs["run_id"][0])
-    served, rows = mlflow.pyfunc.load_model(str(tmp_path / "model")), applicants()[FEATURES][:20]
+    served = mlflow.pyfunc.load_model(str(by_group))
+    assert "Sex" in served.metadata.get_input_schema().required_input_names()
+    rows = applicants()[served.metadata.get_input_schema().input_names()][:20]
     assert list(served.predict(rows)) == served.metadata.get_output_schema().input_names()
     pd.testing.assert_frame_equal(
-        served.predict(rows, params={"reasons": 2}), fairtune.predict(trees, rows, reasons=2)
+        served.predict(rows, params={"reasons": 2}),
+        fairtune.predict(by_group, rows, reasons=2, notify=len),
     )
 
 
