@@ -156,7 +156,9 @@ def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
     if (chosen := choose(pool, question.objectives, question.limits)) is None:
         return fronts
     [candidate] = candidates_of([chosen[0]], stored, question.records)
-    doubts = _near_the_floor(stored, chosen[1], question, "chosen", "") if chosen[0].rule else []
+    doubts = _broken_on_test(candidate, question.limits)
+    if chosen[0].rule:
+        doubts += _near_the_floor(stored, chosen[1], question, "chosen", "")
     return replace(fronts, choice=Chosen.of(candidate, chosen[1]), notices=fronts.notices + doubts)
 
 
@@ -184,6 +186,19 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
     notices += _near_the_floor(stored, run.rows[0], fronts.question, "certified", no_better)
     choice = Chosen.of(candidate, run.rows[0])
     return replace(fronts, choice=choice, certificate=certificate, notices=notices)
+
+
+def _broken_on_test(choice: Candidate, limits: Sequence[Limit]) -> list[str]:
+    """A warning for each limit that the whole of the choice's test interval breaks."""
+    return [
+        Caution(
+            f"the chosen model meets {limit} on val, but clearly breaks it on test, with "
+            f"{choice.test[limit.metric]:.3f}; --confidence chooses one that holds on new data"
+        )
+        for limit in limits
+        if (ends := choice.test_interval.get(limit.metric))
+        and not any(limit.holds({limit.metric: end}) for end in ends)
+    ]
 
 
 def _near_the_floor(
