@@ -134,7 +134,8 @@ class Adjuster:
         plain = replace(evaluation_of(self._stored, row, "val", []), scores=scores)
         label = truth.label if self._uses_labels else None
         calibration = Calibration.fit(scores.score, label, truth.weight)
-        rules, chances = own_threshold(scores, calibration), {}
+        chances: Chances = {}
+        rules = own_threshold(scores, calibration)
         if is_fitted:
             rules, chances = self._fitted(row, plain, calibration)
         found = {}

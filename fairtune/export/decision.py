@@ -55,5 +55,5 @@ def _members(column: Column, groups: Mapping[str, Sequence[str]]) -> Array:
         keys = list(map(with_synonyms, keys))
     members = np.stack([column.holds(each) for each in keys], axis=1)
     known = listed(value for values in groups.values() for value in values)
-    column.refuse(~members.any(axis=1), f"is in no group that the rule knows; it takes {known}")
+    column.refuse(members.sum(axis=1) == 0, f"is in no group that the rule knows; it takes {known}")
     return members.astype(float)

@@ -204,8 +204,8 @@ def _retrained(stored: Snapshot, facts: Facts, weights: Path) -> Facts:
 
     trained, metrics = train_again(stored, facts.row, weights)
     if facts.rule:
-        scores = (trained.scores["val"].score, stored.scores(facts.row, "val").score)
-        if np.array_equal(*map(np.asarray, scores)):
+        new, old = trained.scores["val"].score, stored.scores(facts.row, "val").score
+        if np.array_equal(np.asarray(new), np.asarray(old)):
             return facts
         raise FairtuneError(
             f"trained again, run {facts.run_id} doesn't give the scores that its rule was fitted "

@@ -39,7 +39,7 @@ class Aim:
         compute = terms or metric.compute
         assert compute is not None
         parts = [np.array(compute(part), float).ravel() for part in parts_of(metric, results)]
-        return self.sign * np.concatenate(parts)
+        return np.asarray(self.sign * np.concatenate(parts))
 
 
 @dataclass(frozen=True)

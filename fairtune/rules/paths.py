@@ -27,6 +27,8 @@ _SHARES_OF_THE_WAY = (0.05, 0.15, 0.3, 0.5)
 _RATE_AIMS = (Aim(SELECTION_RATE, "min"), Aim(SELECTION_RATE, "max"))
 _RULES_BETWEEN_FITS = 5
 
+_ByGroup = dict[str, dict[str, float]]
+
 
 def threshold_rules(score: Array, calibration: Calibration) -> list[Rule]:
     """Rules that move one threshold for everybody."""
@@ -84,9 +86,9 @@ class _Basis:
                 columns.append(centred * chance[:, None] if is_slope else centred)
         self.features = np.hstack(columns)
 
-    def by_group(self, weights: Array) -> tuple[dict[str, dict[str, float]], ...]:
+    def by_group(self, weights: Array) -> tuple[_ByGroup, _ByGroup]:
         """A rule's shifts and slopes. A row's chances add up to 1, which undoes the centring."""
-        found: tuple[dict[str, dict[str, float]], ...] = ({}, {})
+        found: tuple[_ByGroup, _ByGroup] = ({}, {})
         start = 1
         for grouping, is_slope, means in self._blocks:
             own, start = weights[start : start + len(means)], start + len(means)
@@ -105,8 +107,7 @@ def _along_the_front(solver: Solver, free: Array, goal: Goal) -> Iterator[Array]
     yield (weights := solver.solve(free, bounds))
     if goal.traded:
         ends = solver.worst_costs(weights)[0], goal.traded.sign * goal.traded.ideal
-        steps = np.linspace(*ends, _BOUNDS_ON_THE_FRONT)[1:] if np.isfinite(ends).all() else []
-        for bound in steps:
+        for bound in np.linspace(*ends, _BOUNDS_ON_THE_FRONT)[1:] if all(np.isfinite(ends)) else ():
             yield (weights := solver.solve(weights, [bound, *bounds[1:]]))
 
 

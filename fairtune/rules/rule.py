@@ -40,7 +40,8 @@ class Rule:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
         fields = {name: value for name, value in stored.items() if name != "by_group"}
-        return cls(**fields | {"calibration": Calibration(**stored["calibration"])})
+        fields["calibration"] = Calibration(**stored["calibration"])
+        return cls(**fields)
 
     def to_json(self) -> dict[str, Any]:
         """The rule as plain data."""

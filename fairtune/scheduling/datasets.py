@@ -99,7 +99,7 @@ def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> list[str
     Where the trainer may return its own number of that name, a notice is returned instead.
     """
     results, catalog = typical_results(data, "val"), BUILT_IN.on(data.vocabulary.attributes)
-    notices = []
+    notices: list[str] = []
     for name in study.needed_metrics:
         metric = catalog[name]
         if not metric.compute or figure(metric, results) is not None:

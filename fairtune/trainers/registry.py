@@ -112,7 +112,7 @@ def _from_library(written: str, folder: Path) -> Trainer | None:
     return _of_library_class(name, found) if inspect.isclass(found) else None
 
 
-_of_library_class = cache(estimator_trainer)
+_of_library_class: Callable[[str, type], Trainer] = cache(estimator_trainer)
 
 
 @cache

@@ -75,7 +75,7 @@ class Column:
             stored = np.broadcast_to(np.nan, len(texts))
         else:
             written = distinct.tolist()
-            texts = pd.Series(map(cell_text, written), dtype="str")
+            texts = pd.Series(list(map(cell_text, written)), dtype="str")
             stored = np.array([each if isinstance(each, float) else np.nan for each in written])
         return cls(source, header, rows, codes.astype(np.int32), texts, stored)
 
