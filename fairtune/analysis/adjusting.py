@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from fairtune.analysis.evaluations import evaluation_of, with_figures
-from fairtune.analysis.floor import floor_of
+from fairtune.analysis.floor import well_above_the_floor
 from fairtune.analysis.fronts import front_of, meets, rankable
 from fairtune.analysis.group_chances import group_model_of
 from fairtune.analysis.pareto_testing import safety_front
@@ -71,20 +71,9 @@ class Adjuster:
         ranked = _distinct(rankable(val, objectives), self._question.metrics)
         within = [pair for pair in ranked if meets(pair, limits)]
         kept = [*front_of(ranked, objectives), *front_of(within, objectives)]
-        kept += safety_front({pair: val[pair] for pair in self._useful(within)}, self._question)
+        useful = well_above_the_floor(self._stored, within, self._question)
+        kept += safety_front({pair: val[pair] for pair in useful}, self._question)
         return [self._with_all_figures(pair) for pair in dict.fromkeys(kept)]
-
-    def _useful(self, pairs: list[Trial]) -> list[Trial]:
-        """Those that keep half of what the best gains over a constant predictor."""
-        question = self._question
-        if not pairs:
-            return []
-        floor = floor_of(self._stored, pairs[0].rows[0], question).val.get(question.against)
-        if floor is None:
-            return pairs
-        worst = floor if question.objectives[question.against] == "min" else -floor
-        halfway = (min(map(question.loss_of, pairs)) + worst) / 2
-        return [pair for pair in pairs if question.loss_of(pair) <= halfway]
 
     def _best_scorers_first(self, runs: list[Trial]) -> list[Trial]:
         metric = quality_of_scores(self._records)

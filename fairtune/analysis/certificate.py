@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from fairtune.analysis.evaluations import evaluation_of
+from fairtune.analysis.floor import well_above_the_floor
 from fairtune.analysis.fronts import meets
 from fairtune.analysis.pareto_testing import (
     POWER,
@@ -146,10 +147,14 @@ def _candidates(stored: Snapshot, runs: Sequence[Trial], question: Question) -> 
     """The runs, and the (run, rule) pairs, that are worth testing. The best come first."""
     limited = [question.catalog[limit.metric] for limit in question.limits]
     plain = [run for run in runs if not run.rule]
+    pairs = [
+        run
+        for run in runs
+        if run.rule and run.rows[0]["deployable"] and meets(run, question.limits)
+    ]
     val = {
         pair: evaluation_of(stored, pair.rows[0], "val", limited)
-        for pair in runs
-        if pair.rule and pair.rows[0]["deployable"] and meets(pair, question.limits)
+        for pair in well_above_the_floor(stored, pairs, question)
     }
     front = candidates_among(plain, question.objectives, question.limits)
     return sorted([*front, *safety_front(val, question)], key=question.loss_of)

@@ -1,5 +1,6 @@
 """What answering the same class every time would score: any model must beat this."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from fairtune.analysis.evaluations import evaluation_of
 from fairtune.analysis.question import Question
+from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import Evaluation, Metrics, compute_metrics
 from fairtune.metrics.catalog import DEFAULT_AGAINST
@@ -53,6 +55,18 @@ def floor_within_reach(stored: Snapshot, row: Row, question: Question) -> Floor 
         return None
     is_beaten = ends[0] > value if against.direction == "max" else ends[1] < value
     return None if is_beaten else floor
+
+
+def well_above_the_floor(
+    stored: Snapshot, trials: Sequence[Trial], question: Question
+) -> list[Trial]:
+    """The best of the trials on val, and those that keep half of its gain over the floor."""
+    floor = floor_of(stored, trials[0].rows[0], question).val if trials else {}
+    if (value := floor.get(question.against)) is None:
+        return list(trials)
+    best = min(map(question.loss_of, trials))
+    worst = value if question.objectives[question.against] == "min" else -value
+    return [each for each in trials if question.loss_of(each) <= max(best, (best + worst) / 2)]
 
 
 def _always(code: int, stored: Snapshot, row: Row, split: str, question: Question) -> Metrics:

@@ -101,7 +101,7 @@ def test_the_favourable_label_may_be_any_word_for_it(load, favourable, code):
 def test_small_groups_and_absent_combinations_are_left_out_and_named(load):
     absent = ("sex & region", "male & isle")
     assert load(BY_REGION, **BOTH, intersect=True).vocabulary.criteria.left_out == (absent,)
-    data = load(BY_REGION, **BOTH, intersect=True, min_group_size=8)
+    data = load(BY_REGION, **BOTH, intersect=True, min_group_size=12)
     assert {absent, ("region", "isle"), ("sex & region", "female & isle")} <= set(
         data.vocabulary.criteria.left_out
     )

@@ -166,7 +166,7 @@ def test_names_stay_text_in_the_card(trained):
     page = MarkdownIt().enable("table").render(card)
     assert "<b>" not in page
     assert "=rich | &lt;b&gt;`x`" in page
-    assert page.count("<table>") == 2
+    assert page.count("<table>") == 3
     assert str(trained[0]) not in card
 
 

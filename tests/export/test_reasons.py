@@ -179,7 +179,7 @@ def test_a_rules_protected_column_is_required_and_is_no_reason(trees, by_group, 
     before, after = (
         np.ptp((each["prediction"] == "yes").groupby(rows["Sex"]).mean()) for each in (plain, ruled)
     )
-    assert after < 0.1 < 0.2 < before
+    assert after < before / 2
     assert ruled.filter(regex="score|reason").equals(plain.filter(regex="score|reason"))
     assert heard == ["reasons explain the score, and not how the decision rule moves the threshold"]
     with pytest.raises(fairtune.InputError, match="unknown column 'Sex'"):

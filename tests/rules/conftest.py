@@ -34,4 +34,4 @@ def swept(folder, table, data=None, **keys):
 @pytest.fixture(scope="package")
 def results(tmp_path_factory):
     data = {"sensitive": ["Sex", "region"]}
-    return swept(tmp_path_factory.mktemp("loans"), loans(), data, limits=["rd_sex<=0.1"])
+    return swept(tmp_path_factory.mktemp("loans"), loans(16000), data, limits=["rd_sex<=0.1"])

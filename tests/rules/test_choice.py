@@ -156,6 +156,22 @@ def test_rules_need_the_table_only_until_the_group_model_is_stored(tmp_path):
         fairtune.load(results=results.path.parent).pareto()
 
 
+def test_a_choice_that_clearly_breaks_its_limit_on_test_is_warned_of(results, monkeypatch):
+    def warnings():
+        return [text for text in results.pareto().notices if isinstance(text, Caution)]
+
+    def favouring_men(self, row, split):
+        scores = real(self, row, split)
+        favoured = scores.score + 0.3 * scores.truth.group["sex"]
+        return scores if split == "val" else scores.truth.scored(favoured.clip(0, 1))
+
+    assert not warnings()
+    real = Snapshot._scores
+    monkeypatch.setattr(Snapshot, "_scores", favouring_men)
+    [text] = warnings()
+    assert "meets rd_sex<=0.1 on val, but clearly breaks it on test" in text
+
+
 def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
     show_choice(SweepFolder(results.path))
     out, choice = capsys.readouterr().out, results.pareto().choice

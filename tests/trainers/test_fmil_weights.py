@@ -47,8 +47,9 @@ def test_a_weight_acts_as_that_many_copies(settings):
         run = FmilSettings(**settings, epochs=5, hidden=4, lr=0.05, batch_size=1000)
         return train(Job(data, [run], seed=0))[0].weights["hidden.weight"]
 
-    bags, copies = np.arange(BAGS), np.arange(BAGS) % 4
-    weighted = trained(data_of(bags, weight=0.001 * copies.repeat(SIZE)))
+    # These weights add up without rounding, which would break ties between groups.
+    bags, copies = np.arange(BAGS), np.resize([0, 1, 3, 4], BAGS)
+    weighted = trained(data_of(bags, weight=copies.repeat(SIZE) / 1024))
     np.testing.assert_allclose(weighted, trained(data_of(bags.repeat(copies))), atol=1e-7)
     assert not np.allclose(weighted, trained(data_of(bags)), atol=1e-3)
 

@@ -11,7 +11,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from fairtune import InputError
-from fairtune.counts import UNKNOWN, Vocabulary
+from fairtune.counts import UNKNOWN
+from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS
 from fairtune.data.population import Population
 from fairtune.data.sources import AdultSettings
@@ -38,8 +39,8 @@ def made_up(label_of, rows=2000, classes=2, bags="none"):
         }
     )
     label = np.asarray(label_of(table, rng), np.int64)
-    vocabulary = Vocabulary(tuple(map(str, range(classes))), {"sex": ("f", "m")})
-    everyone = Population(table, label, {"sex": rng.integers(0, 2, rows)}, vocabulary)
+    names, group = tuple(map(str, range(classes))), {"sex": rng.integers(0, 2, rows)}
+    everyone = Population(table, label, group, Classes.named(names), {"sex": ("f", "m")})
     settings = AdultSettings(name="adult", bags=bags, bag_size=3)
     return everyone.as_dataset(everyone.draw_splits([0.55, 0.15, 0.05, 0.25], 0), settings)
 
@@ -163,7 +164,7 @@ def test_a_gradient_is_its_losss_slope(loss_of, shape):
     loss = loss_of(replace(split, weight=rng.uniform(1, 3, len(split.y))))
     logits, direction = rng.normal(size=(2, len(split.y), *shape))
     slope = (loss.value(logits + 1e-6 * direction) - loss.value(logits - 1e-6 * direction)) / 2e-6
-    total = loss.total_weight
+    total = loss._bag_weight.sum() if isinstance(loss, NoisyOr) else len(split.y)
     assert np.sum(loss.derivatives(logits)[0] * direction) / total == pytest.approx(slope, 1e-5)
 
 

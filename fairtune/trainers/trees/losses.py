@@ -82,9 +82,9 @@ class NoisyOr:
     def __init__(self, split: Split) -> None:
         self.rows: Array | slice = slice(None)
         self._bag, self._label = split.bags()
-        self._weight = _with_mean_one(split, self.rows)
         self._size = np.bincount(self._bag)
-        self._bag_weight = np.bincount(self._bag, self._weight) / self._size
+        self._bag_weight = np.bincount(self._bag, _with_mean_one(split, self.rows)) / self._size
+        self._weight = self._bag_weight[self._bag]
 
     def start(self) -> Array:
         """The logit of the rate at which as many bags would be positive as are."""
