@@ -99,6 +99,7 @@ def exponentiated_gradient(data: Dataset, rounds: int) -> Array:
         min_child_samples=own.min_leaf,
         min_data_per_group=own.min_leaf,
         reg_lambda=own.l2,
+        cat_l2=own.category_l2,
         feature_fraction_bynode=own.column_share,
         n_jobs=1,
         verbose=-1,

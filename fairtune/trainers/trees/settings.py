@@ -29,6 +29,8 @@ class TreesSettings(TrainerSettings):
     l2: Number = Field(1.0, ge=0)
     column_share: Number = Field(0.5, gt=0, le=1)
     """The share of the columns that each split chooses among."""
+    category_l2: Number = Field(50.0, ge=0)
+    """Added to `l2` in splits among many categories, which overfit most easily."""
     category_smoothing: Number = Field(10.0, ge=0)
 
     def for_data(self, data: DataSettings) -> Self:

@@ -109,6 +109,7 @@ def _parameters(settings: TreesSettings, seed: int, threads: int) -> dict[str, A
         "min_data_per_group": settings.min_leaf,
         "lambda_l2": settings.l2,
         "feature_fraction_bynode": settings.column_share,
+        "cat_l2": settings.category_l2,
         "cat_smooth": settings.category_smoothing,
         "max_delta_step": _LARGEST_STEP,
         "feature_pre_filter": False,
