@@ -18,7 +18,7 @@ from fairtune.analysis.pareto_testing import (
 from fairtune.analysis.question import Question, tested_by
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
-from fairtune.errors import InputError, quoted
+from fairtune.errors import Caution, InputError, quoted
 from fairtune.metrics import Evaluation
 from fairtune.metrics.inference import ignores_weights, why_untested
 from fairtune.rules.rule import Rule
@@ -27,7 +27,13 @@ from fairtune.store.folder import SweepFolder
 from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import Snapshot
 
+WEIGHTED_TEST = (
+    "with sample weights a certificate is approximate, and can't allow for rare, heavy rows that "
+    "the audit data lacks"
+)
 _SMALL_SHARE = 0.05
+_UNEQUAL_WEIGHTS = 2
+"""A ratio of two splits' design effects, as Kish defines them."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,10 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     limits, confidence, catalog = question.limits, question.confidence, question.catalog
     assert confidence is not None
     runs = [run for trial in trials for run in trial.runs()]
-    if any(trial.is_scored_unevenly for trial in trials):
+    # A (run, rule) pair has one seed, but all its study's runs had a say in finding it.
+    adjusted = {run.study.name for run in runs if run.rule}
+    sources = [each for each in question.trials if each.study.name in adjusted and each.is_complete]
+    if any(trial.is_scored_unevenly for trial in [*trials, *sources]):
         raise InputError(
             "--confidence: a trial's seeds were scored on different rows, so one run's audit rows "
             "may be another's val rows; have the trainer split its data the same way for every seed"
@@ -140,7 +149,25 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     except OSError as error:
         unlogged = f"this certification can't be logged in {stored.folder.path}: {error.strerror}"
         verdict = replace(verdict, notices=(*verdict.notices, unlogged))
+    if best:
+        doubts = _doubts_of_weights(counts[best["run_id"]])
+        verdict = replace(verdict, notices=(*verdict.notices, *doubts))
     return replace(verdict, shortfall=shortfall)
+
+
+def _doubts_of_weights(counts: Mapping[str, Counts]) -> list[str]:
+    """Say that a weighted test is approximate; as a warning, if audit lacks val's heavy rows."""
+    val, audit = (
+        each.instances.sum() * each.weights.squares.sum() / each.weights.sums.sum() ** 2
+        if each.weights
+        else None
+        for each in (counts["val"], counts["audit"])
+    )
+    if val is None or audit is None:
+        return []
+    if val < _UNEQUAL_WEIGHTS * audit:
+        return [WEIGHTED_TEST]
+    return [Caution(f"{WEIGHTED_TEST}. Val has such rows, so the certificate may be wrong")]
 
 
 def _candidates(stored: Snapshot, runs: Sequence[Trial], question: Question) -> list[Trial]:

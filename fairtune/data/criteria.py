@@ -58,8 +58,8 @@ def _too_small(
                 f"{listed(np.sort(in_val)[::-1].tolist(), 3)} rows"
             )
         if grouping not in vocabulary.attributes:
-            # A combination that nobody has is no group.
-            is_small |= sum(_sizes(vocabulary, grouping, each) for each in splits.values()) == 0
+            # A combination that nobody has is no group. Audit and test have no say in that.
+            is_small |= in_val + _sizes(vocabulary, grouping, splits["train"]) == 0
         yield from ((grouping, names[code]) for code in np.flatnonzero(is_small))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import PurePath
 
-from fairtune.analysis.certificate import Certificate
+from fairtune.analysis.certificate import WEIGHTED_TEST, Certificate
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export import markdown
@@ -68,7 +68,7 @@ def model_card(facts: Facts, model: ModelFile, columns: Sequence[str] = ()) -> s
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
         **({"Columns": columns} if columns else {}),
-        "Certificate": _certificate(facts.certificate),
+        "Certificate": _certificate(facts.certificate, bool(facts.counts["val"].weights)),
         "Input and output": _interface(model, facts.rule),
     }
     blocks = [f"# Model {facts.model_id}", *_origin(facts, model)]
@@ -203,7 +203,7 @@ def _rates_of(table: Array) -> list[float | None]:
     return [accuracy, min(by_class, default=None)]
 
 
-def _certificate(certificate: Certificate | None) -> Iterator[str]:
+def _certificate(certificate: Certificate | None, is_weighted: bool) -> Iterator[str]:
     if certificate is None:
         yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
         return
@@ -211,6 +211,8 @@ def _certificate(certificate: Certificate | None) -> Iterator[str]:
         f"{code(certificate_text(certificate))}. That covers independent instances from the "
         "distribution that the audit data came from, and no other population."
     )
+    if is_weighted:
+        yield f"{WEIGHTED_TEST.capitalize()}."
     if others := certificate.other_certifications:
         yield (
             f"The same audit data served {counted(others, 'other certification')}, each with a "

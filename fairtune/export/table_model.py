@@ -99,6 +99,10 @@ class TableModel:
             table, lambda text: notify(f"{path.name}: {text}"), reasons, decimal
         )
         kept = {table[name].header: table[name].by_row(table[name].texts) for name in keep}
+        if "predicted_label" in kept:
+            # Older releases had no such column, and so kept this one.
+            notify("predicted_label is the input's column; the model's class is in `prediction`")
+            predicted = predicted.drop(columns="predicted_label")
         if taken := kept.keys() & {"row", *predicted}:
             raise InputError(f"--keep: the output has a column {quoted(min(taken))} of its own")
         return pd.DataFrame({"row": table.rows, **kept}).join(predicted)

@@ -197,7 +197,9 @@ class Trained:
         """Every metric of one split. The trainer's own number wins over one of the same name."""
         measured = measure(self.scores[split], train_counts, plugins, self.named_metrics)
         own = [name for numbers in self.extra.values() for name in numbers if name in measured]
-        return {**measured, **dict.fromkeys(own), **self.extra.get(split, {})}
+        others = {name: value for name, value in measured.items() if name not in own}
+        given = self.extra.get(split, {})
+        return {**others, **given, **{name: None for name in own if name not in given}}
 
 
 @dataclass(frozen=True)

@@ -186,6 +186,13 @@ def test_a_rules_protected_column_is_required_and_is_no_reason(trees, by_group, 
         fairtune.predict(by_group, rows.drop(columns="Sex"))
 
 
+def test_an_input_column_named_predicted_label_can_be_kept(trees, tmp_path):
+    applicants(5).assign(predicted_label="mine").to_csv(new := tmp_path / "new.csv", index=False)
+    found = fairtune.predict(trees, new, keep="predicted_label", notify=len)
+    assert list(found) == ["row", "predicted_label", "prediction", "score"]
+    assert set(found["predicted_label"]) == {"mine"}
+
+
 def test_mlflow_gives_the_same_answers(by_group, monkeypatch):
     import mlflow.pyfunc
 

@@ -13,6 +13,7 @@ from fairtune.export.predicting import predict
 from fairtune.report.outcome import show_choice
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
+from tests.helpers import sweep_in_this_process, write_sweep
 from tests.rules.conftest import loans, swept
 
 
@@ -170,6 +171,42 @@ def test_a_choice_that_clearly_breaks_its_limit_on_test_is_warned_of(results, mo
     monkeypatch.setattr(Snapshot, "_scores", favouring_men)
     [text] = warnings()
     assert "meets rd_sex<=0.1 on val, but clearly breaks it on test" in text
+
+
+SPLIT_BY_SEED = """
+import numpy as np, fairtune
+
+def train(run):
+    rng, found = np.random.default_rng(run.seed), {}
+    for split in ("val", "audit", "test"):
+        score = rng.random(500)
+        label, group = rng.random(500) < score, rng.integers(0, 2, 500)
+        found[split] = fairtune.Predictions(score=score, label=label, group=group)
+    return found
+"""
+
+
+def test_rules_certify_nothing_where_seeds_split_differently(tmp_path):
+    (tmp_path / "mine.py").write_text(SPLIT_BY_SEED)
+    path = write_sweep(tmp_path, trainer="mine.py:train", data=None, seeds=[0, 1], adjust=True)
+    results = sweep_in_this_process(path, mlflow=False, results=tmp_path / "results")
+    assert results.pareto(max=0.3).choice.rule
+    with pytest.raises(InputError, match="seeds were scored on different rows"):
+        results.pareto(max=0.3, confidence=0.95)
+
+
+@pytest.mark.parametrize("heavy", [False, True])
+def test_a_weighted_certificate_says_that_it_is_approximate(tmp_path, heavy):
+    table = loans().assign(w=np.resize([1.0, 2.0], 8000))
+    if heavy:
+        (tmp_path / "first").mkdir()
+        first = swept(tmp_path / "first", table, {"weight": "w"})
+        table.loc[first.scores(first.runs["run_id"][0], "val")["row"][:4] - 2, "w"] = 35
+    results = swept(tmp_path, table, {"weight": "w"}, limits=["rd<=0.3"])
+    [text] = [each for each in results.pareto(confidence=0.95).notices if "approximate" in each]
+    assert isinstance(text, Caution) == heavy
+    results.export(tmp_path / "model", confidence=0.95)
+    assert "certificate is approximate" in (tmp_path / "model/MODEL_CARD.md").read_text()
 
 
 def test_a_sweep_ends_with_the_choice_in_words(results, capsys):

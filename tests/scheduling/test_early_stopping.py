@@ -78,7 +78,7 @@ def test_an_adaptive_search_ends_with_every_seed_of_a_trial_alike(sweep):
 def test_a_trainer_of_ones_own_is_refused(tmp_path):
     (tmp_path / "mine.py").write_text("def train(run): ...")
     path = write_sweep(tmp_path, trainer="mine.py:train", early_stopping=True)
-    with pytest.raises(fairtune.InputError, match="mine.py:train reports no epochs"):
+    with pytest.raises(fairtune.InputError, match="train reports no epochs"):
         load_sweep(path)
 
 

@@ -75,6 +75,12 @@ def test_a_kept_model_gives_the_returned_classes(table, kept_of, predictions_of)
     np.testing.assert_equal(classes, trained.scores["test"].predicted == 1)
 
 
+def test_rounded_scores_give_way_to_the_models_own(table):
+    trained = keeping(table, itself, lambda m, x: Predictions(score=m.predict_proba(x).round(3)))
+    own = reloaded(trained, table).scores(table.table_rows("audit"))
+    np.testing.assert_array_equal(trained.scores["audit"].score, own)
+
+
 @pytest.mark.parametrize(
     ("kept_of", "predictions_of", "expected"),
     [

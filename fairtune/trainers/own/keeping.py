@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairtune.counts import Array
-from fairtune.data.dataset import TableRows
+from fairtune.data.dataset import Dataset, Split, TableRows
 from fairtune.errors import InputError, cause
 from fairtune.plugins.code import Code
 from fairtune.scores import Scores
@@ -24,6 +24,7 @@ _IMAGES_CHECKED = 128
 # A GPU multiplies in lower precision than the CPU that an export runs on.
 _APART = {"cpu": 1e-3, "cuda": 0.05}
 _ROUNDING = 1e-5
+_SAME = 1e-6
 _CALLED = {
     "table": "It is called with rows as run.data[SPLIT].x holds them",
     "images": "It is called with images as run.data[SPLIT].x holds them (a PyTorch module, also as "
@@ -62,9 +63,14 @@ class Keeper:
         if self._pickle is None:
             return trained
         model = PickledModel(self._pickle, self._code)
-        convention = _convention(model, trained.scores, self._job)
+        predictor = _predictor(model, trained.scores, self._job)
+        scores = {
+            split: _as_exported(predictor, self._job, split, returned)
+            for split, returned in trained.scores.items()
+        }
+        convention = predictor.convention
         about = {PICKLE: asdict(convention), "requirements": _requirements(model, self._code)}
-        return replace(trained, weights={PICKLE: self._pickle}, about=about)
+        return replace(trained, scores=scores, weights={PICKLE: self._pickle}, about=about)
 
 
 class _Mismatch(Exception):
@@ -79,8 +85,8 @@ def _refusal(problem: str) -> InputError:
     return InputError(f"run.keep: {problem}")
 
 
-def _convention(model: PickledModel, scores: Mapping[str, Scores], job: Job[Any]) -> Convention:
-    """The way to call the model that gives the returned scores and classes."""
+def _predictor(model: PickledModel, scores: Mapping[str, Scores], job: Job[Any]) -> KeptPredictor:
+    """The model, called in the way that gives the returned scores and classes."""
     data, mismatches = job.data, []
     kind = "images" if data["val"].codes is None else "table"
     layouts = [True, False] if kind == "images" and model.takes_tensors else [False]
@@ -96,7 +102,7 @@ def _convention(model: PickledModel, scores: Mapping[str, Scores], job: Job[Any]
         except _Mismatch as mismatch:
             mismatches.append(mismatch)
         else:
-            return replace(convention, threshold=threshold)
+            return replace(predictor, convention=replace(convention, threshold=threshold))
     nearest = min(mismatches, key=lambda each: each.distance)
     advice = f". {_CALLED[kind]}, so put any further preprocessing inside it"
     raise _refusal(f"{nearest}{advice if nearest.distance else ''}") from nearest.__cause__
@@ -104,15 +110,9 @@ def _convention(model: PickledModel, scores: Mapping[str, Scores], job: Job[Any]
 
 def _checked(predictor: KeptPredictor, job: Job[Any], split: str, returned: Scores) -> Array:
     """A split's scores: those returned, if the model gives them on a sample; else the model's."""
-    data, rows = job.data[split], len(returned.predicted)
-    most = _IMAGES_CHECKED if data.codes is None else _ROWS_CHECKED
-    sample = slice(None, None, 1 if returned.score is None else math.ceil(rows / most))
+    sample = slice(None) if returned.score is None else _sample(job.data[split])
     try:
-        if data.codes is None:
-            score = predictor.scores_of_pixels(np.asarray(data.x)[sample])
-        else:
-            encoded = TableRows(data.x[sample], data.codes[sample], job.data.categories)
-            score = predictor.scores(encoded)
+        score = _scores(predictor, job.data, split, sample)
     except Exception as error:
         raise _Mismatch(f"calling the model raised {cause(error)}", math.inf) from error
     if not 0 <= score.min() <= score.max() <= 1:
@@ -127,6 +127,34 @@ def _checked(predictor: KeptPredictor, job: Job[Any], split: str, returned: Scor
             min(apart, 1),
         )
     return returned.score
+
+
+def _as_exported(predictor: KeptPredictor, job: Job[Any], split: str, returned: Scores) -> Scores:
+    """The model's own scores, where the returned ones are only close, as rounded ones are.
+
+    Otherwise a rule would be fitted to, and certified on, other scores than it is exported with.
+    """
+    rows = job.data[split]
+    # What takes a GPU to train may take hours to score on a CPU.
+    if returned.score is None or (rows.codes is None and job.device != "cpu"):
+        return returned
+    sample = _sample(rows)
+    if abs(_scores(predictor, job.data, split, sample) - returned.score[sample]).max() < _SAME:
+        return returned
+    score = _scores(predictor, job.data, split, slice(None))
+    return returned.truth.scored(score, score >= predictor.threshold if score.ndim == 1 else None)
+
+
+def _sample(split: Split) -> slice:
+    most = _IMAGES_CHECKED if split.codes is None else _ROWS_CHECKED
+    return slice(None, None, math.ceil(len(split.y) / most))
+
+
+def _scores(predictor: KeptPredictor, data: Dataset, split: str, rows: slice) -> Array:
+    x, codes = data[split].x, data[split].codes
+    if codes is None:
+        return predictor.scores_of_pixels(np.asarray(x)[rows])
+    return predictor.scores(TableRows(x[rows], codes[rows], data.categories))
 
 
 def _threshold(score: Array, predicted: Array, may_move: bool) -> float:
