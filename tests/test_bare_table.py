@@ -96,8 +96,10 @@ def test_larger_tables_and_more_classes_get_fewer_trials(tmp_path):
 def test_many_classes_train_without_rules(cli, tmp_path):
     band = np.digitize(PEOPLE["savings"].astype(float), [1000, 2500])
     PEOPLE.assign(rich=band).to_csv(tmp_path / "people.csv", index=False)
-    shown = cli(*BARE, *QUICK)
+    shown = cli(*BARE, *QUICK, "--limit", "rd<=0.9")
     assert shown.status == 0, shown.err
+    assert "The best model in accuracy that keeps" in shown.out
+    assert cli("export", "--to", "model").status == 0
     assert "decision rules need two classes" in shown.err
     assert fairtune.load().runs["val_accuracy"].min() > 0.8
 

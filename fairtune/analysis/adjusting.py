@@ -71,6 +71,9 @@ class Adjuster:
         ranked = _distinct(rankable(val, objectives), self._question.metrics)
         within = [pair for pair in ranked if meets(pair, limits)]
         kept = [*front_of(ranked, objectives), *front_of(within, objectives)]
+        # For those who set no limit, and so need no guess of a group.
+        blind = (pair for pair in ranked if pair.rule and not pair.rule.shifts)
+        kept += sorted(blind, key=self._question.loss_of)[:1]
         useful = well_above_the_floor(self._stored, within, self._question)
         kept += safety_front({pair: val[pair] for pair in useful}, self._question)
         return [self._with_all_figures(pair) for pair in dict.fromkeys(kept)]

@@ -13,8 +13,13 @@ from fairtune.spec.places import Place
 
 
 def adjusting_study(studies: Iterable[StudySpec]) -> StudySpec | None:
-    """The first study with `adjust`, whose goals stand for the sweep's. References come last."""
-    adjusting = (study for study in studies if study.adjust)
+    """The first study with `adjust`, whose goals stand for the sweep's. References come last.
+
+    Trees count without it too, since with more than two classes they can't have it.
+    """
+    adjusting = (
+        study for study in studies if study.adjust or (study.is_built_in and study.record.adjusts)
+    )
     return min(adjusting, key=lambda study: study.reference, default=None)
 
 

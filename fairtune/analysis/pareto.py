@@ -8,19 +8,20 @@ from typing import Any
 from fairtune.analysis.adjusting import Adjuster
 from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
 from fairtune.analysis.certificate import Certificate, Shortfall, Verdict, certify, has_real_bags
+from fairtune.analysis.doubts import broken_on_test, near_the_floor, own_limits_broken, small_groups
 from fairtune.analysis.evaluations import with_figures
-from fairtune.analysis.floor import Floor, floor_of, floor_within_reach
+from fairtune.analysis.floor import Floor, floor_of
 from fairtune.analysis.fronts import choose, comparable_groups, front_of, hypervolume, rankable
 from fairtune.analysis.options import Options
 from fairtune.analysis.question import Question, ask
 from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import data_labels
 from fairtune.analysis.trials import Trial, by_study, trials_of
-from fairtune.errors import Caution, InputError
+from fairtune.errors import InputError
 from fairtune.limits import Limit
 from fairtune.metrics.by_group import left_out_words
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row
+from fairtune.store.rows import COMPLETE
 from fairtune.store.rule_log import log_rules, model_id_of
 from fairtune.store.snapshot import Snapshot
 
@@ -156,9 +157,10 @@ def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
     if (chosen := choose(pool, question.objectives, question.limits)) is None:
         return fronts
     [candidate] = candidates_of([chosen[0]], stored, question.records)
-    doubts = _broken_on_test(candidate, question.limits)
-    if chosen[0].rule:
-        doubts += _near_the_floor(stored, chosen[1], question, "chosen", "")
+    doubts = [*broken_on_test(candidate, question), *own_limits_broken(candidate, question)]
+    if rule := chosen[0].rule:
+        doubts += small_groups(stored, chosen[1], question) if rule.shifts else ()
+        doubts += near_the_floor(stored, chosen[1], question, "chosen")
     return replace(fronts, choice=Chosen.of(candidate, chosen[1]), notices=fronts.notices + doubts)
 
 
@@ -183,35 +185,10 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
     [candidate] = candidates_of([run], stored, fronts.question.records)
     further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
     no_better = f", and no better one could be certified{further}"
-    notices += _near_the_floor(stored, run.rows[0], fronts.question, "certified", no_better)
+    notices += own_limits_broken(candidate, fronts.question)
+    notices += near_the_floor(stored, run.rows[0], fronts.question, "certified", no_better)
     choice = Chosen.of(candidate, run.rows[0])
     return replace(fronts, choice=choice, certificate=certificate, notices=notices)
-
-
-def _broken_on_test(choice: Candidate, limits: Sequence[Limit]) -> list[str]:
-    """A warning for each limit that the whole of the choice's test interval breaks."""
-    return [
-        Caution(
-            f"the chosen model meets {limit} on val, but clearly breaks it on test, with "
-            f"{choice.test[limit.metric]:.3f}; --confidence chooses one that holds on new data"
-        )
-        for limit in limits
-        if (ends := choice.test_interval.get(limit.metric))
-        and not any(limit.holds({limit.metric: end}) for end in ends)
-    ]
-
-
-def _near_the_floor(
-    stored: Snapshot, row: Row, question: Question, kind: str, ending: str
-) -> list[str]:
-    if (floor := floor_within_reach(stored, row, question)) is None:
-        return []
-    return [
-        Caution(
-            f"on val the {kind} model is not clearly better than always predicting "
-            f"{floor.predicts}{ending}"
-        )
-    ]
 
 
 def _log_rules(folder: SweepFolder, comparisons: Sequence[Comparison]) -> list[str]:

@@ -94,7 +94,9 @@ def ask(stored: Snapshot, options: Options, may_import: bool = True) -> Question
     limits = _limits(options, metric, names)
     if options.confidence is not None:
         _check_confidence(options.confidence, limits, names.catalog)
-    notices = _backward_limits(options, names.catalog[metric])
+    notices = _backward_limits(options, names.catalog[metric]) or _against_fairness(
+        limits, names.catalog
+    )
     if not against:
         against = names.name_of(_usual_against(metric, complete))
         if against != (usual := DEFAULT_AGAINST[0].name):
@@ -172,6 +174,20 @@ def _backward_limits(options: Options, metric: Metric) -> list[str]:
             f"{better} is better in {metric.name}, so {given} rules out the best models; "
             f"did you mean {meant}?"
         )
+    ]
+
+
+def _against_fairness(limits: Sequence[Limit], catalog: Catalog) -> list[str]:
+    """Warn of a limit on a comparison of groups that only its unfair side has."""
+    by_group = [limit for limit in limits if catalog[limit.metric].by_attribute]
+    fair = {each.metric for each in by_group if each.operator == catalog[each.metric].operator}
+    return [
+        Caution(
+            f"{limit} rules out the fairest models; did you mean "
+            f"{replace(limit, operator=catalog[limit.metric].operator)}?"
+        )
+        for limit in by_group
+        if limit.metric not in fair
     ]
 
 

@@ -127,6 +127,7 @@ def sweep(
 
 
 def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
+    from fairtune.analysis.defaults import adjusting_study
     from fairtune.metrics.catalog import BUILT_IN, DEFAULT_METRIC
     from fairtune.report.console import show
     from fairtune.report.studies import show_grid, show_standing
@@ -144,7 +145,7 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
         raise FairtuneError("no run completed")
     if spec.description:
         show(f"\n{spec.description.strip()}")
-    if any(study.adjust for study in studies.values()):
+    if adjusting_study(studies.values()):
         from fairtune.report.outcome import show_choice
 
         show_choice(folder, results)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fairtune.analysis.candidates import Candidate
 from fairtune.analysis.certificate import Certificate, percent
+from fairtune.analysis.doubts import advice_on_rare_labels
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Comparison, Pareto
 from fairtune.report.console import show, show_table
@@ -67,6 +68,7 @@ def why_no_choice(pareto: Pareto) -> str:
     return (
         f"no model meets {limits_text(pareto)} on val, leaving aside references, constant "
         "predictors, models that one of those beats, and models that need the bias as an input"
+        + advice_on_rare_labels(pareto.contenders[0].floor, pareto.question)
     )
 
 

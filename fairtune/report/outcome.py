@@ -1,7 +1,8 @@
 """How a sweep with decision rules ends: the choice in plain words, and the next command."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fairtune.analysis.evaluations import counts_of
@@ -12,6 +13,7 @@ from fairtune.analysis.question import ask
 from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
 from fairtune.errors import FairtuneError
+from fairtune.limits import Limit
 from fairtune.report.console import notice, show, warning
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.rule_words import rule_text
@@ -40,7 +42,7 @@ def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
     for text in found.notices:
         notice(text)
     is_one_pool = len(found.contenders) == 1
-    best = best_within(found.contenders[0], found.question, found.limits) if is_one_pool else None
+    best = _best(found, found.limits) if is_one_pool else None
     if best:
         show(f"\n{_headline(found, best)}", "bold")
         for line in _account(found, best, stored):
@@ -52,7 +54,16 @@ def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
     else:
         is_gap = found.question.catalog[found.metric].is_gap and not found.limits
         show(f"\nNext: {command('pareto', *(['--max', str(USUAL_GAP)] if is_gap else []))}")
+    if best and not found.limits:
+        show(f"  or: {command('export', '--run', model_id_of(best.rows[0]), '--to', 'model')}")
     show(f"  or: {command('report')}")
+
+
+def _best(found: Pareto, limits: Sequence[Limit]) -> Trial | None:
+    """The choice under these limits. Without any, its rule takes no account of groups."""
+    [comparison] = found.contenders
+    pool = [each for each in comparison.pool if limits or not (each.rule and each.rule.shifts)]
+    return best_within(replace(comparison, pool=pool), found.question, limits)
 
 
 def _headline(found: Pareto, best: Trial) -> str:
@@ -72,7 +83,7 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
     yield f"On the test rows, which played no part in choosing it: {', '.join(figures)}."
     floor = amount(against, comparison.floor.test.get(found.against))
     beside = f"always predicting {comparison.floor.predicts} gives {floor}"
-    if found.limits and (free := best_within(comparison, found.question, [])):
+    if found.limits and (free := _best(found, [])):
         beside = f"no limit gives {amount(against, free.test.get(found.against))}, and {beside}"
     yield f"In {against.words}, {beside}."
     if best.rule:

@@ -61,7 +61,7 @@ def group_rules(
     if goal.limits:
         paths.append(list(_around_the_limits(solver, free, goal)))
         paths += [list(_toward_a_constant(solver, paths[1][-1], goal, side)) for side in (0, 1)]
-    return [
+    return [Rule(calibration, float(free[0]))] + [
         Rule(calibration, round(float(weights[0]), 9), *basis.by_group(weights), group_model)
         for path in paths
         for weights in _filled_in(path)

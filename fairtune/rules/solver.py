@@ -119,10 +119,11 @@ class Solver:
         for _ in range(_MOST_INNER_STEPS):
             over = np.maximum(excess + slopes @ step, 0)
             broken = slopes[over > 0]
-            newton = -np.linalg.solve(
+            # Singular where the scores separate the classes, or a feature gives the group away.
+            newton = -np.linalg.lstsq(
                 curvature + self._stiffness * broken.T @ broken,
                 gradient + curvature @ step + self._stiffness * over @ slopes,
-            )
+            )[0]
             before, (step, reached) = reached, _descend(merit, step, newton, reached, 4 * _HALVINGS)
             if before - reached < 1e-10:
                 break

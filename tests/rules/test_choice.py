@@ -10,6 +10,7 @@ import pytest
 import fairtune
 from fairtune.errors import Caution, InputError
 from fairtune.export.predicting import predict
+from fairtune.report.fronts import why_no_choice
 from fairtune.report.outcome import show_choice
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
@@ -119,6 +120,8 @@ def test_rare_labels_give_no_constant_choice(tmp_path):
     table["income"] += np.random.default_rng(1).normal(0, 2, len(table))
     assert (table["repaid"] == "Yes").mean() == pytest.approx(0.08, abs=0.015)
     results = swept(tmp_path, table, costs={"false_positive": 1, "false_negative": 10})
+    found = results.pareto("rate_ratio", min=0.8)
+    assert "try --against f1" in (warnings_of(found) if found.choice else why_no_choice(found))
     for against, sign in (("f1", 1), ("expected_cost", -1)):
         found = results.pareto(against=against, max=0.1)
         assert not found.choice.constant
@@ -207,6 +210,42 @@ def test_a_weighted_certificate_says_that_it_is_approximate(tmp_path, heavy):
     assert isinstance(text, Caution) == heavy
     results.export(tmp_path / "model", confidence=0.95)
     assert "certificate is approximate" in (tmp_path / "model/MODEL_CARD.md").read_text()
+
+
+def warnings_of(found):
+    return " ".join(text for text in found.notices if isinstance(text, Caution))
+
+
+def test_replaced_and_reversed_limits_are_warned_of(results):
+    budget = results.pareto(limits=["selection_rate<=0.3"])
+    assert "replace the sweep's own rd_sex<=0.1, which this model breaks" in warnings_of(budget)
+    assert not warnings_of(results.pareto("rd_sex", max=0.2))
+    assert "did you mean rate_ratio>=0.8?" in warnings_of(
+        results.pareto(limits=["rate_ratio<=0.8"])
+    )
+
+
+def test_a_rule_that_is_fitted_to_a_tiny_group_names_it(tmp_path):
+    table = loans(2000)
+    table.loc[:60, "Sex"] = "Other"
+    results = swept(tmp_path, table, limits=["rd<=0.1"])
+    rows = (results.scores(results.runs["run_id"][0], "val")["group_sex"] == "other").sum()
+    assert f"sex other ({rows})" in warnings_of(results.pareto())
+
+
+@pytest.mark.parametrize("by_group", [False, True])
+def test_columns_that_give_the_label_and_the_group_away_leave_a_front(tmp_path, by_group):
+    table = loans(2000)
+    table = table.assign(copy=(table["repaid"] == "Yes") * 1, title=table["Sex"].str[0])
+    found = swept(tmp_path, table).pareto("rate_ratio", min=0.8, by_group=by_group)
+    assert found.front[0].val["accuracy"] == 1
+
+
+def test_without_a_limit_the_sweep_ends_with_one_threshold_for_everybody(tmp_path, capsys):
+    results = swept(tmp_path, loans(2000))
+    show_choice(SweepFolder(results.path))
+    model = capsys.readouterr().out.split("--run ")[-1].split()[0]
+    assert not results.export(tmp_path / "model", run=model).rule.shifts
 
 
 def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
