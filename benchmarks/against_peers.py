@@ -10,7 +10,9 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import lightgbm
@@ -71,7 +73,9 @@ def on_test(data: Dataset, predicted: Array) -> tuple[float, float]:
 
 def oxonfair(data: Dataset, scores: dict[str, Array], chances: dict[str, Array], fast: object):
     """On fairtune's own trees and group model: a row is its score, then its chances of groups."""
-    rows = {split: np.column_stack([scores[split], chances[split]]) for split in scores}
+    # It fails on a group that no val row has with a chance of 2/3, and would not use it anyway.
+    seen = chances["val"].max(axis=0) >= 2 / 3 if fast is True else slice(None)
+    rows = {split: np.column_stack([scores[split], chances[split][:, seen]]) for split in scores}
     fair = FairPredictor(
         lambda x: np.column_stack([1 - x[:, 0], x[:, 0]]),
         DataDict(data["val"].y, rows["val"], groups_of(data, "val")),
@@ -117,7 +121,10 @@ def timed(work: Callable) -> tuple:
     return work(), time.process_time() - started
 
 
-def compare(results: fairtune.Results, name: str) -> list[dict]:
+def compare(results_folder: Path, name: str) -> list[dict]:
+    warnings.simplefilter("ignore")
+    threadpool_limits(1)
+    results = fairtune.load("peers", results=results_folder)
     folder = SweepFolder(results.path)
     [row] = [each for each in folder.runs() if each["study"] == name]
     data = table_of(folder.manifest().studies[name], row)
@@ -143,7 +150,7 @@ def compare(results: fairtune.Results, name: str) -> list[dict]:
     }
     # The hybrid search's cost is exponential in the number of groups.
     if chances["val"].shape[1] > 2:
-        peers["OxonFair, hybrid"] = peers["OxonFair"]
+        del peers["OxonFair, hybrid"]
     for peer, (work, before) in peers.items():
         predicted, seconds = timed(work)
         lines.append((peer, *on_test(data, predicted), before + seconds))
@@ -172,11 +179,13 @@ if __name__ == "__main__":
     given.folder.mkdir(parents=True, exist_ok=True)
     sweep = {"trainer": "trees", "space": {}, "studies": studies(given.acs.resolve())}
     (given.folder / "peers.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
-    swept = fairtune.sweep(given.folder / "peers.yaml", results=given.folder)
-    warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        table = pd.DataFrame([line for case in sweep["studies"] for line in compare(swept, case)])
-    print(table.round(4).to_string(index=False))
+    fairtune.sweep(given.folder / "peers.yaml", results=given.folder)
+    lines = []
+    with ProcessPoolExecutor(2, mp_context=get_context("spawn")) as pool:
+        for own in pool.map(partial(compare, given.folder), sweep["studies"]):
+            print(pd.DataFrame(own).round(4).to_string(index=False, header=not lines), flush=True)
+            lines += own
+    table = pd.DataFrame(lines)
     print(table.drop(columns="case").groupby("method", sort=False).mean().round(4).to_string())
     peers = table[table["method"] != "fairtune"].groupby("case")["fairtune's lead at that gap"]
     print(f"Mean lead over each case's best peer: {peers.min().mean():.4f}")
