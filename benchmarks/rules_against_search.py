@@ -15,7 +15,7 @@ from fairtune.analysis.pareto import Pareto
 from fairtune.data.sources import AdultSettings
 from fairtune.rules.group_model import train_group_model
 
-FEW_TRIALS = 8
+FEW_TRIALS = {"fmil-rules": 8, "bags": 1}
 
 
 def test_hypervolume(found: Pareto) -> float:
@@ -36,15 +36,14 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
     searched = fairtune.sweep("fmil-adult", results=folder)
-    ruled = fairtune.sweep(
-        "trees-adult", studies=["bags", "fmil-rules"], trials=FEW_TRIALS, results=folder
-    )
+    for study, trials in FEW_TRIALS.items():
+        ruled = fairtune.sweep("trees-adult", studies=[study], trials=trials, results=folder)
     data, began = AdultSettings(name="adult", bags="none").load(), time.process_time()
     train_group_model(data)
     group_seconds = time.process_time() - began
     show("fmil-adult's study rd", searched, "rd", 0)
-    show(f"{FEW_TRIALS} FMIL runs with rules", ruled, "fmil-rules", group_seconds)
-    show(f"{FEW_TRIALS} runs of trees from bags, with rules", ruled, "bags", group_seconds)
+    for study, trials in FEW_TRIALS.items():
+        show(f"{trials} of trees-adult's study {study}", ruled, study, group_seconds)
     for turn in ("with the group model's training", "again"):
         options = ["--adjust", "--max", "0.05", "--results", folder]
         cost = measure("pareto", "fmil-adult", *options, cwd=folder)

@@ -109,7 +109,7 @@ def _from_library(written: str, folder: Path) -> Trainer | None:
     """The trainer of an installed library's class, whose source needn't travel: nodes have it."""
     name = library_reference(written, folder)
     found = name and load_from_library(name)
-    return _of_library_class(name, found) if inspect.isclass(found) else None
+    return _of_library_class(name, found) if name and inspect.isclass(found) else None
 
 
 _of_library_class: Callable[[str, type], Trainer] = cache(estimator_trainer)
