@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +24,11 @@ _BATCHES_AHEAD = 64
 class SparseMatrix:
     """Multiplies by summing rows that it looks up, so its zeros cost nothing."""
 
-    def __init__(self, compressed: Any, device: torch.device) -> None:
-        """Takes SciPy's CSR form of the matrix, or the CSC form of its transpose."""
+    def __init__(self, columns: Array, starts: Array, values: Array, device: torch.device) -> None:
+        """Takes the arrays of SciPy's CSR form."""
         self._columns, self._starts, self._values = (
             torch.from_numpy(each).to(device, non_blocking=True)
-            for each in (compressed.indices, compressed.indptr, compressed.data)
+            for each in (columns, starts, values)
         )
 
     def __matmul__(self, table: Tensor) -> Tensor:
@@ -47,7 +48,27 @@ class Matrix(NamedTuple):
 
     @classmethod
     def of_sparse(cls, csr: Any, device: torch.device) -> "Matrix":
-        return cls(SparseMatrix(csr, device), SparseMatrix(csr.tocsc(), device))
+        [whole] = cls.in_blocks(csr, [csr.shape[0]], device)
+        return whole
+
+    @classmethod
+    def in_blocks(cls, csr: Any, sizes: list[int], device: torch.device) -> list["Matrix"]:
+        """Cut the rows into blocks. One transposition serves all, since SciPy's calls are slow."""
+        width, first_rows = csr.shape[1], np.cumsum([0, *sizes]).tolist()
+        firsts = csr.indptr[first_rows].tolist()
+        # With columns of its own, each block is one stretch of the CSC form too.
+        apart = csr.indices + np.repeat(np.arange(len(sizes)) * width, np.diff(firsts))
+        shape = csr.shape[0], len(sizes) * width
+        csc = sparse.csr_array((csr.data, apart, csr.indptr), shape).tocsc()
+        blocks = []
+        for at, (row, end) in enumerate(pairwise(first_rows)):
+            own = slice(first := firsts[at], firsts[at + 1])
+            by_row = csr.indptr[row : end + 1] - first
+            by_column = csc.indptr[at * width : (at + 1) * width + 1] - first
+            plain = SparseMatrix(csr.indices[own], by_row, csr.data[own], device)
+            transposed = SparseMatrix(csc.indices[own] - row, by_column, csc.data[own], device)
+            blocks.append(cls(plain, transposed))
+        return blocks
 
 
 class Inputs(NamedTuple):
@@ -79,16 +100,15 @@ class Features:
                 dense = self._dense.index_select(0, rows)
                 yield Inputs(Matrix(dense, dense.T), self._basis)
             return
-        batches = np.split(order, np.cumsum(sizes)[:-1])
-        for start in range(0, len(batches), _BATCHES_AHEAD):
-            yield from [self._sparse(each) for each in batches[start : start + _BATCHES_AHEAD]]
+        for start in range(0, len(sizes), _BATCHES_AHEAD):
+            ahead = sizes[start : start + _BATCHES_AHEAD]
+            taken, order = np.split(order, [sum(ahead)])
+            for each in Matrix.in_blocks(self._differences[taken], ahead, self._device):
+                yield Inputs(each, self._basis)
 
     def in_slices(self, size: int) -> list[Inputs]:
         rows = np.arange(self._differences.shape[0])
         return list(self.in_batches(rows, np.bincount(rows // size).tolist()))
-
-    def _sparse(self, rows: Array) -> Inputs:
-        return Inputs(Matrix.of_sparse(self._differences[rows], self._device), self._basis)
 
 
 def _factored(numbers: Array, codes: Array, categories: int) -> tuple[Any, Any]:
