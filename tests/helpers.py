@@ -212,6 +212,7 @@ def assert_mirrored(runs, uri, experiment):
             == {"complete": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}[row["status"]]
         )
         figures = row.filter(regex="^(val|test)_").dropna().to_dict()
-        assert {
-            k: v for k, v in run.data.metrics.items() if k.startswith(("val_", "test_"))
-        } == figures
+        logged = {k: v for k, v in run.data.metrics.items() if k.startswith(("val_", "test_"))}
+        # Trees have this on their curve alone.
+        logged.pop("val_loss", None)
+        assert logged == figures

@@ -47,7 +47,9 @@ def assert_holds_all_of(found, folder):
 
 
 @pytest.mark.parametrize(
-    ("stored", "sweep"), [(1, "first"), (1, "stopped"), (2, "second")], indirect=["stored"]
+    ("stored", "sweep"),
+    [(1, "first"), (1, "stopped"), (2, "second"), (2, "ruled")],
+    indirect=["stored"],
 )
 def test_it_opens_whole_and_has_nothing_left_to_do(stored, sweep, cli):
     assert_holds_all_of(fairtune.load(sweep), stored / sweep)
@@ -118,6 +120,19 @@ def test_its_models_give_the_stored_scores_without_their_files(stored, study):
     test = found.scores(run_id)
     said = fairtune.predict("model", "people.csv").set_index("row").loc[test["row"]]
     assert said["score"].tolist() == pytest.approx(test["score"].tolist(), abs=1e-5)
+
+
+@format_2
+def test_its_certified_rule_exports_by_its_id(stored):
+    found = fairtune.load("ruled")
+    [logged] = read_certifications(SweepFolder(found.path))
+    facts = found.export("model", run=logged.model_id)
+    assert facts.certificate.limits == ["rd<=0.45"]
+    assert facts.rule.group_model
+    test = found.scores(facts.run_id).set_index("row")
+    said = fairtune.predict("model", "people.csv").set_index("row").loc[test.index]
+    rates = (said["prediction"] == "yes").groupby(test["group_sex"]).mean()
+    assert rates.max() - rates.min() == pytest.approx(facts.metrics["test"]["rd"])
 
 
 @format_2
