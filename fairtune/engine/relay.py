@@ -63,8 +63,12 @@ def running_relay() -> Iterator[Any]:
 
 def _driver_folders() -> tuple[str, ...]:
     """The folders that Ray puts first on its workers' path."""
-    script = str(Path(sys.argv[0]).resolve().parent)
-    return (*([script] if script in sys.path else []), str(Path.cwd()))
+    try:
+        script, here = str(Path(sys.argv[0]).resolve().parent), str(Path.cwd())
+    except FileNotFoundError:
+        # A node that shares this one's disk replaces a job's --working-dir when it unpacks it.
+        return ()
+    return (*([script] if script in sys.path else []), here)
 
 
 def _release_resources(relay: str) -> None:
