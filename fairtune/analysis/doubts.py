@@ -8,7 +8,6 @@ from fairtune.analysis.defaults import adjusting_study
 from fairtune.analysis.evaluations import counts_of
 from fairtune.analysis.floor import Floor, floor_within_reach
 from fairtune.analysis.question import Question
-from fairtune.counts import Counts
 from fairtune.errors import Caution
 from fairtune.metrics import Evaluation
 from fairtune.metrics.catalog import DEFAULT_AGAINST
@@ -49,7 +48,7 @@ def own_limits_broken(choice: Candidate, question: Question) -> Iterator[str]:
 def small_groups(stored: Snapshot, row: Row, question: Question) -> Iterator[str]:
     """A warning if a rule was fitted to a limit on groups with few val rows."""
     counts = counts_of(stored, row, "val")
-    unweighted = Evaluation(Counts(counts.vocabulary, counts.instances))
+    unweighted = Evaluation(replace(counts, weights=None))
     limited = [question.catalog[limit.metric] for limit in question.limits]
     small = {
         (int(table.sum()), f"{part.attribute} {group}")
@@ -82,9 +81,10 @@ def near_the_floor(
 
 def advice_on_rare_labels(floor: Floor, question: Question) -> str:
     """A further sentence, where rules are asked for an accuracy that a constant nearly has."""
-    accuracy = floor.val.get(question.against) if question.against == DEFAULT_AGAINST[0].name else 0
     has_rules = any(question.adjusts(trial.study) for trial in question.trials)
-    if not has_rules or (accuracy or 0) < _HARD_TO_BEAT:
+    if not has_rules or question.against != DEFAULT_AGAINST[0].name:
+        return ""
+    if (accuracy := floor.val.get(question.against) or 0) < _HARD_TO_BEAT:
         return ""
     return (
         f". Always predicting {floor.predicts} is right for {accuracy:.0%} of val, so accuracy "
