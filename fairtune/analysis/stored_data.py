@@ -39,7 +39,7 @@ def table_of(study: StudySpec, row: Row) -> Dataset:
     """
     written = data_settings(study, row)
     try:
-        settings = SOURCES[written["name"]].model_validate(written)
+        settings = SOURCES[written["name"]].model_validate(written).read_as(study.reading)
     except ValidationError as error:
         raise InputError(first_fault(error)[1]) from None
     assert isinstance(settings, TabularSettings)

@@ -63,7 +63,7 @@ class Split:
     rows: Array | None = None
     """Which of a table's rows or of the files these are, whatever features are made of them."""
     cluster: Array | None = None
-    """Equal for rows that were sampled together, as those of a real bag are."""
+    """Equal for rows that were sampled together, as a person's or a household's are."""
     lines: Array | None = None
     """Each row's number in a user's file, as a spreadsheet shows it."""
     weight: Array | None = None
@@ -91,6 +91,8 @@ class Dataset:
     """What was left out or assumed in reading the data."""
     recolour: Callable[[Split, int], Array] | None = None
     """A split's first so many images, by (image, copy, ...), with each class's bias in turn."""
+    split_fault: str | None = None
+    """Why audit's rows can't vouch for new ones, with the remedy. Nothing is then certified."""
 
     def __getitem__(self, split: str) -> Split:
         return self.splits[split]

@@ -13,6 +13,7 @@ from fairtune.data.criteria import judged_vocabulary, left_out_notices
 from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
 from fairtune.data.settings import TabularSettings
+from fairtune.data.values import NO_CLUSTER
 from fairtune.errors import InputError
 
 
@@ -32,6 +33,14 @@ class Population:
     lines: Array | None = None
     """Each row's number in a user's file."""
     weight: Array | None = None
+    cluster: Array | None = None
+    """Numbered from 0, and holding whole bags. Without it, real bags are the clusters."""
+
+    @property
+    def unit(self) -> Array:
+        """Each row's cluster, or bag, or own number: what goes into a split as a whole."""
+        units = (each for each in (self.cluster, self.bag) if each is not None)
+        return next(units, np.arange(len(self.label)))
 
     def where(self, kept: Array) -> "Population":
         return replace(
@@ -43,12 +52,12 @@ class Population:
             bag_label=None if self.bag_label is None else self.bag_label[kept],
             lines=None if self.lines is None else self.lines[kept],
             weight=None if self.weight is None else self.weight[kept],
+            cluster=None if self.cluster is None else pd.factorize(self.cluster[kept])[0],
         )
 
     def draw_splits(self, fractions: Sequence[float], seed: int) -> Array:
-        """Each row's index into `SPLITS`. Whole bags are drawn, so none straddles two."""
-        unit = np.arange(len(self.label)) if self.bag is None else self.bag
-        return draw_splits(unit, fractions, seed)
+        """Each row's index into `SPLITS`. No cluster or real bag straddles two."""
+        return draw_splits(self.unit, fractions, seed)
 
     def as_dataset(self, split_of: Array, settings: TabularSettings) -> Dataset:
         """Split the rows as `split_of` says, and encode their features."""
@@ -56,6 +65,7 @@ class Population:
         for name, own in rows.items():
             if not len(own):
                 more = "rows" if self.bag is None else "rows or bags"
+                more = more if self.cluster is None else "clusters"
                 raise InputError(
                     f"{settings.title}: the {name} split is empty; add {more}, or change data.split"
                 )
@@ -72,8 +82,10 @@ class Population:
         known = self.label if self.bag_label is None else self.bag_label
         for name, bag in bags.items():
             bag_label = label_bags(bag, known[rows[name]])
-            cluster = None if self.bag is None else bag
-            splits[name] = replace(splits[name], bag=bag, bag_label=bag_label, cluster=cluster)
+            splits[name] = replace(splits[name], bag=bag, bag_label=bag_label)
+        if settings.cluster != NO_CLUSTER and not (self.cluster is None and self.bag is None):
+            for name, own in rows.items():
+                splits[name] = replace(splits[name], cluster=pd.factorize(self.unit[own])[0])
         self._check_both_labels(splits["train"], settings)
         data = Dataset(
             splits,

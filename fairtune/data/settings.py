@@ -11,15 +11,20 @@ from pydantic import Field, PrivateAttr
 
 from fairtune.counts import Costs
 from fairtune.data.dataset import Dataset
-from fairtune.data.values import CostsText, Text
+from fairtune.data.values import NO_CLUSTER, ClusterKey, CostsText, Text
 from fairtune.errors import InputError
 from fairtune.settings import Integer, Seed, Settings
 
 DataKind = Literal["table", "bags", "images"]
 
 MAX_FILE_BYTES = 2 * 10**9
-JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs")
-"""The keys that change what a metric means. Runs that differ in one can't be compared."""
+JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs", "cluster")
+"""The keys that change what a metric or its interval means, so that no study may sweep them."""
+FIRST_READING, LATEST_READING = 1, 2
+"""The versions of how a file becomes features and splits. A sweep keeps the one that it began with.
+
+The second leaves out keys that repeat, and keeps the Census's households in one split.
+"""
 
 
 def unless_given(default: Any = None, **bounds: Any) -> Any:
@@ -39,6 +44,19 @@ class DataSettings(Settings):
 
     name: str
     seed: Seed = 0
+
+    _reading: int = PrivateAttr(LATEST_READING)
+
+    @property
+    def reading(self) -> int:
+        """The version of the rules that its files are read by."""
+        return self._reading
+
+    def read_as(self, reading: int) -> Self:
+        """These settings, for a sweep that began with that reading."""
+        settings = self.model_copy()
+        settings._reading = reading
+        return settings
 
     @property
     def kind(self) -> DataKind | None:
@@ -92,6 +110,7 @@ class TabularSettings(DataSettings):
     min_group_size: Integer | None = unless_given(ge=1)
     weight: Text | None = unless_given()
     costs: CostsText = unless_given()
+    cluster: ClusterKey = unless_given()
 
     _is_plain: bool = PrivateAttr(False)
 
@@ -104,6 +123,11 @@ class TabularSettings(DataSettings):
     def error_costs(self) -> Costs | None:
         """What each kind of error costs, if the sweep says."""
         return Costs(**json.loads(self.costs)) if self.costs else None
+
+    @property
+    def cluster_column(self) -> str | None:
+        """The column that `cluster` names."""
+        return None if self.cluster == NO_CLUSTER else self.cluster
 
     @property
     def has_real_bags(self) -> bool:

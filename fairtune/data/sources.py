@@ -16,6 +16,7 @@ from fairtune.data.images.settings import (
 )
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
+from fairtune.data.values import NO_CLUSTER
 from fairtune.errors import match_name
 from fairtune.settings import Number
 
@@ -29,6 +30,13 @@ class AdultSettings(TabularSettings):
     @classmethod
     def _is_the_census_weight(cls, weight: str | None) -> str | None:
         return weight and match_name("column of weights", weight, ["fnlwgt"])
+
+    @field_validator("cluster")
+    @classmethod
+    def _names_no_column(cls, cluster: str | None) -> str | None:
+        if cluster not in (None, NO_CLUSTER):
+            raise ValueError("Adult names no person or household, so leave this key out")
+        return cluster
 
     def files(self) -> list[Path]:
         return [BUNDLED / "adult.parquet"]

@@ -13,6 +13,8 @@ from fairtune.data.dataset import SPLITS
 from fairtune.errors import match_name, quoted
 
 DEFAULT_FRACTIONS = (0.55, 0.15, 0.15, 0.15)
+NO_CLUSTER = "none"
+"""As `cluster`, the statement that every row was sampled on its own."""
 
 
 def unpacked(given: object) -> object:
@@ -80,6 +82,12 @@ def _costs_as_json(given: object) -> str | None:
     return json.dumps({name: float(costs[name]) for name in Costs._fields})
 
 
+def _cluster_key(given: object) -> str | None:
+    if given is None:
+        return None
+    return NO_CLUSTER if as_text(given).lower() == NO_CLUSTER else as_text(given)
+
+
 def _existing_path(given: object) -> str:
     path = Path(given if isinstance(given, Path) else as_text(given)).expanduser().absolute()
     with suppress(OSError):
@@ -91,6 +99,7 @@ def _existing_path(given: object) -> str:
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_texts), PlainSerializer(_packed)]
 CostsText = Annotated[str | None, BeforeValidator(_costs_as_json)]
+ClusterKey = Annotated[str | None, BeforeValidator(_cluster_key)]
 DataPath = Annotated[str, BeforeValidator(_existing_path)]
 SplitRule = Annotated[
     tuple[float, ...] | str,

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from fairtune.data.settings import FIRST_READING
 from fairtune.limits import Limit
 from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
 from fairtune.metrics import Direction
@@ -146,6 +147,8 @@ class StudySpec(Frozen):
     """The user's code that the trainer's settings name."""
     metrics: tuple[Plugin, ...] = Field((), exclude_if=lambda metrics: not metrics)
     """The user's metrics, which every run is measured by."""
+    reading: int = Field(FIRST_READING, exclude_if=lambda reading: reading == FIRST_READING)
+    """The version of the rules that its data is read by. A sweep's studies all have the same."""
 
     @model_validator(mode="before")
     @classmethod

@@ -32,8 +32,11 @@ def resumed(
     A `fruitless` study has no complete run, so a retry may mend its trainer.
     """
     both = [*stored.values(), *sweep.studies.values()]
-    studies, notices = dict(sweep.studies), list(sweep.notices)
-    for name, asked in sweep.studies.items():
+    # New studies too, since their runs are compared with the stored ones, and may be the same.
+    reading = {"reading": min(each.reading for each in both)}
+    studies = {name: each.model_copy(update=reading) for name, each in sweep.studies.items()}
+    notices = list(sweep.notices)
+    for name, asked in list(studies.items()):
         if name not in stored:
             continue
         study = _with_stored_defaults(asked, stored[name])

@@ -117,6 +117,7 @@ class StudyDraft:
             ),
             plain_table=written.asks_for_no_bags
             or (data.kind == "table" and "data.bags" not in space),
+            reading=data.reading,
             exportable=self._trainer.load is not None and not self._trainer.may_give_no_model,
             source=self._trainer.code and Plugin.of(self._trainer.code),
             plugins=tuple(map(Plugin.of, self._trainer.plugins)),

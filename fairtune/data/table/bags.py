@@ -8,13 +8,18 @@ from fairtune.data.table.column import Column
 from fairtune.errors import InputError, quoted
 
 
+def refuse_rounded_ids(column: Column, units: str) -> None:
+    """Raise `InputError` for ids like 2.01801E+12."""
+    column.refuse(
+        column.by_row(column.texts.str.fullmatch(r"(?i)[0-9]([.,][0-9]+)?e\+[0-9]+")),
+        f"is an id that a spreadsheet has rounded, which merges {units}; save the ids as text",
+    )
+
+
 class NamedBags:
     def __init__(self, column: Column) -> None:
         column.refuse(column.is_missing, "names no bag; every row needs one")
-        column.refuse(
-            column.by_row(column.texts.str.fullmatch(r"(?i)[0-9]([.,][0-9]+)?e\+[0-9]+")),
-            "is an id that a spreadsheet has rounded, which merges bags; save the ids as text",
-        )
+        refuse_rounded_ids(column, "bags")
         self._column = column
         # Ids keep their letter case and leading zeros: two that differ only so may be two bags.
         ids, _ = pd.factorize(column.texts.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True))

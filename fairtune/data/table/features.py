@@ -1,6 +1,7 @@
 """Which of a table's columns are numbers, which are categories, and which are of no use."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -35,8 +36,13 @@ _DATE = (
 )
 
 
-def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, Written, list[str]]:
-    """Numbers as floats and categories as text, with notices of what was left out."""
+def read_features(
+    table: Table, settings: TableSettings, unusable: Mapping[str, str]
+) -> tuple[pd.DataFrame, Written, list[str]]:
+    """Numbers as floats and categories as text, with notices of what was left out.
+
+    `unusable` has further columns to leave out, each with its reason.
+    """
     kept, categorical = (
         set(map(column_key, each)) for each in (settings.keep, settings.categorical)
     )
@@ -47,7 +53,7 @@ def read_features(table: Table, settings: TableSettings) -> tuple[pd.DataFrame, 
     numbers = {key: Numbers(each) for key, each in candidates.items() if key not in categorical}
     numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
     reasons = {
-        key: _why_unusable(column, key in numbers)
+        key: unusable.get(key) or _why_unusable(column, key in numbers)
         for key, column in candidates.items()
         if key not in kept | categorical
     }

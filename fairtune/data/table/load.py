@@ -12,8 +12,10 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
 from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
+from fairtune.data.table.clusters import joined, read_clusters
 from fairtune.data.table.features import read_features
 from fairtune.data.table.groups import NO_GROUP, read_groups
+from fairtune.data.table.keys import key_fault, repeated_keys
 from fairtune.data.table.labels import read_labels
 from fairtune.data.table.many_classes import has_many_classes, read_many_classes
 from fairtune.data.table.names import column_key
@@ -28,8 +30,11 @@ def load(settings: TableSettings) -> Dataset:
     table = _read(settings)
     attributes, group = read_groups(table, settings)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
+    clusters = table[settings.cluster_column] if settings.cluster_column else None
     label, bag_label, classes = _labels(table, settings, bags)
-    features, written, feature_notices = read_features(table, settings)
+    keys = repeated_keys(table, settings, group, label)
+    unusable = {each.name: each.why_left_out for each in keys if each.why_left_out}
+    features, written, feature_notices = read_features(table, settings, unusable)
     weight = None
     if settings.weight:
         marks = settings.decimal, written.decimal
@@ -44,6 +49,7 @@ def load(settings: TableSettings) -> Dataset:
         bag_label,
         table.rows,
         weight,
+        joined(read_clusters(clusters), bags.of_row if bags else None) if clusters else None,
     )
     kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     if not kept.any():
@@ -51,16 +57,24 @@ def load(settings: TableSettings) -> Dataset:
     people = everyone if kept.all() else everyone.where(kept)
     notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
     if isinstance(settings.split, str):
-        split_of, split_notices = read_splits(table[settings.split], bags, settings.seed)
+        split_of, split_notices = read_splits(
+            table[settings.split], bags, clusters, everyone.unit, settings.seed
+        )
         split_of, notices = split_of[kept], [*notices, *split_notices]
     else:
         split_of = people.draw_splits(settings.split, settings.seed)
     data = people.as_dataset(split_of, settings)
     name, notices = Path(settings.path).name, [*notices, *data.notices]
+    fault, cautions = key_fault(keys, kept, people.unit, split_of, settings)
     return replace(
         data,
+        split_fault=fault and f"{name}: {fault}",
         preprocessing={**data.preprocessing, "written": asdict(written)},
-        notices=tuple(f"{name}: {each}" for each in [summary(data, settings.kind), *notices]),
+        # A `Caution` stays one.
+        notices=tuple(
+            type(each)(f"{name}: {each}")
+            for each in [summary(data, settings.kind), *notices, *cautions]
+        ),
     )
 
 
@@ -75,6 +89,7 @@ def _read(settings: TableSettings) -> Table:
         Path(settings.path),
         [(f"data.{key}", name) for key, name in [*settings.roles(), *lists]],
         is_read=lambda key: key not in dropped,
+        keeps_unread=True,
         sheet=settings.sheet,
         encoding=settings.encoding,
     )

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ class Table:
     """By `column_key`."""
     separator: str | None
     notices: tuple[str, ...]
+    unread: dict[str, Column] = field(default_factory=dict)
+    """The columns that nothing reads, unchecked. A dropped id still tells who repeats."""
 
     @property
     def rows(self) -> Array:
@@ -39,7 +41,11 @@ class Table:
     def where(self, kept: Array) -> "Table":
         if kept.all():
             return self
-        return replace(self, columns={key: each.where(kept) for key, each in self.columns.items()})
+        columns, unread = (
+            {key: each.where(kept) for key, each in own.items()}
+            for own in (self.columns, self.unread)
+        )
+        return replace(self, columns=columns, unread=unread)
 
 
 def read_table(
@@ -49,6 +55,7 @@ def read_table(
     is_read: Callable[[str], bool],
     sheet: str | None = None,
     encoding: str = "utf-8",
+    keeps_unread: bool = False,
 ) -> Table:
     """`needed` pairs whatever asks for a column with its name. `is_read` takes a `column_key`."""
     wanted = {column_key(name) for _, name in needed}
@@ -57,15 +64,20 @@ def read_table(
         headers = [cell.strip() for cell in chosen.head[header_row]]
         _check_headers(path, headers, needed)
         places = [place for place, name in enumerate(headers) if is_read(column_key(name))]
-        body = chosen.body(header_row, places)
+        others = set(range(len(headers))).difference(places, chosen.nested) if keeps_unread else ()
+        body = chosen.body(header_row, sorted([*places, *others]))
     except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
         raise InputError(f"{path}: can't be read as a table: {cause(error)}") from None
 
     rows = np.arange(len(body.cells)) + chosen.first_row + header_row + 1
-    columns = {
-        place: Column.of(str(path), headers[place], rows, body.cells[place]) for place in places
-    }
+    columns, unread = (
+        {place: Column.of(str(path), headers[place], rows, body.cells[place]) for place in own}
+        for own in (places, others)
+    )
     table, is_data = _tidied(str(path), columns, chosen.separator)
+    table = replace(
+        table, unread={column_key(each.header): each.where(is_data) for each in unread.values()}
+    )
     if body.widths is None:
         return table
     notices = _check_widths(path, rows[is_data], body.widths[is_data], len(headers))

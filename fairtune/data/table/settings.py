@@ -78,6 +78,8 @@ class TableSettings(TabularSettings):
             raise FieldError("bag", "bag_label needs this key: the column that names each bag")
         role_of: dict[str, str] = {}
         for role, name in self.roles():
+            if (role, role_of.get(column_key(name))) == ("cluster", "data.bag"):
+                continue
             if column_key(name) in role_of:
                 raise FieldError(role, f"{quoted(name)} is {role_of[column_key(name)]} already")
             role_of[column_key(name)] = f"data.{role}"
@@ -109,7 +111,8 @@ class TableSettings(TabularSettings):
         """The columns that aren't features, each after the key that names it."""
         split = self.split if isinstance(self.split, str) else None
         single = {"label": self.label, "bag": self.bag, "bag_label": self.bag_label, "split": split}
-        named = [(role, name) for role, name in (single | {"weight": self.weight}).items() if name]
+        single |= {"weight": self.weight, "cluster": self.cluster_column}
+        named = [(role, name) for role, name in single.items() if name]
         return [*(("sensitive", name) for name in self.sensitive), *named]
 
     def groups_by_column(self) -> dict[str, Groups]:

@@ -34,6 +34,8 @@ class Sheet:
     """The rows under that header row, in those columns."""
     separator: str | None = None
     first_row: int = 1
+    nested: Sequence[int] = ()
+    """The places of the columns that hold lists, records or bytes, and so can't be read."""
 
 
 def check_size(path: Path, rows: int = 0, columns: int = 0) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 from fairtune.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.bags import NamedBags
+from fairtune.data.table.clusters import check_whole
 from fairtune.data.table.column import Column
 
 _SPELLINGS = {
@@ -17,12 +18,18 @@ VAL_HALVED = "no row is marked audit, so half of val serves as audit"
 _VAL, _AUDIT = SPLITS.index("val"), SPLITS.index("audit")
 
 
-def read_splits(column: Column, bags: NamedBags | None, seed: int) -> tuple[Array, list[str]]:
-    """Each row's index into `SPLITS`, with a notice if audit had to be taken from val."""
+def read_splits(
+    column: Column, bags: NamedBags | None, clusters: Column | None, unit: Array, seed: int
+) -> tuple[Array, list[str]]:
+    """Each row's index into `SPLITS`, with a notice if audit had to be taken from val.
+
+    Rows of one `unit` stay together.
+    """
     split_of = marked_splits(column, bags)
+    if clusters:
+        check_whole(clusters, split_of, SPLITS)
     if _AUDIT in split_of:
         return split_of, []
-    unit = bags.of_row if bags else np.arange(len(split_of))
     in_val = np.random.default_rng(seed).permutation(np.unique(unit[split_of == _VAL]))
     split_of[np.isin(unit, in_val[: len(in_val) // 2])] = _AUDIT
     return split_of, [VAL_HALVED]

@@ -37,7 +37,14 @@ def open_parquet(path: Path) -> Sheet:
     def body(header_row: int, places: Sequence[int]) -> Body:
         return Body(pd.DataFrame({place: cells(names[place]) for place in places}))
 
-    return Sheet(path.name, [names], body, first_row=0)
+    nested = [place for place, kind in enumerate(file.schema_arrow.types) if _is_nested(kind)]
+    return Sheet(path.name, [names], body, first_row=0, nested=nested)
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return not (is_text or pa.types.is_primitive(kind) or pa.types.is_decimal(kind))
 
 
 def open_workbook(path: Path) -> list[Sheet]:

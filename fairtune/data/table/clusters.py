@@ -1,0 +1,50 @@
+"""Clusters that a column names: rows that were sampled together, and so share a split."""
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+from fairtune.data.table.bags import refuse_rounded_ids
+from fairtune.data.table.column import Column
+from fairtune.errors import InputError, quoted
+
+
+def read_clusters(column: Column) -> Array:
+    """Each row's cluster, numbered from 0 in the order of the rows.
+
+    Ids that differ only in letter case or leading zeros are one: merging two is the safe mistake.
+    """
+    column.refuse(
+        column.is_missing, "names no cluster; give a row that stands alone an id of its own"
+    )
+    refuse_rounded_ids(column, "clusters")
+    return pd.factorize(column.by_row(pd.factorize(column.keys)[0]))[0]
+
+
+def joined(cluster: Array, bag: Array | None) -> Array:
+    """The clusters, with those that share a bag made one."""
+    if bag is None:
+        return cluster
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first_bag = cluster.max() + 1
+    nodes = first_bag + bag.max() + 1
+    links = coo_array((np.ones(len(bag), bool), (cluster, first_bag + bag)), (nodes, nodes))
+    return pd.factorize(connected_components(links, directed=False)[1][cluster])[0]
+
+
+def check_whole(column: Column, split_of: Array, split_names: tuple[str, ...]) -> None:
+    """Raise `InputError` if the splits that a file states put a cluster's rows apart."""
+    cluster = read_clusters(column)
+    first = np.unique(cluster, return_index=True)[1][cluster]
+    if (differs := split_of != split_of[first]).any():
+        second = int(differs.argmax())
+        both = " and ".join(
+            f"in {split_names[split_of[index]]} (row {column.rows[index]})"
+            for index in (first[second], second)
+        )
+        raise InputError(
+            f"{column.source}: column {quoted(column.header)}: cluster {column.cell(second)} is "
+            f"{both}; put all its rows in one split, or give data.split fractions"
+        )
