@@ -1,17 +1,24 @@
 """Trying a sweep's data before anything is trained on it."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from fairtune.data.dataset import Dataset
+from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
+from fairtune.errors import Caution
 from fairtune.report.console import warning
 from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.runs import RunSpec
 
+_NEARLY_ALL = 0.95
+
 
 def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
-    """Raise `InputError` if the data can't serve a study, and warn of labels that go unused."""
+    """Raise `InputError` if the data can't serve a study, and warn of what would mislead one."""
     datasets.check(sweep.studies.values())
+    datasets.tell(_cautions(sweep, datasets))
     on_bags = [study for study in sweep.studies.values() if study.record.inputs == ("bags",)]
     wasteful = {
         (Path(run.data.title).name, run.trainer.name): None
@@ -24,6 +31,39 @@ def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
             "away: it makes up bags, and learns from one label a bag. For the best model, use "
             "`trainer: trees`"
         )
+
+
+def _cautions(sweep: SweepSpec, datasets: Datasets) -> Iterator[Caution]:
+    searched: set[DataSettings] = set()
+    for run, data in datasets.typical_runs(sweep.studies.values()):
+        if not isinstance(run.data, TabularSettings):
+            continue
+        found = list(_uninformative_bags(run, run.data, data))
+        if run.data not in searched:
+            # It brings pandas, which a sweep without a table needn't load.
+            from fairtune.data.giveaways import giveaways
+
+            searched.add(run.data)
+            found += giveaways(data, run.data.keep if isinstance(run.data, TableSettings) else ())
+        yield from (Caution(f"{Path(run.data.title).name}: {text}") for text in found)
+
+
+def _uninformative_bags(run: RunSpec, settings: TabularSettings, data: Dataset) -> Iterator[str]:
+    """Say so if the run learns from bags that are nearly all positive."""
+    needs_bags = run.trainer.inputs == ("bags",) or not run.params.sees_instance_labels()
+    label = data["train"].bag_label
+    if not needs_bags or settings.kind != "bags" or label is None or label.mean() < _NEARLY_ALL:
+        return
+    bags, remedies = "bags", []
+    if settings.builds_bags and settings.bag_size > 1:
+        bags, remedies = f"bags of {settings.bag_size}", ["a smaller data.bag_size"]
+    if isinstance(settings, TableSettings) and not settings.bag_label:
+        remedies.append("the other label as data.positive")
+    yield (
+        f"{label.sum():,} of train's {len(label):,} {bags} are positive, so they teach little: "
+        "only a negative bag tells the label of each of its rows. Try "
+        f"{', or '.join(remedies) or 'data with more negative bags'}"
+    )
 
 
 def _throws_labels_away(run: RunSpec) -> bool:

@@ -38,7 +38,7 @@ def _mixed(studies: Iterable[StudySpec]) -> set[str]:
         for key, value in study.settings.items():
             kinds[key].add(_kind(value))
         for key, each in study.space.items():
-            kinds[key] |= set(map(_kind, each.values)) if isinstance(each, Choice) else {float}
+            kinds[key] |= _kinds(each) if isinstance(each, Choice) else {float}
     return {
         key
         for key, found in kinds.items()
@@ -46,6 +46,12 @@ def _mixed(studies: Iterable[StudySpec]) -> set[str]:
         and not key.startswith(DATA_PREFIX)
         and (object in found or len(found - {type(None)}) > 1)
     }
+
+
+def _kinds(choice: Choice) -> set[type]:
+    numbers = [each for each in choice.values if _kind(each) is float]
+    # A column of numbers can't tell 1 from 1.0.
+    return set(map(_kind, choice.values)) if len(set(numbers)) == len(numbers) else {object}
 
 
 def _kind(value: Any) -> type:

@@ -92,9 +92,9 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for key in dict.fromkeys([*was, *now]):
         is_new_setting = key not in was and key in new.defaulted
         # A file may move: its contents are compared above.
-        if is_new_setting or key in (DATA_PATH, DATA_ROOT) or was.get(key) == now.get(key):
+        if is_new_setting or key in (DATA_PATH, DATA_ROOT):
             continue
-        if _is_the_same_file(key, old, new):
+        if _are_the_same(new, was.get(key), now.get(key)) or _is_the_same_file(key, old, new):
             continue
         if key in old.space and key in new.space and _covers(new, new.space[key], old.space[key]):
             continue
@@ -130,8 +130,16 @@ def _is_the_same_file(key: str, old: StudySpec, new: StudySpec) -> bool:
     return before == after
 
 
+def _are_the_same(study: StudySpec, old: Any, new: Any) -> bool:
+    """Whether two values of a setting are equal. To a user's trainer, 1 and 1.0 are not."""
+    return bool(old == new and (study.is_built_in or repr(old) == repr(new)))
+
+
 def _covers(study: StudySpec, new: Dimension, old: Dimension) -> bool:
-    return study.is_grid and old.size() <= new.size() and set(old.grid()) <= set(new.grid())
+    if not study.is_grid or old.size() > new.size():
+        return False
+    equal = {value: value for value in new.grid()}
+    return all(each in equal and _are_the_same(study, each, equal[each]) for each in old.grid())
 
 
 def _shown(value: Any) -> str:

@@ -47,8 +47,8 @@ def check_values(dimension: Dimension, given: Given, valid: Callable[[Given], An
     values: dict[Any, Any] = {}
     for written in dimension.values:
         value = valid(Given(written, given.place))
-        key = (repr(value),) if isinstance(value, list | dict) else value
-        if key in values:
+        # By their spelling, since a user's trainer may take 1 and 1.0 to mean different things.
+        if (key := repr(value)) in values:
             raise given.place.error(f"{quoted(written)} is listed twice")
         values[key] = value
     return Choice(values=tuple(values.values()))

@@ -160,3 +160,27 @@ def test_a_fault_is_found_before_anything_starts(cli, project, keys, source, exp
     assert (shown.status, shown.err.count("\n")) == (2, 1)
     assert expected in shown.err
     assert not (project / "results").exists()
+
+
+@pytest.mark.parametrize("values", [[1, 1.0], [0.0, 0.5, 0], [True, 1]])
+def test_equal_numbers_of_two_types_are_two_values(project, values):
+    study = only_study(project, **OWN, sampler="grid", space={"most": values})
+    runs = [RunSpec.of(study, point, 0) for point in study.grid()]
+    assert [repr(run.params.model_dump()["most"]) for run in runs] == list(map(repr, values))
+    assert [run.id for run in runs] == [run_id(project, params={"most": each}) for each in values]
+    assert len({run.id for run in runs}) == len({run.settings["most"] for run in runs}) == len(runs)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"params": {"most": 1}}, {"params": {"most": 1.0}}),
+        ({"space": {"most": [1, 2]}}, {"space": {"most": [1.0, 2, 3]}}),
+    ],
+)
+def test_a_sweep_with_1_is_not_resumed_with_1_point_0(project, old, new):
+    first, second = (
+        load_sweep(write_sweep(project, **OWN, sampler="grid", **keys)) for keys in (old, new)
+    )
+    with pytest.raises(InputError, match=r"most was \[?1\b.* and is now \[?1\.0"):
+        resumed(second, first.studies)

@@ -1,0 +1,115 @@
+"""Warnings before training: leaked labels, recoded protected columns, and bags that say nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairtune.data.giveaways import giveaways
+from fairtune.data.table.settings import TableSettings
+from tests.helpers import with_split, write_sweep
+
+ROWS = 2000
+
+
+def hires(share=0.3):
+    rng = np.random.default_rng(0)
+    skill = rng.normal(size=ROWS).round(3)
+    merit = skill + rng.normal(size=ROWS)
+    return pd.DataFrame(
+        {
+            "skill": skill,
+            "sex": rng.choice(["f", "m"], ROWS),
+            "race": rng.choice(list("abcd"), ROWS, p=[0.6, 0.2, 0.1, 0.1]),
+            "hired": (merit > np.quantile(merit, 1 - share)).astype(int),
+        }
+    )
+
+
+def loaded(folder, table, **keys):
+    table.to_csv(folder / "t.csv", index=False)
+    roles = {"label": "hired", "sensitive": ["sex", "race"], "bags": "none"}
+    return TableSettings(name="table", path=folder / "t.csv", **roles | keys).load()
+
+
+def warnings_of(cli, folder, table, data=None, **keys):
+    table.to_csv(folder / "t.csv", index=False)
+    roles = {"name": "table", "path": "t.csv", "label": "hired", "sensitive": "sex"}
+    done = cli("sweep", write_sweep(folder, data=roles | (data or {}), **keys), "--dry-run")
+    assert done.status == 0
+    return "\n".join(line for line in done.err.splitlines() if line.startswith("Warning: t.csv: "))
+
+
+@pytest.mark.parametrize("share", [0.3, 0.015])
+def test_a_label_is_found_in_a_value_a_threshold_or_a_blank(tmp_path, share):
+    table, rng = hires(share), np.random.default_rng(1)
+    hired, noise = table["hired"] == 1, rng.random(ROWS)
+    leaks = {
+        "Reason": np.where(hired, "", rng.choice(["pay", "late"], ROWS)),
+        "salary": np.where(hired, noise, np.nan),
+        "bonus": np.where(hired, 500 * noise + 1, 0).round(2),
+        "grade": (hired + noise).round(4),
+        "office": np.where(hired, 4, rng.choice([1, 7], ROWS)),
+        "with slips": hired ^ (noise < share / 20),
+    }
+    [found] = giveaways(loaded(tmp_path, table.assign(**leaks)))
+    assert "each give the label away" in found
+    assert [name for name in [*leaks, "skill"] if repr(name) in found] == list(leaks)
+
+
+def test_only_train_is_looked_at(tmp_path):
+    table = hires().assign(part=np.resize(["train", "val", "audit", "test"], ROWS))
+    table["leak"] = np.where(table["part"] == "train", 0, table["hired"])
+    assert list(giveaways(loaded(tmp_path, table, split="part"))) == []
+
+
+def test_a_leak_is_found_from_bag_labels_alone(tmp_path):
+    table = hires(0.15).assign(home=np.arange(ROWS) // 4)
+    table["any"] = table.groupby("home")["hired"].transform("max")
+    table["start"] = np.where(table["hired"], "may", "")
+    table["salary"] = np.where(table.pop("hired"), table["skill"], np.nan)
+    [found] = giveaways(loaded(tmp_path, table, label=None, bag="home", bag_label="any"))
+    assert found.startswith("columns 'salary', 'start' each give the label away")
+
+
+def test_a_protected_column_is_found_recoded_or_merged(tmp_path):
+    table = hires()
+    table["title"] = np.where(table["sex"] == "m", "Mr", np.resize(["Ms", "Mrs"], ROWS))
+    table["is_b"] = table["race"] == "b"
+    data = loaded(tmp_path, table)
+    by_sex, by_race = giveaways(data)
+    assert by_sex.startswith("column 'title' alone gives the protected sex away")
+    assert by_race.startswith("column 'is_b' alone gives the protected race away")
+    assert list(giveaways(data, wanted=["Title"])) == [by_race]
+
+
+@pytest.mark.parametrize("share", [0.5, 0.01, 0.002])
+def test_rare_labels_and_columns_of_many_values_raise_no_alarm(tmp_path, share):
+    rng = np.random.default_rng(1)
+    many = {
+        f"c{count}": [f"v{each}" for each in rng.integers(count, size=ROWS)]
+        for count in (2, 100, 900)
+    }
+    rare = {f"flag {each}": rng.random(ROWS) < 0.005 for each in range(10)}
+    assert list(giveaways(loaded(tmp_path, hires(share).assign(**many, **rare)))) == []
+
+
+def test_what_tells_a_person_apart_is_no_leak_where_people_repeat(tmp_path):
+    people = hires().head(200).assign(person=np.arange(200))
+    data = loaded(tmp_path, pd.concat([people] * 10), cluster="person")
+    assert list(giveaways(data)) == []
+    assert list(giveaways(with_split(data, "train", cluster=None))) != []
+
+
+def test_adult_raises_no_alarm(adult):
+    assert list(giveaways(adult)) == []
+
+
+def test_a_dry_run_warns_once_of_each_and_of_bags_that_are_nearly_all_positive(cli, tmp_path):
+    table = hires(0.6).assign(code=lambda t: t["sex"] == "m", left=lambda t: 1 - t["hired"])
+    found = warnings_of(cli, tmp_path, table, {"bags": "random"}, space={"data.seed": [0, 1]})
+    assert found.count("'code' alone gives the protected sex") == 1
+    assert found.count("'left' alone gives the label") == 1
+    assert "bags of 5 are positive, so they teach little" in found
+    assert "a smaller data.bag_size, or the other label as data.positive" in found
+    assert warnings_of(cli, tmp_path, hires(0.6), {"bags": "random", "bag_size": 2}) == ""
+    assert warnings_of(cli, tmp_path, hires(0.6), trainer="trees") == ""
