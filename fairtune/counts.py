@@ -207,10 +207,21 @@ def weights_of_bags(bag: Array, weight: Array | None) -> Array | None:
     return None if weight is None else np.bincount(bag, weight) / np.maximum(np.bincount(bag), 1)
 
 
+def clusters_of_bags(bag: Array, n_bags: int, cluster: Array) -> Array:
+    """Each bag's cluster. A real bag lies within one; a built one goes with one of its rows."""
+    of_bag = np.zeros(n_bags, cluster.dtype)
+    of_bag[bag] = cluster
+    return of_bag
+
+
 def _weight_sums(codes: Array, shape: tuple[int, ...], weight: Array | None) -> WeightSums | None:
     if weight is None:
         return None
     return WeightSums(count_codes(codes, shape, weight), count_codes(codes, shape, weight**2))
+
+
+def _bag_cells(bag: Array, bag_label: Array, predicted: Array) -> Array:
+    return np.asarray(bag_label * 2 + (np.bincount(bag, predicted, len(bag_label)) > 0))
 
 
 class Tally:
@@ -240,7 +251,19 @@ class Tally:
         instances, weights = count_codes(cells, shape), _weight_sums(cells, shape, self._weight)
         if self._bag is None or self._bag_label is None:
             return Counts(self._vocabulary, instances, weights=weights)
-        any_positive = np.bincount(self._bag, predicted, len(self._bag_label)) > 0
-        cells = self._bag_label * 2 + any_positive
+        cells = _bag_cells(self._bag, self._bag_label, predicted)
         bag_weights = _weight_sums(cells, (2, 2), self._bag_weight)
         return Counts(self._vocabulary, instances, count_codes(cells, (2, 2)), weights, bag_weights)
+
+    def entries(self, predicted: Array, cluster: Array) -> tuple[Array, Array, Array]:
+        """The cluster, flat cell and weight of each row, then of each bag in cells of its own."""
+        n_classes = len(self._vocabulary.classes)
+        cells = self._cells * n_classes + predicted
+        weight = np.ones(len(cells)) if self._weight is None else self._weight
+        if self._bag is None or self._bag_label is None:
+            return cluster, cells, weight
+        after_rows = np.prod(self._vocabulary.cell_shape) * n_classes
+        bag_cells = after_rows + _bag_cells(self._bag, self._bag_label, predicted)
+        bag_cluster = clusters_of_bags(self._bag, len(bag_cells), cluster)
+        bag_weight = np.ones(len(bag_cells)) if self._bag_weight is None else self._bag_weight
+        return np.r_[cluster, bag_cluster], np.r_[cells, bag_cells], np.r_[weight, bag_weight]

@@ -24,7 +24,7 @@ class Truth:
     bag_label: Array | None = None
     """One label for each bag."""
     cluster: Array | None = None
-    """Equal for rows that were sampled together, as a household's are. None if each is alone."""
+    """Numbered from 0, and equal for rows that were sampled together, as a household's are."""
     weight: Array | None = None
     """Sample weights. None if all rows weigh the same."""
     row: Array | None = None
@@ -35,6 +35,11 @@ class Truth:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "tally"}
+
+    @cached_property
+    def is_clustered(self) -> bool:
+        """Whether any two rows were sampled together."""
+        return self.cluster is not None and bool(np.bincount(self.cluster).max(initial=0) > 1)
 
     @cached_property
     def tally(self) -> Tally:
@@ -93,3 +98,16 @@ class Scores:
     def counts(self) -> Counts:
         """The predictions, counted by group, true class and predicted class."""
         return self.truth.tally(self.predicted)
+
+    @cached_property
+    def by_cluster(self) -> tuple[Array, Any]:
+        """The cells of the counts that aren't empty, and a sparse weight by (cluster, such cell).
+
+        The cells are flat indices, with the bags' after the rows'.
+        """
+        from scipy.sparse import csr_array
+
+        assert self.truth.cluster is not None
+        cluster, cell, weight = self.truth.tally.entries(self.predicted, self.truth.cluster)
+        is_used = np.bincount(cell) > 0
+        return np.flatnonzero(is_used), csr_array((weight, (cluster, is_used.cumsum()[cell] - 1)))

@@ -20,7 +20,7 @@ from fairtune.analysis.trials import Trial
 from fairtune.counts import Counts
 from fairtune.errors import Caution, InputError, quoted
 from fairtune.metrics import Evaluation
-from fairtune.metrics.inference import ignores_weights, why_untested
+from fairtune.metrics.inference import ignored_design, why_untested
 from fairtune.rules.rule import Rule
 from fairtune.store.certifications import Certification, log_certification, read_certifications
 from fairtune.store.folder import SweepFolder
@@ -240,11 +240,8 @@ def has_real_bags(trial: Trial, counts: Counts) -> bool:
 def _check_tests_fit(stored: Snapshot, run: Trial, question: Question) -> None:
     val = evaluation_of(stored, run.rows[0], "val", [])
     for limit in question.limits:
-        if ignores_weights(question.catalog[limit.metric], val):
-            raise InputError(
-                f"--confidence: {limit} can't be certified: the rows have sample weights, and the "
-                f"test of {limit.metric} doesn't allow for them (allows_for_weights)"
-            )
+        if ignored := ignored_design(question.catalog[limit.metric], val):
+            raise InputError(f"--confidence: {limit} can't be certified: {ignored}")
 
 
 def _check_auditable(run: Trial, counts: Mapping[str, Counts]) -> None:

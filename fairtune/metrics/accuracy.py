@@ -4,10 +4,9 @@ import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import LowestRate, fields_of, interval_of_a_sum
+from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of, interval_of_a_sum
 from fairtune.metrics.record import FRACTION, Interval, Metric
 from fairtune.metrics.shift import against_the_bias
-from fairtune.metrics.weights import effective_rates
 
 
 def _correct(confusion: Array) -> Rates:
@@ -25,8 +24,7 @@ def _mean_over_cells(results: Evaluation) -> float:
 
 
 def _interval_of_the_mean(results: Evaluation) -> Interval:
-    rates = effective_rates(_correct_by_cell, results)
-    return interval_of_a_sum(rates, 1 / len(rates.hits))
+    return interval_of_a_sum(_correct_by_cell, results)
 
 
 def _mean_over_conflicting_cells(results: Evaluation) -> float | None:
@@ -55,7 +53,7 @@ BAG_ACCURACY = Metric(
     needs=("bags",),
     compute=_BAGS.compute,
     interval=_BAGS.interval,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     title="accuracy on bags",
     definition="the share of bags, such as households, whose label is predicted rightly; "
     "at 1, all are",
@@ -69,7 +67,7 @@ UNBIASED_ACCURACY = Metric(
     by_attribute=True,
     compute=_mean_over_cells,
     interval=_interval_of_the_mean,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     definition="the mean accuracy over all combinations of group and class; at 1, all are perfect",
 )
 

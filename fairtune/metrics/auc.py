@@ -1,14 +1,16 @@
 """The area under the ROC curve, with DeLong's interval."""
 
 from collections.abc import Iterator
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from fairtune.counts import Array
+from fairtune.metrics.clusters import error_of_a_sum
+from fairtune.metrics.effective import has_too_few_clusters
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.record import FRACTION, LEVEL, Interval, Metric
+from fairtune.metrics.rates import ANY_DESIGN
+from fairtune.metrics.record import FRACTION, Interval, Metric
 
 
 class _Rows(NamedTuple):
@@ -62,11 +64,11 @@ def _delong_interval(results: Evaluation) -> Interval | None:
             if (size := weight.sum() ** 2 / np.square(weight).sum()) < 2 - 1e-9:
                 return None
             influence[rows] += (share - areas[-1]) * weight / weight.sum() / np.sqrt(1 - 1 / size)
-    error = float(np.linalg.norm(influence)) / len(areas)
+    error = error_of_a_sum(influence, results.cluster) / len(areas)
     # Where the classes don't overlap at all, an interval of no width would claim certainty.
-    if not error:
+    if not error or has_too_few_clusters(results):
         return None
-    area, half = float(np.mean(areas)), NormalDist().inv_cdf((1 + LEVEL) / 2) * error
+    area, half = float(np.mean(areas)), results.reach() * error
     return max(area - half, 0.0), min(area + half, 1.0)
 
 
@@ -85,7 +87,7 @@ AUC = Metric(
     needs=("labels", "scores"),
     compute=_area,
     interval=_delong_interval,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     title="area under the ROC curve",
     definition="the chance that a row of a class scores higher for it than a row of another does; "
     "at 1 it always does, and 0.5 is guessing",

@@ -8,10 +8,11 @@ import numpy as np
 
 from fairtune.counts import Array, Counts, Rates, Vocabulary
 from fairtune.errors import quoted
+from fairtune.metrics.effective import Effective
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.rates import wilson
 from fairtune.metrics.record import Interval
-from fairtune.metrics.weights import effective_rates
+from fairtune.scores import Scores
 
 _GROUPS_NAMED = 12
 
@@ -24,20 +25,25 @@ class GroupRate(NamedTuple):
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def rates_by_group(counts: Counts, grouping: str) -> dict[str, list[GroupRate]]:
-    """By what they are called, the weighted rates of all a grouping's groups, left out or not."""
+def rates_by_group(
+    counts: Counts, grouping: str, scores: Scores | None = None
+) -> dict[str, list[GroupRate]]:
+    """By what they are called, the weighted rates of all a grouping's groups, left out or not.
+
+    The intervals allow for clusters only if the `scores` behind the counts are given.
+    """
     criteria = replace(counts.vocabulary.criteria, left_out=())
     whole = replace(counts, vocabulary=replace(counts.vocabulary, criteria=criteria))
-    results = Evaluation(whole).for_attribute(grouping)
+    results = Evaluation(whole, scores=scores).for_attribute(grouping)
     table, classes = results.by_group, counts.vocabulary.classes
 
     def estimates(name: str) -> list[GroupRate]:
-        rates = effective_rates(lambda each: _rates(each.by_group, table, classes)[name], results)
+        rates = Effective(lambda each: _rates(each.by_group, table, classes)[name], results).rates
         return [
             GroupRate(float(hits / size), (float(low), float(high)))
             if size > 0
             else GroupRate(None, None)
-            for hits, size, low, high in zip(*rates, *wilson(rates), strict=True)
+            for hits, size, low, high in zip(*rates, *wilson(rates, results.reach()), strict=True)
         ]
 
     named = _rates(table, table, classes)

@@ -7,10 +7,10 @@ import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.binomial import gap_p_value, gap_score
+from fairtune.metrics.effective import Effective, misses, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import LowestRate, fields_of, interval_of_a_sum
+from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of, interval_of_a_sum
 from fairtune.metrics.record import FRACTION, Interval, Metric
-from fairtune.metrics.weights import are_too_few, effective_rates, misses, rounded_down, rounded_up
 
 
 def _second_of(outcomes: Array) -> Rates:
@@ -50,11 +50,6 @@ def _mean_recall(results: Evaluation) -> float:
     return float((hits / sizes).sum() / len(hits))
 
 
-def _mean_recall_interval(results: Evaluation) -> Interval:
-    recalls = effective_rates(_recalls, results)
-    return interval_of_a_sum(recalls, 1 / len(recalls.hits))
-
-
 def _false_and_true_positives(recalls: Rates) -> tuple[Rates, Rates]:
     """The mean of two recalls is above b where the first minus the second is below 1 - 2b."""
     hits, sizes = recalls
@@ -68,16 +63,17 @@ def _hoeffding_bound(recalls: Rates, bound: float) -> float:
 
 
 def _mean_recall_margin(results: Evaluation, bound: float) -> float:
-    recalls = effective_rates(_recalls, results)
+    recalls = Effective(_recalls, results).summed(np.ones(len(results.confusion)))
     if len(recalls.hits) == 2:
         return float(gap_score(*_false_and_true_positives(recalls), 1 - 2 * bound)[0])
     return -NormalDist().inv_cdf(min(max(_hoeffding_bound(recalls, bound), 1e-300), 1 - 1e-12))
 
 
 def _mean_recall_test(results: Evaluation, bound: float) -> float:
-    recalls = effective_rates(_recalls, results)
-    if are_too_few(recalls.sizes, results):
+    effective = Effective(_recalls, results)
+    if effective.are_too_few:
         return math.nan
+    recalls = effective.summed(np.ones(len(results.confusion)))
     if len(recalls.hits) > 2 or _mean_recall(results) <= bound:
         return _hoeffding_bound(recalls, bound)
     false, true = _false_and_true_positives(recalls)
@@ -114,7 +110,7 @@ F1 = Metric(
     interval=_f1_interval,
     test=lambda results, bound: _OVERLAP.test(results, bound / (2 - bound)),
     margin=lambda results, bound: _OVERLAP.margin(results, bound / (2 - bound)),
-    allows_for_weights=True,
+    **ANY_DESIGN,
     title="F1 score",
     definition="the harmonic mean of precision and recall; at 1, both are perfect",
 )
@@ -125,10 +121,10 @@ BALANCED_ACCURACY = Metric(
     range=FRACTION,
     needs=("labels",),
     compute=_mean_recall,
-    interval=_mean_recall_interval,
+    interval=lambda results: interval_of_a_sum(_recalls, results),
     test=_mean_recall_test,
     margin=_mean_recall_margin,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     definition="the mean over classes of the share that is predicted rightly; at 1, all rows are",
 )
 
@@ -143,6 +139,6 @@ SELECTION_RATE = Metric(
     margin=lambda results, bound: _REJECTED.margin(results, 1 - bound),
     opposite_test=_SELECTED.test,
     opposite_margin=_SELECTED.margin,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     definition="the share of all rows that are predicted positive; at 0, none is",
 )

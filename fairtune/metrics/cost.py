@@ -6,10 +6,11 @@ import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.binomial import cost_p_value
+from fairtune.metrics.clusters import spread_of
+from fairtune.metrics.effective import Effective, effective_size, is_too_few, out_of, rounded_up
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import interval_of_a_sum
+from fairtune.metrics.rates import ANY_DESIGN, interval_of_a_sum
 from fairtune.metrics.record import Interval, Metric
-from fairtune.metrics.weights import are_too_few, effective_rates, effective_size, rounded_up
 
 
 def _costs(results: Evaluation) -> Array:
@@ -28,17 +29,25 @@ def _mean_cost(results: Evaluation) -> float:
 
 
 def _interval(results: Evaluation) -> Interval:
-    return interval_of_a_sum(effective_rates(_errors, results), _costs(results))
+    return interval_of_a_sum(_errors, results, _costs(results))
 
 
 def _effective_errors(results: Evaluation) -> Rates:
     """Both kinds of error, out of the one size that is as precise about the cost."""
-    errors = _errors(results)
-    if results.squared is None:
+    errors, costs = _errors(results), _costs(results) / _costs(results).max()
+    if results.squared is None and not results.is_clustered:
         return errors
-    by_cell = np.array([0, *_costs(results), 0])
-    size = effective_size(results.confusion.ravel(), results.squared.confusion.ravel(), by_cell)
-    return Rates(size * errors.hits / errors.sizes, np.full(2, size))
+    size = errors.sizes[0]
+    if results.squared:
+        squares = results.squared.confusion.ravel()
+        size = effective_size(results.confusion.ravel(), squares, np.array([0, *costs, 0]))
+    if results.is_clustered:
+        rates = errors.hits / errors.sizes
+        spread = spread_of(
+            lambda each: Rates(costs[None] @ _errors(each).hits, _errors(each).sizes[:1]), results
+        )
+        size = min(size, *spread.sizes(costs**2 @ rates - (costs @ rates) ** 2))
+    return out_of(np.full(2, size), errors)
 
 
 def _margin(results: Evaluation, bound: float) -> float:
@@ -52,7 +61,8 @@ def _margin(results: Evaluation, bound: float) -> float:
 
 def _test(results: Evaluation, bound: float) -> float:
     errors, costs = _effective_errors(results), _costs(results)
-    if are_too_few(errors.sizes, results):
+    is_light = results.squared is not None and is_too_few(errors.sizes[0])
+    if is_light or (results.is_clustered and Effective(_errors, results).are_too_few):
         return math.nan
     hits, sizes = rounded_up(errors)
     return cost_p_value(tuple(hits.tolist()), int(sizes[0]), tuple(costs.tolist()), bound)
@@ -67,7 +77,7 @@ EXPECTED_COST = Metric(
     interval=_interval,
     test=_test,
     margin=_margin,
-    allows_for_weights=True,
+    **ANY_DESIGN,
     definition="a row's mean cost, at the sweep's prices for a false positive and a false "
     "negative; at 0, no error costs anything",
 )

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
 from fairtune.counts import UNKNOWN, Array, Counts, weights_of_bags
 from fairtune.scores import Scores
+
+LEVEL = 0.95
+"""The usual coverage of an interval."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +36,17 @@ class Evaluation:
     """The attributes whose worst figure is wanted, for an interval that allows for that."""
     labelled_only: bool = False
     """Whether the arrays by row leave out rows without a label, as for a metric that needs it."""
+    level: float = LEVEL
+    """The coverage that an interval is asked for."""
+
+    def reach(self, comparisons: int = 1) -> float:
+        """How many standard errors an interval reaches, to hold for so many comparisons at once."""
+        return NormalDist().inv_cdf(1 - (1 - self.level) / 2 / max(comparisons, 1))
+
+    @property
+    def is_clustered(self) -> bool:
+        """Whether the rows are at hand, and some of them were sampled together."""
+        return self.scores is not None and self.scores.truth.is_clustered
 
     @cached_property
     def confusion(self) -> Array:
@@ -105,6 +120,12 @@ class Evaluation:
         return None if weight is None else np.asarray(weight[self._shown], np.float64)
 
     @property
+    def cluster(self) -> Array | None:
+        """Each row's cluster, such as its person or household. None if all rows stand alone."""
+        cluster = self._rows.truth.cluster
+        return cluster[self._shown] if cluster is not None and self.is_clustered else None
+
+    @property
     def bags(self) -> tuple[Array, Array, Array | None]:
         """Each row's bag, each bag's label, and each bag's weight if the rows have any."""
         truth = self._rows.truth
@@ -127,7 +148,13 @@ class Evaluation:
         """The same results, for that attribute."""
         among = worst_of or (attribute,)
         return Evaluation(
-            self.counts, self.train_counts, self.scores, attribute, among, self.labelled_only
+            self.counts,
+            self.train_counts,
+            self.scores,
+            attribute,
+            among,
+            self.labelled_only,
+            self.level,
         )
 
     @property

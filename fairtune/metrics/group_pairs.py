@@ -3,16 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.binomial import gap_p_value, gap_score, ratio_p_value, ratio_score
+from fairtune.metrics.effective import Effective, ordered_pairs, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.rates import wilson
 from fairtune.metrics.record import Interval
-from fairtune.metrics.weights import are_too_few, effective_rates, rounded_down, rounded_up
 
 _CLEAR_SCORE = 6
 """Standard errors beyond which the exact test is skipped: ten classes and groups make 9,000."""
@@ -20,25 +19,10 @@ _CLEAR_HITS = 30
 """With fewer, a ratio's score is so skewed that chance alone may reach `_CLEAR_SCORE`."""
 
 
-@cache
-def ordered_pairs(groups: int) -> tuple[Array, ...]:
-    """The first and the second group of every ordered pair."""
-    return np.nonzero(~np.eye(groups, dtype=bool))
-
-
 def pair_count(results: Evaluation) -> int:
     """How many unordered pairs of groups the attributes in `worst_of` have."""
     compared = results.counts.vocabulary.compared
     return sum(math.comb(int(compared(each).sum()), 2) for each in results.worst_of)
-
-
-def paired(rates: Rates) -> tuple[Rates, Rates]:
-    """Every ordered pair of groups' rates, from rates whose first axis is the group."""
-    first, second = (
-        Rates(rates.hits[side].ravel(), rates.sizes[side].ravel())
-        for side in ordered_pairs(len(rates.hits))
-    )
-    return first, second
 
 
 @dataclass(frozen=True)
@@ -62,23 +46,23 @@ class LargestGap:
 
     def interval(self, results: Evaluation) -> Interval | None:
         """Newcombe's for each pair. The largest of many is inflated, so its floor is widened."""
-        rates = effective_rates(self._rates, results)
-        first, second = paired(rates)
-        pairs = pair_count(results) * rates.hits[0].size
+        first, second = Effective(self._rates, results).pairs()
+        z = results.reach()
+        widened = results.reach(pair_count(results) * self._rates(results).hits[0].size)
         p, q = first.hits / first.sizes, second.hits / second.sizes
-        below = np.hypot(p - wilson(first, pairs)[0], wilson(second, pairs)[1] - q)
-        above = np.hypot(wilson(first)[1] - p, q - wilson(second)[0])
+        below = np.hypot(p - wilson(first, widened)[0], wilson(second, widened)[1] - q)
+        above = np.hypot(wilson(first, z)[1] - p, q - wilson(second, z)[0])
         return np.maximum((p - q - below).max(), 0), (p - q + above).max()
 
     def margin(self, results: Evaluation, bound: float) -> float:
-        return float(gap_score(*paired(effective_rates(self._rates, results)), bound).min())
+        return float(gap_score(*Effective(self._rates, results).pairs(), bound).min())
 
     def test(self, results: Evaluation, bound: float) -> float:
         """The exact unconditional test. Every pair must pass, which takes no correction."""
-        rates = effective_rates(self._rates, results)
-        if are_too_few(rates.sizes, results):
+        effective = Effective(self._rates, results)
+        if effective.are_too_few:
             return math.nan
-        first, second = paired(rates)
+        first, second = effective.pairs()
         scores = gap_score(first, second, bound)
         return _highest_p_value(gap_p_value, first, second, bound, scores, scores >= _CLEAR_SCORE)
 
@@ -114,28 +98,30 @@ class LowestRatio:
 
     def interval(self, results: Evaluation) -> Interval:
         """Donner and Zou's for each pair. The lowest of many is too low, so its top is widened."""
-        first, second = paired(effective_rates(self.rates, results))
-        highest_floor = _floor_of_ratio(first, second, pair_count(results)).max()
-        return float(_floor_of_ratio(first, second, 1).min()), 1 / max(float(highest_floor), 1)
+        # A pair's slope is its second rate over its first, which is the opposite pair's term.
+        first, second = Effective(self.rates, results).pairs(1 / self.terms(results).clip(1e-9))
+        floor = _floor_of_ratio(first, second, results.reach()).min()
+        highest_floor = _floor_of_ratio(first, second, results.reach(pair_count(results))).max()
+        return float(floor), 1 / max(float(highest_floor), 1)
 
     def margin(self, results: Evaluation, bound: float) -> float:
-        return float(ratio_score(*paired(effective_rates(self.rates, results)), bound).min())
+        return float(ratio_score(*Effective(self.rates, results).pairs(bound), bound).min())
 
     def test(self, results: Evaluation, bound: float) -> float:
         """The exact unconditional test. Every pair must pass, which takes no correction."""
-        rates = effective_rates(self.rates, results)
-        if are_too_few(rates.sizes, results):
+        effective = Effective(self.rates, results)
+        if effective.are_too_few:
             return math.nan
-        first, second = paired(rates)
+        first, second = effective.pairs(bound)
         scores = ratio_score(first, second, bound)
         is_clear = (scores >= _CLEAR_SCORE) & (second.hits >= _CLEAR_HITS)
         return _highest_p_value(ratio_p_value, first, second, bound, scores, is_clear)
 
 
-def _floor_of_ratio(first: Rates, second: Rates, comparisons: int) -> Array:
+def _floor_of_ratio(first: Rates, second: Rates, z: float) -> Array:
     """The lower end of each first rate over its second, from Wilson's intervals (MOVER-R)."""
     p, q = first.hits / first.sizes, second.hits / second.sizes
-    low, high = wilson(first, comparisons)[0], wilson(second, comparisons)[1]
+    low, high = wilson(first, z)[0], wilson(second, z)[1]
     top = low * (2 * p - low)
     root = np.sqrt(np.maximum((p * q) ** 2 - top * high * (2 * q - high), 0))
     return np.asarray(np.where(p > 0, top / (p * q + root), 0))

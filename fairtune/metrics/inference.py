@@ -5,17 +5,17 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import figure, parts_of
 from fairtune.metrics.record import Interval, Metric
-from fairtune.metrics.weights import LEAST_EFFECTIVE_ROWS
 
 # The normal quantile is finite only between these.
 _P_VALUES = (1e-300, 1 - 1e-12)
 
 
 def interval(metric: Metric, results: Evaluation) -> Interval | None:
-    """The metric's 95% interval. None if it has none, or is undefined."""
+    """The metric's interval, at the results' `level`. None if it has none, or is undefined."""
     if metric.interval is None or not _can_infer(metric, results):
         return None
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -54,15 +54,18 @@ def why_untested(metric: Metric, results: Evaluation, bound: float) -> str:
     """Why the metric's test gives no p-value though its figure is defined; else empty."""
     if metric.test is None or figure(metric, results) is None:
         return ""
-    if ignores_weights(metric, results):
-        return (
-            f"the rows have sample weights, and the test of {metric.name} doesn't allow for them "
-            "(allows_for_weights)"
-        )
+    if ignored := ignored_design(metric, results):
+        return ignored
     if not math.isnan(p_value(metric, results, bound)):
         return ""
     if not metric.allows_for_weights:
         return f"the test of {metric.name} gave no p-value"
+    if results.is_clustered:
+        return (
+            f"the test of {metric.name} needs {LEAST_EFFECTIVE_ROWS} clusters behind each figure "
+            "that it checks, and one has fewer, once their uneven sizes are allowed for; add "
+            "clusters, cap the rows of the largest, or merge or leave out small groups"
+        )
     uneven = "" if results.counts.weights is None else ", once their uneven weights are allowed for"
     return (
         f"the test of {metric.name} needs {LEAST_EFFECTIVE_ROWS} rows behind each figure that it "
@@ -70,10 +73,15 @@ def why_untested(metric: Metric, results: Evaluation, bound: float) -> str:
     )
 
 
-def ignores_weights(metric: Metric, results: Evaluation) -> bool:
-    """Whether the metric's interval and test would take weights for numbers of rows."""
-    return results.counts.weights is not None and not metric.allows_for_weights
+def ignored_design(metric: Metric, results: Evaluation) -> str:
+    """Say if the metric's interval and test would overlook weights or clusters; else empty."""
+    ignored = "the rows {}, and the test of {} doesn't allow for them (allows_for_{})"
+    if results.counts.weights is not None and not metric.allows_for_weights:
+        return ignored.format("have sample weights", metric.name, "weights")
+    if results.is_clustered and not metric.allows_for_clusters:
+        return ignored.format("come in clusters", metric.name, "clusters")
+    return ""
 
 
 def _can_infer(metric: Metric, results: Evaluation) -> bool:
-    return not ignores_weights(metric, results) and figure(metric, results) is not None
+    return not ignored_design(metric, results) and figure(metric, results) is not None

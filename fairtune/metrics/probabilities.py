@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.counts import Array, clusters_of_bags
+from fairtune.metrics.clusters import error_of_a_sum
+from fairtune.metrics.effective import has_too_few_clusters, is_too_few, ordered_pairs
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.group_pairs import ordered_pairs, pair_count
-from fairtune.metrics.rates import fields_of, normal_quantile
+from fairtune.metrics.group_pairs import pair_count
+from fairtune.metrics.rates import ANY_DESIGN, fields_of
 from fairtune.metrics.record import FRACTION, Interval, Metric
-from fairtune.metrics.weights import LEAST_EFFECTIVE_ROWS
 
 # Leaves room for half precision, and for probabilities that were printed to a few digits.
 _SUM_TOLERANCE = 0.01
@@ -49,19 +50,26 @@ def _bag_losses(results: Evaluation) -> _Losses:
     return -np.where(label == 1, any_positive, none_positive), weight
 
 
+def _clusters_of_bags(results: Evaluation) -> Array | None:
+    bag, label, _ = results.bags
+    return None if results.cluster is None else clusters_of_bags(bag, len(label), results.cluster)
+
+
 def _mean(losses: _Losses) -> float:
     loss, weight = losses
     return abs(float(loss.mean() if weight is None else (loss * weight).sum() / weight.sum()))
 
 
-def _interval_of_the_mean(losses: _Losses) -> Interval | None:
+def _interval_of_the_mean(
+    losses: _Losses, cluster: Array | None, results: Evaluation
+) -> Interval | None:
     """A normal interval for its logarithm, since a few large losses skew the mean."""
     (loss, weight), mean = losses, _mean(losses)
     share = np.full(len(loss), 1 / len(loss)) if weight is None else weight / weight.sum()
-    error = math.sqrt(np.square(share * (loss - mean)).sum())
-    if not error:
+    error = error_of_a_sum(share * (loss - mean), cluster)
+    if not error or has_too_few_clusters(results):
         return None
-    factor = math.exp(normal_quantile() * error / mean)
+    factor = math.exp(results.reach() * error / mean)
     return mean / factor, mean * factor
 
 
@@ -71,7 +79,7 @@ class _Pairs(NamedTuple):
     gap: Array
     variance: Array
     size: Array
-    """The smaller group's effective number of rows."""
+    """The smaller group's effective number of rows, or of clusters."""
 
 
 class _CalibrationGap:
@@ -99,8 +107,8 @@ class _CalibrationGap:
             half = z**2 / size / 2
             return np.asarray(half + np.sqrt(half**2 + z**2 * variance))
 
-        low = (gap - reach(normal_quantile(pair_count(results)))).max()
-        high = (gap + reach(normal_quantile())).max()
+        low = (gap - reach(results.reach(pair_count(results)))).max()
+        high = (gap + reach(results.reach())).max()
         return float(low.clip(0, 1)), float(high.clip(0, 1))
 
     def margin(self, results: Evaluation, bound: float) -> float:
@@ -109,7 +117,7 @@ class _CalibrationGap:
 
     def test(self, results: Evaluation, bound: float) -> float:
         """A normal test. Every pair must pass, which takes no correction."""
-        if self._pairs(results).size.min() < LEAST_EFFECTIVE_ROWS:
+        if is_too_few(self._pairs(results).size.min()):
             return math.nan
         return NormalDist().cdf(-self.margin(results, bound))
 
@@ -129,11 +137,19 @@ class _CalibrationGap:
             1 / np.bincount(group, share**2),
         )
         first, second = ordered_pairs(len(means))
-        return _Pairs(
-            means[first] - means[second],
-            variance[first] + variance[second],
-            np.minimum(size[first], size[second]).round(6),
-        )
+        of_gap = variance[first] + variance[second]
+        if results.cluster is not None:
+            from scipy.sparse import csr_array
+
+            places = results.cluster, group
+            influence, shares = (csr_array((each, places)) for each in (share * residual, share))
+            size = 1 / shares.multiply(shares).sum(axis=0)
+            few = size / np.maximum(size - 1, 1e-9)
+            shared = (influence.T @ influence).toarray() * np.outer(few, few)
+            apart = shared.diagonal()[first] + shared.diagonal()[second]
+            of_gap = np.maximum(of_gap, apart - 2 * shared[first, second])
+        smaller = np.minimum(size[first], size[second]).round(6)
+        return _Pairs(means[first] - means[second], of_gap, smaller)
 
 
 LOG_LOSS = Metric(
@@ -142,8 +158,8 @@ LOG_LOSS = Metric(
     range=(0, math.inf),
     needs=("labels", "scores"),
     compute=lambda r: _mean(_row_losses(r)) if are_probabilities(r.score) else None,
-    interval=lambda results: _interval_of_the_mean(_row_losses(results)),
-    allows_for_weights=True,
+    interval=lambda r: _interval_of_the_mean(_row_losses(r), r.cluster, r),
+    **ANY_DESIGN,
     definition="the mean of minus the logarithm of the chance that a row's true class is given; "
     "at 0, the scores are always sure and right",
 )
@@ -154,8 +170,8 @@ BAG_LOG_LOSS = Metric(
     range=(0, math.inf),
     needs=("bags", "two classes", "scores"),
     compute=lambda r: _mean(_bag_losses(r)) if are_probabilities(r.score) else None,
-    interval=lambda results: _interval_of_the_mean(_bag_losses(results)),
-    allows_for_weights=True,
+    interval=lambda r: _interval_of_the_mean(_bag_losses(r), _clusters_of_bags(r), r),
+    **ANY_DESIGN,
     title="log loss on bags",
     definition="the log loss of bags' labels, where a bag is positive if any of its rows is "
     "(noisy-OR); at 0, the scores are always sure and right",

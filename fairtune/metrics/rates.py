@@ -3,44 +3,46 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from fairtune.counts import Array, Rates
 from fairtune.metrics.binomial import rate_p_value, rate_score
+from fairtune.metrics.effective import Effective, rounded_down
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.record import LEVEL, Interval
-from fairtune.metrics.weights import are_too_few, effective_rates, rounded_down
+from fairtune.metrics.record import Interval
+
+ANY_DESIGN: dict[str, Any] = {"allows_for_weights": True, "allows_for_clusters": True}
+"""The fields of a `Metric` whose interval and tests hold for weighted and clustered rows."""
 
 
-def normal_quantile(comparisons: int = 1) -> float:
-    """How many standard errors an interval reaches, to hold for that many comparisons at once."""
-    return NormalDist().inv_cdf(1 - (1 - LEVEL) / 2 / max(comparisons, 1))
-
-
-def wilson(rates: Rates, comparisons: int = 1) -> tuple[Array, Array]:
-    """Wilson's interval for each rate, widened to hold for that many comparisons at once."""
-    z = normal_quantile(comparisons)
+def wilson(rates: Rates, z: float) -> tuple[Array, Array]:
+    """Wilson's interval for each rate, which reaches `z` standard errors."""
     hits, sizes = rates
     centre = (hits + z**2 / 2) / (sizes + z**2)
     half = z * np.sqrt(hits * (sizes - hits) / sizes + z**2 / 4) / (sizes + z**2)
     return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
 
 
-def interval_of_a_sum(rates: Rates, factors: Array | float) -> Interval:
-    """The interval of a sum of rates times factors from 0 up, from each rate's own (MOVER)."""
-    seen = rates.hits / rates.sizes
-    below, above = (float(np.linalg.norm(factors * (seen - end))) for end in wilson(rates))
+def interval_of_a_sum(
+    rates_of: Callable[[Evaluation], Rates], results: Evaluation, factors: Array | None = None
+) -> Interval:
+    """The interval of the rates' mean, or their sum times factors from 0 up (MOVER)."""
+    if factors is None:
+        count = len(rates_of(results).hits)
+        factors = np.full(count, 1 / count)
+    rates = Effective(rates_of, results).summed(factors)
+    seen, ends = rates.hits / rates.sizes, wilson(rates, results.reach())
+    below, above = (float(np.linalg.norm(factors * (seen - end))) for end in ends)
     total = float((factors * seen).sum())
     return max(total - below, 0.0), total + above
 
 
 def fields_of(figure: object) -> dict[str, Any]:
-    """The fields of a `Metric` that are this object's methods, all of which allow for weights."""
+    """The fields of a `Metric` that are this object's methods, for any design of sample."""
     names = ("compute", "interval", "test", "margin", "terms")
-    return {name: getattr(figure, name) for name in names} | {"allows_for_weights": True}
+    return {name: getattr(figure, name) for name in names} | ANY_DESIGN
 
 
 @dataclass(frozen=True)
@@ -59,18 +61,20 @@ class LowestRate:
 
     def interval(self, results: Evaluation) -> Interval:
         """Wilson's. The lowest of many looks lower than it is, so its upper end is widened."""
-        rates = effective_rates(self.rates, results)
+        rates = Effective(self.rates, results).rates
         cells = sum(len(self.rates(results.for_attribute(a)).hits) for a in results.worst_of)
-        return wilson(rates)[0].min(), wilson(rates, cells or len(rates.hits))[1].min()
+        widened = results.reach(cells or len(rates.hits))
+        return wilson(rates, results.reach())[0].min(), wilson(rates, widened)[1].min()
 
     def margin(self, results: Evaluation, bound: float) -> float:
-        return float(rate_score(effective_rates(self.rates, results), bound).min())
+        return float(rate_score(Effective(self.rates, results).rates, bound).min())
 
     def test(self, results: Evaluation, bound: float) -> float:
         """The exact binomial test. Every rate must pass, which takes no correction."""
-        rates = effective_rates(self.rates, results)
-        if are_too_few(rates.sizes, results):
+        effective = Effective(self.rates, results)
+        if effective.are_too_few:
             return math.nan
+        rates = effective.rates
         if not rate_score(rates, bound).min() > 0:
             return 1.0
         cells = zip(*rounded_down(rates), strict=True)

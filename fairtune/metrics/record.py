@@ -28,8 +28,6 @@ Metrics = dict[str, float | None]
 """Figures by their metric's name."""
 
 FRACTION = (0.0, 1.0)
-LEVEL = 0.95
-"""The coverage of every interval."""
 
 _FUNCTIONS = ("compute", "interval", "test", "margin", "opposite_test", "opposite_margin", "terms")
 _NAME = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
@@ -87,6 +85,8 @@ class Metric:
     """The `margin` of a limit on the other side."""
     allows_for_weights: bool = False
     """Whether its interval and tests hold for rows with sample weights. If not, those get none."""
+    allows_for_clusters: bool = False
+    """Whether they hold for rows that were sampled in clusters. If not, those get none."""
     terms: Callable[[Evaluation], Array] | None = None
     """Gives the smooth figures whose worst is the metric, such as each pair of groups' gap.
 

@@ -31,7 +31,7 @@ def joined(cluster: Array, bag: Array | None) -> Array:
     first_bag = cluster.max() + 1
     nodes = first_bag + bag.max() + 1
     links = coo_array((np.ones(len(bag), bool), (cluster, first_bag + bag)), (nodes, nodes))
-    return pd.factorize(connected_components(links, directed=False)[1][cluster])[0]
+    return np.asarray(pd.factorize(connected_components(links, directed=False)[1][cluster])[0])
 
 
 def check_whole(column: Column, split_of: Array, split_names: tuple[str, ...]) -> None:

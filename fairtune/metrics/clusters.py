@@ -1,0 +1,99 @@
+"""How much rates vary between samples of whole clusters, such as people or households."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairtune.counts import Array, Counts, Rates
+from fairtune.metrics.evaluation import Evaluation
+
+MOST_CLASSES = 20
+"""With more, there are too many rates to follow through each cluster."""
+
+_UNSEEN = 1.0
+"""How many clusters that are wholly of the other outcome a sample is taken to have missed."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The sampling error of some rates, in the order of their flattened arrays."""
+
+    covariance: Any
+    """Sparse. Each cluster's residual is corrected for its leverage (Bell and McCaffrey's CR2)."""
+    clusters: Array
+    """How many equal clusters each rate rests on, by Kish's formula."""
+
+    @property
+    def variance(self) -> Array:
+        """With room for unseen clusters, without which a rare outcome would look certain."""
+        return np.asarray(self.covariance.diagonal() + _UNSEEN / self.clusters**2)
+
+    def sizes(self, row_variance: Array) -> Array:
+        """How many independent rows, whose outcomes have this variance, would be as precise."""
+        return np.asarray((row_variance + _UNSEEN / self.clusters) / self.variance)
+
+    def gain_in_differences(self, first: Array, second: Array, slope: Array | float) -> Array:
+        """How many times as precise `slope` x first - second is as if they shared no cluster."""
+        apart = slope**2 * self.variance[first] + self.variance[second]
+        return np.asarray(apart / (apart - 2 * slope * self.covariance[first, second]))
+
+    def gain_in_a_sum(self, factors: Array) -> float:
+        """How many times as precise the weighted sum is as if the rates shared no cluster."""
+        apart = factors**2 @ self.variance
+        shared = factors @ (self.covariance @ factors) - factors**2 @ self.covariance.diagonal()
+        return float(apart / (apart + shared))
+
+
+def spread_of(rates_of: Callable[[Evaluation], Rates], results: Evaluation) -> Spread:
+    """The spread of rates whose hits and sizes are sums over the table of counts."""
+    hits, sizes = (np.ravel(each) for each in rates_of(results))
+    own_hits, own_sizes = _by_cluster(rates_of, results)
+    per_row = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    share = own_sizes.multiply(per_row).tocsr()
+    correction = share.copy()
+    correction.data = 1 / np.sqrt(np.maximum(1 - share.data, 1e-9))
+    residual = (own_hits.multiply(per_row) - share.multiply(hits * per_row)).multiply(correction)
+    return Spread((residual.T @ residual).tocsr(), 1 / share.multiply(share).sum(axis=0))
+
+
+def as_if_alike(results: Evaluation) -> Evaluation:
+    """Stands in for `Evaluation.squared`, in the worst case: each cluster is one heavy row."""
+    assert results.scores is not None
+    truth = results.scores.truth
+    assert truth.cluster is not None
+    weight = np.ones(len(truth)) if truth.weight is None else truth.weight
+    alike = replace(truth, weight=weight * np.bincount(truth.cluster, weight)[truth.cluster])
+    squares = alike.tally(results.scores.predicted).weighted
+    return replace(results, counts=Counts(results.counts.vocabulary, squares), scores=None)
+
+
+def error_of_a_sum(influence: Array, cluster: Array | None) -> float:
+    """The standard error of a figure, from each row's influence on it."""
+    by_row = float(np.linalg.norm(influence))
+    if cluster is None:
+        return by_row
+    count = int(np.count_nonzero(np.bincount(cluster)))
+    by_cluster = np.linalg.norm(np.bincount(cluster, influence)) * count / max(count - 1, 1)
+    return max(by_row, float(by_cluster))
+
+
+def _by_cluster(rates_of: Callable[[Evaluation], Rates], results: Evaluation) -> tuple[Any, Any]:
+    """Hits and sizes by (cluster, rate). Both are linear, so each cell's part is asked for once."""
+    from scipy.sparse import csr_array
+
+    assert results.scores is not None
+    counts, (cells, weights) = results.counts, results.scores.by_cluster
+    rows = counts.instances.size
+    parts: tuple[list[Array], list[Array]] = [], []
+    for cell in cells:
+        alone = np.zeros(rows + 4)
+        alone[cell] = 1
+        bags = None if counts.bags is None else alone[rows:].reshape(2, 2)
+        one = Counts(counts.vocabulary, alone[:rows].reshape(counts.instances.shape), bags)
+        rates = rates_of(replace(results, counts=one, scores=None))
+        for found, part in zip(parts, rates, strict=True):
+            found.append(np.ravel(part))
+    hits, sizes = (weights @ csr_array(np.array(each)) for each in parts)
+    return hits, sizes
