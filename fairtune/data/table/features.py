@@ -86,11 +86,18 @@ def as_categories(column: Column) -> pd.Categorical:
     return pd.Categorical.from_codes(column.by_row(codes), keys)
 
 
+def holds_dates(column: Column) -> bool:
+    """Whether most filled cells are dates."""
+    return bool(
+        2 * column.by_row(column.keys.str.fullmatch(_DATE)).sum() > (~column.is_missing).sum()
+    )
+
+
 def _why_unusable(column: Column, is_numeric: bool) -> str | None:
     filled = int(np.sum(~column.is_missing))
     if not filled:
         return "it is empty"
-    if 2 * column.by_row(column.keys.str.fullmatch(_DATE)).sum() > filled:
+    if holds_dates(column):
         return "it holds dates; add a number made from them, such as an age"
     if _looks_like_an_id(column, is_numeric, filled):
         return "it looks like an id; list it in data.keep to use it"

@@ -1,26 +1,249 @@
 """Columns that name who a row is about, and so show that people or households repeat."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from fairtune.counts import Array
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import UNKNOWN, Array
+from fairtune.data.dataset import SPLITS
+from fairtune.data.encoding import MISSING
+from fairtune.data.settings import FIRST_READING
+from fairtune.data.table.column import Column
+from fairtune.data.table.features import holds_dates
+from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
+from fairtune.data.values import NO_CLUSTER
+from fairtune.errors import Caution, quoted
+
+_LEAST_VALUES = 20
+_FEW_ROWS_EACH = 10
+_LEAST_REPEATS = 0.02
+"""The share of rows that must repeat a value before the data alone makes it a key."""
+_LEAST_CHANGES, _SLIPS = 12, 0.05
+"""Between neighbouring values, a fact must change so often; within one, this share as often."""
+_MOST_PAIRS = 5000
+_OPAQUE_DIGITS = 8
+
+_WHO = (
+    r"(person|patient|customer|client|user|member|subject|participant|respondent|applicant|"
+    r"borrower|employee|student|household|hh|family|account)"
+)
+_ID = r"(id|uuid|guid|key|ref|number|num|nbr|nr|no)\.?"
+_NAMES_WHO = re.compile(rf"(?i){_WHO}([\W_]?{_ID})?|e-?mail|ssn|mrn|serialno")
+_NAMES_AN_ID = re.compile(rf"(?i:(^|[\W_]){_ID}$|^id[\W_])|[a-z](I[dD]|No|Nbr|Number)$")
+_NAMES_A_PLACE = re.compile(r"(?i)zip|post|tract|county|city|fips|puma|district|area")
 
 
 @dataclass(frozen=True)
 class Key:
+    """A column that names who a row is about, and names some more than once."""
+
     name: str
+    """Its `column_key`."""
+    header: str
+    codes: Array
+    """Each row's value, or `UNKNOWN`."""
     why_left_out: str | None
+    """Why it is no feature. None for one that may be a measurement of the person."""
 
 
 def repeated_keys(
     table: Table, settings: TableSettings, group: Mapping[str, Array], label: Array
 ) -> list[Key]:
-    return []
+    """The keys that repeat, dropped columns among them. Those that look most like ids come first.
+
+    A column is a key by its header, by the shape of its values, or because rows that share a value
+    agree on facts, such as a person's sex, that rows with neighbouring values don't.
+    """
+    roles = {column_key(name) for _, name in settings.roles()}
+    columns = {
+        name: each for name, each in {**table.columns, **table.unread}.items() if name not in roles
+    }
+    found = {}
+    for name, column in sorted(columns.items()):
+        others = (each.codes for each in columns.values() if each is not column)
+        if len(column.texts) > _LEAST_VALUES and (values := _Values(column)).may_be_a_key:
+            if values.is_plainly_an_id or values.marks_people([*group.values()], label, others):
+                found[name] = values
+    has_an_id = settings.cluster_column or any(each.looks_like_an_id for each in found.values())
+    keys = []
+    for name, values in sorted(found.items(), key=lambda each: not each[1].looks_like_an_id):
+        is_no_feature = values.looks_like_an_id or not (has_an_id or values.has_fractions)
+        why = "it looks like the id of a person or household; list it in data.keep to use it"
+        is_left_out = is_no_feature and settings.reading > FIRST_READING
+        keys.append(Key(name, values.header, values.codes, why if is_left_out else None))
+    return keys
 
 
 def key_fault(
     keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: TableSettings
 ) -> tuple[str | None, list[str]]:
+    """Why nothing can be certified, if a key's rows weren't kept together, and the warnings.
+
+    `unit` and `split_of` are of the `kept` rows.
+    """
+    if settings.cluster == NO_CLUSTER:
+        return None, []
+    for key in keys:
+        codes = key.codes[kept]
+        named = codes != UNKNOWN
+        if across := _values_in_several(codes[named], split_of[named]):
+            where = f"{across:,} of its values are in more than one split"
+        else:
+            named &= split_of == SPLITS.index("audit")
+            if not (within := _values_in_several(codes[named], unit[named])):
+                continue
+            where = f"{within:,} of its values repeat in the audit split"
+        seen = (
+            f"column {quoted(key.header)} looks like the id of a person or household, and {where}"
+        )
+        if settings.cluster_column and unit.max() + 1 < len(unit):
+            if not key.why_left_out:
+                continue
+            doubt = "if that is the unit that was sampled, name it there instead"
+            return None, [Caution(f"{seen}, though data.cluster is set; {doubt}")]
+        fault = (
+            f"{seen}. Held-out rows then aren't new, so figures may flatter and nothing can be "
+            f"certified. Set data.cluster: {key.header} to keep each one's rows together, or "
+            f"data.cluster: {NO_CLUSTER} if every row was sampled on its own"
+        )
+        return fault, [Caution(fault)]
     return None, []
+
+
+def _values_in_several(codes: Array, places: Array) -> int:
+    one_place = np.zeros(codes.max(initial=0) + 1, places.dtype)
+    one_place[codes] = places
+    return len(np.unique(codes[places != one_place[codes]]))
+
+
+class _Values:
+    """One column's values, and the signs that they are ids."""
+
+    def __init__(self, column: Column) -> None:
+        self.header, self._column = column.header, column
+        if column.is_plain_number.all():
+            codes, self._keys = column.codes.copy(), column.keys
+        else:
+            by_text, keys = pd.factorize(column.keys.mask(column.keys == MISSING))
+            codes, self._keys = column.by_row(by_text), pd.Series(keys)
+        self._rows = np.bincount(codes[codes != UNKNOWN], minlength=max(len(self._keys), 1))
+        # A value that stands for "no id" would make one huge cluster.
+        commonest, usual = self._rows.argmax(), np.sort(self._rows)[-2:][0]
+        if 10 * usual < self._rows[commonest] <= self._rows.sum() / 2:
+            codes[codes == commonest], self._rows[commonest] = UNKNOWN, 0
+        self.codes = codes
+        self._filled, self._distinct = self._rows.sum(), np.count_nonzero(self._rows)
+
+    @property
+    def may_be_a_key(self) -> bool:
+        """Whether some values repeat, and none covers much of the table."""
+        if self._filled == self._distinct or self._distinct <= _LEAST_VALUES:
+            return False
+        is_spread = self._filled**2 > _LEAST_VALUES * np.square(self._rows).sum()
+        return bool(is_spread or _NAMES_WHO.fullmatch(self.header)) and not holds_dates(
+            self._column
+        )
+
+    @cached_property
+    def is_plainly_an_id(self) -> bool:
+        """Whether its header or its values' shape leaves no doubt."""
+        if self.has_fractions or _NAMES_A_PLACE.search(self.header):
+            return False
+        if _NAMES_WHO.fullmatch(self.header):
+            return True
+        is_named = _NAMES_AN_ID.search(self.header)
+        return self._has_few_rows_each and bool(is_named or self._is_opaque or self._counts_up)
+
+    @cached_property
+    def looks_like_an_id(self) -> bool:
+        """Whether it can hardly be a measurement, once it is known to be a key."""
+        return self.is_plainly_an_id or self._is_code or bool(_NAMES_AN_ID.search(self.header))
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        return bool(self._keys.str.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?").mean() > 0.5)
+
+    def marks_people(self, groups: Sequence[Array], label: Array, others: Iterable[Array]) -> bool:
+        """Whether rows that share a value agree on facts as only one person's or home's would."""
+        if self._filled - self._distinct < _LEAST_REPEATS * self._filled:
+            return False
+        is_small = self._has_few_rows_each and not _NAMES_A_PLACE.search(self.header)
+        of_the_person = sum(map(self._fixes, [*groups, label] if is_small else groups))
+        if not of_the_person and not (is_small and not self.has_fractions and self._is_code):
+            return False
+        # A first name fixes the sex, and a code fixes its own description.
+        is_words = self._keys.str.contains(r"\d").mean() < 0.5
+        if of_the_person > is_words:
+            return True
+        return any(self._fixes(each) and 2 * each.max() < self._distinct for each in others)
+
+    @property
+    def _has_few_rows_each(self) -> bool:
+        return bool(self._filled <= _FEW_ROWS_EACH * self._distinct)
+
+    @cached_property
+    def _whole_numbers(self) -> Array | None:
+        is_whole = self._keys.str.fullmatch(r"[0-9]+").all()
+        return self._keys.astype(float).to_numpy() if is_whole else None
+
+    @cached_property
+    def _is_code(self) -> bool:
+        """Whether values are of one length or fill a range, or else mix letters with digits."""
+        if (numbers := self._whole_numbers) is None:
+            return bool(self._keys.str.fullmatch(r"\S*[a-z]\S*[0-9]\S*|\S+@\S+").mean() > 0.9)
+        is_one_length = self._column.texts[self._column.keys != MISSING].str.len().nunique() == 1
+        is_round = np.mean(numbers % 10 == 0) > 0.5
+        return not is_round and (is_one_length or np.ptp(numbers) < 1.1 * len(numbers))
+
+    @property
+    def _is_opaque(self) -> bool:
+        """Whether it is a code that is too long to be a category's, and no date or time."""
+        if not self._is_code or self._keys.str.len().min() < _OPAQUE_DIGITS:
+            return False
+        is_time = self._keys.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d.*|1\d{9}(\d{3})?")
+        return bool(is_time.mean() < 0.9)
+
+    @property
+    def _counts_up(self) -> bool:
+        """Whether it goes 1, 1, 2, 3, 3 down the file."""
+        if self._whole_numbers is None or self._whole_numbers.min() > 1 or self._distinct < 100:
+            return False
+        steps = np.diff(self._whole_numbers[self.codes[self.codes != UNKNOWN]])
+        return bool(steps.min() >= 0 and np.mean(steps > 1) < 0.01)
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        """The first and the last row of some values that repeat."""
+        rows = np.flatnonzero(self.codes != UNKNOWN)
+        first, last = np.zeros((2, len(self._rows)), int)
+        first[self.codes[rows[::-1]]], last[self.codes[rows]] = rows[::-1], rows
+        repeated = np.flatnonzero(self._rows > 1)
+        some = repeated[:: len(repeated) // _MOST_PAIRS + 1]
+        return first[some], last[some]
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        """For each of `_pairs`, a row of the next value in order."""
+        numbers = pd.to_numeric(self._keys, errors="coerce")
+        order = np.asarray((numbers if numbers.notna().mean() > 0.5 else self._keys).argsort())
+        order = order[self._rows[order] > 0]
+        following, a_row = np.zeros((2, len(self._rows)), int)
+        following[order] = np.roll(order, -1)
+        rows = np.flatnonzero(self.codes != UNKNOWN)
+        a_row[self.codes[rows]] = rows
+        return np.asarray(a_row[following[self.codes[self._pairs[0]]]])
+
+    def _fixes(self, fact: Array) -> bool:
+        """Whether a value's rows agree on the fact, and not just because it rises with the value."""
+        first, last = self._pairs
+        slips = np.count_nonzero(fact[first] != fact[last])
+        if slips > _SLIPS * len(first):
+            return False
+        changes = np.count_nonzero(fact[first] != fact[self._neighbours])
+        return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= _SLIPS * changes)
