@@ -5,9 +5,7 @@ import numpy as np
 from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
-from fairtune.data.table.column import listed
-
-_COLUMNS_LISTED = 40
+from fairtune.data.table.column import COLUMNS_LISTED, listed
 
 
 def summary(data: Dataset, kind: DataKind) -> str:
@@ -26,7 +24,7 @@ def summary(data: Dataset, kind: DataKind) -> str:
         parts.append(f"{attribute}: {', '.join(groups)}")
     for title, key in (("numbers", "means"), ("categories", "categories")):
         if data.preprocessing[key]:
-            parts.append(f"{title}: {listed(data.preprocessing[key], _COLUMNS_LISTED)}")
+            parts.append(f"{title}: {listed(data.preprocessing[key], COLUMNS_LISTED)}")
     return "; ".join(parts)
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fairtune.data.table.endings import IN_WORDS, table_stem
 from fairtune.errors import InputError
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer
 from fairtune.spec.load import checked_name, resolve_sweep
-from fairtune.spec.locate import built_in, table_stem
+from fairtune.spec.locate import built_in
 from fairtune.spec.model import DATA_PREFIX, StudySpec, SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.space import written_space
@@ -37,9 +38,8 @@ class BareTable:
     def __post_init__(self) -> None:
         if table_stem(self.path) is None:
             raise InputError(
-                f"{self.path}: {self.options[0][0]} is for a table, which ends in .csv, .tsv, "
-                ".txt (each may be gzipped), .parquet or .xlsx. A sweep file names its columns "
-                "under `data`"
+                f"{self.path}: {self.options[0][0]} is for a table, which ends in {IN_WORDS}. "
+                "A sweep file names its columns under `data`"
             )
         if not self.label:
             raise InputError(f"{self.path}: name the column to predict with --label")

@@ -8,12 +8,13 @@ from typing import Any
 
 from platformdirs import user_cache_dir
 
+from fairtune.data.table.endings import table_stem
 from fairtune.errors import InputError, quoted
 from fairtune.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, option_layer, set_layers
-from fairtune.spec.locate import locate, table_stem
+from fairtune.spec.locate import locate
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
@@ -86,8 +87,8 @@ def read_sweep_form(path: Path) -> SweepForm:
 
 
 def _find_and_read(source: str | Path) -> tuple[Path, SweepForm]:
-    # A sweep file may well be saved as plain text.
-    if table_stem(source) is not None and Path(source).suffix.lower() != ".txt":
+    # A sweep file may well be saved as plain text, or as JSON.
+    if table_stem(source) is not None and Path(source).suffix.lower() not in (".txt", ".json"):
         raise InputError(
             f"{source}: a table needs its columns named, as in "
             f"`fairtune sweep {shlex.quote(str(source))} --label COLUMN --sensitive COLUMN`"

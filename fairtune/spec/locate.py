@@ -1,6 +1,5 @@
 """Finding sweeps and search spaces by name."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,6 @@ from fairtune.errors import match_name
 Folder = Literal["sweeps", "search_spaces"]
 
 _SUFFIXES = (".yaml", ".yml")
-_TABLE_SUFFIX = re.compile(r"(?i)\.(csv|tsv|tab|txt|data|parquet|xlsx)(\.gz)?$")
 _PACKAGE = Path(__file__).parent.parent
 _NOUNS = {"sweeps": "sweep", "search_spaces": "search space"}
 
@@ -28,12 +26,6 @@ def available(folder: Folder) -> dict[str, Path]:
         for path in sorted(root.glob("*"))
         if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
     }
-
-
-def table_stem(path: str | Path) -> str | None:
-    """A file's name without its ending, if that ending is a table's."""
-    name = Path(path).name
-    return name[: suffix.start()] if (suffix := _TABLE_SUFFIX.search(name)) else None
 
 
 def locate(folder: Folder, name_or_path: str, relative_to: Path = Path()) -> Path:

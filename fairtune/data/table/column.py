@@ -1,10 +1,10 @@
 """One column of cells as text. Work is done once for each distinct text, then spread over rows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from fairtune.errors import InputError, quoted
 
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
+COLUMNS_LISTED = 40
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 _MISSING_SPELLINGS = ["?", "na", "n/a", "n.a", "nan", "null", "#n/a", "<na>", "\\n"]
 # As programs write numbers, with no leading zero or fraction of zeros for a key to drop.
@@ -55,6 +59,16 @@ def listed(values: Iterable[object], at_most: int = 8) -> str:
     return ", ".join(shown[:at_most]) + (", ..." if len(shown) > at_most else "")
 
 
+class CellError(InputError):
+    """The error for faulty cells of one column, with its parts for `read_each` to join."""
+
+    problem: str
+    place: str
+    """The column, its first faulty row and that row's cell."""
+    texts: list[str]
+    """Some of the faulty cells."""
+
+
 @dataclass(frozen=True)
 class Column:
     source: str
@@ -66,6 +80,10 @@ class Column:
     texts: "pd.Series[str]"
     stored: Array
     """For each text, the number that the file stored it as, or NaN."""
+    originals: "pd.Series[str] | None" = None
+    """The texts as the file has them, if some were made `blank`."""
+    files: "pd.Categorical | None" = None
+    """Each cell's file, in a column that was joined from several. `source` is the first."""
 
     @classmethod
     def of(cls, source: str, header: str, rows: Array, cells: "pd.Series[Any]") -> "Column":
@@ -132,10 +150,32 @@ class Column:
             codes=codes.astype(np.int32),
             texts=texts,
             stored=self.stored[used],
+            originals=None if self.originals is None else self.originals.iloc[used],
+            files=None if self.files is None else self.files[kept],
         )
 
+    def blank(self, by_text: Array) -> "Column":
+        """The column with these texts made empty. Messages still show them as they were."""
+        if not by_text.any():
+            return self
+        return replace(
+            self,
+            texts=self.texts.mask(by_text, ""),
+            stored=np.where(by_text, np.nan, self.stored),
+            originals=self._as_written,
+        )
+
+    @property
+    def _as_written(self) -> "pd.Series[str]":
+        return self.texts if self.originals is None else self.originals
+
     def cell(self, index: int) -> str:
-        return quoted(self.texts.iloc[self.codes[index]])
+        return quoted(self._as_written.iloc[self.codes[index]])
+
+    def row(self, index: int) -> str:
+        """A cell's row in words, with its file if that isn't `source`."""
+        file = self.source if self.files is None else self.files[index]
+        return f"row {self.rows[index]}" + ("" if file == self.source else f" of {file}")
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.source}: column {quoted(self.header)}: {problem}")
@@ -146,8 +186,39 @@ class Column:
             return
         first, others = int(faulty.argmax()), int(faulty.sum()) - 1
         more = f" (and {others:,} more)" if others else ""
-        cell = self.cell(first) if self.texts.iloc[self.codes[first]] else "the empty cell"
-        raise InputError(
-            f"{self.source}: column {quoted(self.header)}, row {self.rows[first]}{more}: "
+        texts = self._as_written.iloc[pd.unique(self.codes[faulty])[:COLUMNS_LISTED]].tolist()
+        cell = quoted(texts[0]) if texts[0] else "the empty cell"
+        source = self.source if self.files is None else self.files[first]
+        error = CellError(
+            f"{source}: column {quoted(self.header)}, row {self.rows[first]}{more}: "
             f"{cell} {problem}"
         )
+        error.problem, error.texts = problem, texts
+        error.place = f"{quoted(self.header)} ({self.row(first)}: {cell})"
+        raise error
+
+
+def read_each(columns: Mapping[K, Any], read: Callable[[Any], T]) -> dict[K, T]:
+    """Read each column. One `InputError` names all that have faulty cells, a line for a fault."""
+    found: dict[K, T] = {}
+    faults: dict[str, list[CellError]] = {}
+    for key, column in columns.items():
+        try:
+            found[key] = read(column)
+        except CellError as error:
+            faults.setdefault(error.problem, []).append(error)
+    if faults:
+        raise InputError("\n".join(map(_as_one, faults.values())))
+    return found
+
+
+def _as_one(errors: list[CellError]) -> str:
+    first, *others = errors
+    sentences = [str(first)]
+    if others:
+        places = ", ".join(each.place for each in others)
+        sentences.append(f"The same goes for column{'s' * (len(others) > 1)} {places}")
+    texts = dict.fromkeys(text for each in errors for text in each.texts)
+    if not texts.keys() <= {each.texts[0] for each in errors}:
+        sentences.append(f"Such cells are {listed(texts)}")
+    return ". ".join(sentences)

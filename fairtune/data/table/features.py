@@ -50,7 +50,8 @@ def read_features(
     excluded = set(map(column_key, [*roles, *settings.drop])) - kept
     # Sorted, so that the order of a file's columns doesn't change a run.
     candidates = {key: table[key] for key in sorted(table.columns) if key not in excluded}
-    numbers = {key: Numbers(each) for key, each in candidates.items() if key not in categorical}
+    coded = categorical | table.nominal
+    numbers = {key: Numbers(each) for key, each in candidates.items() if key not in coded}
     numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
     reasons = {
         key: unusable.get(key) or _why_unusable(column, key in numbers)
@@ -64,7 +65,7 @@ def read_features(
     for key, column in candidates.items():
         if reason := reasons.get(key):
             notices.append(f"left out column {quoted(column.header)}: {reason}")
-        elif key not in categorical and column.is_yes_or_no:
+        elif key not in coded and column.is_yes_or_no:
             features[key] = np.where(column.is_missing, np.nan, column.holds(YES))
         elif key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
             features[key] = numbers[key].by_row(settings.decimal, usual, _NOT_A_NUMBER)

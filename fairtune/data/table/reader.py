@@ -1,21 +1,39 @@
 """From a file to named columns: finding the header, and dropping what isn't data."""
 
+import lzma
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError
 
 from fairtune.counts import Array
-from fairtune.data.table.column import Column, listed
+from fairtune.data.settings import MAX_FILE_BYTES
+from fairtune.data.table import endings
+from fairtune.data.table.arrow_files import open_feather, open_parquet
+from fairtune.data.table.column import COLUMNS_LISTED, Column, listed
+from fairtune.data.table.frame_files import open_arff, open_json_lines, open_stata
+from fairtune.data.table.header import GivenNames, find_header
 from fairtune.data.table.names import column_key
-from fairtune.data.table.sheet import OVERFLOWS, Sheet, check_size
-from fairtune.data.table.text_file import SUFFIXES, open_text
-from fairtune.data.table.typed_files import open_parquet, open_workbook
-from fairtune.errors import InputError, cause, match_name, quoted, unknown
+from fairtune.data.table.sheet import OVERFLOWS, SPACES, Header, Sheet, check_size
+from fairtune.data.table.table_file import TableFile
+from fairtune.data.table.text_file import open_text
+from fairtune.data.table.workbook import open_workbook
+from fairtune.errors import InputError, cause, quoted, unknown
+
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    BadZipFile,
+    pa.ArrowException,
+    CalamineError,
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,8 @@ class Table:
     notices: tuple[str, ...]
     unread: dict[str, Column] = field(default_factory=dict)
     """The columns that nothing reads, unchecked. A dropped id still tells who repeats."""
+    nominal: frozenset[str] = frozenset()
+    """The columns that the file declares to be categories."""
 
     @property
     def rows(self) -> Array:
@@ -56,90 +76,106 @@ def read_table(
     sheet: str | None = None,
     encoding: str = "utf-8",
     keeps_unread: bool = False,
+    columns: GivenNames | None = None,
+    max_bytes: float = MAX_FILE_BYTES,
 ) -> Table:
-    """`needed` pairs whatever asks for a column with its name. `is_read` takes a `column_key`."""
+    """Read a table's file, in any format. Raises `InputError` for one that can't be used.
+
+    `needed` pairs whatever asks for a column with its name. `is_read` takes a `column_key`.
+    `columns` serve if the file has no header, and `max_bytes` limits what it unpacks to.
+    """
     wanted = {column_key(name) for _, name in needed}
     try:
-        chosen, header_row = _find_header(path, _open_sheets(path, encoding), sheet, wanted)
-        headers = [cell.strip() for cell in chosen.head[header_row]]
-        _check_headers(path, headers, needed)
-        places = [place for place, name in enumerate(headers) if is_read(column_key(name))]
-        others = set(range(len(headers))).difference(places, chosen.nested) if keeps_unread else ()
-        body = chosen.body(header_row, sorted([*places, *others]))
-    except (OSError, EOFError, zlib.error, pa.ArrowException, CalamineError) as error:
+        file = TableFile.at(path, sheet, max_bytes)
+        sheets = _open_sheets(file, encoding)
+        chosen, header = find_header(
+            path, sheets, None if file.is_chosen else sheet, wanted, columns
+        )
+        _check_names(path, header.names, needed)
+        return _read(path, chosen, header, is_read, keeps_unread)
+    except MemoryError:
+        raise InputError(
+            f"{path}: the table doesn't fit in memory; save a part of its rows or columns"
+        ) from None
+    except _DAMAGE as error:
         raise InputError(f"{path}: can't be read as a table: {cause(error)}") from None
 
-    rows = np.arange(len(body.cells)) + chosen.first_row + header_row + 1
+
+def _open_sheets(file: TableFile, encoding: str) -> list[Sheet]:
+    if file.ending == ".xlsx":
+        return open_workbook(file)
+    if file.ending == ".parquet":
+        return [open_parquet(file)]
+    if file.ending in endings.FEATHER:
+        return [open_feather(file)]
+    if file.ending == ".dta":
+        return [open_stata(file)]
+    if file.ending == ".arff":
+        return [open_arff(file, encoding)]
+    if file.ending in endings.JSON_LINES:
+        return [open_json_lines(file, encoding)]
+    return [open_text(file, encoding)]
+
+
+def _check_names(path: Path, names: list[str], needed: Sequence[tuple[str, str]]) -> None:
+    check_size(path, columns=len(names))
+    keys = set(map(column_key, names))
+    if absent := [(asker, name) for asker, name in needed if column_key(name) not in keys]:
+        (asker, name), *others = absent
+        message = f"{path}: {asker}: {unknown('column', name, filter(None, names))}"
+        also = listed(dict.fromkeys(name for _, name in others), COLUMNS_LISTED)
+        raise InputError(f"{message}. The table lacks {also} too" if others else message)
+
+
+def _read(
+    path: Path, sheet: Sheet, header: Header, is_read: Callable[[str], bool], keeps_unread: bool
+) -> Table:
+    names = header.names
+    places = [place for place, name in enumerate(names) if is_read(column_key(name))]
+    others = set(range(len(names))).difference(places, sheet.nested) if keeps_unread else ()
+    body = sheet.body(header, sorted([*places, *others]))
     columns, unread = (
-        {place: Column.of(str(path), headers[place], rows, body.cells[place]) for place in own}
+        {place: Column.of(str(path), names[place], body.rows, body.cells[place]) for place in own}
         for own in (places, others)
     )
-    table, is_data = _tidied(str(path), columns, chosen.separator)
-    table = replace(
-        table, unread={column_key(each.header): each.where(is_data) for each in unread.values()}
-    )
-    if body.widths is None:
-        return table
-    notices = _check_widths(path, rows[is_data], body.widths[is_data], len(headers))
-    return replace(table, notices=(*table.notices, *notices))
-
-
-def _open_sheets(path: Path, encoding: str) -> list[Sheet]:
-    name = path.name.lower()
-    if name.endswith(".parquet"):
-        return [open_parquet(path)]
-    if name.endswith(".xlsx"):
-        return open_workbook(path)
-    if name.removesuffix(".gz").endswith(SUFFIXES):
-        return [open_text(path, encoding)]
-    raise InputError(
-        f"{path}: expected a file ending in .csv, .tsv or .txt (each may be gzipped), "
-        ".parquet or .xlsx"
+    columns, twins = _without_twins(path, columns)
+    table, is_data = _tidied(str(path), columns, sheet)
+    notices = [*header.notices, *table.notices, *twins]
+    if body.widths is not None:
+        widths = body.widths[is_data]
+        notices += _check_widths(path, table.rows, widths, len(names), sheet.separator)
+    return replace(
+        table,
+        notices=tuple(notices),
+        unread={column_key(each.header): each.where(is_data) for each in unread.values()},
+        nominal=frozenset(map(column_key, sheet.nominal)),
     )
 
 
-def _find_header(
-    path: Path, sheets: list[Sheet], name: str | None, wanted: set[str]
-) -> tuple[Sheet, int]:
-    """The row that names most of the wanted columns; among equals, the first of the widest."""
+def _without_twins(path: Path, by_place: dict[int, Column]) -> tuple[dict[int, Column], list[str]]:
+    """The columns, with one of those that have the same name and cells; and a notice of it."""
+    first: dict[str, Column] = {}
+    twins = {
+        place: column
+        for place, column in by_place.items()
+        if column.header and first.setdefault(column_key(column.header), column) is not column
+    }
 
-    def fit(cells: list[str]) -> tuple[int, int]:
-        keys = {column_key(cell) for cell in cells} - {""}
-        # One cell alone is a title, even if it repeats a column's name.
-        return len(wanted & keys) if len(keys) > 1 else 0, len(keys)
-
-    if name is not None:
-        try:
-            name = match_name("sheet", name, [sheet.name for sheet in sheets])
-        except ValueError as error:
-            raise InputError(f"{path}: data.sheet: {error}") from None
-    best = [
-        (sheet, max(sheet.head, key=fit))
-        for sheet in sheets
-        if name in (None, sheet.name) and any(fit(cells)[1] for cells in sheet.head)
-    ]
-    if not best:
-        raise InputError(f"{path}: the table is empty")
-    whole = [sheet.name for sheet, cells in best if fit(cells)[0] == len(wanted)]
-    if len(whole) > 1:
-        raise InputError(f"{path}: the sheets {listed(whole)} all fit; name one in data.sheet")
-    sheet, cells = max(best, key=lambda found: fit(found[1]))
-    return sheet, sheet.head.index(cells)
+    differing = []
+    for twin in twins.values():
+        original = first[column_key(twin.header)]
+        if (rows := twin.rows[twin.by_row(twin.texts) != original.by_row(original.texts)]).size:
+            differing.append(
+                f"column {quoted(twin.header)} is in the header twice, and differs in row {rows[0]}"
+            )
+    if differing:
+        raise InputError(f"{path}: {'; '.join(differing)}; rename one, or list it in data.drop")
+    names = listed(dict.fromkeys(each.header for each in twins.values()), COLUMNS_LISTED)
+    notices = [f"used once what the header repeats, with identical cells: {names}"] if twins else []
+    return {place: each for place, each in by_place.items() if place not in twins}, notices
 
 
-def _check_headers(path: Path, headers: list[str], needed: Sequence[tuple[str, str]]) -> None:
-    check_size(path, columns=len(headers))
-    seen: set[str] = set()
-    for header in filter(None, headers):
-        if column_key(header) in seen:
-            raise InputError(f"{path}: column {quoted(header)} is in the header twice")
-        seen.add(column_key(header))
-    for asker, name in needed:
-        if column_key(name) not in seen:
-            raise InputError(f"{path}: {asker}: {unknown('column', name, filter(None, headers))}")
-
-
-def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> tuple[Table, Array]:
+def _tidied(source: str, by_place: dict[int, Column], sheet: Sheet) -> tuple[Table, Array]:
     """Without blank rows, footnotes and columns that have no name; and which rows are kept."""
     named = {place: column for place, column in by_place.items() if column.header}
     filled = {place: column.by_row(column.texts != "") for place, column in by_place.items()}
@@ -156,15 +192,18 @@ def _tidied(source: str, by_place: dict[int, Column], separator: str | None) -> 
 
     for place in sorted(by_place.keys() - named.keys()):
         if (filled[place] & is_data).any():
-            notices.append(f"left out column {place + 1}, which has no name")
-    if separator:
+            number = sheet.column_numbers[place] if sheet.column_numbers else place + 1
+            notices.append(f"left out column {number}, which has no name")
+    if separator := sheet.separator:
         for column in named.values():
             _refuse_swallowed_rows(column, separator, len(named))
     columns = {column_key(column.header): column for column in named.values()}
     return Table(source, columns, separator, tuple(notices)).where(is_data), is_data
 
 
-def _check_widths(path: Path, rows: Array, widths: Array, named: int) -> list[str]:
+def _check_widths(
+    path: Path, rows: Array, widths: Array, named: int, separator: str | None
+) -> list[str]:
     """A row that is longer than the header and than other rows has had its cells shifted."""
     narrowest = widths[widths != OVERFLOWS].min(initial=widths.max())
     is_long = (widths == OVERFLOWS) | (widths > max(named, narrowest))
@@ -175,6 +214,11 @@ def _check_widths(path: Path, rows: Array, widths: Array, named: int) -> list[st
         )
     if not (short := rows[widths < named]).size:
         return []
+    if separator == SPACES:
+        raise InputError(
+            f"{path}: row {short[0]} has fewer cells than the header, and spaces don't show which "
+            "is empty; write NA in empty cells, and quote any name that has a space"
+        )
     return [
         f"row {short[0]} has fewer cells than the header ({len(short):,} in all); "
         "its last columns are taken to be missing"

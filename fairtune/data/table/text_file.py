@@ -1,68 +1,91 @@
-"""CSV and TSV files, plain or gzipped."""
+"""Text files whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
 import csv
-import gzip
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import clevercsv
 import numpy as np
 import pandas as pd
 
-from fairtune.data.table.sheet import HEAD_ROWS, MAX_ROWS, OVERFLOWS, Body, Sheet, check_size
+from fairtune.data.table.sheet import (
+    HEAD_ROWS,
+    MAX_ROWS,
+    OVERFLOWS,
+    SPACES,
+    Body,
+    Header,
+    Sheet,
+    check_size,
+)
+from fairtune.data.table.table_file import TableFile
 from fairtune.errors import InputError
-
-SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
 
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 50_000
 _SEPARATORS = [",", ";", "\t", "|"]
 
 
-def open_text(path: Path, encoding: str) -> Sheet:
-    with _decoded(path, encoding) as file:
-        start = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+def open_text(file: TableFile, encoding: str) -> Sheet:
+    """The file as one sheet, by the separator that CleverCSV finds."""
+    file.check_lines()
+    with file.text(encoding) as text:
+        start = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
     lines = [line + "\n" for line in start.split("\n")[: 2 * HEAD_ROWS]]
     sample = "".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
     if "\0" in sample:
-        raise _not_decodable(path, encoding)
+        raise file.not_decodable(encoding)
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS) if sample else None
-    separator = (dialect and dialect.delimiter) or ","
-    head = list(islice(_records(path, lines, separator), HEAD_ROWS))
 
-    def body(header_row: int, places: Sequence[int]) -> Body:
-        with _decoded(path, encoding) as file:
-            # pandas pads short rows, so it can't tell a stray separator from an empty last cell.
-            records = islice(_records(path, file, separator), header_row + 1, MAX_ROWS + HEAD_ROWS)
-            named = len(head[header_row])
-            widths = np.fromiter((_width(record, named) for record in records), np.int32)
-            check_size(path, rows=len(widths))
-            file.seek(0)
-            try:
-                cells = pd.read_csv(
-                    file,
-                    sep=separator,
-                    header=None,
-                    names=list(range(named)),
-                    index_col=False,
-                    usecols=list(places),
-                    skiprows=header_row,
-                    dtype="str",
-                    na_filter=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                )
-            except pd.errors.ParserError:
-                raise _open_quote(path, header_row + 1 + len(widths)) from None
-        return Body(cells.iloc[1:], widths)
+    def separated_by(separator: str) -> Sheet:
+        head = list(islice(_records(file.path, lines, separator), HEAD_ROWS))
+        return Sheet(file.path.name, head, partial(_body, file, encoding, separator), separator)
 
-    return Sheet(path.name, head, body, separator)
+    sheet = separated_by((dialect and dialect.delimiter) or ",")
+    try:
+        return replace(sheet, by_spaces=separated_by(SPACES))
+    except InputError:
+        # Its lines are too long to be cells, and have no spaces.
+        return sheet
+
+
+def _body(
+    file: TableFile, encoding: str, separator: str, header: Header, places: Sequence[int]
+) -> Body:
+    named = len(header.names)
+    with file.text(encoding) as text:
+        if text.read(1) != "\ufeff":
+            text.seek(0)
+        # pandas pads short rows, so it can't tell a stray separator from an empty last cell.
+        records = islice(_records(file.path, text, separator), header.start, MAX_ROWS + HEAD_ROWS)
+        widths = np.fromiter((_width(record, named) for record in records), np.int32)
+        check_size(file.path, rows=len(widths))
+        text.seek(0)
+        try:
+            cells = pd.read_csv(
+                text,
+                sep=r"\s+" if separator == SPACES else separator,
+                header=None,
+                names=list(range(named)),
+                index_col=False,
+                usecols=list(places),
+                skiprows=header.start - header.is_in_file,
+                dtype="str",
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+            ).iloc[int(header.is_in_file) :]
+        except pd.errors.ParserError:
+            raise _open_quote(file.path, header.start + len(widths)) from None
+    return Body(cells, np.arange(len(cells)) + header.start + 1, widths)
 
 
 def _records(path: Path, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
     row = 1
     try:
         for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):
@@ -80,31 +103,4 @@ def _open_quote(path: Path, row: int) -> InputError:
     return InputError(
         f"{path}: row {row}: a quote is never closed, "
         f"or a cell is over the limit of {csv.field_size_limit():,} characters"
-    )
-
-
-def _open(path: Path, mode: str, encoding: str | None = None) -> IO[Any]:
-    opener: Callable[..., IO[Any]] = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, mode, encoding=encoding)
-
-
-@contextmanager
-def _decoded(path: Path, encoding: str) -> Iterator[IO[str]]:
-    try:
-        with _open(path, "rt", encoding) as file:
-            yield file
-    except UnicodeError:
-        raise _not_decodable(path, encoding) from None
-
-
-def _not_decodable(path: Path, encoding: str) -> InputError:
-    row = 0
-    with _open(path, "rb") as file, suppress(UnicodeError):
-        for line in file:
-            row += 1
-            if "\0" in line.decode(encoding):
-                break
-    return InputError(
-        f"{path}: row {row}: the file isn't {encoding.upper()} text; save it as UTF-8, or name its "
-        "encoding in data.encoding, such as cp1252 (Windows) or utf-16"
     )
