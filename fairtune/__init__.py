@@ -1,7 +1,8 @@
 """Hyperparameter sweeps for fair machine learning.
 
-`sweep` runs one, `load` reopens its results, and `predict` applies an exported model. The other
-names are for a trainer, an image method or a metric of your own. For example::
+`sweep` runs one, `load` reopens its results, `predict` applies an exported model, and `audit`
+judges any model on a table. The other names are for a trainer, an image method or a metric of your
+own. For example::
 
     results = fairtune.sweep("fmil-adult")
     results.export("model", max=0.05, confidence=0.95)
@@ -15,6 +16,8 @@ from fairtune.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
     from fairtune.api import Results, load, sweep
+    from fairtune.auditing.audit import audit
+    from fairtune.auditing.result import Audit
     from fairtune.data.dataset import TableRows
     from fairtune.export.predicting import predict
     from fairtune.metrics import Evaluation, Metric
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from fairtune.trainers.record import Trainer
 
 __all__ = [
+    "Audit",
     "Evaluation",
     "Failed",
     "FairtuneError",
@@ -38,6 +42,7 @@ __all__ = [
     "Trained",
     "Trainer",
     "TrainerSettings",
+    "audit",
     "load",
     "predict",
     "sweep",
@@ -51,6 +56,8 @@ _HOMES = {
     "TableRows": "fairtune.data.dataset",
     "Predictions": "fairtune.trainers.own.interface",
     "Run": "fairtune.trainers.own.interface",
+    "Audit": "fairtune.auditing.result",
+    "audit": "fairtune.auditing.audit",
     "predict": "fairtune.export.predicting",
 }
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from fairtune.cli import (
+    audit,
     browse,
     export,
     gradcam,
@@ -26,6 +27,7 @@ app.command()(pareto.pareto)
 app.command()(report.report)
 app.command()(export.export)
 app.command()(predict.predict)
+app.command()(audit.audit)
 app.command()(gradcam.gradcam)
 app.command()(train.train)
 app.command("list")(browse.list_sweeps)

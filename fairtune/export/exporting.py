@@ -4,6 +4,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,27 @@ import numpy as np
 
 from fairtune.analysis.certificate import Certificate, logged_verdict
 from fairtune.analysis.defaults import adjusting_study
-from fairtune.analysis.evaluations import counts_of, run_figures, with_figures
+from fairtune.analysis.evaluations import (
+    counts_of,
+    evaluation_of,
+    own_numbers,
+    run_figures,
+    with_figures,
+)
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.pareto import Pareto
 from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import named_studies
-from fairtune.analysis.stored_data import is_on_a_table
+from fairtune.analysis.stored_data import is_on_a_table, table_of
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import FairtuneError, InputError
+from fairtune.export.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.card_columns import column_paragraphs
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
 from fairtune.export.rule_packing import add_rule
-from fairtune.metrics import Metric
+from fairtune.metrics import Interval, Metric
 from fairtune.report.console import notice, warning
 from fairtune.report.fronts import limits_text, why_no_choice
 from fairtune.rules.rule import Rule, has_rule
@@ -189,6 +197,7 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
             model = ModelFile.read(weights)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
+            metadata[BASELINE_KEY] = _baseline(stored, facts).model_dump(mode="json")
             save_mlflow_model(built, weights, model, metadata | {"model_id": facts.model_id})
             card = model_card(facts, model, column_paragraphs(stored, facts.row, model))
             (built / CARD_FILE).write_text(card, encoding="utf-8")
@@ -196,6 +205,23 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
     except OSError as error:
         raise InputError(f"--to: {to} can't be written: {error.strerror}") from None
     return facts
+
+
+def _baseline(stored: Snapshot, facts: Facts) -> Baseline:
+    """The figures on test that the card shows too, and train's blanks if the table is at hand."""
+    scores, intervals, blank = None, dict[str, Interval](), {}
+    if not facts.is_another_model:
+        scores, intervals = evaluation_of(stored, facts.row, "test", []).scores, {**facts.intervals}
+    with suppress(InputError):
+        blank = blank_shares(table_of(facts.study, facts.row)) if is_on_a_table(facts.study) else {}
+    metrics = {
+        name: Figure(value, intervals.get(name))
+        for name, value in facts.metrics["test"].items()
+        if value is not None and name not in own_numbers(facts.row)
+    }
+    return Baseline(
+        metrics=metrics, groups=group_baselines(facts.counts["test"], scores), blank=blank
+    )
 
 
 def _retrained(stored: Snapshot, facts: Facts, weights: Path) -> Facts:

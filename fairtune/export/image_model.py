@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairtune.counts import Array
 from fairtune.data.images.files import listed_images
 from fairtune.errors import InputError
 from fairtune.export.decision import rule_of
@@ -32,13 +33,16 @@ class ImageModel:
         images = [_image(cell, number) for number, cell in enumerate(frame[IMAGE], start=1)]
         return self._predict(images).set_axis(frame.index)
 
-    def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
-        """Of two classes the score is the second's probability, as for a table."""
+    def decide(self, images: Sequence[Path | bytes]) -> tuple[Array, Array]:
+        """Each image's class, and its score for the second of two classes, or else for each."""
         probabilities = self._predictor.probabilities(images).astype(np.float64)
-        score = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
+        score = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
         rule = rule_of(self._about)
         predicted = rule.margins(score, {}) >= 0 if rule else probabilities.argmax(axis=1)
-        return predictions(self._about, predicted.astype(int), score)
+        return predicted.astype(int), score
+
+    def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
+        return predictions(self._about, *self.decide(images))
 
 
 def _image(cell: object, number: int) -> Path | bytes:

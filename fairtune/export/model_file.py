@@ -30,6 +30,13 @@ class ModelFile:
             raise InputError(f"{path}: not a model that this version of fairtune can read")
         return cls(dict(file.arrays), dict(file.about))
 
+    @classmethod
+    def in_folder(cls, folder: Path) -> Self:
+        """Read an exported model's file. Raises `InputError` for any other folder."""
+        if not (weights := folder / "data" / WEIGHTS_FILE).is_file():
+            raise InputError(f"{folder}: expected a folder that `fairtune export` wrote")
+        return cls.read(weights)
+
     @property
     def takes_images(self) -> bool:
         """Whether its input is images, and not the rows of a table."""

@@ -13,13 +13,16 @@ OUTPUT_TYPES = {"prediction": "string", "score": "double", "predicted_label": "s
 
 
 def predictions(about: Mapping[str, Any], predicted: Array, score: Array) -> pd.DataFrame:
-    """Name each row's class, given by its code: as results do, and as the training file did."""
+    """Name each row's class, given by its code: as results do, and as the training file did.
+
+    Of scores for more than two classes, the highest is given.
+    """
     names = about["classes"]
     spellings = about["preprocessing"].get("spellings", names)
     return pd.DataFrame(
         {
             "prediction": np.array(names, object)[predicted],
-            "score": score,
+            "score": score if score.ndim == 1 else score.max(axis=1),
             "predicted_label": np.array(spellings, object)[predicted],
         }
     )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairtune.data.table.settings import decimal_mark, text_encoding
 from fairtune.errors import InputError, quoted
-from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
+from fairtune.export.model_file import ModelFile
 from fairtune.export.table_model import TableModel
 from fairtune.report.formats import no_formula
 from fairtune.spec.places import Place
@@ -45,10 +45,7 @@ def predict(
 
         fairtune.predict("model", "applicants.csv", keep="id", reasons=3)
     """
-    weights = Path(model).expanduser() / "data" / WEIGHTS_FILE
-    if not weights.is_file():
-        raise InputError(f"{model}: expected a folder that `fairtune export` wrote")
-    file = ModelFile.read(weights)
+    file = ModelFile.in_folder(Path(model).expanduser())
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(f"expected a DataFrame or a path to predict for, got {quoted(source)}")
     if not isinstance(source, pd.DataFrame):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairtune.counts import Array
 from fairtune.data.dataset import TableRows
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import Encoding
@@ -126,21 +127,31 @@ class TableModel:
             table = Table("the input", columns, ",", ())
             return self._predict(table, notify, reasons).set_axis(frame.index)
 
+    def read(self, table: Table, decimal: str | None = None) -> NewRows:
+        """Read the table's columns as training read them."""
+        return NewRows(table, self._encoding, self._written, decimal)
+
+    def encoded(self, new: NewRows) -> TableRows:
+        """The rows as the predictor takes them."""
+        encoded = self._encoding.numbers(new.features), self._encoding.codes(new.features)
+        return TableRows(*encoded, self._encoding.one_hot_width)
+
+    def decide(self, rows: TableRows, table: Table) -> tuple[Array, Array]:
+        """Each row's class, and its score for the second of two classes, or else for each."""
+        scores = np.asarray(self._predictor.scores(rows), float)
+        if len(self._about["classes"]) > 2:
+            return scores.argmax(axis=1), scores
+        score = scores if scores.ndim == 1 else scores[:, 1]
+        return (self._decision.margins(score, rows, table) >= 0).astype(int), score
+
     def _predict(
         self, table: Table, notify: Notify, reasons: int, decimal: str | None = None
     ) -> pd.DataFrame:
-        new = NewRows(table, self._encoding, self._written, decimal)
+        new = self.read(table, decimal)
         for text in (*table.notices, *new.notices):
             notify(text)
-        encoded = self._encoding.numbers(new.features), self._encoding.codes(new.features)
-        rows = TableRows(*encoded, self._encoding.one_hot_width)
-        scores = np.asarray(self._predictor.scores(rows), float)
-        if len(self._about["classes"]) > 2:
-            found = predictions(self._about, scores.argmax(axis=1), scores.max(axis=1))
-        else:
-            score = scores if scores.ndim == 1 else scores[:, 1]
-            is_second = self._decision.margins(score, rows, table) >= 0
-            found = predictions(self._about, is_second.astype(int), score)
+        predicted, scores = self.decide(rows := self.encoded(new), table)
+        found = predictions(self._about, predicted, scores)
         if not reasons:
             return found
         return found.join(strongest_columns(self._predictor, rows, scores, self._features, reasons))

@@ -1,0 +1,1 @@
+"""How fair a model's predictions are on one table, with no sweep."""

@@ -1,0 +1,137 @@
+"""An exported model as the subject of an audit: its defaults, its classes and its predictions."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import yaml
+
+from fairtune.auditing.old_cards import baseline_on_card
+from fairtune.auditing.outcomes import classes_spelt
+from fairtune.auditing.settings import KEYS, AuditSettings, audit_settings
+from fairtune.counts import Array
+from fairtune.data.classes import Classes
+from fairtune.data.images.files import named_files
+from fairtune.data.table.column import value_keys
+from fairtune.data.table.names import column_key
+from fairtune.data.table.reader import Table
+from fairtune.data.table.settings import Groups
+from fairtune.data.values import as_texts
+from fairtune.errors import InputError, cause, quoted
+from fairtune.export.baseline import BASELINE_KEY, Baseline
+from fairtune.export.image_model import ImageModel
+from fairtune.export.model_file import ModelFile
+from fairtune.export.table_model import TableModel
+from fairtune.spec.places import Given, Place
+from fairtune.spec.runs import split_settings
+
+_OF_ONE_FILE = ("sheet", "encoding", "decimal")
+_BENCHMARKS: dict[str, dict[str, Any]] = {
+    "adult": {"label": "income", "sensitive": "sex"},
+    "acs-income": {"label": "PINCP", "sensitive": "RAC1P", "groups": {"White": 1, "Black": 2}},
+}
+"""The keys that read a file in the form of a benchmark's."""
+
+
+class Output(NamedTuple):
+    """What a model says of a table's rows."""
+
+    predicted: Array
+    score: Array | None = None
+    features: pd.DataFrame | None = None
+    """The columns as an exported model read them."""
+    notices: tuple[str, ...] = ()
+
+
+class Exported:
+    """A folder that `fairtune export` wrote. Raises `InputError` for any other."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.file = ModelFile.in_folder(folder)
+        try:
+            described = yaml.safe_load((folder / "MLmodel").read_bytes())
+            self.metadata: Mapping[str, Any] = described["metadata"]
+            self.certificate: Mapping[str, Any] | None = self.metadata["certificate"]
+            stored = self.metadata.get(BASELINE_KEY)
+            self.baseline = Baseline.model_validate(stored) if stored else baseline_on_card(folder)
+        except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{folder}: its description is damaged: {cause(error)}") from None
+        self._data: Mapping[str, Any] = split_settings(self.file.about["settings"])[1]
+
+    @property
+    def model_id(self) -> str:
+        return str(self.metadata.get("model_id") or self.metadata["run_id"])
+
+    @property
+    def attribute_names(self) -> dict[str, str]:
+        """By a protected column's name, its attribute's, where a benchmark's differs."""
+        return {"rac1p": "race"} if self._data.get("name") == "acs-income" else {}
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that it predicts from."""
+        if self.file.takes_images:
+            return [self.file.about["preprocessing"].get("file", "file")]
+        return self._table_model.inputs
+
+    def defaults(self, stated: Mapping[str, Given]) -> dict[str, Given]:
+        """Its own data keys, less those that the user's keys replace or leave without a column."""
+        data = dict(self._data) | _BENCHMARKS.get(self._data.get("name", ""), {})
+        data["sensitive"] = data.get("sensitive") or data.get("bias")
+        data["cluster"] = data.get("cluster") or data.get("bag")
+        if data.get("groups") and "sensitive" in stated:
+            with stated["sensitive"].place.blamed():
+                data["groups"] = self._groups_of(as_texts(stated["sensitive"].value), data)
+        if "positive" in stated or "negative" in stated:
+            data |= {"positive": None, "negative": None}
+        return {
+            key: Given(data[key], Place(str(self.folder)) / "data" / key)
+            for key in KEYS
+            if data.get(key) and key not in (*stated, *_OF_ONE_FILE)
+        }
+
+    def classes(self, settings: AuditSettings) -> Classes:
+        """Its classes, under its own spellings and those in `data.positive` and `data.negative`."""
+        names = self.file.about["classes"]
+        if len(names) != 2:
+            if settings.positive or settings.negative:
+                raise InputError(f"{self.folder} has {len(names)} classes, so none is positive")
+            return classes_spelt(names, [[name] for name in names])
+        own = [
+            [name, *as_texts(self._data.get(key))]
+            for name, key in zip(names, ("negative", "positive"), strict=True)
+        ]
+        if self._data.get("name") == "acs-income":
+            own = [[names[0], "no"], [names[1], "yes"]]
+        stated, trained = [settings.negative, settings.positive], classes_spelt(names, own)
+        for code, texts in enumerate(stated):
+            if clash := trained.keys[1 - code].intersection(value_keys(texts)):
+                raise InputError(
+                    f"the positive class of {self.folder} is {quoted(names[1])}, so "
+                    f"{quoted(min(clash))} can't be data.{('negative', 'positive')[code]}. If "
+                    "people want the negative class, say so in data.favourable"
+                )
+        return classes_spelt(names, [[*a, *b] for a, b in zip(own, stated, strict=True)])
+
+    def predict(self, table: Table, root: Path, decimal: str | None) -> Output:
+        """Predict for the table's rows. An image's file is found from `root`."""
+        if self.file.takes_images:
+            files = list(map(Path, named_files(table[self.inputs[0]], root)))
+            return Output(*ImageModel(self.file).decide(files))
+        new = self._table_model.read(table, decimal)
+        predicted, score = self._table_model.decide(self._table_model.encoded(new), table)
+        return Output(predicted, score, new.features, tuple(new.notices))
+
+    def _groups_of(self, columns: Collection[str], data: Mapping[str, Any]) -> dict[str, Groups]:
+        """Its own groups of those among these columns that it had groups for."""
+        place = Place(str(self.folder))
+        own = audit_settings("", {key: Given(data[key], place) for key in ("sensitive", "groups")})
+        keys = set(map(column_key, columns))
+        return {key: groups for key, groups in own.groups_by_column().items() if key in keys}
+
+    @cached_property
+    def _table_model(self) -> TableModel:
+        return TableModel(self.file)

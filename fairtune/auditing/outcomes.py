@@ -1,0 +1,129 @@
+"""Labels, predictions and scores from their columns. No spelling is matched on a guess."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairtune.auditing.settings import AuditSettings
+from fairtune.counts import UNKNOWN, Array
+from fairtune.data.classes import Classes
+from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
+from fairtune.data.table.labels import read_labels
+from fairtune.data.table.many_classes import has_many_classes, read_many_classes
+from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.errors import InputError, quoted
+
+_USUAL_THRESHOLD = 0.5
+
+
+def classes_in(label: Column | None, prediction: Column | None, settings: AuditSettings) -> Classes:
+    """The classes that the labels show; or, where those show one or none, the predictions."""
+    columns = [each for each in (label, prediction) if each]
+    main = next(filter(_has_two_classes, columns), None)
+    if main is None:
+        return _stated_classes(columns, settings)
+    if main is prediction:
+        _refuse_scores(main)
+    if not (settings.positive or settings.negative) and has_many_classes(main):
+        return read_many_classes(main, in_bags=False)[1]
+    elsewhere = {key for each in columns for key in each.values}.difference(main.values)
+    stated = [settings.negative, settings.positive]
+    # data.positive may list how the labels spell a class beside how the predictions do.
+    others = [[text for text in each if _keys([text]) <= elsewhere] for each in stated]
+    negative, positive = (
+        [text for text in each if text not in other or len(each) == len(other)]
+        for each, other in zip(stated, others, strict=True)
+    )
+    classes = read_labels([main], positive, negative)[1]
+    keys = (own | _keys(other) for own, other in zip(classes.keys, others, strict=True))
+    return replace(classes, keys=tuple(keys))
+
+
+def classes_spelt(names: Sequence[str], spellings: Sequence[Sequence[str]]) -> Classes:
+    """Classes with these labels each. Words for yes, or for no, are one unless that clashes."""
+    exact = tuple(map(_keys, spellings))
+    wide = tuple(map(with_synonyms, exact))
+    are_apart = len(frozenset().union(*wide)) == sum(map(len, wide))
+    are_yes_or_no = all(each & (YES | NO) for each in exact)
+    return Classes(tuple(names), tuple(names), wide if are_apart and are_yes_or_no else exact)
+
+
+def read_classes(column: Column, classes: Classes) -> Array:
+    """Each row's class, or -1 where its cell is blank. Raises `InputError` for any other text."""
+    by_text = np.full(len(column.keys), UNKNOWN)
+    for code, keys in enumerate(classes.keys):
+        by_text[column.keys.isin(list(keys)).to_numpy()] = code
+    codes = column.by_row(by_text)
+    remedy = "list every spelling of each class in data.positive and data.negative"
+    column.refuse(
+        (codes == UNKNOWN) & ~column.is_missing,
+        f"is none of the classes {listed(classes.spellings)}; "
+        + (f"correct it, or {remedy}" if len(classes.names) == 2 else "correct it"),
+    )
+    return codes
+
+
+def read_predictions(column: Column, classes: Classes) -> Array:
+    """Each row's predicted class. Raises `InputError` if one is blank or isn't spelt as a label."""
+    column.refuse(column.is_missing, "gives no prediction; fill it in, or remove the row")
+    if not frozenset().union(*classes.keys).issuperset(column.values):
+        _refuse_scores(column)
+    return read_classes(column, classes)
+
+
+def read_scores(column: Column, separator: str | None, decimal: str | None) -> Array:
+    """Each row's score. Raises `InputError` if one is blank or no number."""
+    numbers = Numbers(column)
+    advice = "correct it, or give a column of classes as --prediction"
+    score = numbers.by_row(decimal, usual_mark([numbers], separator), advice)
+    column.refuse(np.isnan(score), "gives no score; fill it in, or remove the row")
+    return score
+
+
+def threshold_for(column: Column, score: Array, stated: float | None) -> float:
+    """The stated threshold. Only probabilities have one by default."""
+    if stated is None and not 0 <= score.min() <= score.max() <= 1:
+        raise column.error(
+            f"its scores run from {score.min():g} to {score.max():g}, so they are no "
+            "probabilities; give the lowest score that counts as positive with --threshold"
+        )
+    return _USUAL_THRESHOLD if stated is None else stated
+
+
+def _keys(texts: Sequence[str]) -> frozenset[str]:
+    return frozenset(value_keys(texts))
+
+
+def _has_two_classes(column: Column) -> bool:
+    values = set(column.values)
+    return len(values) > 1 and not (values <= YES or values <= NO)
+
+
+def _stated_classes(columns: Sequence[Column], settings: AuditSettings) -> Classes:
+    """Two classes, where no column shows both."""
+    seen = sorted({value for each in columns for value in each.values})
+    positive = settings.positive or ("yes",)
+    if _keys(positive) <= YES or _keys(positive) <= NO:
+        opposite = "no" if _keys(positive) <= YES else "yes"
+    else:
+        opposite = f"not {' or '.join(positive)}"
+    negative = settings.negative or (opposite,)
+    spellings = [negative, positive]
+    classes = classes_spelt([" or ".join(each) for each in spellings], spellings)
+    if both := classes.keys[0] & classes.keys[1]:
+        raise InputError(f"{quoted(min(both))} is in both data.positive and data.negative")
+    if not (classes.keys[0] | classes.keys[1]).issuperset(seen):
+        raise InputError(
+            f"{settings.title}: no column shows two classes, only {listed(seen)}; name both, with "
+            "data.positive and data.negative"
+        )
+    return classes
+
+
+def _refuse_scores(column: Column) -> None:
+    if len(column.values) > 2 and Numbers(column).are_most_cells:
+        column.refuse(
+            column.by_row(column.keys.str.fullmatch(r"-?[0-9]*[.,][0-9]+(e.*)?")),
+            "looks like a score, not a class; name the column with --score",
+        )

@@ -1,0 +1,54 @@
+"""What an audit finds."""
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from fairtune.auditing.changes import Changes
+from fairtune.auditing.figures import Group, Intervals
+from fairtune.auditing.verdicts import Verdict
+from fairtune.metrics import Catalog, Metrics
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A model's figures on one table, and a verdict on each limit. Its fields are the JSON's."""
+
+    table: str
+    subject: str
+    """Where the predictions came from, in words."""
+    rows: int
+    labelled_rows: int
+    clusters: int | None
+    weighted: bool
+    classes: list[str]
+    """Of two, the second is the positive one."""
+    favourable: str | None
+    confidence: float
+    limits: list[Verdict]
+    reasons: dict[str, str]
+    """By limit, why it is undecided."""
+    metrics: Metrics
+    intervals: Intervals
+    """Each figure's 95% interval."""
+    groups: dict[str, dict[str, Group]]
+    """By protected attribute and group."""
+    certificate: dict[str, Any] | None
+    """An exported model's."""
+    changes: Changes | None
+    """Since a model was exported."""
+    notices: list[str]
+    catalog: Catalog = field(repr=False)
+    page: Path | None = None
+    """The HTML page, if one was written."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether every limit holds."""
+        return all(each.verdict == "holds" for each in self.limits)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
+        found = asdict(replace(self, catalog=Catalog(())))
+        del found["catalog"]
+        return found | {"page": self.page and str(self.page)}

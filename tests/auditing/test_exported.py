@@ -1,0 +1,113 @@
+"""Auditing an exported model: its defaults, and what changed since."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import fairtune
+from fairtune import InputError
+from fairtune.data.sources import BUNDLED
+from tests.applicants import applicants, sweep_of
+from tests.test_released import triangles
+
+RELEASED = Path(__file__).parents[1] / "fixtures/exported-1"
+
+
+def audit(table, model, **keys):
+    return fairtune.audit(table, model=model, notify=lambda text: None, **keys)
+
+
+@pytest.fixture(scope="module")
+def table():
+    made = applicants().assign(Home=lambda t: t.index // 2, Weight=lambda t: 1 + t.index % 3)
+    return made.assign(Repaid=np.where(made["Repaid"], "paid", "late"))
+
+
+@pytest.fixture(scope="module")
+def swept(table, tmp_path_factory):
+    data = {"positive": "paid", "cluster": "Home", "weight": "Weight"}
+    data |= {"groups": {"Race": {"ab": ["a", "b"], "c": ["c"]}}}
+    folder = tmp_path_factory.mktemp("applicants")
+    results = sweep_of(folder, table, data, trainer="trees", params={"rounds": 20})
+    facts = results.export(folder / "model", max=0.5, confidence=0.9, adjust=True)
+    return folder / "model", facts, results.scores(facts.run_id, "test")["row"] - 2
+
+
+def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
+    model, facts, test_rows = swept
+    found = audit(table.iloc[test_rows], model)
+    assert (found.confidence, [each.limit for each in found.limits]) == (0.9, ["rd<=0.5"])
+    assert (found.weighted, found.clusters) == (True, len(test_rows) // 2)
+    assert found.metrics == pytest.approx({k: facts.metrics["test"][k] for k in found.metrics})
+    assert (found.changes.inputs, found.notices) == ([], [])
+    by_group = found.changes.groups["race"]["ab"]
+    assert by_group.keys() >= {"share", "selection_rate", "recall"}
+    for change in [*found.changes.metrics.values(), *by_group.values()]:
+        assert (change.now, change.changed) == (pytest.approx(change.then), False)
+    baseline = yaml.safe_load((model / "MLmodel").read_text())["metadata"]["baseline"]
+    assert sum(each["rows"] for each in baseline["groups"]["sex"].values()) == len(test_rows)
+
+
+def test_it_says_what_changed(table, swept):
+    later = table[(table["Sex"] == "male") | (table.index % 4 == 0)].copy()
+    later["Noise"] += 1
+    later["Branch"] = np.resize(["north", "south", "south", "West"], len(later))
+    later.loc[later.index[::2], "Monthly Income"] = np.nan
+    found = audit(later, swept[0], sensitive="Sex")
+    shifts = {(each.column, each.kind): each.now for each in found.changes.inputs}
+    assert shifts[("Branch", "unseen")] == pytest.approx(0.25, abs=0.01)
+    assert shifts.keys() >= {
+        ("Noise", "mean"),
+        ("Branch", "categories"),
+        ("Monthly Income", "blank"),
+    }
+    assert found.changes.groups["sex"]["female"]["share"].changed
+    assert found.changes.metrics["accuracy"].changed
+    assert found.changes.metrics["rd"].then == swept[1].metrics["test"]["rd_sex"]
+
+
+def test_the_models_own_columns_may_be_absent(table, swept):
+    bare = table.drop(columns=["Repaid", "Weight", "Home"])
+    found = audit(bare, swept[0], limits="rd<=0.9")
+    assert (found.metrics["accuracy"], found.limits[0].verdict) == (None, "undecided")
+    assert all(any(repr(name) in each for each in found.notices) for name in ("Weight", "Home"))
+    assert audit(bare, swept[0], limits="rd<=0.9", cluster="none").holds
+    with pytest.raises(InputError, match="unknown column 'Repaid'"):
+        audit(bare, swept[0], label="Repaid")
+
+
+def test_labels_that_are_spelt_anew_must_be_listed(table, swept):
+    respelt = table.assign(Repaid=(table["Repaid"] == "paid").astype(int))
+    with pytest.raises(InputError, match="is none of the classes"):
+        audit(respelt, swept[0])
+    listed = audit(respelt, swept[0], positive=1, set={"data.negative": 0})
+    assert listed.metrics == audit(table, swept[0]).metrics
+    with pytest.raises(InputError, match=r"positive class of .* is 'paid'"):
+        audit(table, swept[0], positive="late")
+
+
+def test_a_model_of_the_first_release_is_compared_with_its_card(tmp_path):
+    adult = pd.read_parquet(BUNDLED / "adult.parquet").query("file == 'adult.test'")
+    found = audit(adult, RELEASED / "table")
+    assert (found.limits[0].limit, found.holds, found.changes.inputs) == ("rd<=0.3", True, [])
+    assert found.changes.metrics["rd"].then_interval == (0.017, 0.042)
+    for change in [*found.changes.metrics.values(), *found.changes.groups["sex"]["male"].values()]:
+        assert change.now == pytest.approx(change.then, abs=0.0005)
+    cardless = shutil.copytree(RELEASED / "table", tmp_path / "model")
+    (cardless / "MODEL_CARD.md").unlink()
+    older = audit(adult.query("age > 60"), cardless).changes
+    assert (older.metrics, older.inputs[0].column) == ({}, "age")
+
+
+def test_a_model_of_images_is_audited_on_a_table_of_files(tmp_path):
+    for number, image in enumerate(triangles()["image"]):
+        (tmp_path / f"{number}.png").write_bytes(image)
+    then = pd.read_csv(RELEASED / "digits/predicted.csv")["prediction"]
+    files = pd.DataFrame({"file": [f"{each}.png" for each in then.index], "side": ["l", "r"] * 10})
+    files.assign(digit=(then + (then.index < 5)) % 10).to_csv(tmp_path / "t.csv", index=False)
+    found = audit(tmp_path / "t.csv", RELEASED / "digits", sensitive="side", label="digit")
+    assert found.metrics["accuracy"] == 0.75
