@@ -3,27 +3,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fairtune.analysis.evaluations import evaluation_of
+from fairtune.analysis.assumptions import NO_ROW_IDS, check_run, check_splits, lacks_row_ids
+from fairtune.analysis.evaluations import evaluation_of, sampled_evaluation_of
 from fairtune.analysis.floor import well_above_the_floor
 from fairtune.analysis.fronts import meets
 from fairtune.analysis.pareto_testing import (
-    POWER,
     candidates_among,
-    lowest_margin,
     passing_runs,
     safety_front,
-    size_needed,
     testing_order,
 )
-from fairtune.analysis.question import Question, tested_by
-from fairtune.analysis.trials import Trial
+from fairtune.analysis.question import Question
+from fairtune.analysis.shortfall import Shortfall, shortfall_of
+from fairtune.analysis.trials import Trial, trials_of
 from fairtune.counts import Counts
-from fairtune.errors import Caution, InputError, quoted
+from fairtune.errors import Caution, InputError
 from fairtune.metrics import Evaluation
-from fairtune.metrics.inference import ignored_design, why_untested
 from fairtune.rules.rule import Rule
 from fairtune.store.certifications import Certification, log_certification, read_certifications
-from fairtune.store.folder import SweepFolder
 from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import Snapshot
 
@@ -31,7 +28,6 @@ WEIGHTED_TEST = (
     "with sample weights a certificate is approximate, and can't allow for rare, heavy rows that "
     "the audit data lacks"
 )
-_SMALL_SHARE = 0.05
 _UNEQUAL_WEIGHTS = 2
 """A ratio of two splits' design effects, as Kish defines them."""
 
@@ -50,6 +46,8 @@ class Certificate:
     """How many others have used the same audit data. Each has its own chance of being wrong."""
     model_id: str | None = None
     """The run with the decision rule that is certified. Without a rule, it is `run_id`."""
+    unchecked: str | None = None
+    """What it takes on trust that fairtune would otherwise check."""
 
     @classmethod
     def of(cls, logged: Certification, others: int) -> "Certificate | None":
@@ -65,15 +63,6 @@ class Certificate:
             others,
             logged.model_id,
         )
-
-
-@dataclass(frozen=True)
-class Shortfall:
-    """Why testing stopped at a run that meets the limits on val."""
-
-    reason: str
-    audit_size: int
-    audit_size_needed: int | None
 
 
 @dataclass(frozen=True)
@@ -98,24 +87,20 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
     # A (run, rule) pair has one seed, but all its study's runs had a say in finding it.
     adjusted = {run.study.name for run in runs if run.rule}
     sources = [each for each in question.trials if each.study.name in adjusted and each.is_complete]
-    if any(trial.is_scored_unevenly for trial in [*trials, *sources]):
-        raise InputError(
-            "--confidence: a trial's seeds were scored on different rows, so one run's audit rows "
-            "may be another's val rows; have the trainer split its data the same way for every seed"
-        )
-    _check_tests_fit(stored, runs[0], question)
-    front = _candidates(stored, runs, question)
+    warnings = check_splits(stored, [*trials, *sources])
+    check_run(stored, runs[0], question)
+    front = worth_testing(stored, runs, question)
     if not front:
         return Verdict()
     counts = stored.counts(run.rows[0]["run_id"] for run in front)
     for run in front:
-        _check_auditable(run, counts.get(run.rows[0]["run_id"], {}))
+        check_run(stored, run, question)
     rows = {model_id_of(run.rows[0]): run.rows[0] for run in front}
     best_first, limited = list(rows), [catalog[limit.metric] for limit in limits]
     val = {model: evaluation_of(stored, row, "val", limited) for model, row in rows.items()}
 
     def audit(model: str) -> Evaluation:
-        return evaluation_of(stored, rows[model], "audit", limited)
+        return sampled_evaluation_of(stored, rows[model], "audit", limited)
 
     order = testing_order(val, limits, catalog)
     passed = passing_runs(order, audit, limits, confidence, catalog)
@@ -139,11 +124,11 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
             {question.sources.get(each.plain_name, "") for each in limited} - {""}
         ),
     )
-    failed = order[len(passed) :]
-    shortfall = (
-        _shortfall(val[failed[0]], audit(failed[0]), question, confidence) if failed else None
-    )
-    verdict = logged_verdict(stored.folder, record)
+    shortfall = None
+    for failed in order[len(passed) :][:1]:
+        on_val = sampled_evaluation_of(stored, rows[failed], "val", limited)
+        shortfall = shortfall_of(on_val, audit(failed), question)
+    verdict = _verdict_of(stored, record)
     try:
         log_certification(stored.folder, record)
     except OSError as error:
@@ -151,7 +136,7 @@ def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Ve
         verdict = replace(verdict, notices=(*verdict.notices, unlogged))
     if best:
         doubts = _doubts_of_weights(counts[best["run_id"]])
-        verdict = replace(verdict, notices=(*verdict.notices, *doubts))
+        verdict = replace(verdict, notices=(*verdict.notices, *doubts, *warnings))
     return replace(verdict, shortfall=shortfall)
 
 
@@ -170,7 +155,7 @@ def _doubts_of_weights(counts: Mapping[str, Counts]) -> list[str]:
     return [Caution(f"{WEIGHTED_TEST}. Val has such rows, so the certificate may be wrong")]
 
 
-def _candidates(stored: Snapshot, runs: Sequence[Trial], question: Question) -> list[Trial]:
+def worth_testing(stored: Snapshot, runs: Sequence[Trial], question: Question) -> list[Trial]:
     """The runs, and the (run, rule) pairs, that are worth testing. The best come first."""
     limited = [question.catalog[limit.metric] for limit in question.limits]
     plain = [run for run in runs if not run.rule]
@@ -187,14 +172,35 @@ def _candidates(stored: Snapshot, runs: Sequence[Trial], question: Question) -> 
     return sorted([*front, *safety_front(val, question)], key=question.loss_of)
 
 
-def logged_verdict(folder: SweepFolder, record: Certification) -> Verdict:
+def logged_verdict(stored: Snapshot, record: Certification) -> Verdict:
+    """An earlier certification's verdict. One that today's checks would refuse is void."""
+    try:
+        warnings = check_splits(stored, _certified_runs(stored, record))
+    except InputError as error:
+        reason = str(error).removeprefix("--confidence: ")
+        void = (
+            f"the certificate of {record.time:%Y-%m-%d} for run {record.run_id} is void: {reason}"
+        )
+        return Verdict(notices=(Caution(void),))
+    verdict = _verdict_of(stored, record)
+    return replace(verdict, notices=(*verdict.notices, *warnings))
+
+
+def _certified_runs(stored: Snapshot, record: Certification) -> list[Trial]:
+    rows = [row for row in stored.rows if row["run_id"] == record.run_id]
+    return [run for trial in trials_of(rows, stored.manifest.studies) for run in trial.runs()]
+
+
+def _verdict_of(stored: Snapshot, record: Certification) -> Verdict:
     """The record's certificate, with a warning if other certifications used its audit data."""
     others = [
         each
-        for each in read_certifications(folder)
+        for each in read_certifications(stored.folder)
         if each.data == record.data and each.key != record.key
     ]
     certificate = Certificate.of(record, len(others))
+    if certificate and all(map(lacks_row_ids, _certified_runs(stored, record))):
+        certificate = replace(certificate, unchecked=NO_ROW_IDS)
     rule = Rule.from_json(record.rule) if record.rule else None
     if not others:
         return Verdict(certificate, rule=rule)
@@ -223,80 +229,3 @@ def _difference(other: Certification, record: Certification) -> str:
 def percent(fraction: float) -> str:
     """A fraction in percent, with no more digits than it has."""
     return f"{round(100 * fraction, 8):.10g}%"
-
-
-def has_real_bags(trial: Trial, counts: Counts) -> bool:
-    """Whether rows were sampled together, as households are, and not bagged afterwards."""
-    if counts.bags is not None and counts.bags.sum() == counts.instances.sum():
-        return False
-    settings = trial.settings
-    from_own_trainer = counts.bags is not None and settings.get("data.bags") in (None, "none")
-    return (
-        bool(settings.get("data.bag") or settings.get("data.bags") == "household")
-        or from_own_trainer
-    )
-
-
-def _check_tests_fit(stored: Snapshot, run: Trial, question: Question) -> None:
-    val = evaluation_of(stored, run.rows[0], "val", [])
-    for limit in question.limits:
-        if ignored := ignored_design(question.catalog[limit.metric], val):
-            raise InputError(f"--confidence: {limit} can't be certified: {ignored}")
-
-
-def _check_auditable(run: Trial, counts: Mapping[str, Counts]) -> None:
-    if "audit" not in counts:
-        raise InputError(
-            f"--confidence: the runs of study {run.study.name} have no audit counts, so they can't "
-            "be certified; their trainer must return an `audit` split"
-        )
-    if has_real_bags(run, counts["audit"]):
-        raise InputError(
-            f"--confidence: the rows of study {run.study.name} come in real bags, so they aren't "
-            "independent and a certificate would promise too much; certify on data with one row "
-            "from each bag, or choose without --confidence"
-        )
-
-
-def _shortfall(
-    val: Evaluation, audit: Evaluation, question: Question, confidence: float
-) -> Shortfall:
-    """Explain the failure of the run with these results."""
-    limits, catalog, size = question.limits, question.catalog, int(audit.counts.instances.sum())
-    both = Evaluation(val.counts + audit.counts, val.train_counts)
-    # Val alone gives nothing of audit away, but it can't explain a failure that it didn't foresee.
-    estimates = (size_needed(each, limits, confidence, catalog) for each in (val, both, audit))
-    needed = next((each for each in estimates if each and each > size), None)
-    for limit in limits:
-        if why := why_untested(tested_by(limit, catalog), audit, limit.bound):
-            return Shortfall(why, size, None)
-    if lowest_margin(audit, limits, catalog) == float("-inf"):
-        empty = f"the {size:,} audit rows leave a group or class empty that the limits need"
-        return Shortfall(f"{empty}; add audit rows of every group and class", size, None)
-    reason = f"the safest candidate left failed the test on {size:,} audit rows"
-    if needed:
-        reason += f"; it would take about {needed:,} for a chance of {percent(POWER)} to pass"
-    else:
-        reason += "; more of them are unlikely to help, so search for fairer models"
-    return Shortfall(reason + _smallest_group(val.counts), size, needed)
-
-
-def _smallest_group(val: Counts) -> str:
-    """Name a group that is small enough to be what stands in the way."""
-    rows, attribute, group = min(
-        (int(table.sum()), attribute, group)
-        for attribute, tables in val.by_attribute().items()
-        for group, table, is_compared in zip(
-            val.vocabulary.attributes[attribute],
-            tables,
-            val.vocabulary.compared(attribute),
-            strict=True,
-        )
-        if is_compared
-    )
-    if rows > _SMALL_SHARE * val.instances.sum():
-        return ""
-    return (
-        f". The group {quoted(group)} of {attribute} has only {rows:,} of val's rows; data.groups "
-        "merges small groups, and data.min_group_size leaves them out"
-    )

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.options import Options
+from fairtune.analysis.selection import named_studies
 from fairtune.limits import Limit
 from fairtune.metrics import Catalog
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
 from fairtune.spec.model import StudySpec
 from fairtune.spec.places import Place
+from fairtune.store.snapshot import Snapshot
 
 
 def adjusting_study(studies: Iterable[StudySpec]) -> StudySpec | None:
@@ -44,6 +46,25 @@ def with_defaults(options: Options, study: StudySpec | None, names: MetricNames)
     return replace(
         options, metric=metric, against=given or (against if against != metric else None)
     )
+
+
+def lead_study(stored: Snapshot, options: Options) -> StudySpec:
+    """The selected study whose goals a report takes for the sweep's."""
+    studies = named_studies(stored.manifest.studies, options.studies).values()
+    return adjusting_study(studies) or min(studies, key=lambda study: study.reference)
+
+
+def as_report_takes(stored: Snapshot, options: Options) -> Options:
+    """The options with the metrics that `report` defaults to: those that were searched for."""
+    if options.metric or (lead := lead_study(stored, options)).adjust:
+        return options
+    names = MetricNames(stored, [row for row in stored.rows if row["study"] == lead.name])
+    with Place("--against").blamed():
+        given = options.against and names.name_of(options.against)
+    with Place(f"the objectives of study {lead.name}").blamed():
+        objectives = [names.name_of(name) for name in lead.objectives]
+    against, metric = pair_of([name for name in objectives if name != given], names.catalog)
+    return replace(options, metric=metric, against=options.against or against)
 
 
 def pair_of(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:

@@ -1,23 +1,23 @@
 """Warnings that go with a choice: the ways in which it may not be what the user is after."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
 from fairtune.analysis.candidates import Candidate
 from fairtune.analysis.defaults import adjusting_study
-from fairtune.analysis.evaluations import counts_of
-from fairtune.analysis.floor import Floor, floor_within_reach
+from fairtune.analysis.evaluations import counts_of, evaluation_of
 from fairtune.analysis.question import Question
+from fairtune.analysis.trials import Trial
+from fairtune.analysis.usefulness import near_the_floor, one_sided
+from fairtune.data.dataset import SHOWN
 from fairtune.errors import Caution
-from fairtune.metrics import Evaluation
-from fairtune.metrics.catalog import DEFAULT_AGAINST
-from fairtune.metrics.measuring import parts_of
-from fairtune.store.rows import Row
+from fairtune.metrics.measuring import figure
+from fairtune.metrics.small_groups import FEW_ROWS, REMEDY, groups_under, listed, without
+from fairtune.store.rows import CAUTION, SPLIT_FAULT, Row
+from fairtune.store.rule_log import RULE
 from fairtune.store.snapshot import Snapshot
 
-_FEW_ROWS = 50
-_GROUPS_NAMED = 8
-_HARD_TO_BEAT = 0.85
+_NOTABLE = 0.01
+_MOST_RECORDED = 3
 
 
 def broken_on_test(choice: Candidate, question: Question) -> Iterator[str]:
@@ -45,48 +45,40 @@ def own_limits_broken(choice: Candidate, question: Question) -> Iterator[str]:
             )
 
 
+def about_the_model(stored: Snapshot, row: Row, question: Question, kind: str) -> list[str]:
+    """The warnings that go with a model, however it was picked. `kind` says how."""
+    return [
+        *near_the_floor(stored, row, question, kind),
+        *one_sided(stored, row, question, kind),
+        *small_groups(stored, row, question),
+    ]
+
+
+def about_the_data(trials: Iterable[Trial]) -> list[str]:
+    """The warnings that runs recorded of their rows."""
+    rows = (row for trial in trials for row in trial.rows)
+    texts = (row.get(column) for row in rows for column in (SPLIT_FAULT, CAUTION))
+    return [Caution(text) for text in list(dict.fromkeys(filter(None, texts)))[:_MOST_RECORDED]]
+
+
 def small_groups(stored: Snapshot, row: Row, question: Question) -> Iterator[str]:
-    """A warning if a rule was fitted to a limit on groups with few val rows."""
-    counts = counts_of(stored, row, "val")
-    unweighted = Evaluation(replace(counts, weights=None))
+    """A warning if groups with few val rows shaped the run's rule, or set one of its gaps."""
     limited = [question.catalog[limit.metric] for limit in question.limits]
-    small = {
-        (int(table.sum()), f"{part.attribute} {group}")
-        for metric in limited
-        if metric.by_attribute
-        for part in parts_of(replace(metric, needs=()), unweighted)
-        for group, table in zip(part.groups, part.by_group, strict=True)
-        if table.sum() < _FEW_ROWS
-    }
-    if small:
-        named = [f"{name} ({rows})" for rows, name in sorted(small)[:_GROUPS_NAMED]]
-        groups = ", ".join(named) + (" and more" if len(small) > len(named) else "")
+    val = counts_of(stored, row, "val")
+    if RULE in row and row[RULE].shifts and (small := groups_under(FEW_ROWS, limited, val)):
         yield Caution(
-            f"the decision rule is fitted to groups with few rows in val: {groups}. "
-            "That costs accuracy, and the limit is unlikely to hold for them on new data; sweep "
-            "with data.min_group_size to leave them out, or data.groups to merge them"
+            f"the decision rule is fitted to groups with few rows in val: {listed(small)}. "
+            f"That costs accuracy, and the limit is unlikely to hold for them on new data; {REMEDY}"
         )
-
-
-def near_the_floor(
-    stored: Snapshot, row: Row, question: Question, kind: str, ending: str = ""
-) -> Iterator[str]:
-    """A warning if the run isn't clearly better than a constant. `kind` says how it was picked."""
-    if floor := floor_within_reach(stored, row, question):
-        yield Caution(
-            f"on val the {kind} model is not clearly better than always predicting "
-            f"{floor.predicts}{ending}{advice_on_rare_labels(floor, question)}"
-        )
-
-
-def advice_on_rare_labels(floor: Floor, question: Question) -> str:
-    """A further sentence, where rules are asked for an accuracy that a constant nearly has."""
-    has_rules = any(question.adjusts(trial.study) for trial in question.trials)
-    if not has_rules or question.against != DEFAULT_AGAINST[0].name:
-        return ""
-    if (accuracy := floor.val.get(question.against) or 0) < _HARD_TO_BEAT:
-        return ""
-    return (
-        f". Always predicting {floor.predicts} is right for {accuracy:.0%} of val, so accuracy "
-        "says little; try --against f1, or sweep with `costs`"
-    )
+        return
+    for metric in (each for each in question.records.values() if not each.needs_rows):
+        small = groups_under(FEW_ROWS, [metric], val)
+        for split in SHOWN if small and metric.is_computed else ():
+            results = evaluation_of(stored, row, split, [])
+            whole, rest = figure(metric, results), figure(metric, without(small, results))
+            if whole is not None and rest is not None and abs(whole - rest) >= _NOTABLE:
+                yield Caution(
+                    f"groups with few rows in val set {metric.name}: {listed(small)}. On {split} "
+                    f"it is {whole:.3f} with them, and {rest:.3f} without; {REMEDY}"
+                )
+                return

@@ -14,7 +14,7 @@ from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure, lacking, lacks_labels
 from fairtune.metrics.own_numbers import is_always_built_in, is_in_every_format
 from fairtune.scores import Scores
-from fairtune.store.rows import COMPLETE, OWN_NUMBERS, TRUTH, Row, metrics_of
+from fairtune.store.rows import CLUSTERED, COMPLETE, OWN_NUMBERS, TRUTH, Row, metrics_of
 from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
@@ -69,6 +69,19 @@ def evaluation_of(stored: Snapshot, row: Row, split: str, metrics: Sequence[Metr
     return results
 
 
+def sampled_evaluation_of(
+    stored: Snapshot, row: Row, split: str, metrics: Sequence[Metric]
+) -> Evaluation:
+    """`evaluation_of` for an interval or a test, which must know the rows' clusters too."""
+    results = evaluation_of(stored, row, split, metrics)
+    if results.scores is not None or not row.get(CLUSTERED):
+        return results
+    try:
+        return replace(results, scores=_scores_of(stored, row, split))
+    except MissingScoresError as error:
+        raise MissingScoresError(f"a test of clustered rows needs scores, and {error}") from None
+
+
 def lacks_figure(row: Row, name: str, metric: Metric) -> bool:
     """Whether a complete run may never have been measured by this metric."""
     if row["status"] != COMPLETE or not metric.is_computed or row.get(f"val_{name}") is not None:
@@ -107,7 +120,8 @@ def intervals_on_test(
     rows = [row for row in rows if stored.counts([row["run_id"]])]
     for metric in (each for each in metrics if each.interval and rows):
         with suppress(MissingScoresError):
-            seeds = [interval(metric, evaluation_of(stored, row, "test", [metric])) for row in rows]
+            each_seed = (sampled_evaluation_of(stored, row, "test", [metric]) for row in rows)
+            seeds = [interval(metric, results) for results in each_seed]
             if None not in seeds:
                 low, high = np.array(seeds).mean(axis=0).tolist()
                 found[metric.name] = (low, high)

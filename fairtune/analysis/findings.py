@@ -1,29 +1,29 @@
 """What a report says of a sweep, with a sensible question where the user asked none."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from fairtune.analysis.agreement import other_meaning
 from fairtune.analysis.candidates import Candidate, candidates_of
 from fairtune.analysis.certificate import logged_verdict
-from fairtune.analysis.defaults import adjusting_study, pair_of
-from fairtune.analysis.evaluations import counts_of
+from fairtune.analysis.defaults import as_report_takes, lead_study, pair_of
 from fairtune.analysis.fronts import choose, front_of
-from fairtune.analysis.names import MetricNames
 from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
 from fairtune.analysis.question import Question, ask
 from fairtune.analysis.selection import named_studies
 from fairtune.analysis.trials import Trial, by_study
-from fairtune.counts import Counts
 from fairtune.errors import InputError
 from fairtune.limits import Limit
 from fairtune.rules.rule import Rule
 from fairtune.spec.model import StudySpec
-from fairtune.spec.places import Place
-from fairtune.store.certifications import read_certifications
-from fairtune.store.rule_log import RULE
+from fairtune.store.artifacts import gave_model
+from fairtune.store.certifications import Certification, read_certifications
+from fairtune.store.rows import Row
+from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import Snapshot
 
 USUAL_GAP = 0.05
@@ -48,13 +48,25 @@ class Findings:
     def question(self) -> Question:
         return self.pareto.question
 
-    def chosen_counts(self, split: str) -> Counts | None:
-        """The chosen model's counts on val or test, under its rule if it has one."""
+    @property
+    def chosen_row(self) -> Row | None:
+        """The chosen run's row, with its rule if it has one."""
         if (choice := self.pareto.choice) is None:
             return None
         row = self.stored.complete_row(choice.run_id, choice.study)
-        rule = {RULE: Rule.from_json(choice.rule)} if choice.rule else {}
-        return counts_of(self.stored, row | rule, split)
+        return row | ({RULE: Rule.from_json(choice.rule)} if choice.rule else {})
+
+    def export_command(self, results: str | None = None) -> str | None:
+        """The command that exports the chosen model itself, with its certificate if it has one."""
+        if (row := self.chosen_row) is None:
+            return None
+        study, metric = self.stored.manifest.studies[row["study"]], self.question.metric
+        if not gave_model(study, row):
+            return None
+        words = ["fairtune", "export", self.pareto.sweep, "--run", model_id_of(row)]
+        words += ["--metric", self.question.files.get(metric, metric)]
+        words += ["--no-adjust"] if study.adjust and RULE not in row else []
+        return shlex.join([*words, "--to", "model", *(["--results", results] if results else [])])
 
     @property
     def studies(self) -> dict[str, StudySpec]:
@@ -90,45 +102,46 @@ def _last_certified(stored: Snapshot) -> tuple[Pareto | None, str]:
     if not passed:
         return None, ""
     last = passed[-1]
+    if (found := as_certified(stored, last)) is None:
+        return None, (
+            f"The last certificate, of run {last.run_id} for {' and '.join(last.limits)}, isn't "
+            "shown: to see it, give report the options that it was made with."
+        )
+    if found.certificate is None:
+        return None, " ".join(f"{text[:1].upper()}{text[1:]}." for text in found.warnings[-1:])
+    return found, f"This is the choice that was certified last, on {last.time:%Y-%m-%d}."
+
+
+def as_certified(stored: Snapshot, record: Certification) -> Pareto | None:
+    """A logged certification's question and choice. None if it can't be asked again."""
     options = Options(
-        last.metric,
-        last.against,
-        limits=last.limits,
-        confidence=last.confidence,
-        studies=last.studies,
-        where=last.where,
-        adjust=last.adjust,
-        by_group=last.by_group,
+        record.metric,
+        record.against,
+        limits=record.limits,
+        confidence=record.confidence,
+        studies=record.studies,
+        where=record.where,
+        adjust=record.adjust,
+        by_group=record.by_group,
     )
     try:
         fronts = find_fronts(stored, ask(stored, options))
     except InputError:
         # The log names a user's metric, but not its file.
-        return None, (
-            f"The last certificate, of run {last.run_id} for {' and '.join(last.limits)}, isn't "
-            "shown: to see it, give report the options that it was made with."
-        )
-    assumed = f"This is the choice that was certified last, on {last.time:%Y-%m-%d}."
-    return with_verdict(fronts, stored, logged_verdict(stored.folder, last)), assumed
+        return None
+    return with_verdict(fronts, stored, logged_verdict(stored, record))
 
 
 def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
-    studies = named_studies(stored.manifest.studies, options.studies).values()
-    lead = adjusting_study(studies) or min(studies, key=lambda study: study.reference)
-    assumed = ""
-    if not options.metric and not lead.adjust:
-        names = MetricNames(stored, [row for row in stored.rows if row["study"] == lead.name])
-        with Place("--against").blamed():
-            given = options.against and names.name_of(options.against)
-        with Place(f"the objectives of study {lead.name}").blamed():
-            objectives = [names.name_of(name) for name in lead.objectives]
-        against, metric = pair_of([name for name in objectives if name != given], names.catalog)
-        against = options.against or against
-        options = replace(options, metric=metric, against=against)
-    if not options.has_limits and lead.limits:
-        options = replace(options, limits=[str(limit) for limit in lead.limits])
+    given, options, assumed = options, as_report_takes(stored, options), ""
+    if not options.has_limits and (limits := lead_study(stored, options).limits):
+        options = replace(options, limits=[str(limit) for limit in limits])
         assumed = "The limits are the sweep file's."
     fronts = find_fronts(stored, ask(stored, options))
+    if given.has_limits and options != given:
+        fronts.notices.extend(
+            other_meaning(stored, fronts.question, given, "pareto and export ask")
+        )
     if not fronts.limits and (limit := _usual_limit(fronts)):
         fronts = replace(fronts, question=replace(fronts.question, limits=[limit]))
         assumed = f"No limit was given, so this report assumes {limit}; --max or --limit sets one."

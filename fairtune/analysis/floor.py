@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairtune.analysis.evaluations import evaluation_of
+from fairtune.analysis.evaluations import evaluation_of, sampled_evaluation_of
 from fairtune.analysis.question import Question
 from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import SHOWN
@@ -50,7 +50,7 @@ def floor_within_reach(stored: Snapshot, row: Row, question: Question) -> Floor 
     against, floor = question.catalog[question.against], floor_of(stored, row, question)
     value, ends = floor.val.get(against.name), None
     with suppress(MissingScoresError):
-        ends = interval(against, evaluation_of(stored, row, "val", [against]))
+        ends = interval(against, sampled_evaluation_of(stored, row, "val", [against]))
     if ends is None or value is None or against.is_gap:
         return None
     is_beaten = ends[0] > value if against.direction == "max" else ends[1] < value

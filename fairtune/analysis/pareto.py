@@ -2,22 +2,41 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from fairtune.analysis.adjusting import Adjuster
+from fairtune.analysis.agreement import other_meaning
+from fairtune.analysis.assumptions import has_unknown_clusters
 from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
-from fairtune.analysis.certificate import Certificate, Shortfall, Verdict, certify, has_real_bags
-from fairtune.analysis.doubts import broken_on_test, near_the_floor, own_limits_broken, small_groups
+from fairtune.analysis.certificate import Certificate, Verdict, certify
+from fairtune.analysis.defaults import as_report_takes
+from fairtune.analysis.doubts import (
+    about_the_data,
+    about_the_model,
+    broken_on_test,
+    own_limits_broken,
+    small_groups,
+)
 from fairtune.analysis.evaluations import with_figures
 from fairtune.analysis.floor import Floor, floor_of
-from fairtune.analysis.fronts import choose, comparable_groups, front_of, hypervolume, rankable
+from fairtune.analysis.fronts import (
+    choose,
+    comparable_groups,
+    front_of,
+    hypervolume,
+    is_constant,
+    rankable,
+)
 from fairtune.analysis.options import Options
 from fairtune.analysis.question import Question, ask
 from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import data_labels
+from fairtune.analysis.shortfall import Shortfall
 from fairtune.analysis.trials import Trial, by_study, trials_of
-from fairtune.errors import InputError
+from fairtune.analysis.usefulness import price_of_the_certificate
+from fairtune.errors import Caution, InputError
 from fairtune.limits import Limit
 from fairtune.metrics.by_group import left_out_words
 from fairtune.store.folder import SweepFolder
@@ -69,6 +88,11 @@ class Pareto:
     shortfall: Shortfall | None = None
 
     @property
+    def warnings(self) -> list[str]:
+        """The notices which say that a result may mislead."""
+        return [text for text in self.notices if isinstance(text, Caution)]
+
+    @property
     def metric(self) -> str:
         return self.question.metric
 
@@ -106,13 +130,18 @@ class Pareto:
             "certificate": self.certificate and asdict(self.certificate),
             "shortfall": self.shortfall and asdict(self.shortfall),
             "floors": [{"data": each.data, **asdict(each.floor)} for each in self.comparisons],
+            "warnings": self.warnings,
         }
 
 
 def find_pareto(folder: SweepFolder, metric: str, **options: Any) -> Pareto:
     """Find a sweep's fronts and its choice. `options` are the other fields of `Options`."""
-    stored = Snapshot(folder)
-    return with_choice(find_fronts(stored, ask(stored, Options(metric, **options))), stored)
+    stored, given = Snapshot(folder), Options(metric, **options)
+    found = find_fronts(stored, ask(stored, given))
+    with suppress(InputError):
+        if given.has_limits and (reported := as_report_takes(stored, given)) != given:
+            found.notices.extend(other_meaning(stored, found.question, reported, "report asks"))
+    return with_choice(found, stored)
 
 
 def find_fronts(stored: Snapshot, question: Question) -> Pareto:
@@ -140,7 +169,8 @@ def find_fronts(stored: Snapshot, question: Question) -> Pareto:
     notices = [*question.notices, *dict.fromkeys(adjuster.notices), *_left_out(question, ranked)]
     notices += _log_rules(stored.folder, comparisons)
     notices += dict.fromkeys(filter(None, (_groups_left_out(each[0], stored) for each in groups)))
-    if any(_is_in_real_bags(group[0], stored) for group in groups):
+    notices += about_the_data(ranked)
+    if any(has_unknown_clusters(stored, group[0]) for group in groups):
         notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
     if any(trial.is_scored_unevenly for trial in ranked):
         notices.append("a trial's seeds were scored on different rows, so they don't compare")
@@ -155,20 +185,21 @@ def with_choice(fronts: Pareto, stored: Snapshot) -> Pareto:
     if question.confidence is not None:
         return with_verdict(fronts, stored, certify(stored, pool, question))
     if (chosen := choose(pool, question.objectives, question.limits)) is None:
-        return fronts
+        return _with_nearest_miss(fronts, stored, pool)
     [candidate] = candidates_of([chosen[0]], stored, question.records)
     doubts = [*broken_on_test(candidate, question), *own_limits_broken(candidate, question)]
-    if rule := chosen[0].rule:
-        doubts += small_groups(stored, chosen[1], question) if rule.shifts else ()
-        doubts += near_the_floor(stored, chosen[1], question, "chosen")
+    doubts += about_the_model(stored, chosen[1], question, "chosen")
     return replace(fronts, choice=Chosen.of(candidate, chosen[1]), notices=fronts.notices + doubts)
 
 
 def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
     """Add a certification's result: the certified run as the choice, or why there is none."""
     notices = [*fronts.notices, *verdict.notices]
+    pool = [trial for each in fronts.contenders for trial in each.pool]
     if (certificate := verdict.certificate) is None:
-        return replace(fronts, shortfall=verdict.shortfall, notices=notices)
+        refused = replace(fronts, shortfall=verdict.shortfall, notices=notices)
+        is_explained = verdict.shortfall or verdict.notices
+        return refused if is_explained else _with_nearest_miss(refused, stored, pool)
     studies = stored.manifest.studies
     eligible = {
         name: studies[name]
@@ -183,12 +214,21 @@ def with_verdict(fronts: Pareto, stored: Snapshot, verdict: Verdict) -> Pareto:
         rows = [with_rule(stored, row, verdict.rule, fronts.question.records) for row in rows]
     [run] = trials_of(rows, eligible)[0].runs()
     [candidate] = candidates_of([run], stored, fronts.question.records)
-    further = f": {verdict.shortfall.reason}" if verdict.shortfall else ""
-    no_better = f", and no better one could be certified{further}"
     notices += own_limits_broken(candidate, fronts.question)
-    notices += near_the_floor(stored, run.rows[0], fronts.question, "certified", no_better)
+    notices += about_the_model(stored, run.rows[0], fronts.question, "certified")
+    notices += price_of_the_certificate(stored, run, pool, fronts.question, certificate.audit_size)
     choice = Chosen.of(candidate, run.rows[0])
     return replace(fronts, choice=choice, certificate=certificate, notices=notices)
+
+
+def _with_nearest_miss(fronts: Pareto, stored: Snapshot, pool: Sequence[Trial]) -> Pareto:
+    """Where no model meets the limits, say if small groups set the fairest one's gap."""
+    usable = [trial for trial in pool if not is_constant(trial)]
+    fairest = front_of(usable, fronts.question.objectives)[-1:]
+    doubts = [
+        text for each in fairest for text in small_groups(stored, each.rows[0], fronts.question)
+    ]
+    return replace(fronts, notices=[*fronts.notices, *doubts])
 
 
 def _log_rules(folder: SweepFolder, comparisons: Sequence[Comparison]) -> list[str]:
@@ -262,11 +302,6 @@ def _only_pool(contenders: list[Comparison]) -> list[Trial]:
             f"so a choice needs one of them, such as {options or '--study NAME'}"
         )
     return contenders[0].pool if contenders else []
-
-
-def _is_in_real_bags(trial: Trial, stored: Snapshot) -> bool:
-    counts = stored.counts([trial.rows[0]["run_id"]]).values()
-    return any(has_real_bags(trial, each["test"]) for each in counts)
 
 
 def _left_out(question: Question, ranked: Sequence[Trial]) -> list[str]:

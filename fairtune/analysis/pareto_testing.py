@@ -81,6 +81,11 @@ def lowest_margin(results: Evaluation, limits: Sequence[Limit], catalog: Catalog
     return min(margin(tested_by(limit, catalog), results, limit.bound) for limit in limits)
 
 
+def margin_needed(confidence: float) -> float:
+    """The true margin, in standard errors, that passes with a chance of `POWER`."""
+    return NormalDist().inv_cdf(confidence) + NormalDist().inv_cdf(POWER)
+
+
 def size_needed(
     results: Evaluation, limits: Sequence[Limit], confidence: float, catalog: Catalog = BUILT_IN
 ) -> int | None:
@@ -88,6 +93,5 @@ def size_needed(
     lowest = lowest_margin(results, limits, catalog)
     if lowest < 1e-6:
         return None
-    wanted = NormalDist().inv_cdf(confidence) + NormalDist().inv_cdf(POWER)
-    size = math.ceil(results.counts.instances.sum() * (wanted / lowest) ** 2)
+    size = math.ceil(results.counts.instances.sum() * (margin_needed(confidence) / lowest) ** 2)
     return int(round(size, 2 - len(str(size))))

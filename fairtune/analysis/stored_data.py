@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from fairtune.data.dataset import Dataset
-from fairtune.data.settings import TabularSettings
+from fairtune.data.images.settings import ImageFileSettings
+from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.sources import SOURCES
 from fairtune.errors import InputError
 from fairtune.spec.model import DATA_PREFIX, StudySpec
@@ -37,18 +38,37 @@ def table_of(study: StudySpec, row: Row) -> Dataset:
 
     Bags that fairtune would build are left out: they take time, and change no row.
     """
-    written = data_settings(study, row)
-    try:
-        settings = SOURCES[written["name"]].model_validate(written).read_as(study.reading)
-    except ValidationError as error:
-        raise InputError(first_fault(error)[1]) from None
+    settings = _source_of(study, row)
     assert isinstance(settings, TabularSettings)
     if settings.builds_bags:
         settings = settings.model_copy(update={"bags": "none"})
-    if settings.contents_hash() != study.data_contents:
-        raise InputError(f"{settings.title} has changed since the sweep")
     if (key := (settings, study.data_contents)) not in _loaded:
         # One command may ask several times, but a large table mustn't stay beside the next.
         _loaded.clear()
         _loaded[key] = settings.load()
     return _loaded[key]
+
+
+def split_fault_of(study: StudySpec, row: Row) -> str | None:
+    """The `split_fault` of a run's data. Raises `InputError` if that is gone or changed."""
+    if is_on_a_table(study):
+        return table_of(study, row).split_fault
+    settings = _source_of(study, row) if data_settings(study, row) else None
+    if not isinstance(settings, ImageFileSettings):
+        return None
+    from fairtune.data.images.copies import copies_fault
+    from fairtune.data.images.digests import digests_of
+
+    listing = settings.listing()
+    return listing.split_fault or copies_fault(listing, digests_of(listing.files))
+
+
+def _source_of(study: StudySpec, row: Row) -> DataSettings:
+    written = data_settings(study, row)
+    try:
+        settings = SOURCES[written["name"]].model_validate(written).read_as(study.reading)
+    except ValidationError as error:
+        raise InputError(first_fault(error)[1]) from None
+    if settings.contents_hash() != study.data_contents:
+        raise InputError(f"{settings.title} has changed since the sweep")
+    return settings

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fairtune.analysis.audit_reach import audit_reach
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.errors import Caution
+from fairtune.metrics import BUILT_IN
 from fairtune.report.console import warning
 from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.model import SweepSpec
@@ -19,6 +21,7 @@ def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
     """Raise `InputError` if the data can't serve a study, and warn of what would mislead one."""
     datasets.check(sweep.studies.values())
     datasets.tell(_cautions(sweep, datasets))
+    datasets.tell(_audit_reach(sweep, datasets))
     on_bags = [study for study in sweep.studies.values() if study.record.inputs == ("bags",)]
     wasteful = {
         (Path(run.data.title).name, run.trainer.name): None
@@ -31,6 +34,17 @@ def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
             "away: it makes up bags, and learns from one label a bag. For the best model, use "
             "`trainer: trees`"
         )
+
+
+def _audit_reach(sweep: SweepSpec, datasets: Datasets) -> Iterator[str]:
+    """For the first study's data alone, since a sweep of many would say much the same of each."""
+    studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
+    _, data = next(datasets.typical_runs(studies))
+    if data.splits:
+        catalog = BUILT_IN.on(data.vocabulary.attributes)
+        names = (name for study in studies for name in study.needed_metrics)
+        metrics = {catalog[name].name: catalog[name] for name in names}
+        yield from filter(None, [audit_reach(data, metrics.values())])
 
 
 def _cautions(sweep: SweepSpec, datasets: Datasets) -> Iterator[Caution]:

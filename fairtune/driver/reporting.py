@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fairtune.analysis.findings import Findings
 from fairtune.errors import InputError
-from fairtune.report.console import notice, say
+from fairtune.report.console import notice, say, show
 from fairtune.report.contents import build_report
 from fairtune.report.page import FIGURES, PAGE, TABLES
 from fairtune.search.importance import importances
@@ -17,7 +17,9 @@ def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None
     """Write the report into `to` or the sweep's folder, and log it. Returns the page's path."""
     for text in findings.pareto.notices:
         notice(text)
-    page = _write(findings, to)
+    page, results = _write(findings, to), findings.stored.folder.path.parent
+    if command := findings.export_command(None if results == Path("results") else str(results)):
+        show(f"To export the report's model: {command}")
     choice, first = findings.pareto.choice, findings.leaders[0].rows[0]
     key = RowKey(choice.study, choice.trial, choice.seed) if choice else key_of(first)
     try:

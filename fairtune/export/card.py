@@ -21,7 +21,7 @@ from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.rules.rule import Rule
 from fairtune.spec.model import DATA_PATH, StudySpec, without_bag_keys
 from fairtune.spec.runs import split_settings
-from fairtune.store.rows import Row
+from fairtune.store.rows import CLUSTERED, Row
 from fairtune.store.rule_log import RULE, model_id_of
 
 CARD_FILE = "MODEL_CARD.md"
@@ -45,6 +45,8 @@ class Facts:
     """The recorded run's intervals on test that take its scores, or a user's metric."""
     asked: Sequence[str] = ()
     """The metrics that the export's options named."""
+    warnings: Sequence[str] = ()
+    """The ways in which it may mislead, as `pareto` words them."""
 
     @property
     def run_id(self) -> str:
@@ -68,7 +70,7 @@ def model_card(facts: Facts, model: ModelFile, columns: Sequence[str] = ()) -> s
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
         **({"Columns": columns} if columns else {}),
-        "Certificate": _certificate(facts.certificate, bool(facts.counts["val"].weights)),
+        "Certificate": _certificate(facts),
         "Input and output": _interface(model, facts.rule),
     }
     blocks = [f"# Model {facts.model_id}", *_origin(facts, model)]
@@ -88,6 +90,8 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
         yield "It was trained again and differs from the recorded run. The figures are its own."
     if row["constant"]:
         yield "**On val it predicts the same class for everyone.**"
+    for text in facts.warnings:
+        yield f"**Warning:** {code(text)}"
     params, _ = split_settings(model.about["settings"])
     params = {key: params[key] for key in params if key not in model.about.get("unused", ())}
     yield f"Trainer {code(model.about['trainer'])}, with {code(settings_text(params))}."
@@ -145,7 +149,9 @@ def _figures(facts: Facts) -> Iterator[str]:
     val, test, counts = facts.metrics["val"], facts.metrics["test"], facts.counts["test"]
     catalog, own = BUILT_IN.on(counts.vocabulary.attributes), own_numbers(facts.row)
     over_bags = [name for name in test if _is_without_bags(facts) and catalog.need_bags([name])]
-    ends = {name: interval(catalog[name], Evaluation(counts)) for name in test if name not in own}
+    # Counts alone don't show how alike a cluster's rows are.
+    by_counts = [] if facts.row.get(CLUSTERED) else [name for name in test if name not in own]
+    ends = {name: interval(catalog[name], Evaluation(counts)) for name in by_counts}
     ends |= {} if facts.is_another_model else facts.intervals
     yield markdown.table(
         ["metric", "val", "test (95% interval)"],
@@ -203,15 +209,16 @@ def _rates_of(table: Array) -> list[float | None]:
     return [accuracy, min(by_class, default=None)]
 
 
-def _certificate(certificate: Certificate | None, is_weighted: bool) -> Iterator[str]:
-    if certificate is None:
+def _certificate(facts: Facts) -> Iterator[str]:
+    if (certificate := facts.certificate) is None:
         yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
         return
+    units = "clusters of rows" if facts.row.get(CLUSTERED) else "instances"
     yield (
-        f"{code(certificate_text(certificate))}. That covers independent instances from the "
+        f"{code(certificate_text(certificate))}. That covers independent {units} from the "
         "distribution that the audit data came from, and no other population."
     )
-    if is_weighted:
+    if facts.counts["val"].weights:
         yield f"{WEIGHTED_TEST.capitalize()}."
     if others := certificate.other_certifications:
         yield (

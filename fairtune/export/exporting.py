@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.analysis.certificate import Certificate, logged_verdict
 from fairtune.analysis.defaults import adjusting_study
 from fairtune.analysis.evaluations import (
     counts_of,
@@ -30,6 +29,7 @@ from fairtune.errors import FairtuneError, InputError
 from fairtune.export.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.card_columns import column_paragraphs
+from fairtune.export.doubts import logged_certificate, warnings_about
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
 from fairtune.export.rule_packing import add_rule
@@ -39,10 +39,9 @@ from fairtune.report.fronts import limits_text, why_no_choice
 from fairtune.rules.rule import Rule, has_rule
 from fairtune.spec.places import Place
 from fairtune.store.artifacts import gave_model, read_model_of
-from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
-from fairtune.store.rule_log import logged_rule, model_id_of
+from fairtune.store.rule_log import logged_rule
 from fairtune.store.snapshot import Snapshot
 
 _NO_GROUPS_IN_IMAGES = "a rule by group reads a protected column, so only a table's model takes one"
@@ -103,7 +102,7 @@ def _chosen(stored: Snapshot, found: Pareto) -> Facts:
     facts = _facts(stored, row, rule, found.question.records)
     chosen_as = f"the best {found.against} on val with {limits_text(found)}"
     certificate = found.certificate or facts.certificate
-    return replace(facts, chosen_as=chosen_as, certificate=certificate)
+    return replace(facts, chosen_as=chosen_as, certificate=certificate, warnings=found.warnings)
 
 
 def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
@@ -135,7 +134,11 @@ def _named(stored: Snapshot, written: str, metric: str | None, adjust: bool | No
     names = MetricNames(stored, [row])
     with Place("--metric").blamed():
         asked = [names.name_of(metric)] if metric else []
-    return _facts(stored, row, rule, {name: names.catalog[name] for name in asked})
+    facts = _facts(stored, row, rule, {name: names.catalog[name] for name in asked})
+    warnings = warnings_about(stored, facts.row, metric)
+    for text in warnings:
+        notice(text)
+    return replace(facts, warnings=warnings)
 
 
 def _facts(stored: Snapshot, row: Row, rule: Rule | None, asked: Mapping[str, Metric]) -> Facts:
@@ -153,13 +156,8 @@ def _facts(stored: Snapshot, row: Row, rule: Rule | None, asked: Mapping[str, Me
         asked=list(asked),
         counts=counts,
         train_size=int(stored.train_counts(row["run_id"]).sum()),
-        certificate=_logged_certificate(stored.folder, model_id_of(row)),
+        certificate=logged_certificate(stored, row),
     )
-
-
-def _logged_certificate(folder: SweepFolder, model_id: str) -> Certificate | None:
-    own = [each for each in read_certifications(folder) if each.model_id == model_id]
-    return logged_verdict(folder, own[-1]).certificate if own else None
 
 
 def _fault_in_weights(folder: SweepFolder, facts: Facts) -> str | None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fairtune.analysis.candidates import Candidate
 from fairtune.analysis.certificate import Certificate, percent
-from fairtune.analysis.doubts import advice_on_rare_labels
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Comparison, Pareto
+from fairtune.analysis.usefulness import advice_on_rare_labels
 from fairtune.report.console import show, show_table
 from fairtune.report.formats import counted, figure, figure_within, settings_text, study_label
 from fairtune.report.rule_words import rule_text
@@ -44,10 +44,11 @@ def show_pareto(pareto: Pareto) -> None:
 
 def certificate_text(certificate: Certificate) -> str:
     """What a certificate promises, and on what evidence."""
+    unchecked = f". But {certificate.unchecked}" if certificate.unchecked else ""
     return (
         f"{' and '.join(certificate.limits)} holds with {percent(certificate.confidence)} "
         f"confidence, by a test on {certificate.audit_size:,} audit rows that "
-        f"{certificate.passed} of {counted(certificate.candidates, 'candidate')} passed"
+        f"{certificate.passed} of {counted(certificate.candidates, 'candidate')} passed{unchecked}"
     )
 
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, product
 
+import numpy as np
+
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import NEED_WORDS, try_metrics, typical_results, undefined_metrics
 from fairtune.errors import Caution, InputError, unknown
-from fairtune.metrics import BUILT_IN, Evaluation, Metric
-from fairtune.metrics.measuring import figure, parts_of
+from fairtune.metrics import BUILT_IN
+from fairtune.metrics.measuring import figure
 from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.metrics.small_groups import REMEDY, groups_under
 from fairtune.metrics.undefined import why_undefined
 from fairtune.metrics.user_files import load_metric
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
@@ -93,11 +96,6 @@ def _unweighted_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
             )
 
 
-def _has_tiny_group(metric: Metric, results: Evaluation) -> bool:
-    sizes = (part.by_group.sum(axis=(1, 2)) for part in parts_of(metric, results))
-    return any(len(each) > 2 and each.min() < 0.01 * each.sum() for each in sizes)
-
-
 def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> list[str]:
     """Raise `InputError` for a goal that no model has a figure for on val.
 
@@ -105,14 +103,15 @@ def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> list[str
     """
     results, catalog = typical_results(data, "val"), BUILT_IN.on(data.vocabulary.attributes)
     notices: list[str] = []
+    val = data.tally("val")(np.zeros_like(data["val"].y))
     for name in study.needed_metrics:
         metric = catalog[name]
         if not metric.compute or figure(metric, results) is not None:
             continue
         needs = f"{run.data.title}: study {study.name} needs {name} on val, which is undefined"
         reason = why_undefined(metric, results, "val")
-        if metric.by_attribute and run.data.kind != "images" and _has_tiny_group(metric, results):
-            reason += "; data.min_group_size leaves out small groups, and data.groups merges them"
+        if run.data.kind != "images" and groups_under(0.01 * len(data["val"].y), [metric], val):
+            reason += f"; {REMEDY}"
         if is_always_built_in(name) or not study.record.reports_own_numbers:
             raise InputError(f"{needs}: {reason}")
         notices.append(Caution(f"{needs} unless the trainer returns such a number: {reason}"))

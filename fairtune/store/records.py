@@ -3,13 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.errors import Caution
 from fairtune.metrics import compute_metrics
 from fairtune.plugins.code import Code
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import Artifacts
-from fairtune.store.rows import COMPLETE, FAILED, OWN_NUMBERS, STOPPED, Row, count_rows
+from fairtune.store.rows import (
+    CAUTION,
+    CLUSTERED,
+    COMPLETE,
+    FAILED,
+    OWN_NUMBERS,
+    ROW_IDS,
+    SPLIT_FAULT,
+    STOPPED,
+    Row,
+    count_rows,
+)
 from fairtune.store.soundness import fault_in
+from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
 
 
@@ -57,12 +72,14 @@ def record_of(
         columns |= {f"{split}_{name}": value for name, value in measured.items()}
     own = dict.fromkeys(name for numbers in outcome.extra.values() for name in numbers)
     artifacts = Artifacts.of(run, outcome, data)
+    columns |= _sampling_columns(outcome, data)
+    cautions = [Caution(each) for each in (outcome.split_fault, outcome.caution) if each]
     return RunRecord(
         columns | {OWN_NUMBERS: " ".join(own) or None} | artifacts.columns(),
         curves,
         list(count_rows(run.id, outcome.counts, scored_on.train_counts)),
         artifacts,
-        null_notices(outcome),
+        [*null_notices(outcome), *cautions],
     )
 
 
@@ -75,6 +92,19 @@ def null_notices(trained: Trained) -> list[str]:
             reason = f"the trainer's {split} predictions lack labels, a group or a group's class"
             notices.append(f"{reason}, so these are null on {split}: {', '.join(undefined)}")
     return notices
+
+
+def _sampling_columns(trained: Trained, data: Dataset) -> Row:
+    """What a certificate must know of the held-out rows, even where no scores are kept."""
+    truths = {split: scores.truth for split, scores in trained.scores.items()}
+    own = {} if data.splits else truths
+    ids = {split: np.sort(each.row) for split, each in own.items() if each.row is not None}
+    return {
+        SPLIT_FAULT: data.split_fault or trained.split_fault,
+        CLUSTERED: any(truth.is_clustered for truth in truths.values()),
+        ROW_IDS: Tensors(ids, {}).checksum if ids else None,
+        CAUTION: trained.caution,
+    }
 
 
 def _data_columns(scored_on: ScoredOn) -> Row:

@@ -27,6 +27,14 @@ MODEL_CHECKSUM = "model_checksum"
 SCORES_CHECKSUM = "scores_checksum"
 TRUTH = "truth"
 """The column that names a run's file of held-out labels and groups. It is null in format 1."""
+SPLIT_FAULT = "split_fault"
+"""The column that says why a run can't be certified, where its splits aren't apart."""
+CLUSTERED = "clustered"
+"""The column that says whether held-out rows were sampled in clusters. Null in earlier results."""
+ROW_IDS = "row_ids"
+"""The column with a hash of which rows a trainer held out of its own data, if it gave ids."""
+CAUTION = "caution"
+"""The column that holds a trainer's warning about a run's figures."""
 
 _GROUP = "group_"
 _WEIGHTS = ("weight", "squared_weight")
@@ -60,6 +68,10 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         SCORES_CHECKSUM: _TEXT,
         TRUTH: _TEXT,
         OWN_NUMBERS: _TEXT,
+        SPLIT_FAULT: _TEXT,
+        CLUSTERED: pa.bool_(),
+        ROW_IDS: _TEXT,
+        CAUTION: _TEXT,
     },
     "curves": {"run_id": _TEXT, "epoch": _INTEGER},
     "counts": {

@@ -185,6 +185,10 @@ class Trained:
     """The job's `needed_metrics`, which may call a metric by another of its names."""
     about: Mapping[str, Any] = field(default_factory=dict)
     """JSON that joins the weights' metadata, such as this model's own `requirements`."""
+    split_fault: str | None = None
+    """Why the audit rows that it scored can't certify, with the remedy."""
+    caution: str | None = None
+    """A way in which its figures may mislead, for a warning wherever they are shown."""
 
     @property
     def counts(self) -> dict[str, Counts]:

@@ -15,7 +15,7 @@ def read_person_file(
 ) -> Table:
     needed = [("acs-income", name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME)]
     if with_households:
-        needed.append(("data.bags: households need the Census Bureau's person files", HOUSEHOLD))
+        needed.append(("households need the Census Bureau's person files", HOUSEHOLD))
     if with_weights:
         needed.append(("data.weight: weights need the Census Bureau's person files", WEIGHT))
     used = {

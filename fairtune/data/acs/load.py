@@ -22,12 +22,15 @@ from fairtune.data.acs.states import FIPS, state_of
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
+from fairtune.data.settings import FIRST_READING
 from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.column import YES, listed
+from fairtune.data.table.clusters import read_clusters
+from fairtune.data.table.column import YES, Column, listed
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
 from fairtune.data.table.weights import read_weights
+from fairtune.data.values import NO_CLUSTER
 from fairtune.errors import InputError
 
 VOCABULARY = Vocabulary(classes=("<=50K", ">50K"), attributes={"race": ("White", "Black")})
@@ -36,6 +39,10 @@ _WHITE, _BLACK = "1", "2"
 _HIGH_INCOME = 50_000
 _WORKING_ADULT = {"AGEP": 16, INCOME: 100, "WKHP": 0, WEIGHT: 0}
 """ACSIncome keeps the people who are above each of these."""
+_HOUSEHOLDS_APART = (
+    "this sweep began before fairtune kept a household in one split, so its held-out rows aren't "
+    "independent of the others; sweep again with --name"
+)
 
 
 def load(settings: AcsIncomeSettings) -> Dataset:
@@ -44,9 +51,9 @@ def load(settings: AcsIncomeSettings) -> Dataset:
     _check_states(parts, settings)
     _check_no_copies(parts, files)
     table = pd.concat(parts, keys=range(len(parts)), names=["file", None])
-    bag = None
-    if settings.bags == "household":
-        bag = table.groupby(["file", HOUSEHOLD], sort=False).ngroup().to_numpy()
+    household = table.groupby(["file", HOUSEHOLD], sort=False).ngroup().to_numpy()
+    is_shared = settings.cluster != NO_CLUSTER and household.max() + 1 < len(household)
+    keeps_households = is_shared and (settings.reading > FIRST_READING or settings.cluster_column)
     people = Population(
         features=pd.DataFrame(
             {name: table[name].to_numpy() for name in NUMBERS}
@@ -56,18 +63,20 @@ def load(settings: AcsIncomeSettings) -> Dataset:
         group={"race": table[RACE].to_numpy(np.int64)},
         classes=Classes.named(VOCABULARY.classes),
         attributes=VOCABULARY.attributes,
-        bag=bag,
+        bag=household if settings.has_real_bags else None,
+        cluster=household if keeps_households else None,
         weight=table[WEIGHT].to_numpy() if settings.weight else None,
     )
     split_of = people.draw_splits(list(map(float, settings.split)), settings.seed)
     data = people.as_dataset(split_of, settings)
     source = f"{settings.name}, from {listed(path.name for path in files)}"
     notice = f"{source}: {summary(data, settings.kind)}"
-    return replace(data, notices=(notice, *data.notices))
+    fault = _HOUSEHOLDS_APART if is_shared and data["audit"].cluster is None else None
+    return replace(data, notices=(notice, *data.notices), split_fault=fault)
 
 
 def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
-    with_households = settings.bags == "household"
+    with_households = settings.has_real_bags or bool(settings.cluster_column)
     table = read_person_file(path, with_households, with_weights=bool(settings.weight))
     in_dollars = not table[INCOME].is_yes_or_no
     table[RACE].refuse(
@@ -86,8 +95,11 @@ def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
         _numbers(table, INCOME) > _HIGH_INCOME if in_dollars else table[INCOME].holds(YES)
     )
     people[STATE] = _numbers(table, STATE) if STATE in table else FIPS.get(state_of(path) or "", 0)
-    if with_households:
+    people[HOUSEHOLD] = np.arange(len(people))
+    if settings.has_real_bags:
         people[HOUSEHOLD] = NamedBags(table[HOUSEHOLD]).of_row
+    elif HOUSEHOLD in table and settings.cluster != NO_CLUSTER:
+        people[HOUSEHOLD] = _households(table[HOUSEHOLD], settings)
     if settings.weight:
         people[WEIGHT] = read_weights(table[WEIGHT], table.separator)
     if settings.states:
@@ -98,6 +110,13 @@ def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
             )
         kept &= people[STATE].isin([FIPS[state] for state in settings.states]).to_numpy()
     return people[kept]
+
+
+def _households(column: Column, settings: AcsIncomeSettings) -> Array:
+    if settings.reading == FIRST_READING and not settings.cluster_column:
+        # Such a sweep never read this column, so a blank cell in it mustn't stop it now.
+        return column.codes
+    return read_clusters(column)
 
 
 def _check_states(parts: list[pd.DataFrame], settings: AcsIncomeSettings) -> None:

@@ -9,7 +9,7 @@ from pydantic import field_validator
 
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
 from fairtune.data.settings import JUDGING_KEYS, TabularSettings
-from fairtune.data.values import DEFAULT_FRACTIONS, DataPath, SplitRule, Texts
+from fairtune.data.values import DEFAULT_FRACTIONS, NO_CLUSTER, DataPath, SplitRule, Texts
 from fairtune.errors import InputError, match_name, quoted
 
 # The paper's 1,664,500 rows: the fifty states and Puerto Rico.
@@ -45,6 +45,11 @@ class AcsIncomeSettings(TabularSettings):
     @classmethod
     def _is_the_census_weight(cls, weight: str | None) -> str | None:
         return weight and match_name("column of weights", weight, ["PWGTP"])
+
+    @field_validator("cluster")
+    @classmethod
+    def _is_the_household(cls, cluster: str | None) -> str | None:
+        return cluster and match_name("cluster", cluster, ["SERIALNO", NO_CLUSTER])
 
     def fetched(self, data_dir: Path) -> Self:
         if self.path is not None:

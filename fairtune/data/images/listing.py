@@ -30,6 +30,9 @@ class Listing:
     """The files that hold the labels. Without any, the images' names do."""
     root: Path = Path()
     notices: Sequence[str] = ()
+    cluster: Array | None = None
+    """Equal for the images of one person, or whatever else was sampled."""
+    split_fault: str | None = None
 
     def contents_hash(self) -> str:
         digest = hashlib.sha256(digests_of(self.files).tobytes())
@@ -44,13 +47,13 @@ def splits_by_content(files: Sequence[str], fractions: Sequence[float], seed: in
     return draw_splits(np.unique(digests_of(files), return_inverse=True)[1], fractions, seed)
 
 
-def with_audit(split_of: Array, files: Sequence[str], cells: Array, seed: int) -> Array:
-    """Val halved by content, and within each cell so that a rare one reaches both halves."""
-    digests, in_val = digests_of(files), split_of == VAL
-    distinct, first = np.unique(digests[in_val], return_index=True)
+def with_audit(split_of: Array, unit: Array, cells: Array, seed: int) -> Array:
+    """Val halved by whole units, and within each cell so that a rare one reaches both halves."""
+    in_val = split_of == VAL
+    distinct, first = np.unique(unit[in_val], return_index=True)
     order = np.random.default_rng(seed).permutation(len(distinct))
     order = order[np.argsort(cells[in_val][first][order], kind="stable")]
-    return np.where(in_val & np.isin(digests, distinct[order[1::2]]), AUDIT, split_of)
+    return np.where(in_val & np.isin(unit, distinct[order[1::2]]), AUDIT, split_of)
 
 
 def published(
@@ -65,5 +68,5 @@ def published(
     tables: Sequence[Path] = (),
 ) -> Listing:
     """A benchmark that comes with train, val and test."""
-    split_of = with_audit(split_of, files, vocabulary.cells_of(label, group), seed)
+    split_of = with_audit(split_of, digests_of(files), vocabulary.cells_of(label, group), seed)
     return Listing(files, label, group, vocabulary, split_of, tables, root)

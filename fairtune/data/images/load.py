@@ -1,7 +1,6 @@
 """A listing of image files as four splits, decoded before any training starts."""
 
 from collections.abc import Iterator
-from itertools import combinations
 from typing import cast
 
 import numpy as np
@@ -9,10 +8,12 @@ import numpy as np
 from fairtune.counts import Array
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.images.cache import CachedImages
+from fairtune.data.images.copies import copies_fault, pictures_of
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
 from fairtune.data.images.settings import ImageFileSettings, ImageTableSettings
-from fairtune.errors import InputError, quoted
+from fairtune.data.table.clusters import joined
+from fairtune.errors import Caution, InputError, quoted
 
 _NAMES_LISTED = 12
 
@@ -21,28 +22,53 @@ def load(settings: ImageFileSettings) -> Dataset:
     listing = settings.listing()
     digests = digests_of(listing.files)
     _check_splits(listing, settings.title)
-    splits = {}
+    rows, images = {}, {}
     for index, name in enumerate(SPLITS):
-        rows = np.flatnonzero(listing.split_of == index)
+        own = np.flatnonzero(listing.split_of == index)
         # By content, so that the order of a table's rows or a folder's files changes no run.
-        rows = rows[np.lexsort([listing.label[rows], digests[rows]])]
-        images = CachedImages(
-            [listing.files[row] for row in rows.tolist()], digests[rows], settings.stored_size
+        own = rows[name] = own[np.lexsort([listing.label[own], digests[own]])]
+        files = [listing.files[row] for row in own.tolist()]
+        images[name] = CachedImages(files, digests[own], settings.stored_size)
+    picture = np.full(len(digests), UNUSED)
+    picture[np.concatenate(list(rows.values()))] = pictures_of(list(images.values()))
+    splits = {
+        name: Split(
+            cast(Array, images[name]),
+            listing.label[own],
+            {attribute: codes[own] for attribute, codes in listing.group.items()},
+            rows=digests[own],
+            cluster=_clusters(
+                picture[own], None if listing.cluster is None else listing.cluster[own]
+            ),
         )
-        images.ensure()
-        group = {attribute: codes[rows] for attribute, codes in listing.group.items()}
-        splits[name] = Split(cast(Array, images), listing.label[rows], group, rows=digests[rows])
+        for name, own in rows.items()
+    }
     preprocessing: dict[str, object] = {"size": settings.size, "stored_size": settings.stored_size}
     if isinstance(settings, ImageTableSettings):
         preprocessing["file"] = settings.file
-    notices = [_summary(listing), *listing.notices, *_about_copies(listing, digests)]
+    notices = [_summary(listing), *listing.notices, *_copies_at_odds(listing, digests)]
+    copies = copies_fault(listing, picture)
+    title = settings.title.rpartition("/")[2]
+    fault = listing.split_fault or copies
     return Dataset(
         splits,
         listing.vocabulary,
         settings.seed,
         preprocessing,
-        notices=tuple(f"{settings.title.rpartition('/')[2]}: {each}" for each in notices),
+        notices=tuple(
+            type(each)(f"{title}: {each}")
+            for each in [*notices, *([Caution(copies)] if copies else [])]
+        ),
+        split_fault=fault and f"{title}: {fault}",
     )
+
+
+def _clusters(picture: Array, named: Array | None) -> Array | None:
+    """A split's clusters: those that its table names, and the copies of one image."""
+    cluster = np.unique(picture, return_inverse=True)[1]
+    if named is not None:
+        return joined(named, cluster)
+    return cluster if cluster.max() + 1 < len(cluster) else None
 
 
 def _check_splits(listing: Listing, title: str) -> None:
@@ -78,11 +104,7 @@ def _summary(listing: Listing) -> str:
     return "; ".join(parts)
 
 
-def _about_copies(listing: Listing, digests: Array) -> Iterator[str]:
-    of_split = {name: digests[listing.split_of == index] for index, name in enumerate(SPLITS)}
-    for earlier, later in combinations(SPLITS, 2):
-        if copies := np.isin(of_split[later], of_split[earlier]).sum():
-            yield f"{copies:,} of the {later} images are in {earlier} too, which flatters {later}"
+def _copies_at_odds(listing: Listing, digests: Array) -> Iterator[str]:
     used = np.flatnonzero(listing.split_of != UNUSED)
     order = used[np.argsort(digests[used], kind="stable")]
     cells = listing.vocabulary.cells_of(listing.label, listing.group)[order]

@@ -6,9 +6,18 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fairtune.data.settings import DataSettings
+from fairtune.data.settings import DataSettings, unless_given
 from fairtune.data.table.names import column_key
-from fairtune.data.values import DEFAULT_FRACTIONS, DataPath, SplitRule, Text, Texts, as_texts
+from fairtune.data.values import (
+    DEFAULT_FRACTIONS,
+    NO_CLUSTER,
+    ClusterKey,
+    DataPath,
+    SplitRule,
+    Text,
+    Texts,
+    as_texts,
+)
 from fairtune.errors import InputError, match_name, quoted
 from fairtune.settings import FieldError, Integer, Number
 
@@ -46,7 +55,7 @@ class ImageFileSettings(DataSettings):
 
 class ImageTableSettings(ImageFileSettings):
     layout = "table"
-    choose_files = ("name", "path", "root", "file", "sheet", "encoding")
+    choose_files = ("name", "path", "root", "file", "sheet", "encoding", "cluster")
 
     path: DataPath
     root: Text | None = None
@@ -56,6 +65,7 @@ class ImageTableSettings(ImageFileSettings):
     label: Text = "label"
     bias: Texts = Field(("bias",), min_length=1)
     split: SplitRule = DEFAULT_FRACTIONS
+    cluster: ClusterKey = unless_given()
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
@@ -74,7 +84,13 @@ class ImageTableSettings(ImageFileSettings):
     def roles(self) -> list[tuple[str, str]]:
         split = [("split", self.split)] if isinstance(self.split, str) else []
         biases = [("bias", name) for name in self.bias]
-        return [("file", self.file), ("label", self.label), *biases, *split]
+        cluster = [("cluster", self.cluster_column)] if self.cluster_column else []
+        return [("file", self.file), ("label", self.label), *biases, *split, *cluster]
+
+    @property
+    def cluster_column(self) -> str | None:
+        """The column that `cluster` names."""
+        return None if self.cluster == NO_CLUSTER else self.cluster
 
     def unused(self) -> set[str]:
         return super().unused() | {"root"}

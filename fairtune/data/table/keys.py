@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ from fairtune.data.table.column import Column
 from fairtune.data.table.features import holds_dates
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
-from fairtune.data.table.settings import TableSettings
 from fairtune.data.values import NO_CLUSTER
 from fairtune.errors import Caution, quoted
 
@@ -39,6 +39,21 @@ _NAMES_AN_ID = re.compile(rf"(?i:(^|[\W_]){_ID}$|^id[\W_])|[a-z](I[dD]|No|Nbr|Nu
 _NAMES_A_PLACE = re.compile(r"(?i)zip|post|tract|county|city|fips|puma|district|area")
 
 
+class Sampled(Protocol):
+    """The settings of a table of rows or of images, as far as they say what was sampled."""
+
+    @property
+    def cluster(self) -> str | None: ...
+
+    @property
+    def cluster_column(self) -> str | None: ...
+
+    @property
+    def reading(self) -> int: ...
+
+    def roles(self) -> list[tuple[str, str]]: ...
+
+
 @dataclass(frozen=True)
 class Key:
     """A column that names who a row is about, and names some more than once."""
@@ -53,7 +68,7 @@ class Key:
 
 
 def repeated_keys(
-    table: Table, settings: TableSettings, group: Mapping[str, Array], label: Array
+    table: Table, settings: Sampled, group: Mapping[str, Array], label: Array
 ) -> list[Key]:
     """The keys that repeat, dropped columns among them. Those that look most like ids come first.
 
@@ -67,9 +82,10 @@ def repeated_keys(
     found = {}
     for name, column in sorted(columns.items()):
         others = (each.codes for each in columns.values() if each is not column)
-        if len(column.texts) > _LEAST_VALUES and (values := _Values(column)).may_be_a_key:
-            if values.is_plainly_an_id or values.marks_people([*group.values()], label, others):
-                found[name] = values
+        if len(column.texts) <= _LEAST_VALUES or not (values := _Values(column)).may_be_a_key:
+            continue
+        if values.is_plainly_an_id or values.marks_people([*group.values()], label, others):
+            found[name] = values
     has_an_id = settings.cluster_column or any(each.looks_like_an_id for each in found.values())
     keys = []
     for name, values in sorted(found.items(), key=lambda each: not each[1].looks_like_an_id):
@@ -81,7 +97,7 @@ def repeated_keys(
 
 
 def key_fault(
-    keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: TableSettings
+    keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: Sampled
 ) -> tuple[str | None, list[str]]:
     """Why nothing can be certified, if a key's rows weren't kept together, and the warnings.
 
@@ -240,7 +256,7 @@ class _Values:
         return np.asarray(a_row[following[self.codes[self._pairs[0]]]])
 
     def _fixes(self, fact: Array) -> bool:
-        """Whether a value's rows agree on the fact, and not just because it rises with the value."""
+        """Whether a value's rows agree on the fact, and not just as it rises with the value."""
         first, last = self._pairs
         slips = np.count_nonzero(fact[first] != fact[last])
         if slips > _SLIPS * len(first):

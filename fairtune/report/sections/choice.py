@@ -12,7 +12,7 @@ from fairtune.limits import Limit
 from fairtune.metrics import Metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
-from fairtune.report.page import Block, Card, Cards, Text
+from fairtune.report.page import Block, Card, Cards, Code, Text
 from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.report.sections.words import (
     amount,
@@ -47,6 +47,8 @@ def choice_blocks(findings: Findings) -> Iterator[Block]:
         yield Text(findings.assumed, "warning" if not pareto.certificate else "plain")
     for notice in pareto.notices:
         yield Text(sentence(notice), "warning")
+    if command := findings.export_command():
+        yield Code("To export this model", command)
     if len(pareto.contenders) > 1:
         yield _choices_by_data(pareto)
     elif findings.unlimited:

@@ -2,29 +2,35 @@
 
 from collections.abc import Iterator, Sequence
 
+from fairtune.analysis.evaluations import evaluation_of, sampled_evaluation_of
 from fairtune.analysis.findings import Findings
-from fairtune.counts import Counts
+from fairtune.metrics import Evaluation
 from fairtune.metrics.by_group import left_out_words, rates_by_group
 from fairtune.report.charts import Chart, Panel, Series, colour, dodged
 from fairtune.report.page import Block
 from fairtune.report.sections.words import sentence
 from fairtune.report.tables import Cell, Estimate, Table, cell_text
+from fairtune.store.snapshot import MissingScoresError
 
 _MOST_GROUPS_AS_COLOURS = 5
 
 
 def group_blocks(findings: Findings) -> Iterator[Block]:
     """For each protected attribute and their combination, the chosen run's rates by group."""
-    choice, counts = findings.pareto.choice, findings.chosen_counts("test")
-    if choice is None or counts is None:
+    choice, row = findings.pareto.choice, findings.chosen_row
+    if choice is None or row is None:
         return
+    try:
+        test, has_intervals = sampled_evaluation_of(findings.stored, row, "test", []), True
+    except MissingScoresError:
+        test, has_intervals = evaluation_of(findings.stored, row, "test", []), False
     about = f"{'Model' if choice.rule else 'Run'} {choice.model_id} on test."
-    for grouping in counts.vocabulary.groupings:
-        yield from _blocks_of(grouping, counts, about)
+    for grouping in test.counts.vocabulary.groupings:
+        yield from _blocks_of(grouping, test, about, has_intervals)
 
 
-def _blocks_of(grouping: str, counts: Counts, about: str) -> Iterator[Block]:
-    vocabulary = counts.vocabulary
+def _blocks_of(grouping: str, test: Evaluation, about: str, has_intervals: bool) -> Iterator[Block]:
+    counts, vocabulary = test.counts, test.counts.vocabulary
     groups = [
         name if is_compared else f"{name} (left out)"
         for name, is_compared in zip(
@@ -32,8 +38,8 @@ def _blocks_of(grouping: str, counts: Counts, about: str) -> Iterator[Block]:
         )
     ]
     rates = {
-        name: [Estimate(rate, interval=ends) for rate, ends in each]
-        for name, each in rates_by_group(counts, grouping).items()
+        name: [Estimate(rate, interval=ends if has_intervals else None) for rate, ends in each]
+        for name, each in rates_by_group(counts, grouping, test.scores).items()
     }
     name, title = f"groups-{grouping}", f"The chosen run by {grouping}"
     if counts.weights is not None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -15,6 +14,7 @@ from fairtune.data.table.column import listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
 from fairtune.errors import quoted
 from fairtune.scores import Scores, Truth
+from fairtune.trainers.own.identities import as_in_the_data, row_ids, with_identities
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn
 from fairtune.trainers.own.scoring import with_scores
@@ -41,7 +41,7 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
     vocabulary = Vocabulary(classes, attributes, data.vocabulary.criteria)
     if math.prod(vocabulary.cell_shape) * len(classes) > _MAX_COUNTS:
         raise WrongReturn(f"the groups and classes make more than {_MAX_COUNTS:,} counts")
-    coded = {}
+    coded, ids = {}, row_ids(returned)
     for name, each in returned.items():
         predicted = None
         if each.predicted is not None:
@@ -52,7 +52,9 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
             vocabulary, label, groups[name], *bags, weight=_weight(name, each, known.get(name))
         )
         if known:
-            truth = replace(truth, cluster=data[name].cluster, row=data.truth(name).row)
+            truth = as_in_the_data(name, truth, each, data.truth(name))
+        else:
+            truth = with_identities(truth, each, ids.get(name))
         coded[name] = with_scores(name, truth, predicted, each.score)
     return coded
 
@@ -204,7 +206,6 @@ def _bags(
     name: str, given: Returned, label: Array, spelt: Sequence[str], known: RunSplit | None
 ) -> tuple[Array | None, Array | None]:
     if known is not None and known.bag is not None:
-        # A certificate goes by the data's settings to tell whether rows are independent.
         if given.bag is not None and not np.array_equal(given.bag, known.bag):
             raise WrongReturn(f"{name}: bag isn't run.data[{name!r}].bag{_NO_DATA}")
         return known.bag, known.bag_label

@@ -40,6 +40,8 @@ class RunSplit:
         """One label for each bag."""
         self.weight = None if self._split.weight is None else self._split.weight.copy()
         """The sample weights that `data.weight` names."""
+        self.cluster = None if self._split.cluster is None else self._split.cluster.copy()
+        """Equal for rows of one person or household: keep them together in a further split."""
         self.is_of_a_table = self._split.codes is not None
 
     @cached_property
@@ -128,5 +130,9 @@ class Predictions:
     """The bags' labels: one for each row, or one for each bag in the order of the sorted ids."""
     weight: ArrayLike | None = None
     """Each row's sample weight, for every metric. With `data`, they are its `data.weight`."""
+    row: ArrayLike | None = None
+    """Each row's id, unique across splits, by which a certificate checks that audit is apart."""
+    cluster: ArrayLike | None = None
+    """Each row's person or household, where one may have several rows. Unique across splits."""
     extra: Mapping[str, float | None] | None = None
     """The trainer's own numbers, such as a loss or a cost."""

@@ -13,6 +13,7 @@ from fairtune.counts import Array
 from fairtune.data.dataset import HELD_OUT, SHOWN, SPLITS
 from fairtune.errors import InputError, quoted, unknown
 from fairtune.metrics import Metrics
+from fairtune.trainers.own.indexes import IndexesDiffer, indexes_in, pairing_doubt
 from fairtune.trainers.own.interface import OWN_METRIC, Predictions
 
 LONE_ATTRIBUTE = "group"
@@ -42,6 +43,12 @@ class Returned:
     weight: Array | None
     extra: Metrics
     rows: int
+    row: Array | None
+    cluster: Array | None
+    index: Array | None
+    """That of the labels or groups, if they came from pandas."""
+    doubt: str | None
+    """A warning of how the arrays were paired."""
 
     @property
     def output(self) -> str:
@@ -61,7 +68,7 @@ def read_returned(value: object) -> dict[str, Returned]:
     for name in SHOWN:
         if name not in value:
             raise WrongReturn(f"the trainer returned no {name!r}")
-    for field in ("score", "weight"):
+    for field in ("score", "weight", "row", "cluster"):
         if len({getattr(value[name], field) is None for name in HELD_OUT if name in value}) > 1:
             raise WrongReturn(f"some of val, audit and test have a {field}, and some have none")
     return {name: _read_split(name, value[name]) for name in SPLITS if name in value}
@@ -102,7 +109,17 @@ def _read_split(split: str, given: Predictions) -> Returned:
     if given.bag is None and given.bag_label is not None:
         raise WrongReturn(f"{split}: bag_label needs bag, which names each row's bag")
     bag_label = given.bag_label
+    indexes = {name: each for name, each in indexes_in(given).items() if len(each) == rows}
+    try:
+        doubt = pairing_doubt(indexes)
+    except IndexesDiffer as error:
+        raise WrongReturn(f"{split}: {error}", show_the_right_one=False) from None
+    index = indexes.get("label", indexes.get("group"))
     return Returned(
+        row=None if given.row is None else by_row("row", given.row),
+        cluster=None if given.cluster is None else by_row("cluster", given.cluster),
+        index=None if index is None else index.to_numpy(),
+        doubt=doubt and f"the trainer's {doubt}",
         predicted=predicted,
         score=None if score is None else one_a_row("score", score),
         rows=rows,

@@ -6,11 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from fairtune.counts import Array, Vocabulary
+from fairtune.data.dataset import SPLITS, draw_splits
+from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
-from fairtune.data.images.listing import AUDIT, Listing, splits_by_content, with_audit
+from fairtune.data.images.listing import AUDIT, Listing, with_audit
 from fairtune.data.images.settings import ImageTableSettings
+from fairtune.data.table.clusters import check_whole, joined, read_clusters
 from fairtune.data.table.column import Column, listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS, attribute_name, found_groups
+from fairtune.data.table.keys import key_fault, repeated_keys
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.splits import VAL_HALVED, marked_splits
@@ -28,6 +32,7 @@ def listing(settings: ImageTableSettings) -> Listing:
         path,
         [(f"data.{role}", name) for role, name in roles],
         is_read=lambda key: key in wanted,
+        keeps_unread=True,
         sheet=settings.sheet,
         encoding=settings.encoding,
     )
@@ -49,14 +54,32 @@ def listing(settings: ImageTableSettings) -> Listing:
     vocabulary, notices = Vocabulary(classes, attributes), list(table.notices)
     if len(values := table[settings.label].values) > len(classes):
         notices.append(f"took the labels {listed(values)} for spellings of yes and no")
-    if isinstance(settings.split, str):
-        split_of = marked_splits(table[settings.split])
-        if AUDIT not in split_of:
-            split_of = with_audit(split_of, files, vocabulary.cells_of(label, group), settings.seed)
-            notices.append(VAL_HALVED)
+    clusters = table[settings.cluster_column] if settings.cluster_column else None
+    unit = np.unique(digests_of(files), return_inverse=True)[1]
+    unit = joined(read_clusters(clusters), unit) if clusters else unit
+    if not isinstance(settings.split, str):
+        split_of = draw_splits(unit, settings.split, settings.seed)
     else:
-        split_of = splits_by_content(files, settings.split, settings.seed)
-    return Listing(files, label, group, vocabulary, split_of, [path], notices=notices)
+        split_of = marked_splits(table[settings.split])
+        if clusters:
+            check_whole(clusters, split_of, SPLITS)
+        if AUDIT not in split_of:
+            cells = vocabulary.cells_of(label, group)
+            split_of = with_audit(split_of, unit, cells, settings.seed)
+            notices.append(VAL_HALVED)
+    keys = repeated_keys(table, settings, group, label)
+    fault, cautions = key_fault(keys, np.ones(len(files), bool), unit, split_of, settings)
+    return Listing(
+        files,
+        label,
+        group,
+        vocabulary,
+        split_of,
+        [path],
+        notices=[*notices, *cautions],
+        cluster=unit if clusters else None,
+        split_fault=fault,
+    )
 
 
 def _categories(column: Column, most: int) -> tuple[tuple[str, ...], Array]:

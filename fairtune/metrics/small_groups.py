@@ -1,0 +1,67 @@
+"""Groups with so few rows that they set a gap by chance, or stand in a certificate's way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fairtune.counts import Counts
+from fairtune.errors import quoted
+from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.record import Metric
+
+FEW_ROWS = 50
+REMEDY = "data.groups merges small groups, and data.min_group_size leaves them out"
+
+_SMALL_SHARE = 0.05
+_GROUPS_NAMED = 8
+
+
+class Group(NamedTuple):
+    """One group of an attribute, or of their combination, and its number of rows."""
+
+    rows: int
+    grouping: str
+    name: str
+
+
+def groups_under(rows: float, metrics: Iterable[Metric], counts: Counts) -> list[Group]:
+    """The groups that these metrics compare and that have fewer rows, smallest first."""
+    vocabulary = counts.vocabulary
+    groupings = {
+        grouping
+        for metric in metrics
+        if metric.by_attribute
+        for grouping in ([metric.attribute] if metric.attribute else vocabulary.plain_groupings)
+    }
+    found = []
+    for grouping in groupings & vocabulary.groupings.keys():
+        sizes = vocabulary.by_group(grouping, counts.instances).sum(axis=(1, 2))
+        small = np.flatnonzero(vocabulary.compared(grouping) & (sizes < rows))
+        names = vocabulary.groupings[grouping]
+        found += [Group(round(sizes[at]), grouping, names[at]) for at in small]
+    return sorted(found)
+
+
+def group_in_the_way(metrics: Iterable[Metric], val: Counts) -> str:
+    """A further sentence that names a group small enough to block a certificate; else empty."""
+    small = groups_under(max(_SMALL_SHARE * val.instances.sum() + 1, FEW_ROWS), metrics, val)
+    if not small:
+        return ""
+    rows, grouping, name = small[0]
+    return f". The group {quoted(name)} of {grouping} has only {rows:,} of val's rows; {REMEDY}"
+
+
+def without(groups: Sequence[Group], results: Evaluation) -> Evaluation:
+    """The same results, with these groups left out of every gap."""
+    vocabulary = results.counts.vocabulary
+    left_out = (*vocabulary.criteria.left_out, *((each.grouping, each.name) for each in groups))
+    vocabulary = replace(vocabulary, criteria=replace(vocabulary.criteria, left_out=left_out))
+    return replace(results, counts=replace(results.counts, vocabulary=vocabulary))
+
+
+def listed(groups: Sequence[Group]) -> str:
+    """Their names, each with its number of rows."""
+    named = [f"{each.grouping} {each.name} ({each.rows})" for each in groups[:_GROUPS_NAMED]]
+    return ", ".join(named) + (" and more" if len(groups) > len(named) else "")
