@@ -53,8 +53,8 @@ def _delong_interval(results: Evaluation) -> Interval | None:
     """From each row's influence on the area. A row's influences on the classes' areas add up."""
     areas, influence = [], np.zeros(len(results.label))
     for is_positive, positives, negatives in _one_against_rest(results):
-        beats = negatives.share_below(positives.score)
-        is_beaten = 1 - positives.share_below(negatives.score)
+        beats = _in_order(negatives, positives.score)
+        is_beaten = 1 - _in_order(positives, negatives.score)
         areas.append(np.average(beats, weights=positives.weight))
         for rows, own, share in (
             (is_positive, positives, beats),
@@ -70,6 +70,13 @@ def _delong_interval(results: Evaluation) -> Interval | None:
         return None
     area, half = float(np.mean(areas)), results.reach() * error
     return max(area - half, 0.0), min(area + half, 1.0)
+
+
+def _in_order(rows: _Rows, scores: Array) -> Array:
+    """`share_below`, looked up from the lowest score to the highest, which is faster."""
+    order, shares = scores.argsort(), np.empty(len(scores))
+    shares[order] = rows.share_below(scores[order])
+    return shares
 
 
 def _one_against_rest(results: Evaluation) -> Iterator[tuple[Array, _Rows, _Rows]]:

@@ -12,6 +12,9 @@ from fairtune.metrics.evaluation import Evaluation
 MOST_CLASSES = 20
 """With more, there are too many rates to follow through each cluster."""
 
+_MOST_DENSE_RATES = 6
+"""Up to here, dense arrays by (cluster, rate) are several times faster than sparse ones."""
+
 _UNSEEN = 1.0
 """How many clusters that are wholly of the other outcome a sample is taken to have missed."""
 
@@ -48,14 +51,18 @@ class Spread:
 
 def spread_of(rates_of: Callable[[Evaluation], Rates], results: Evaluation) -> Spread:
     """The spread of rates whose hits and sizes are sums over the table of counts."""
+    from scipy.sparse import csr_array
+
     hits, sizes = (np.ravel(each) for each in rates_of(results))
     own_hits, own_sizes = _by_cluster(rates_of, results)
     per_row = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
-    share = own_sizes.multiply(per_row).tocsr()
+    # These work alike on dense and on sparse arrays.
+    share = own_sizes * per_row
     correction = share.copy()
-    correction.data = 1 / np.sqrt(np.maximum(1 - share.data, 1e-9))
-    residual = (own_hits.multiply(per_row) - share.multiply(hits * per_row)).multiply(correction)
-    return Spread((residual.T @ residual).tocsr(), 1 / share.multiply(share).sum(axis=0))
+    values = correction if isinstance(correction, np.ndarray) else correction.data
+    values[...] = 1 / np.sqrt(np.maximum(1 - values, 1e-9))
+    residual = (own_hits * per_row - share * (hits * per_row)) * correction
+    return Spread(csr_array(residual.T @ residual), 1 / (share * share).sum(axis=0))
 
 
 def as_if_alike(results: Evaluation) -> Evaluation:
@@ -95,5 +102,6 @@ def _by_cluster(rates_of: Callable[[Evaluation], Rates], results: Evaluation) ->
         rates = rates_of(replace(results, counts=one, scores=None))
         for found, part in zip(parts, rates, strict=True):
             found.append(np.ravel(part))
-    hits, sizes = (weights @ csr_array(np.array(each)) for each in parts)
+    is_few = len(parts[0][0]) <= _MOST_DENSE_RATES
+    hits, sizes = (weights @ (np.array if is_few else csr_array)(np.array(each)) for each in parts)
     return hits, sizes
