@@ -56,17 +56,22 @@ def tiny_group_cautions(
     counts: Counts, groups: Groups, gaps: Collection[Metric], undecided: Mapping[str, Metric]
 ) -> Iterator[Caution]:
     """Name the tiny groups that set one of these gaps, or may keep a limit from a verdict."""
-    effects: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for metric in gaps:
-        if setting := _setting_the_gap(metric, counts, groups):
-            effects.setdefault(tuple(setting), []).append(f"set {metric.name}")
-    for limit, metric in undecided.items():
-        if tiny := _tiny(metric, counts, groups):
-            effects.setdefault(tuple(tiny), []).append(f"may be why {limit} is undecided")
-    for culprits, each in effects.items():
+    found = {
+        "set {}": {each.name: _setting_the_gap(each, counts, groups) for each in gaps},
+        "may keep {} undecided": {
+            limit: _tiny(metric, counts, groups) for limit, metric in undecided.items()
+        },
+    }
+    effects = [
+        f"{effect.format(', '.join(name for name in by_name if by_name[name]))}: "
+        + _named(culprits, groups)
+        for effect, by_name in found.items()
+        if (culprits := dict.fromkeys(each for own in by_name.values() for each in own))
+    ]
+    if effects:
         yield Caution(
-            f"tiny groups {', and '.join(each)}: {_named(culprits, groups)}. Merge them with "
-            "data.groups, or leave them out with data.min_group_size"
+            f"small groups {'. Small groups '.join(effects)}. Merge them with --set "
+            "data.groups=..., or leave them out with --set data.min_group_size=N"
         )
 
 

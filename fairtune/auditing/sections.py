@@ -61,12 +61,13 @@ def headline(found: Audit) -> str:
 def sections(found: Audit) -> Iterator[Section]:
     """The parts of an audit, in the order in which a reader needs them."""
     if found.limits:
-        yield Section("Limits", [_limits(found)])
+        reasons = [f"{limit} is undecided: {why}." for limit, why in found.reasons.items()]
+        yield Section("Limits", [_limits(found)], reasons)
     tables = [table for by, groups in found.groups.items() for table in _groups(by, groups)]
     yield Section("Groups", tables)
     if found.changes:
         yield Section("What changed", list(_changes(found.changes)), _since(found, found.changes))
-    yield Section("Metrics", [_metrics(found)])
+    yield Section("Metrics", list(_metrics(found)))
 
 
 def _estimate(found: Audit | Group, name: str) -> Estimate:
@@ -75,20 +76,14 @@ def _estimate(found: Audit | Group, name: str) -> Estimate:
 
 def _limits(found: Audit) -> Table:
     rows: list[list[Cell]] = [
-        [
-            each.limit,
-            each.verdict,
-            _estimate(found, Limit.parse(each.limit, str).metric),
-            *([found.reasons.get(each.limit, "")] if found.reasons else []),
-        ]
+        [each.limit, each.verdict, _estimate(found, Limit.parse(each.limit, str).metric)]
         for each in found.limits
     ]
     note = (
         "A verdict is about the population that these rows stand for: holds and broken each take "
         "a one-sided test. Brackets hold two-sided 95% intervals."
     )
-    headers = ["limit", "verdict", "figure", "why"][: len(rows[0])]
-    return Table("limits", "Verdicts", headers, rows, note)
+    return Table("limits", "Verdicts", ["limit", "verdict", "figure"], rows, note)
 
 
 def _groups(by: str, groups: Mapping[str, Group]) -> Iterator[Table]:
@@ -115,15 +110,19 @@ def _groups(by: str, groups: Mapping[str, Group]) -> Iterator[Table]:
         yield table(f"More metrics by {by}", others, True)
 
 
-def _metrics(found: Audit) -> Table:
-    rows: list[list[Cell]] = [
-        [name, _estimate(found, name), metric.words, "" if metric.attribute else metric.definition]
+def _metrics(found: Audit) -> Iterator[Table]:
+    shown = [
+        found.catalog[name]
         for name, value in found.metrics.items()
-        for metric in [found.catalog[name]]
-        if value is not None or (found.labelled_rows and metric.compute)
+        if value is not None or (found.labelled_rows and found.catalog[name].compute)
+    ]
+    rows: list[list[Cell]] = [
+        [each.name, _estimate(found, each.name), each.words] for each in shown
     ]
     note = "A dash is a figure that these rows leave undefined."
-    return Table("metrics", "Over all rows", ["metric", "figure", "name", "meaning"], rows, note)
+    yield Table("metrics", "Over all rows", ["metric", "figure", "in words"], rows, note)
+    meanings = [[each.name, each.definition] for each in shown if not each.attribute]
+    yield Table("meanings", "What they mean", ["metric", "is"], meanings, folded=True)
 
 
 def _since(found: Audit, changes: Changes) -> list[str]:
@@ -135,8 +134,8 @@ def _since(found: Audit, changes: Changes) -> list[str]:
         ]
     if changes.rows_then:
         sentences.append(
-            f"Then is its {changes.rows_then:,} test rows at export, and for inputs its training "
-            "rows. A figure has changed where the two intervals lie apart."
+            f"Figures are compared with its {changes.rows_then:,} test rows, and inputs with its "
+            "training rows. A figure has changed where the two intervals lie apart."
         )
     return sentences if changes.inputs else [*sentences, "No input was found to have shifted."]
 

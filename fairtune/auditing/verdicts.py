@@ -1,14 +1,19 @@
 """Whether a limit holds or is broken in the population that a table's rows stand for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from fairtune.auditing.sample import Sample
+from fairtune.counts import Array, Counts, WeightSums
 from fairtune.limits import Limit
 from fairtune.metrics import Evaluation, Metric
 from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.inference import ignored_design, interval, p_value, why_untested
-from fairtune.metrics.measuring import figure, lacking, lacks_labels
+from fairtune.metrics.measuring import figure, lacking, lacks_labels, parts_of
 from fairtune.metrics.undefined import why_undefined
 from fairtune.scores import Scores
 
@@ -39,9 +44,7 @@ def judge(limit: Limit, metric: Metric, sample: Sample, confidence: float) -> tu
     if (value := figure(metric, results)) is None:
         return "undecided", _why_null(metric, results)
     if not limit.holds({limit.metric: value}):
-        if _lies_beyond(limit, metric, results) and _survives_clusters(
-            limit, metric, results, sample
-        ):
+        if _is_broken(limit, metric, results, sample):
             return "broken", ""
         side = "beyond"
     else:
@@ -74,22 +77,44 @@ def _lies_beyond(limit: Limit, metric: Metric, results: Evaluation) -> bool:
     return ends is not None and not any(limit.holds({limit.metric: end}) for end in ends)
 
 
-def _survives_clusters(limit: Limit, metric: Metric, results: Evaluation, sample: Sample) -> bool:
-    """Whether it is still broken if the rows that share a key are one cluster."""
-    scores = sample.scores
-    if sample.unknown_clusters and not sample.suspected_clusters:
+def _is_broken(limit: Limit, metric: Metric, results: Evaluation, sample: Sample) -> bool:
+    """Whether the interval lies beyond the limit, also with each repeated key as the clusters."""
+    scores, is_beyond = sample.scores, partial(_lies_beyond, limit, metric)
+    if (sample.unknown_clusters and not sample.suspected_clusters) or not is_beyond(results):
+        return False
+    if not (metric.needs_rows or any(map(is_beyond, _trimmed(metric, results)))):
         return False
     clustered = (
         Scores(replace(scores.truth, cluster=each), scores.predicted, scores.score)
         for each in sample.suspected_clusters
     )
-    return all(_lies_beyond(limit, metric, replace(results, scores=each)) for each in clustered)
+    return all(is_beyond(replace(results, scores=each)) for each in clustered)
+
+
+def _trimmed(metric: Metric, results: Evaluation) -> Iterator[Evaluation]:
+    """For each of the metric's groupings, the counts with one row fewer of each rarer prediction.
+
+    It is a correction for continuity. Without it, one error in 20 rows would refute an accuracy of
+    0.99, though that happens by chance 18% of the time.
+    """
+    counts, vocabulary = results.counts, results.counts.vocabulary
+    for by in (part.attribute for part in parts_of(metric, results)):
+        summed = partial(vocabulary.by_group, by) if by else _pooled
+        rows = summed(counts.instances)
+        fewer = rows - ((rows > 0) & (rows < rows.max(axis=-1, keepdims=True)))
+        kept = fewer / np.maximum(rows, 1)
+        weights = counts.weights and WeightSums(*(summed(each) * kept for each in counts.weights))
+        own = replace(vocabulary, attributes={by: vocabulary.groupings[by]} if by else {})
+        yield Evaluation(Counts(own, fewer, weights=weights), level=results.level)
+
+
+def _pooled(table: Array) -> Array:
+    return np.asarray(table.reshape(-1, *table.shape[-2:]).sum(axis=0))
 
 
 def _suits_an_interval(metric: Metric, results: Evaluation) -> bool:
     """Whether the sample is large enough for an interval to stand in for a test."""
-    counts = results.counts.instances
-    by_class = counts.reshape(-1, *counts.shape[-2:]).sum(axis=(0, 2))
+    by_class = _pooled(results.counts.instances).sum(axis=1)
     rows = by_class[:-1].min() if "labels" in metric.needs else by_class.sum()
     return bool(rows >= LEAST_EFFECTIVE_ROWS)
 

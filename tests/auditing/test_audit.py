@@ -118,6 +118,15 @@ def test_a_score_at_the_threshold_is_positive():
     assert [each.metrics["selection_rate"] for each in groups.values()] == [0.5, 1]
 
 
+@pytest.mark.parametrize(("errors", "verdict"), [(1, "undecided"), (3, "broken")])
+def test_one_error_in_twenty_does_not_refute_an_accuracy_of_99_percent(errors, verdict):
+    rows = np.arange(20)
+    table = pd.DataFrame(
+        {"sex": rows % 2, "y": rows < 10, "p": (errors <= rows) * (rows < 10) * 1.0}
+    )
+    assert verdicts(table, "accuracy>=0.99", "worst_group_accuracy>=0.99") == [verdict] * 2
+
+
 def test_what_is_undefined_is_null_and_undecided():
     table = decisions()
     for unlabelled in (audit(table, label=None, limits="eo<=1"), audit(table.assign(y=None))):
@@ -179,7 +188,7 @@ def test_a_tiny_group_is_named_where_it_sets_a_gap_and_can_be_left_out():
     table = decisions()
     table.loc[table.index[table["p"] < 0.5][:4], "sex"] = "x"
     [caution] = audit(table, limits="rd<=0.4").notices
-    assert "set rd, and may be why rd<=0.4 is undecided: sex 'x' (4 rows)" in caution
+    assert "set rd: sex 'x' (4 rows). Small groups may keep rd<=0.4 undecided: sex 'x'" in caution
     assert "data.groups" in caution
     assert "data.min_group_size" in caution
     without = audit(table, limits="rd<=0.4", set={"data.min_group_size": 10})
