@@ -122,7 +122,7 @@ class Exported:
             files = list(map(Path, named_files(table[self.inputs[0]], root)))
             return Output(*ImageModel(self.file).decide(files))
         new = self._table_model.read(table, decimal)
-        predicted, score = self._table_model.decide(self._table_model.encoded(new), table)
+        predicted, score = self._table_model.decide(self._table_model.encoded(new), table, decimal)
         return Output(predicted, score, new.features, tuple(new.notices))
 
     def _groups_of(self, columns: Collection[str], data: Mapping[str, Any]) -> dict[str, Groups]:

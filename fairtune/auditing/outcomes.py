@@ -9,12 +9,46 @@ from fairtune.auditing.settings import AuditSettings
 from fairtune.counts import UNKNOWN, Array
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
-from fairtune.data.table.labels import read_labels
+from fairtune.data.table.labels import range_names, read_labels
 from fairtune.data.table.many_classes import has_many_classes, read_many_classes
+from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.data.table.ranges import DecimalMarks, Selection
+from fairtune.data.table.reader import Table
 from fairtune.errors import InputError, quoted
 
 _USUAL_THRESHOLD = 0.5
+
+
+def with_ranges_named(table: Table, settings: AuditSettings) -> tuple[Table, AuditSettings]:
+    """Where ranges make the classes, write their names in place of labels and predictions.
+
+    A prediction of yes or 1 then means the positive class, and not the number 1.
+    """
+    marks, values = (
+        DecimalMarks(table.separator, settings.decimal),
+        settings.positive + settings.negative,
+    )
+    ranges = Selection(table[settings.label or ""], values, marks).ranges
+    if not (ranges and settings.positive):
+        return table, settings
+    names, columns = range_names(ranges, settings.positive, settings.negative), dict(table.columns)
+    for name in filter(None, (settings.label, settings.prediction)):
+        column, keys = table[name], [NO, YES]
+        if name == settings.label or not column.is_yes_or_no:
+            if not Numbers(column).are_most_cells:
+                continue
+            selection = Selection(column, values, marks, ranges)
+            keys = [
+                selection.keys(settings.negative) if settings.negative else selection.number_keys(),
+                selection.keys(settings.positive),
+            ]
+        texts = column.texts
+        for own, class_name in zip(keys, names, strict=True):
+            texts = texts.mask(column.keys.isin(own), class_name)
+        columns[column_key(name)] = replace(column, texts=texts, stored=np.full(len(texts), np.nan))
+    stated = {"negative": names[:1], "positive": names[1:]}
+    return replace(table, columns=columns), settings.model_copy(update=stated)
 
 
 def classes_in(label: Column | None, prediction: Column | None, settings: AuditSettings) -> Classes:

@@ -19,7 +19,9 @@ from fairtune.data.table.clusters import read_clusters
 from fairtune.data.table.column import listed
 from fairtune.data.table.groups import NO_GROUP, read_groups
 from fairtune.data.table.keys import repeated_keys
+from fairtune.data.table.missing import with_missing
 from fairtune.data.table.reader import Table
+from fairtune.data.table.rows import without_ignored
 from fairtune.data.table.weights import read_weights
 from fairtune.errors import Caution, InputError, quoted
 from fairtune.scores import Scores, Truth
@@ -71,6 +73,10 @@ def read_sample(
     table = read_source(source, settings, needed, optional.values())
     absent = {role: name for role, name in optional.items() if name not in table}
     settings = settings.model_copy(update=dict.fromkeys(absent))
+    table = with_missing(table, settings.missing_words())
+    if settings.label and table[settings.label].values:
+        table = without_ignored(table, [settings.label], settings)
+        table, settings = outcomes.with_ranges_named(table, settings)
     notices = [*table.notices, *_absence_notices(absent)]
 
     attributes, group = read_groups(table, settings)

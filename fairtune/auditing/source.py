@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairtune.auditing.settings import AuditSettings
 from fairtune.data.table.column import Column
+from fairtune.data.table.header import GivenNames
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
 from fairtune.errors import InputError, quoted, unknown
@@ -36,6 +37,7 @@ def read_source(
         keeps_unread=seeks_keys,
         sheet=settings.sheet,
         encoding=settings.encoding,
+        columns=GivenNames(settings.columns, [n for n in optional if n == settings.label]),
     )
 
 

@@ -20,10 +20,14 @@ DataKind = Literal["table", "bags", "images"]
 MAX_FILE_BYTES = 2 * 10**9
 JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs", "cluster")
 """The keys that change what a metric or its interval means, so that no study may sweep them."""
+SPLIT_PATHS = {"val": "val_path", "audit": "audit_path", "test": "test_path"}
+"""The key that names each held-out split's own file."""
+PATH_KEYS = ("path", *SPLIT_PATHS.values())
 FIRST_READING, LATEST_READING = 1, 2
 """The versions of how a file becomes features and splits. A sweep keeps the one that it began with.
 
-The second leaves out keys that repeat, and keeps the Census's households in one split.
+The second leaves out keys that repeat, keeps the Census's households in one split, takes codes like
+340xx for categories, and limits the size that a file unpacks to.
 """
 
 
@@ -85,7 +89,7 @@ class DataSettings(Settings):
 
     def unused(self) -> set[str]:
         # The contents count, not where they lie.
-        return {"path"}
+        return set(PATH_KEYS)
 
     def load(self) -> Dataset:
         dataset: Dataset = pkgutil.resolve_name(self.loader)(self)

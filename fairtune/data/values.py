@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -63,6 +64,53 @@ def _split_rule(given: object) -> tuple[float, ...] | str:
     return tuple(given)
 
 
+@dataclass(frozen=True)
+class InOrder:
+    """Splits in the order of a column."""
+
+    by: str
+    fractions: tuple[float, ...] = DEFAULT_FRACTIONS
+    format: str | None = None
+    """How the column's dates are written, in the codes of `strptime`."""
+
+
+def _table_split(given: object) -> tuple[float, ...] | str | InOrder:
+    given = unpacked(given)
+    if isinstance(given, InOrder):
+        return given
+    if not isinstance(given, dict) or given.keys() & set(SPLITS):
+        return _split_rule(given)
+    keys = {match_name("key", key, InOrder.__annotations__): each for key, each in given.items()}
+    if "by" not in keys:
+        raise ValueError("name the column that orders the rows, like {by: date}")
+    fractions = _split_rule(keys.get("fractions", DEFAULT_FRACTIONS))
+    if isinstance(fractions, str):
+        raise ValueError(f"expected four fractions, like {list(DEFAULT_FRACTIONS)}")
+    date_format = as_text(keys["format"]) if "format" in keys else None
+    if date_format and "%y" not in date_format.lower():
+        raise ValueError(
+            f'expected a format with a year, like "%d/%m/%Y"; got {quoted(date_format)}'
+        )
+    return InOrder(as_text(keys["by"]), fractions, date_format)
+
+
+def _split_as_text(rule: tuple[float, ...] | str | InOrder) -> str:
+    if isinstance(rule, InOrder):
+        given = {
+            key: each for key, each in vars(rule).items() if each not in (None, DEFAULT_FRACTIONS)
+        }
+        return json.dumps(given, ensure_ascii=False)
+    return rule if isinstance(rule, str) else json.dumps(rule)
+
+
+def _names_in_order(given: object) -> tuple[str, ...]:
+    given = unpacked(given)
+    names = given.split(",") if isinstance(given, str) else given
+    if len(texts := as_texts(names)) < (len(names) if isinstance(names, list | tuple) else 0):
+        raise ValueError("a name is in the list twice; give each column its own")
+    return texts
+
+
 def _costs_as_json(given: object) -> str | None:
     given = unpacked(given)
     if given is None:
@@ -98,11 +146,15 @@ def _existing_path(given: object) -> str:
 
 Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_texts), PlainSerializer(_packed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_names_in_order), PlainSerializer(_packed)]
 CostsText = Annotated[str | None, BeforeValidator(_costs_as_json)]
 ClusterKey = Annotated[str | None, BeforeValidator(_cluster_key)]
 DataPath = Annotated[str, BeforeValidator(_existing_path)]
 SplitRule = Annotated[
-    tuple[float, ...] | str,
-    BeforeValidator(_split_rule),
-    PlainSerializer(lambda rule: rule if isinstance(rule, str) else json.dumps(rule)),
+    tuple[float, ...] | str, BeforeValidator(_split_rule), PlainSerializer(_split_as_text)
+]
+TableSplit = Annotated[
+    tuple[float, ...] | str | InOrder,
+    BeforeValidator(_table_split),
+    PlainSerializer(_split_as_text),
 ]

@@ -19,7 +19,7 @@ from fairtune.report.formats import counted, figure, figure_within, settings_tex
 from fairtune.report.fronts import certificate_text
 from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.rules.rule import Rule
-from fairtune.spec.model import DATA_PATH, StudySpec, without_bag_keys
+from fairtune.spec.model import DATA_PATHS, StudySpec, without_bag_keys
 from fairtune.spec.runs import split_settings
 from fairtune.store.rows import CLUSTERED, Row
 from fairtune.store.rule_log import RULE, model_id_of
@@ -103,8 +103,8 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
 
 def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
     settings = dict(model.about["settings"])
-    if settings.get(DATA_PATH):
-        settings[DATA_PATH] = PurePath(settings[DATA_PATH]).name
+    for key in filter(settings.get, DATA_PATHS):
+        settings[key] = PurePath(settings[key]).name
     if _is_without_bags(facts):
         settings = without_bag_keys(settings)
     val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))

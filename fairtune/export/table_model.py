@@ -14,6 +14,7 @@ from fairtune.data.dataset import TableRows
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import Encoding
 from fairtune.data.table.column import Column
+from fairtune.data.table.header import GivenNames
 from fairtune.data.table.names import column_key
 from fairtune.data.table.new_rows import NewRows
 from fairtune.data.table.reader import Table, read_table
@@ -31,6 +32,8 @@ Notify = Callable[[str], None]
 _AS_OPTIONS = {
     r"(?<= )data\.(decimal|encoding|sheet)\b": r"--\1",
     r"list it in data\.drop": "remove it",
+    r", or list the \d+ names in data\.columns": "",
+    r"in data\.columns": "that training gave its columns",
 }
 
 
@@ -61,7 +64,7 @@ class TableModel:
         self._predictor = file.predictor()
         self.threshold: float = self._predictor.threshold
         """With more than two classes it plays no part: the likeliest is predicted."""
-        self._decision = Decision(file, self.threshold)
+        self._decision = Decision(file, self.threshold, self._written)
         self._features = features = column_headers(preprocessing)
         self.numbers = features[: len(self._encoding.means)]
         self.categories = features[len(self.numbers) :]
@@ -95,6 +98,7 @@ class TableModel:
             is_read=lambda key: key not in unread,
             sheet=sheet,
             encoding=encoding,
+            columns=GivenNames(self._written.columns, self._written.labels),
         )
         predicted = self._predict(
             table, lambda text: notify(f"{path.name}: {text}"), reasons, decimal
@@ -116,9 +120,9 @@ class TableModel:
         for name in self.inputs:
             if (key := column_key(name)) not in headers:
                 raise InputError(f"the model's input: {unknown('column', name, map(str, frame))}")
-            if headers.count(key) > 1:
+            cells, *twins = (frame.iloc[:, at] for at, each in enumerate(headers) if each == key)
+            if not all(map(cells.equals, twins)):
                 raise InputError(f"column {quoted(name)} is in the input twice")
-            cells = frame.iloc[:, headers.index(key)]
             if cells.dtype == object and not all(map(pd.api.types.is_scalar, cells)):
                 raise InputError(f"column {quoted(name)} has a cell with more than one value")
             columns[key] = Column.of("the input", name, rows, cells)
@@ -136,13 +140,15 @@ class TableModel:
         encoded = self._encoding.numbers(new.features), self._encoding.codes(new.features)
         return TableRows(*encoded, self._encoding.one_hot_width)
 
-    def decide(self, rows: TableRows, table: Table) -> tuple[Array, Array]:
+    def decide(
+        self, rows: TableRows, table: Table, decimal: str | None = None
+    ) -> tuple[Array, Array]:
         """Each row's class, and its score for the second of two classes, or else for each."""
         scores = np.asarray(self._predictor.scores(rows), float)
         if len(self._about["classes"]) > 2:
             return scores.argmax(axis=1), scores
         score = scores if scores.ndim == 1 else scores[:, 1]
-        return (self._decision.margins(score, rows, table) >= 0).astype(int), score
+        return (self._decision.margins(score, rows, table, decimal) >= 0).astype(int), score
 
     def _predict(
         self, table: Table, notify: Notify, reasons: int, decimal: str | None = None
@@ -150,7 +156,7 @@ class TableModel:
         new = self.read(table, decimal)
         for text in (*table.notices, *new.notices):
             notify(text)
-        predicted, scores = self.decide(rows := self.encoded(new), table)
+        predicted, scores = self.decide(rows := self.encoded(new), table, decimal)
         found = predictions(self._about, predicted, scores)
         if not reasons:
             return found

@@ -36,7 +36,8 @@ def parse_assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not (key and equals and value):
             raise InputError(f"{option}: expected KEY=VALUE, got {quoted(text)}")
-        assignments[key] = parse_yaml(value, f"{option}: {key}")
+        # To YAML, the > of a range such as >=10 would open a block of text.
+        assignments[key] = value if value[0] == ">" else parse_yaml(value, f"{option}: {key}")
     return assignments
 
 

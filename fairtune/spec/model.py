@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fairtune.data.settings import FIRST_READING
+from fairtune.data.settings import FIRST_READING, PATH_KEYS
 from fairtune.limits import Limit
 from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
 from fairtune.metrics import Direction
@@ -25,6 +25,7 @@ Point = Mapping[str, Any]
 
 DATA_PREFIX = "data."
 DATA_PATH = DATA_PREFIX + "path"
+DATA_PATHS = tuple(DATA_PREFIX + key for key in PATH_KEYS)
 DATA_ROOT = DATA_PREFIX + "root"
 BAG_KEYS = tuple(DATA_PREFIX + key for key in ("bag", "bag_label", "bag_size", "bags"))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fairtune.errors import InputError
 from fairtune.spec.columns import check_storable
-from fairtune.spec.model import DATA_PATH, DATA_ROOT, Dimension, StudySpec, SweepSpec
+from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -92,7 +92,7 @@ def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:
     for key in dict.fromkeys([*was, *now]):
         is_new_setting = key not in was and key in new.defaulted
         # A file may move: its contents are compared above.
-        if is_new_setting or key in (DATA_PATH, DATA_ROOT):
+        if is_new_setting or key in (*DATA_PATHS, DATA_ROOT):
             continue
         if _are_the_same(new, was.get(key), now.get(key)) or _is_the_same_file(key, old, new):
             continue

@@ -18,6 +18,7 @@ from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import (
     DATA_PATH,
+    DATA_PATHS,
     DATA_PREFIX,
     Dimension,
     Range,
@@ -234,7 +235,7 @@ class StudyDraft:
 
         if key in self._trainer.settings.plugin_keys:
             return Given(by_short_name(given.value, folder), given.place)
-        is_path = key == DATA_PATH or key in self._trainer.settings.paths
+        is_path = key in DATA_PATHS or key in self._trainer.settings.paths
         return Given(anchored(given.value), given.place) if is_path else given
 
     def _goals(self, data: DataSettings) -> tuple[dict[str, Direction], list[Limit]]:

@@ -78,6 +78,8 @@ def parse_yaml(content: str | bytes, source: str) -> Any:
         problem = " ".join(filter(None, [error.context, error.problem]))
         if "cannot start any token" in problem:
             problem += "; indent with spaces, not tabs, and quote text that starts with a symbol"
+        elif "block scalar" in problem:
+            problem += '; quote a range, as in ">=10"'
         raise InputError(f"{source}: {line}{problem}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(

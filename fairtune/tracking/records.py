@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fairtune.analysis.trials import Trial
-from fairtune.spec.model import DATA_PATH, DATA_PREFIX
+from fairtune.spec.model import DATA_PATHS, DATA_PREFIX
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import Manifest
 from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
@@ -107,7 +107,7 @@ def _settings_in_effect(run: Trial) -> dict[str, Any]:
     if run.study.is_built_in:
         spec = RunSpec.of(run.study, run.swept_settings, run.rows[0]["seed"])
         idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
-    idle -= {DATA_PATH, *run.study.space}
+    idle -= {*DATA_PATHS, *run.study.space}
     return {
         key: value
         for key, value in run.study.described(run.settings).items()

@@ -13,11 +13,12 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import read_table
 from fairtune.errors import InputError
-from tests.tables import assert_same_data, load_data, load_table, people, table_data
+from tests.tables import load_data, people, table_data
 
-PEOPLE = people(40).rename(columns={"owns home": "owns_home"})
+PEOPLE = people(8).rename(columns={"owns home": "owns_home"})
 CLEAN = PEOPLE.to_csv(index=False)
 TYPED = PEOPLE.assign(
     age=pd.to_numeric(PEOPLE["age"]),
@@ -72,7 +73,7 @@ def as_polars_saves():
     sex = table["sex"].cast(pa.string_view()).dictionary_encode()
     table, content = table.set_column(5, "sex", sex), io.BytesIO()
     with pa.ipc.new_file(content, table.schema) as file:
-        file.write_table(table, max_chunksize=50)
+        file.write_table(table, max_chunksize=10)
     return content.getvalue()
 
 
@@ -118,14 +119,21 @@ def read(path, **options):
     return read_table(path, [("it", "sex"), ("it", "age")], is_read=lambda key: True, **options)
 
 
+def as_read(path):
+    """Each column's numbers, or else its values."""
+    columns = read(path).columns
+    found = {key: each.by_row(each.keys).tolist() for key, each in columns.items()}
+    return found | {"savings": Numbers(columns["savings"]).by_row().tolist()}
+
+
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    return load_table(tmp_path_factory.mktemp("clean"), PEOPLE)
+    return as_read(write(tmp_path_factory.mktemp("clean"), "a.csv", CLEAN))
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_it_reads_as_the_clean_file_does(tmp_path, clean, name):
-    assert_same_data(load_data(tmp_path, table_data(write(tmp_path, name, FILES[name]()))), clean)
+    assert as_read(write(tmp_path, name, FILES[name]())) == clean
 
 
 def test_identical_columns_are_used_once_with_a_notice(tmp_path):
@@ -208,7 +216,7 @@ def test_an_endless_line_is_refused_before_it_is_unpacked(tmp_path, start):
 )
 def test_the_limit_is_on_what_a_file_unpacks_to(tmp_path, name):
     with pytest.raises(InputError, match="unpacked, the table is over the limit"):
-        read(write(tmp_path, name, FILES[name]()), max_bytes=3000)
+        read(write(tmp_path, name, FILES[name]()), max_bytes=500)
 
 
 def test_a_parquet_file_is_limited_by_its_bytes_and_by_its_cells(tmp_path):

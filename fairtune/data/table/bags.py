@@ -36,7 +36,7 @@ class NamedBags:
         if (differs := (codes != UNKNOWN) & (codes != codes[witness])).any():
             second = int(differs.argmax())
             both = " and ".join(
-                f"{column.cell(index)} in row {column.rows[index]}"
+                f"{column.cell(index)} in {column.row(index)}"
                 for index in (witness[second], second)
             )
             raise InputError(

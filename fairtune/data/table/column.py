@@ -188,6 +188,8 @@ class Column:
         more = f" (and {others:,} more)" if others else ""
         texts = self._as_written.iloc[pd.unique(self.codes[faulty])[:COLUMNS_LISTED]].tolist()
         cell = quoted(texts[0]) if texts[0] else "the empty cell"
+        if texts[0] and not self.texts.iloc[self.codes[first]]:
+            cell += ", which data.missing makes a missing cell,"
         source = self.source if self.files is None else self.files[first]
         error = CellError(
             f"{source}: column {quoted(self.header)}, row {self.rows[first]}{more}: "

@@ -8,7 +8,9 @@ import pandas as pd
 
 from fairtune.counts import Array
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
-from fairtune.data.table.column import YES, Column, listed
+from fairtune.data.settings import FIRST_READING
+from fairtune.data.table.column import YES, Column, listed, read_each
+from fairtune.data.table.groups import group_ranges
 from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.reader import Table
@@ -20,12 +22,18 @@ MAX_ONE_HOT = 20_000
 
 _FEW_VALUES = 20
 _ID_DIGITS = 8
+_NEARLY_EMPTY = 0.1
 _INDEX_HEADER = re.compile(r"(?i)unnamed: \d+|__index_level_\d+__")
 _ID_HEADER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serialno)$|^id[\W_])|[a-z]I[dD]$")
 _NUMBERING_HEADER = re.compile(
     r"(?i:(^|[\W_])(number|num|no|nr|key|ref|code)\.?$)|[a-z](No|Number)$"
 )
-_NOT_A_NUMBER = "correct it, or list the column in data.categorical or data.drop"
+_NOT_A_NUMBER = (
+    "correct it, list it in data.missing if it stands for a missing cell, or list the column in "
+    "data.categorical or data.drop"
+)
+# One x after a short number is a multiple, as in 3x.
+_MASKED = r"(?i)[0-9][0-9 -]*x{2,}[x -]*|[0-9]{4,}x"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"(?:[a-z]{3,9},? )?"
@@ -50,6 +58,10 @@ def read_features(
     excluded = set(map(column_key, [*roles, *settings.drop])) - kept
     # Sorted, so that the order of a file's columns doesn't change a run.
     candidates = {key: table[key] for key in sorted(table.columns) if key not in excluded}
+    if settings.reading > FIRST_READING:
+        categorical |= {
+            key for key, each in candidates.items() if key not in unusable and _is_masked(each)
+        }
     coded = categorical | table.nominal
     numbers = {key: Numbers(each) for key, each in candidates.items() if key not in coded}
     numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
@@ -60,17 +72,18 @@ def read_features(
     }
     usual = usual_mark((numbers[key] for key in numbers if not reasons.get(key)), table.separator)
 
-    features: dict[str, Array | pd.Categorical] = {}
-    notices = []
-    for key, column in candidates.items():
-        if reason := reasons.get(key):
-            notices.append(f"left out column {quoted(column.header)}: {reason}")
-        elif key not in coded and column.is_yes_or_no:
-            features[key] = np.where(column.is_missing, np.nan, column.holds(YES))
-        elif key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
-            features[key] = numbers[key].by_row(settings.decimal, usual, _NOT_A_NUMBER)
-        else:
-            features[key] = as_categories(column)
+    def read(key: str) -> Array | pd.Categorical:
+        column = candidates[key]
+        if key not in coded and column.is_yes_or_no:
+            return np.where(column.is_missing, np.nan, column.holds(YES))
+        if key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
+            return numbers[key].by_row(settings.decimal, usual, _NOT_A_NUMBER)
+        return as_categories(column)
+
+    features = read_each({key: key for key in candidates if not reasons.get(key)}, read)
+    notices = [
+        f"left out column {quoted(table[key].header)}: {why}" for key, why in reasons.items() if why
+    ]
     _check_width(table, features)
     written = Written(
         headers={key: candidates[key].header for key in features},
@@ -78,6 +91,10 @@ def read_features(
         signs={key: each.signs for key, each in numbers.items() if each.signs},
         decimal=settings.decimal or usual,
         separator=table.separator,
+        columns=list(settings.columns),
+        labels=[name for name in (settings.label, settings.bag_label) if name],
+        missing=settings.missing_words(),
+        ranges=group_ranges(table, settings),
     )
     return pd.DataFrame(features), written, notices
 
@@ -94,15 +111,27 @@ def holds_dates(column: Column) -> bool:
     )
 
 
+def _is_masked(column: Column) -> bool:
+    """Whether most cells are codes with their last digits hidden, like the postcode 340xx."""
+    is_masked = column.texts.str.fullmatch(_MASKED)
+    return bool(is_masked.any() and 2 * column.by_row(is_masked).sum() > (~column.is_missing).sum())
+
+
 def _why_unusable(column: Column, is_numeric: bool) -> str | None:
+    if column.files is not None:
+        # By the training file alone, since each file may number its own rows.
+        column = column.where(column.files.codes == 0)
     filled = int(np.sum(~column.is_missing))
     if not filled:
         return "it is empty"
     if holds_dates(column):
         return "it holds dates; add a number made from them, such as an age"
-    if _looks_like_an_id(column, is_numeric, filled):
-        return "it looks like an id; list it in data.keep to use it"
-    return None
+    if not _looks_like_an_id(column, is_numeric, filled):
+        return None
+    why = "it looks like an id"
+    if filled <= _NEARLY_EMPTY * len(column.rows):
+        why = f"it is nearly empty, with {filled:,} of {len(column.rows):,} cells filled"
+    return f"{why}; list it in data.keep to use it"
 
 
 def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:

@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from fairtune.counts import Array
-from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
+from fairtune.data.table.column import NO, YES, Column, listed, read_each, with_synonyms
 from fairtune.data.table.names import column_key
+from fairtune.data.table.ranges import EXAMPLES, DecimalMarks, Selection
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups, TableSettings
 from fairtune.errors import InputError, quoted
@@ -22,13 +24,24 @@ def read_groups(
     table: Table, settings: TableSettings
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, Array]]:
     """By attribute: its groups' names, and each row's group, which may be `NO_GROUP`."""
-    chosen = settings.groups_by_column()
-    names, codes = {}, {}
-    for key in map(column_key, settings.sensitive):
-        attribute = attribute_name(key)
-        if attribute in names:
+    chosen, keys = settings.groups_by_column(), list(map(column_key, settings.sensitive))
+    marks = DecimalMarks(table.separator, settings.decimal)
+    columns: dict[str, str] = {}
+    for key in keys:
+        if columns.setdefault(attribute_name(key), key) != key:
             raise table[key].error("its name is too like another protected column's; rename one")
-        names[attribute], codes[attribute] = _read(table[key], chosen.get(key))
+    stated = read_each(
+        {key: key for key in keys if key in chosen},
+        lambda key: _coded(table[key], _stated(table[key], chosen[key], marks)),
+    )
+    is_outside = np.any([codes == NO_GROUP for _, codes in stated.values()], axis=0)
+    found = read_each(
+        {key: table[key] for key in keys if key not in chosen},
+        lambda column: _every_value(column, is_outside),
+    )
+    names, codes = {}, {}
+    for attribute, key in columns.items():
+        names[attribute], codes[attribute] = (stated | found)[key]
     if (combinations := math.prod(map(len, names.values()))) > MAX_COMBINATIONS:
         raise InputError(
             f"{table.source}: data.sensitive: the groups combine in {combinations:,} ways, "
@@ -42,19 +55,33 @@ def attribute_name(column: str) -> str:
     return re.sub(r"[\W_]+", "_", column_key(column)).strip("_")[:100] or "group"
 
 
-def _read(column: Column, groups: Groups | None) -> tuple[tuple[str, ...], Array]:
+def group_ranges(table: Table, settings: TableSettings) -> dict[str, list[str]]:
+    """By `column_key`, the values of `groups` that are ranges, and not cells' own texts."""
+    ranges = {
+        key: list(Selection(table[key], chain(*groups.values()), DecimalMarks()).ranges)
+        for key, groups in settings.groups_by_column().items()
+    }
+    return {key: own for key, own in ranges.items() if own}
+
+
+def _every_value(column: Column, is_outside: Array) -> tuple[tuple[str, ...], Array]:
+    """A group for each value. A blank does no harm in a row that is left out anyway."""
     column.refuse(
-        column.is_missing,
+        column.is_missing & ~is_outside,
         "is a blank protected value; fill it in (a word such as 'unknown' makes a group), "
-        "or remove the row if it is a total or a note",
+        "remove the row if it is a total or a note, or leave such rows out by listing the "
+        "other values in data.groups",
     )
-    found = _stated(column, groups) if groups else found_groups(column)
+    return _coded(column, found_groups(column))
+
+
+def _coded(column: Column, found: dict[str, frozenset[str]]) -> tuple[tuple[str, ...], Array]:
     if len(found) < 2:
         raise column.error(f"it has one group only ({listed(found)}), so no gap can be measured")
     if len(found) > MAX_GROUPS:
         raise column.error(
             f"its {len(found):,} groups are over the limit of {MAX_GROUPS}; "
-            "pick or merge values with data.groups"
+            f"pick or merge values with data.groups, which also takes ranges like {EXAMPLES}"
         )
     codes = np.full(len(column.rows), NO_GROUP)
     for code, keys in enumerate(found.values()):
@@ -70,14 +97,15 @@ def found_groups(column: Column) -> dict[str, frozenset[str]]:
     return {value: frozenset([value]) for value in column.values}
 
 
-def _stated(column: Column, groups: Groups) -> dict[str, frozenset[str]]:
-    def keys(values: Sequence[str]) -> frozenset[str]:
-        return (with_synonyms if column.is_yes_or_no else frozenset)(value_keys(values))
+def _stated(column: Column, groups: Groups, marks: DecimalMarks) -> dict[str, frozenset[str]]:
+    selection = Selection(column, chain(*groups.values()), marks)
 
-    for written in (value for values in groups.values() for value in values):
-        if keys([written]).isdisjoint(column.values):
+    def keys(values: Sequence[str]) -> frozenset[str]:
+        return (with_synonyms if column.is_yes_or_no else frozenset)(selection.keys(values))
+
+    for written in chain(*groups.values()):
+        if not column.holds(keys([written])).any():
             raise column.error(
-                f"{quoted(written)} in data.groups never occurs; "
-                f"the column has {listed(column.values)}"
+                f"{quoted(written)} in data.groups never occurs; {selection.contents()}"
             )
     return {name: keys(values) for name, values in groups.items()}

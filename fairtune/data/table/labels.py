@@ -1,35 +1,51 @@
 """Label columns as 1, 0 or unknown. No value is taken for negative on a guess."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from fairtune.counts import UNKNOWN, Array
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
+from fairtune.data.table.ranges import DecimalMarks, Range, Selection
 from fairtune.errors import quoted
 
 
 def read_labels(
-    columns: Sequence[Column], positive: Sequence[str], negative: Sequence[str]
+    columns: Sequence[Column],
+    positive: Sequence[str],
+    negative: Sequence[str],
+    marks: DecimalMarks | None = None,
 ) -> tuple[list[Array], Classes]:
     """Each column's labels, and the classes from the first, which must have both."""
-    main, *others = readers = [_Labels(column, positive, negative) for column in columns]
+    main, *others = readers = [
+        _Labels(column, positive, negative, marks or DecimalMarks()) for column in columns
+    ]
     main.check_both_occur()
     for written in positive:
         if not any(reader.keys([written]) & set(reader.column.values) for reader in readers):
             raise main.never_occurs([written])
     labels = [main.by_row(), *(other.by_row(main.negatives) for other in others)]
-    keys = main.negatives, main.positives
-    return labels, Classes(tuple(map(main.name, keys)), main.spellings(), keys)
+    return labels, main.classes()
+
+
+def range_names(
+    ranges: Mapping[str, Range], positive: Sequence[str], negative: Sequence[str]
+) -> tuple[str, str]:
+    """What to call the negative and the positive class, where ranges make them."""
+    name, only = " or ".join(positive), ranges.get(positive[0]) if len(positive) == 1 else None
+    return " or ".join(negative) or (only.opposite if only else f"not {name}"), name
 
 
 class _Labels:
-    def __init__(self, column: Column, positive: Sequence[str], negative: Sequence[str]) -> None:
+    def __init__(
+        self, column: Column, positive: Sequence[str], negative: Sequence[str], marks: DecimalMarks
+    ) -> None:
         if not column.values:
             raise column.error("it has no label in any row")
         self.column = column
-        self._positive = positive
+        self._positive, self._negative = positive, negative
+        self._selection = Selection(column, [*(positive or ["yes"]), *negative], marks)
         by_frequency = list(column.rows_by_value.index)
         # Judged by the commonest two, so that a typing slip is reported as one.
         self._is_yes_or_no = (YES | NO).issuperset(by_frequency[:2])
@@ -37,12 +53,30 @@ class _Labels:
         self._has_positive = not self.positives.isdisjoint(by_frequency)
         commonest_other = [value for value in by_frequency if value not in self.positives][:1]
         # Where no row is positive, the commonest value may be another word for positive.
-        self.negatives = self.keys(negative or commonest_other * self._has_positive)
+        self.negatives = self._with_synonyms(value_keys(commonest_other * self._has_positive))
+        if negative:
+            self.negatives = self.keys(negative)
+        elif self._selection.ranges:
+            self.negatives = self._with_synonyms(self._selection.number_keys() - self.positives)
         if both := self.positives & self.negatives:
             raise column.error(f"{quoted(min(both))} is in both data.positive and data.negative")
 
     def keys(self, written: Sequence[str]) -> frozenset[str]:
-        return (with_synonyms if self._is_yes_or_no else frozenset)(value_keys(written))
+        return self._with_synonyms(self._selection.keys(written))
+
+    def _with_synonyms(self, keys: Iterable[str]) -> frozenset[str]:
+        return (with_synonyms if self._is_yes_or_no else frozenset)(keys)
+
+    def classes(self) -> Classes:
+        """The negative and the positive class. Those that ranges make are named after them."""
+        keys = self.negatives, self.positives
+        if not (ranges := self._selection.ranges):
+            return Classes(tuple(map(self.name, keys)), self.spellings(), keys)
+        names = range_names(ranges, self._positive, self._negative)
+        written = [names[0], *self._negative], [names[1], *self._positive]
+        return Classes(
+            names, names, tuple(a.union(value_keys(b)) for a, b in zip(keys, written, strict=True))
+        )
 
     def name(self, keys: frozenset[str]) -> str:
         words = {
@@ -76,16 +110,21 @@ class _Labels:
 
     def never_occurs(self, written: Sequence[str]) -> Exception:
         return self.column.error(
-            f"data.positive ({listed(written)}) never occurs; "
-            f"the column has {listed(self.column.values)}"
+            f"data.positive ({listed(written)}) never occurs; {self._selection.contents()}"
         )
 
     def by_row(self, known_negatives: frozenset[str] = frozenset()) -> Array:
-        column, negatives = self.column, self.negatives or self.keys(list(known_negatives))
+        column, negatives = self.column, self.negatives or self._with_synonyms(known_negatives)
+        names = (
+            self.classes().names[::-1]
+            if self._selection.ranges
+            else map(self.name, [self.positives, negatives])
+        )
         is_positive = column.holds(self.positives)
         column.refuse(
             ~(is_positive | column.holds(negatives) | column.is_missing),
-            f"is a third label beside {listed(map(self.name, [self.positives, negatives]))}; "
-            "correct it, or list every value in data.positive or data.negative",
+            f"is a third label beside {listed(names)}; "
+            "correct it, list every value in data.positive or data.negative, or leave such rows "
+            "out with data.ignore",
         )
         return np.where(column.is_missing, UNKNOWN, is_positive)

@@ -18,27 +18,28 @@ from fairtune.data.table.groups import NO_GROUP, read_groups
 from fairtune.data.table.keys import key_fault, repeated_keys
 from fairtune.data.table.labels import read_labels
 from fairtune.data.table.many_classes import has_many_classes, read_many_classes
-from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import Table, read_table
+from fairtune.data.table.ranges import DecimalMarks
+from fairtune.data.table.reader import Table
+from fairtune.data.table.rows import read_rows
 from fairtune.data.table.settings import TableSettings
-from fairtune.data.table.splits import read_splits
+from fairtune.data.table.splits import assign_splits
 from fairtune.data.table.weights import read_weights
 from fairtune.errors import InputError
 
 
 def load(settings: TableSettings) -> Dataset:
-    table = _read(settings)
+    table = read_rows(settings)
     attributes, group = read_groups(table, settings)
+    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     clusters = table[settings.cluster_column] if settings.cluster_column else None
-    label, bag_label, classes = _labels(table, settings, bags)
+    label, bag_label, classes = _labels(table, settings, bags, kept)
     keys = repeated_keys(table, settings, group, label)
     unusable = {each.name: each.why_left_out for each in keys if each.why_left_out}
     features, written, feature_notices = read_features(table, settings, unusable)
-    weight = None
+    marks, weight = DecimalMarks(table.separator, settings.decimal, written.decimal), None
     if settings.weight:
-        marks = settings.decimal, written.decimal
-        weight = read_weights(table[settings.weight], table.separator, *marks)
+        weight = read_weights(table[settings.weight], table.separator, marks.stated, marks.usual)
     everyone = Population(
         features,
         label,
@@ -51,20 +52,13 @@ def load(settings: TableSettings) -> Dataset:
         weight,
         joined(read_clusters(clusters), bags.of_row if bags else None) if clusters else None,
     )
-    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     if not kept.any():
         raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
     people = everyone if kept.all() else everyone.where(kept)
     notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
-    if isinstance(settings.split, str):
-        split_of, split_notices = read_splits(
-            table[settings.split], bags, clusters, everyone.unit, settings.seed
-        )
-        split_of, notices = split_of[kept], [*notices, *split_notices]
-    else:
-        split_of = people.draw_splits(settings.split, settings.seed)
+    split_of, split_notices = assign_splits(table, settings, bags, everyone.unit, kept, marks)
     data = people.as_dataset(split_of, settings)
-    name, notices = Path(settings.path).name, [*notices, *data.notices]
+    name, notices = Path(settings.path).name, [*notices, *split_notices, *data.notices]
     fault, cautions = key_fault(keys, kept, people.unit, split_of, settings)
     return replace(
         data,
@@ -78,25 +72,8 @@ def load(settings: TableSettings) -> Dataset:
     )
 
 
-def _read(settings: TableSettings) -> Table:
-    lists = [
-        (key, name) for key in ("drop", "keep", "categorical") for name in getattr(settings, key)
-    ]
-    dropped = set(map(column_key, settings.drop)) - {
-        column_key(name) for _, name in settings.roles()
-    }
-    return read_table(
-        Path(settings.path),
-        [(f"data.{key}", name) for key, name in [*settings.roles(), *lists]],
-        is_read=lambda key: key not in dropped,
-        keeps_unread=True,
-        sheet=settings.sheet,
-        encoding=settings.encoding,
-    )
-
-
 def _labels(
-    table: Table, settings: TableSettings, bags: NamedBags | None
+    table: Table, settings: TableSettings, bags: NamedBags | None, kept: Array
 ) -> tuple[Array, Array | None, Classes]:
     """Each row's own label and its bag's, and the classes."""
     columns = [table[name] for name in (settings.bag_label, settings.label) if name]
@@ -104,13 +81,19 @@ def _labels(
         label, classes = read_many_classes(columns[0], in_bags=settings.kind == "bags")
         labels = [label]
     else:
-        labels, classes = read_labels(columns, settings.positive, settings.negative)
+        labels, classes = read_labels(
+            columns,
+            settings.positive,
+            settings.negative,
+            DecimalMarks(table.separator, settings.decimal),
+        )
     if bags and settings.bag_label:
         own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes
-    in_bags = "so its bag's is unknown; fill it in, or give data.bag and data.bag_label"
-    remedy = in_bags if settings.kind == "bags" else "so fill it in, or remove the row"
-    columns[0].refuse(labels[0] == UNKNOWN, f"gives no label, {remedy}")
+    in_bags = "so its bag's is unknown; fill it in, give data.bag and data.bag_label"
+    remedy = in_bags if settings.kind == "bags" else "so fill it in"
+    leaving = 'or leave such rows out by listing "?" in data.ignore'
+    columns[0].refuse((labels[0] == UNKNOWN) & kept, f"gives no label, {remedy}, {leaving}")
     return labels[0], None, classes
 
 

@@ -45,7 +45,7 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     column.refuse(
         column.holds(rows.index[rows < MIN_CLASS_ROWS]),
         f"is a label that under {MIN_CLASS_ROWS} rows have, among {listed(rows.index)}; "
-        f"correct it, {merging}",
+        f"correct it, leave such rows out with data.ignore, {merging}",
     )
     names = column.values
     if all(map(str.isdecimal, names)):
@@ -63,7 +63,7 @@ def _refuse_ids_and_amounts(column: Column) -> None:
     if Numbers(column).are_most_cells:
         raise column.error(
             f"{found}, so it looks like an amount or an id. fairtune predicts classes, not "
-            "numbers: name another column, or add one that says whether the amount is over a bound"
+            'numbers: name another column, or give the positive range in data.positive, like ">=10"'
         )
     if 2 * len(rows) > rows.sum():
         raise column.error(f"{found}, so it looks like an id; name the column of the outcome")

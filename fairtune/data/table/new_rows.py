@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairtune.counts import Array
 from fairtune.data.encoding import MISSING, Encoding
-from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
+from fairtune.data.table.column import NO, YES, Column, listed, read_each, value_keys, with_synonyms
+from fairtune.data.table.missing import with_missing
 from fairtune.data.table.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.written import Written
@@ -26,20 +27,24 @@ class NewRows:
     ) -> None:
         self._encoding, self._written = encoding, written
         self.notices: list[str] = []
+        table = with_missing(table, written.missing)
         numbers = {
             name: Numbers(table[name])
             for name in encoding.means
             if not (self._was_yes_or_no(name) and table[name].is_yes_or_no)
         }
         usual = self._usual_mark(list(numbers.values()), table.separator)
-        features: dict[str, Array] = {}
-        for name in encoding.means:
+
+        def read(name: str) -> Array:
             column = table[name]
             if name in numbers:
-                features[name] = self._read_numbers(name, column, numbers[name], decimal, usual)
+                values = self._read_numbers(name, column, numbers[name], decimal, usual)
             else:
-                features[name] = np.where(column.is_missing, np.nan, column.holds(YES))
-            self._compare_with_train(name, column, features[name])
+                values = np.where(column.is_missing, np.nan, column.holds(YES))
+            self._compare_with_train(name, column, values)
+            return values
+
+        features = read_each({name: name for name in encoding.means}, read)
         for name, known in encoding.categories.items():
             features[name] = self._read_categories(table[name], known)
         self.features = pd.DataFrame(features)

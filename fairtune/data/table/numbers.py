@@ -59,6 +59,10 @@ class Numbers:
         """The currency and percent signs in its cells."""
         return "".join(sign for sign in f"{CURRENCIES}%" if self.has_sign(sign).any())
 
+    def may_be(self, numbers: Array) -> Array:
+        """By distinct text, whether it is one of these numbers, by the column's decimal mark."""
+        return np.isin(self._readings[self._own_mark() or "."], numbers)
+
     def has_sign(self, sign: str) -> Array:
         """By distinct text."""
         return np.asarray(self._column.texts.str.contains(sign, regex=False))

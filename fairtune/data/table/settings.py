@@ -1,17 +1,21 @@
 """The settings of `data: {name: table}`."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fairtune.data.settings import TabularSettings, unless_given
+from fairtune.data.dataset import SPLITS
+from fairtune.data.settings import SPLIT_PATHS, TabularSettings, unless_given
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
     DataPath,
-    SplitRule,
+    InOrder,
+    Names,
+    TableSplit,
     Text,
     Texts,
     as_text,
@@ -50,10 +54,26 @@ def _as_json(given: object) -> str | None:
     return None if given is None else json.dumps(texts(unpacked(given)), ensure_ascii=False)
 
 
+def _words_as_json(given: object) -> str | None:
+    """A list of words, or one for each of some columns."""
+    given = unpacked(given)
+    if isinstance(given, dict):
+        words: object = {as_text(column): as_texts(each) for column, each in given.items()}
+    else:
+        words = as_texts(given)
+    return json.dumps(words, ensure_ascii=False) if words else None
+
+
 class TableSettings(TabularSettings):
     loader = "fairtune.data.table.load:load"
+    choose_files = (*TabularSettings.choose_files, *SPLIT_PATHS.values())
 
     path: DataPath
+    val_path: DataPath | None = unless_given()
+    audit_path: DataPath | None = unless_given()
+    test_path: DataPath | None = unless_given()
+    columns: Names = unless_given(())
+    missing: Annotated[str | None, BeforeValidator(_words_as_json)] = unless_given()
     sheet: Text | None = None
     encoding: Annotated[Text, AfterValidator(text_encoding)] = "utf-8"
     decimal: Annotated[Literal[".", ","] | None, BeforeValidator(decimal_mark)] = None
@@ -64,10 +84,11 @@ class TableSettings(TabularSettings):
     bag_label: Text | None = None
     positive: Texts = ()
     negative: Texts = ()
+    ignore: Texts = unless_given(())
     drop: Texts = ()
     keep: Texts = ()
     categorical: Texts = ()
-    split: SplitRule = DEFAULT_FRACTIONS
+    split: TableSplit = DEFAULT_FRACTIONS
     intersect: bool = unless_given(False)
 
     @model_validator(mode="after")
@@ -91,6 +112,18 @@ class TableSettings(TabularSettings):
         self.groups_by_column()
         return self
 
+    @model_validator(mode="after")
+    def _check_agreement(self) -> Self:
+        if isinstance(self.split, str) and len(self.paths()) > 1:
+            raise FieldError("split", "a column can't mark the splits when they have files too")
+        if len(set(map(column_key, self.columns))) < len(self.columns):
+            raise FieldError("columns", "two names differ only in letter case or spacing")
+        labels = set(map(str.casefold, [*self.positive, *self.negative]))
+        for label in self.ignore:
+            if label.casefold() in labels:
+                raise FieldError("ignore", f"{quoted(label)} is in data.positive or negative too")
+        return self
+
     @property
     def title(self) -> str:
         return self.path
@@ -109,7 +142,7 @@ class TableSettings(TabularSettings):
 
     def roles(self) -> list[tuple[str, str]]:
         """The columns that aren't features, each after the key that names it."""
-        split = self.split if isinstance(self.split, str) else None
+        split = self.split if isinstance(self.split, str) else getattr(self.split, "by", None)
         single = {"label": self.label, "bag": self.bag, "bag_label": self.bag_label, "split": split}
         single |= {"weight": self.weight, "cluster": self.cluster_column}
         named = [(role, name) for role, name in single.items() if name]
@@ -127,8 +160,42 @@ class TableSettings(TabularSettings):
             given = {columns[0]: given}
         return {column_key(column): _named_groups(each) for column, each in given.items()}
 
+    def missing_words(self) -> dict[str, list[str]]:
+        """The words of `missing` by `column_key`. Those for every column are under no name."""
+        words = json.loads(self.missing or "{}")
+        if isinstance(words, list):
+            return {"": words}
+        return {column_key(column): each for column, each in words.items()}
+
+    @property
+    def fractions(self) -> tuple[float, ...]:
+        """The share of `path` that each split gets, which is 0 if other files supply it."""
+        rule = self.split.fractions if isinstance(self.split, InOrder) else self.split
+        assert not isinstance(rule, str)
+        if len(paths := self.paths()) == 1:
+            return rule
+        # Without a file of its own, audit is half of val's.
+        supplied = {*paths, "audit"} if "val" in paths else set(paths)
+        shares = [
+            share * (name == "train" or name not in supplied)
+            for name, share in zip(SPLITS, rule, strict=True)
+        ]
+        return tuple(share / sum(shares) for share in shares)
+
+    def paths(self) -> dict[str, str]:
+        """The files by split, with `path` as train's."""
+        others = {split: getattr(self, key) for split, key in SPLIT_PATHS.items()}
+        return {"train": self.path} | {split: path for split, path in others.items() if path}
+
     def files(self) -> list[Path]:
-        return [Path(self.path)]
+        return list(map(Path, self.paths().values()))
+
+    def contents_hash(self) -> str:
+        contents, splits = super().contents_hash(), list(self.paths())
+        if len(splits) == 1:
+            return contents
+        # The same file makes other data as val than as test.
+        return hashlib.sha256(" ".join([contents, *splits]).encode()).hexdigest()[:16]
 
     def unused(self) -> set[str]:
         return super().unused() | ({"bags"} if self.bag else set())

@@ -1,0 +1,136 @@
+"""A column of dates or numbers as moments in time. A spelling that could be either is refused."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from fairtune.counts import Array
+from fairtune.data.table.column import Column
+from fairtune.data.table.numbers import Numbers, usual_mark
+from fairtune.data.table.ranges import DecimalMarks
+from fairtune.errors import quoted
+
+_PLAIN_FORMATS = (
+    *("%Y %m %d", "%Y %m", "%m %Y"),
+    *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b", "%d %b %y", "%b %d %y"),
+)
+_CONVENTIONS = {
+    "day first": ("%d %m %Y", "%d %m %y"),
+    "month first": ("%m %d %Y", "%m %d %y"),
+    "year first": ("%y %m %d",),
+}
+_DATE_AND_TIME = r"^(?P<date>.*?)(?:[t ,]+(?P<time>\d{1,2}:\d\d.*))?$"
+_YEAR = r"(?:19|20)\d\d"
+# As numbers, these would be in the order of their months or days.
+_YEAR_LAST = rf"\d{{3,4}}{_YEAR}|(?:0?[1-9]|1[0-2])\.?{_YEAR}"
+_YEAR_FIRST = rf"{_YEAR}(?:0[1-9]|1[0-2])(?:[0-3]\d)?"
+_MOST_YEARS_OF_TWO_DIGITS = 60
+_MIDNIGHT = "2000-01-01"
+
+
+def read_order(column: Column, date_format: str | None, marks: DecimalMarks) -> Array:
+    """Each row's place in time, from 0. Rows of the same moment share one."""
+    column.refuse(column.is_missing, "has no place in the order; fill it in, or remove the row")
+    numbers = Numbers(column)
+    if date_format:
+        moments = _by_format(column, date_format)
+    elif numbers.are_most_cells and not _end_in_years(column):
+        usual = marks.usual or usual_mark([numbers], marks.separator)
+        return _ranks(numbers.by_row(marks.stated, usual))
+    else:
+        moments = _as_spelt(column)
+    return column.by_row(_ranks(moments.to_numpy("datetime64[us]")))
+
+
+def _ranks(values: Array) -> Array:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _end_in_years(column: Column) -> bool:
+    # A spreadsheet drops the last zero of 3.2020.
+    texts = column.texts.str.replace(r"^(\d\d?\.(?:19|20)\d)$", r"\g<1>0", regex=True)
+    return bool(
+        texts.str.fullmatch(_YEAR_LAST).all() and not texts.str.fullmatch(_YEAR_FIRST).all()
+    )
+
+
+def _parsed(texts: "pd.Series[str]", date_format: str) -> "pd.Series[pd.Timestamp]":
+    moments = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
+    return moments.dt.tz_localize(None).dt.as_unit("us")
+
+
+def _by_format(column: Column, date_format: str) -> "pd.Series[pd.Timestamp]":
+    texts = column.texts
+    if date_format in ("%d%m%Y", "%m%d%Y", "%m%Y"):
+        # Stored as a number, such a date has lost its leading zero.
+        texts = texts.str.zfill(len(date_format) + 2)
+    try:
+        moments = _parsed(texts, date_format)
+    except ValueError as error:
+        raise column.error(f"the format in data.split can't be used: {error}") from None
+    column.refuse(column.by_row(moments.isna()), f"doesn't fit the format {quoted(date_format)}")
+    return moments
+
+
+def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
+    texts = column.texts
+    iso = _parsed(texts.where(texts.str.match(r"\d{4}-\d\d-\d\d")), "ISO8601")
+    if iso.notna().all():
+        return iso
+    parts = texts[iso.isna()].str.lower().str.extract(_DATE_AND_TIME)
+    codes, spelt = pd.factorize(parts["date"].fillna(""))
+    dates, times = _tidied(pd.Series(spelt, dtype="str")), _times(parts["time"])
+    readings = {}
+    for convention, formats in _CONVENTIONS.items():
+        days = _parsed(dates, formats[0])
+        for each in (*formats[1:], *_PLAIN_FORMATS):
+            days = days.fillna(_parsed(dates, each))
+        readings[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
+    advice = f'say how dates are written, as in data.split: {{by: {column.header}, format: "%s"}}'
+    best = max(readings.values(), key=lambda moments: column.by_row(moments.notna()).sum())
+    column.refuse(
+        column.by_row(best.isna()),
+        f"is no date or number like the others; correct it, or {advice.replace('%s', '%d/%m/%Y')}",
+    )
+    whole = {name: moments for name, moments in readings.items() if moments.notna().all()}
+    for name, moments in whole.items():
+        if (moments.rank() != best.rank()).any():
+            either = f"may have the {next(iter(whole))} or the {name}"
+            example = _format_like(texts[moments != best].iloc[0])
+            problem = f"{either}; {advice.replace('%s', example)}"
+            column.refuse(column.by_row(moments != best), problem)
+    has_short_years = not dates.str.contains(r"\d{4}").all()
+    if has_short_years and best.max().year - best.min().year > _MOST_YEARS_OF_TWO_DIGITS:
+        raise column.error("its years don't show their century; write them with four digits")
+    return best
+
+
+def _tidied(dates: "pd.Series[str]") -> "pd.Series[str]":
+    """Day, month and year with single spaces between them, and a month's name in three letters."""
+    for pattern, tidy in (
+        (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b", ""),
+        (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
+        (r"([a-z]{3})[a-z]*", r" \1 "),
+        (r"[-/., ]+", " "),
+        (r"^ | $", ""),
+        (r"^(\d{4}) ?q([1-4])$", r"\1 \2q"),
+        (r"^q([1-4]) (\d{4})$", r"\2 \1q"),
+    ):
+        dates = dates.str.replace(pattern, tidy, regex=True)
+    return dates.str.replace(r"([1-4])q$", lambda quarter: str(3 * int(quarter[1]) - 2), regex=True)
+
+
+def _times(times: "pd.Series[str]") -> "pd.Series[pd.Timedelta]":
+    """How long after midnight each is."""
+    with warnings.catch_warnings(action="ignore"):
+        return _parsed(f"{_MIDNIGHT} " + times.fillna("0:00"), "mixed") - pd.Timestamp(_MIDNIGHT)
+
+
+def _format_like(cell: str) -> str:
+    """The format of a date in digits, were its day first."""
+    date, _, time = cell.partition(" ")
+    mark = next((each for each in "/.-" if each in date), "/")
+    year = "%Y" if len(date.rpartition(mark)[2]) == len("2000") else "%y"
+    clock = ":".join(["%H", "%M", "%S"][: time.count(":") + 1]) if ":" in time else ""
+    return f"%d{mark}%m{mark}{year} {clock}".strip()

@@ -1,0 +1,87 @@
+"""A model reads new rows by the `columns`, `missing` words and ranges that it was trained with."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fairtune
+from tests.helpers import sweep_in_this_process, write_sweep
+
+
+def applicants(rows=900):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 34, rows)
+    skill = (rng.normal(size=rows) + 1.5 * (age > 25)).round(2)
+    hired = np.where(skill + rng.normal(0, 0.3, rows) > 0.8, 15, 5) + rng.integers(-4, 5, rows)
+    fee = np.where(rng.random(rows) < 0.2, "Waived", rng.integers(10, 99, rows).astype(str))
+    return pd.DataFrame({"mark": hired, "skill": skill, "fee": fee, "age": age})
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder, table = tmp_path_factory.mktemp("own-words"), applicants()
+    table[:700].to_csv(folder / "a.data", header=False, index=False)
+    table[700:].to_csv(folder / "a.test", header=False, index=False)
+    data = {
+        "name": "table",
+        "path": "a.data",
+        "test_path": "a.test",
+        "columns": list(table),
+        "missing": ["waived", 999],
+        "label": "mark",
+        "positive": ">=10",
+        "sensitive": "age",
+        "groups": {"young": "<=25", "older": ">25"},
+    }
+    sweep = write_sweep(folder, trainer="trees", data=data, params={"rounds": 10})
+    found = sweep_in_this_process(sweep, mlflow=False, results=folder / "results")
+    found.export(folder / "model", max=0.1, by_group=True)
+    return folder / "model"
+
+
+def test_new_rows_may_have_a_header_or_none_and_labels_or_none(model, tmp_path):
+    rows, heard = applicants(30), []
+    expected = fairtune.predict(model, rows.replace("Waived", ""))
+    assert set(expected["predicted_label"]) == {"<10", ">=10"}
+    assert fairtune.predict(model, rows.replace("Waived", "999")).equals(expected)
+    for header, table in ((True, rows.iloc[:, ::-1]), (False, rows), (False, rows.iloc[:, 1:])):
+        table.to_csv(tmp_path / "new.csv", header=header, index=False)
+        found = fairtune.predict(model, tmp_path / "new.csv", keep="fee", notify=heard.append)
+        assert found[list(expected)].equals(expected)
+        assert list(found["fee"]) == list(rows["fee"])
+    assert heard == ["new.csv: its rows are taken to have every column but 'mark'"]
+
+    rows.iloc[:, 2:].to_csv(tmp_path / "new.csv", header=False, index=False)
+    with pytest.raises(fairtune.InputError, match="2 cells, and there are 4 names that training"):
+        fairtune.predict(model, tmp_path / "new.csv")
+
+
+def test_a_rule_places_ages_that_training_never_saw(model):
+    rows = pd.DataFrame({"skill": 0.8, "fee": 50, "age": [5, 25, 25.5, 80]})
+    assert list(fairtune.predict(model, rows)["prediction"]) == [">=10", ">=10", "<10", "<10"]
+    with pytest.raises(fairtune.InputError, match=r"'999', which .* is in no group"):
+        fairtune.predict(model, rows.assign(age=999))
+
+
+def test_the_card_names_files_without_their_folders(model):
+    card = (model / "MODEL_CARD.md").read_text()
+    assert "a.test" in card
+    assert str(model.parent) not in card
+
+
+def test_an_audit_reads_a_file_as_the_model_was_trained_to(model, tmp_path):
+    rows = applicants(200)
+    rows.to_csv(tmp_path / "new.csv", header=False, index=False)
+    predicted = fairtune.predict(model, rows)["prediction"] == ">=10"
+    keys = {"groups": ["<=25", ">25"], "positive": ">=10", "ignore": "withdrew", "missing": "tba"}
+    flagged = rows.assign(flag=predicted.astype(int))
+    flagged = pd.concat(
+        [flagged, flagged[:2].assign(mark="withdrew"), flagged[:2].assign(age="tba")]
+    )
+    for found in (
+        fairtune.audit(tmp_path / "new.csv", model=model),
+        fairtune.audit(flagged, label="mark", sensitive="age", prediction="flag", set=keys),
+    ):
+        assert found.metrics["accuracy"] == pytest.approx(
+            np.mean(predicted == (rows["mark"] >= 10))
+        )
