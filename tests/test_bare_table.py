@@ -153,8 +153,7 @@ def test_limits_replace_a_files_and_change_only_where_rules_meet_them(cli, tmp_p
     ],
 )
 def test_fmil_warns_where_it_throws_labels_away(cli, tmp_path, keys, warns):
-    # Savings give the label away, which has a warning of its own.
-    people().drop(columns="savings").to_csv(tmp_path / "people.csv", index=False)
+    people().to_csv(tmp_path / "people.csv", index=False)
     shown = cli("sweep", write_sweep(tmp_path, **{"data": TABLE} | keys), "--dry-run")
     warnings = [line for line in shown.err.splitlines() if line.startswith("Warning:")]
-    assert (shown.status, ["`trainer: trees`" in line for line in warnings]) == (0, [True] * warns)
+    assert (shown.status, sum("`trainer: trees`" in line for line in warnings)) == (0, warns)

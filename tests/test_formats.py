@@ -136,14 +136,16 @@ def test_its_certified_rule_exports_by_its_id(stored):
 
 
 @format_2
-def test_it_is_extended_and_certified_with_its_own_metric(stored):
+def test_it_is_extended_and_a_certificate_across_households_is_void(stored):
     found = sweep_in_this_process("second.yaml", seeds=2)
     assert found.runs["status"].value_counts().to_dict() == {"complete": 8}
     assert_holds_all_of(found, stored / "second")
     [logged] = read_certifications(SweepFolder(found.path))
-    again = found.pareto(studies="file", limits=logged.limits, confidence=logged.confidence)
-    assert again.certificate.limits == ["lowest_recall>=0.3"]
-    assert "lowest recall" in found.report().read_text()
+    with pytest.raises(fairtune.InputError, match=r"Set data\.cluster: household"):
+        found.pareto(studies="file", limits=logged.limits, confidence=logged.confidence)
+    assert found.pareto(studies="file", limits=logged.limits).choice.val["lowest_recall"] >= 0.3
+    assert f"for run {logged.run_id} is void" in found.report().read_text()
+    assert found.export("model", run=logged.run_id).certificate is None
 
 
 @format_2

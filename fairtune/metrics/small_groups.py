@@ -14,7 +14,7 @@ from fairtune.metrics.record import Metric
 FEW_ROWS = 50
 REMEDY = "data.groups merges small groups, and data.min_group_size leaves them out"
 
-_SMALL_SHARE = 0.05
+_SMALL_SHARE, _MINORITY = 0.05, 0.2
 _GROUPS_NAMED = 8
 
 
@@ -46,7 +46,10 @@ def groups_under(rows: float, metrics: Iterable[Metric], counts: Counts) -> list
 
 def group_in_the_way(metrics: Iterable[Metric], val: Counts) -> str:
     """A further sentence that names a group small enough to block a certificate; else empty."""
-    small = groups_under(max(_SMALL_SHARE * val.instances.sum() + 1, FEW_ROWS), metrics, val)
+    total = val.instances.sum()
+    # Where val is tiny, all its groups are, and merging them would be no remedy.
+    few = min(FEW_ROWS, _MINORITY * total)
+    small = groups_under(max(_SMALL_SHARE * total + 1, few), metrics, val)
     if not small:
         return ""
     rows, grouping, name = small[0]

@@ -151,26 +151,31 @@ def test_no_audit_figure_is_printed_or_logged(tmp_path, cli):
         assert "0.017" not in text
 
 
-def test_rows_in_real_bags_are_refused(tmp_path):
+def test_real_bags_are_refused_in_results_that_dont_say_which_rows_share_one(tmp_path):
     people().to_csv(tmp_path / "a.csv", index=False)
-    folder = store_trials(tmp_path, [trial(0.8, 0)], data=table_data(tmp_path / "a.csv"))
+    bagged = replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))
+    folder = store_trials(tmp_path, [{"val": bagged}], data=table_data(tmp_path / "a.csv"))
     with pytest.raises(InputError, match="real bags"):
         certified(folder)
     assert "too narrow" in find_pareto(folder, "rd").notices[0]
 
 
-def test_a_trainers_own_bags_are_refused_and_so_is_a_missing_audit_split(tmp_path):
-    keys = own_trainer(tmp_path) | {"space": {"c": [1, 2]}}
-    bagged = replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))
-    with pytest.raises(InputError, match="real bags"):
-        certified(store_trials(tmp_path, [{"val": bagged}], **keys))
-    with pytest.raises(InputError, match="no audit counts"):
-        certified(store_trials(tmp_path, [{"val": counts_with(0.9, 0), "audit": None}], 1, **keys))
+@pytest.mark.parametrize(
+    ("splits", "expected"),
+    [
+        ({"val": replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))}, "real bags"),
+        ({"val": counts_with(0.9, 0), "audit": None}, "no audit counts"),
+        ({"val": counts_with(0.9, 0)}, "counts for audit are those for test"),
+    ],
+)
+def test_a_trainers_bare_counts_need_an_audit_split_of_independent_rows(tmp_path, splits, expected):
+    with pytest.raises(InputError, match=expected):
+        certified(store_trials(tmp_path, [splits], **own_trainer(tmp_path), space={"c": [1, 2]}))
 
 
 def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
     trials = [
-        trial(0.8, gap, val_cost=cost, test_cost=cost, val_size=cost)
+        trial(0.8, gap, 0, val_cost=cost, test_cost=cost, val_size=cost, test=counts_with(0.7, gap))
         for gap, cost in [(0, 900), (0.01, 40), (0.02, 50), (0.2, 7)]
     ]
     folder = store_trials(tmp_path, trials, **own_trainer(tmp_path), space={"c": [1, 2, 3, 4]})

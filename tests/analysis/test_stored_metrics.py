@@ -59,7 +59,7 @@ def swept_once(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own-metric")
     shutil.copy(ROOT / "examples/lowest_recall.py", folder / "recall.py")
     (folder / "noisy.py").write_text(TRAINER)
-    people(1500).to_csv(table := folder / "people.csv", index=False)
+    people(1500).drop(columns="household").to_csv(table := folder / "people.csv", index=False)
     mine = {
         "metrics": [RECALL],
         "objectives": ["accuracy", "lowest_recall"],
@@ -68,7 +68,7 @@ def swept_once(tmp_path_factory):
     path = write_sweep(
         folder,
         trainer="noisy.py:train",
-        data=table_data(table, bag=None, bag_label=None, drop=["household", "claimed"]),
+        data=table_data(table, bag=None, bag_label=None, drop=["claimed"]),
         sampler="grid",
         studies={"plain": {"params": {"cut": 0.3, "noise": 0.2}}, "mine": mine},
     )

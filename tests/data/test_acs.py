@@ -74,9 +74,21 @@ def test_every_form_gives_the_same_data(folder):
     save_export(census_rows(), folder / "export.csv")
     pd.concat([census_rows(1), census_rows()]).to_parquet(folder / "whole.parquet")
     expected = load(folder, path="acs", states="ga")
-    assert_same_data(load(folder, path="export.csv"), expected)
+    by_person = load(folder, path="acs", states="ga", cluster="none")
+    assert_same_data(load(folder, path="export.csv"), by_person)
     assert_same_data(load(folder, path="whole.parquet", states=["ga"]), expected)
-    assert_same_data(load(folder, path="whole.parquet"), load(folder, path="acs", states="ga, al"))
+    both = load(folder, path="acs", states="ga, al", cluster="none")
+    assert_same_data(load(folder, path="whole.parquet", cluster="none"), both)
+
+
+@pytest.mark.parametrize("bags", ["similar", "random"])
+def test_households_are_clusters_however_bags_are_made(folder, bags):
+    data = load(folder, path="acs", states="ga", bags=bags)
+    households = working_adults(census_rows()).query("RAC1P < 3").SERIALNO
+    sizes = [np.unique(each.cluster, return_counts=True)[1] for each in data.splits.values()]
+    assert sorted(np.concatenate(sizes)) == sorted(households.value_counts())
+    assert data.split_fault is None
+    assert load(folder, path="acs", states="al")["audit"].cluster is None
 
 
 def test_households_are_bags_that_no_split_cuts(folder):

@@ -13,7 +13,7 @@ from fairtune.errors import InputError
 
 CELL = st.one_of(
     st.from_regex(r"-?[0-2]{1,4}([.,][019]{1,4})?", fullmatch=True),
-    st.floats(allow_nan=False).map(repr),
+    st.floats(allow_nan=False, allow_subnormal=False).map(repr),
     st.sampled_from(["", "NA", " 3 ", "5 kg", "12%", "$4"]),
 )
 

@@ -18,7 +18,7 @@ from tests.helpers import only_study, sweep_in_this_process, write_sweep
 from tests.tables import people, table_data
 
 EXAMPLE = Path(__file__).parents[2] / "examples/logistic_trainer.py"
-PLAIN = {"bag": None, "bag_label": None, "drop": ["household", "claimed"]}
+PLAIN = {"bag": None, "bag_label": None, "drop": ["household", "claimed"], "cluster": "none"}
 FUNCTION = """
 import fairtune
 
