@@ -30,6 +30,10 @@ from fairtune.metrics import BUILT_IN
 from fairtune.metrics.catalog import DEFAULT_METRIC
 
 _CONFIDENCE = 0.95
+_TRAINING_FILE = (
+    "the model was trained and chosen on this very file, so its figures and verdicts here flatter "
+    "it; audit rows that it has never seen"
+)
 
 
 def _warn_of_cautions(text: str) -> None:
@@ -96,6 +100,8 @@ def audit(
         settings = audit_settings(title, inherited | stated)
         sample = read_sample(source, settings, threshold, exported, inherited)
     found = _judged(sample, exported, [limits] if isinstance(limits, str) else limits, confidence)
+    if exported and isinstance(source, Path) and exported.was_trained_on(source):
+        found.notices.append(Caution(_TRAINING_FILE))
     if to is not None:
         found = replace(found, page=write_page(found, Path(to).expanduser()))
     for text in found.notices:

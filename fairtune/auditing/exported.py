@@ -14,6 +14,7 @@ from fairtune.auditing.settings import KEYS, AuditSettings, audit_settings
 from fairtune.counts import Array
 from fairtune.data.classes import Classes
 from fairtune.data.images.files import named_files
+from fairtune.data.settings import file_hash
 from fairtune.data.table.column import value_keys
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
@@ -76,6 +77,11 @@ class Exported:
         if self.file.takes_images:
             return [self.file.about["preprocessing"].get("file", "file")]
         return self._table_model.inputs
+
+    def was_trained_on(self, path: Path) -> bool:
+        """Whether this is the very file that its sweep read."""
+        known = self.baseline.data_contents if self.baseline else None
+        return bool(known and file_hash(path).startswith(known))
 
     def defaults(self, stated: Mapping[str, Given]) -> dict[str, Given]:
         """Its own data keys, less those that the user's keys replace or leave without a column."""

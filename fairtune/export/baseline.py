@@ -43,6 +43,8 @@ class Baseline(BaseModel):
     groups: dict[str, dict[str, GroupBaseline]]
     blank: dict[str, float] = {}
     """For each number that train has gaps in, their share."""
+    data_contents: str | None = None
+    """The hash of the sweep's data."""
 
     @property
     def rows(self) -> int:

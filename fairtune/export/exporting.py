@@ -218,7 +218,10 @@ def _baseline(stored: Snapshot, facts: Facts) -> Baseline:
         if value is not None and name not in own_numbers(facts.row)
     }
     return Baseline(
-        metrics=metrics, groups=group_baselines(facts.counts["test"], scores), blank=blank
+        metrics=metrics,
+        groups=group_baselines(facts.counts["test"], scores),
+        blank=blank,
+        data_contents=facts.study.data_contents,
     )
 
 

@@ -19,6 +19,7 @@ from fairtune.report.fronts import why_no_choice
 from fairtune.report.rule_words import rule_text
 from fairtune.report.sections.words import amount, limits_in_words
 from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import SPLIT_FAULT
 from fairtune.store.rule_log import model_id_of
 from fairtune.store.snapshot import Snapshot
 
@@ -50,7 +51,8 @@ def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
     elif found.limits:
         warning(why_no_choice(found))
     if best and found.limits:
-        show(f"\nNext: {command('export', '--confidence', '0.95', '--to', 'model')}")
+        certified = ["--confidence", "0.95"] if _can_be_certified(best) else []
+        show(f"\nNext: {command('export', *certified, '--to', 'model')}")
     else:
         is_gap = found.question.catalog[found.metric].is_gap and not found.limits
         show(f"\nNext: {command('pareto', *(['--max', str(USUAL_GAP)] if is_gap else []))}")
@@ -90,7 +92,12 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
         yield from _rates(counts_of(stored, best.rows[0], "test"))
         yield f"Model {model_id_of(best.rows[0])} uses {rule_text(best.rule)}."
     if found.limits:
-        yield "On new data it may break the limit; --confidence picks one that is certified not to."
+        remedy = "; --confidence picks one that is certified not to"
+        yield f"On new data it may break the limit{remedy if _can_be_certified(best) else ''}."
+
+
+def _can_be_certified(trial: Trial) -> bool:
+    return not trial.rows[0].get(SPLIT_FAULT)
 
 
 def _rates(counts: Counts) -> Iterator[str]:

@@ -52,6 +52,11 @@ def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
     assert sum(each["rows"] for each in baseline["groups"]["sex"].values()) == len(test_rows)
 
 
+def test_the_file_that_it_was_trained_on_gets_a_warning(swept):
+    found = audit(swept[0].with_name("applicants.csv"), swept[0])
+    assert "trained and chosen on this very file" in found.notices[-1]
+
+
 def test_it_says_what_changed(table, swept):
     later = table[(table["Sex"] == "male") | (table.index % 4 == 0)].copy()
     later["Noise"] += 1

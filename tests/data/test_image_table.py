@@ -64,7 +64,34 @@ def test_identical_files_share_a_split_and_a_stated_leak_gets_a_notice(tmp_path)
     marked = [[*row, "train"] for row in rows]
     marked += [[*row, ("val", "test")[n % 2]] for n, row in enumerate(copies)]
     data = settings(write_csv(path, [*header, "set"], marked), split="set").load()
-    assert "60 of the test images are in train too" in data.notices[-1]
+    assert "60 of the test images are in train too" in data.split_fault
+    assert data.split_fault in data.notices
+
+
+def test_a_copy_in_another_format_voids_a_certificate_and_one_in_the_same_split_counts_once(
+    tmp_path,
+):
+    path, header, rows = pets(tmp_path)
+    marked = [[*row, ("train", "val", "audit", "test")[n % 7 % 4]] for n, row in enumerate(rows)]
+    assert (
+        settings(write_csv(path, [*header, "set"], marked), split="set").load().split_fault is None
+    )
+    Image.open(tmp_path / rows[2][0]).save(tmp_path / "copy.bmp")
+    for split in ("train", "audit"):
+        write_csv(path, [*header, "set"], [*marked, ["copy.bmp", *rows[2][1:], split]])
+        data = settings(path, split="set").load()
+        assert ("copy.bmp" in (data.split_fault or "")) == (split == "train")
+    assert len(set(data["audit"].cluster)) == len(data["audit"].y) - 1
+
+
+def test_photos_of_one_subject_need_a_cluster(tmp_path):
+    path, header, rows = pets(tmp_path)
+    write_csv(path, [*header, "subject"], [[*row, n // 4] for n, row in enumerate(rows)])
+    assert "Set data.cluster: subject" in settings(path).load().split_fault
+    data = settings(path, cluster="subject").load()
+    assert data.split_fault is None
+    for split in data.splits.values():
+        assert set(np.unique(split.cluster, return_counts=True)[1]) == {4}
 
 
 def test_an_image_with_two_labels_gets_a_notice(tmp_path):

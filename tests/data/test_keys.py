@@ -1,0 +1,96 @@
+"""Columns that show that people repeat, and columns that only look as if they did."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairtune.errors import InputError
+from tests.tables import load_table
+
+PLAIN = {"bag": None, "bag_label": None, "label": "returned"}
+PEOPLE, VISITS = 300, 4
+
+
+def visits(header="patient_nbr", spelt=lambda person: 1000 + 7 * person):
+    """Each person has one sex, one height and one label, which is a coin flip."""
+    # With the seed of the splits, both would shuffle alike, and keep each person together.
+    rng = np.random.default_rng(1)
+    person = rng.permutation(np.arange(PEOPLE).repeat(VISITS))
+    return pd.DataFrame(
+        {
+            header: [spelt(each) for each in person],
+            "sex": rng.choice(["f", "m"], PEOPLE)[person],
+            "height": rng.integers(150, 165, PEOPLE)[person],
+            "pulse": rng.normal(70, 9, len(person)).round(),
+            "returned": rng.choice(["yes", "no"], PEOPLE)[person],
+        }
+    )
+
+
+def features(data):
+    return {*data.preprocessing["means"], *data.preprocessing["categories"]}
+
+
+@pytest.mark.parametrize("header", ["patient_nbr", "Customer", "x7"])
+@pytest.mark.parametrize(
+    "spelt", [lambda n: 1000 + 7 * n, "P-{:04}".format, "{}@example.org".format]
+)
+def test_a_repeated_key_is_no_feature_and_voids_certificates(tmp_path, header, spelt):
+    data = load_table(tmp_path, visits(header, spelt), **PLAIN)
+    assert f"Set data.cluster: {header}" in data.split_fault
+    assert features(data) == {"height", "pulse"}
+
+
+@pytest.mark.parametrize("key", ["drop", "keep", "categorical"])
+def test_no_other_key_hides_that_people_repeat(tmp_path, key):
+    data = load_table(tmp_path, visits(), **PLAIN, **{key: ["patient_nbr"]})
+    assert "patient_nbr" in data.split_fault
+
+
+@pytest.mark.parametrize("bags", ["similar", "random"])
+def test_a_cluster_lies_in_one_split_however_bags_are_made(tmp_path, bags):
+    table = visits()
+    data = load_table(tmp_path, table, **PLAIN, cluster="Patient_Nbr", bags=bags, bag_size=2)
+    assert (data.split_fault, features(data)) == (None, {"height", "pulse"})
+    people = [table["patient_nbr"].to_numpy()[each.lines - 2] for each in data.splits.values()]
+    assert sum(len(set(each)) for each in people) == PEOPLE
+    for split, own in zip(data.splits.values(), people, strict=True):
+        assert np.array_equal(pd.factorize(split.cluster)[0], pd.factorize(own)[0])
+
+
+def test_cluster_none_says_that_rows_were_sampled_one_by_one(tmp_path):
+    data = load_table(tmp_path, visits(), **PLAIN, cluster="none")
+    assert (data.split_fault, data["audit"].cluster) == (None, None)
+
+
+def test_a_stated_split_must_keep_a_cluster_whole_and_still_needs_it_named(tmp_path):
+    table = visits()
+    names = np.array(["train", "val", "audit", "test"])
+    by_person = table.assign(part=names[table["patient_nbr"] % 4])
+    assert (
+        "repeat in the audit" in load_table(tmp_path, by_person, **PLAIN, split="part").split_fault
+    )
+    keys = PLAIN | {"split": "part", "cluster": "patient_nbr"}
+    assert load_table(tmp_path, by_person, **keys).split_fault is None
+    with pytest.raises(InputError, match=r"cluster '\d+' is in test .* and in train"):
+        load_table(tmp_path, table.assign(part=np.resize(names, len(table))), **keys)
+
+
+def test_amounts_codes_places_and_dates_that_repeat_are_no_keys(tmp_path):
+    rng, rows = np.random.default_rng(0), 3000
+    salary = rng.integers(200, 900, rows) * 100
+    table = pd.DataFrame(
+        {
+            "salary": salary,
+            "score": rng.integers(300, 850, rows),
+            "occupation_id": rng.integers(10, 70, rows),
+            "zip": rng.integers(34000, 34700, rows),
+            "price": rng.choice(rng.normal(50, 9, 800).round(2), rows),
+            "day": np.datetime64("2020-01-01") + rng.integers(0, 900, rows),
+            "sex": rng.choice(["f", "m"], rows),
+            "returned": salary > 60_000,
+        }
+    )
+    data = load_table(tmp_path, table, **PLAIN)
+    assert data.split_fault is None
+    assert features(data) >= {"salary", "score", "occupation_id", "price"}
