@@ -77,7 +77,10 @@ def parse_yaml(content: str | bytes, source: str) -> Any:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = " ".join(filter(None, [error.context, error.problem]))
         if "cannot start any token" in problem:
-            problem += "; indent with spaces, not tabs, and quote text that starts with a symbol"
+            problem += (
+                "; indent with spaces, not tabs, and quote text that starts with a symbol, "
+                'as in ">25"'
+            )
         elif "block scalar" in problem:
             problem += '; quote a range, as in ">=10"'
         raise InputError(f"{source}: {line}{problem}") from None

@@ -153,7 +153,7 @@ def test_a_closed_up_workbook_keeps_its_numbers_of_rows_and_columns(tmp_path):
 
 def test_a_nominal_attribute_of_numbers_is_a_category(tmp_path):
     head = "@relation r\n@attribute plan {1,2,3}\n@attribute day date 'yyyy-MM-dd'\n"
-    head += "@attribute sex {f,m}\n@attribute y {0,1}\n@data\n"
+    head += "@attribute sex {f,m}\n@attribute y{0,1}\n@data\n"
     rows = "".join(
         f"{n % 3 + 1},2020-01-{n % 9 + 10},{'fm'[n % 2]},{n % 5 % 2}\n" for n in range(60)
     )
@@ -190,6 +190,7 @@ def test_a_column_that_is_not_read_is_still_at_hand(tmp_path, name):
         ("a.jsonl", CLEAN, "expected JSON lines"),
         ("a.json", TYPED.to_json(orient="records"), "line 1: expected JSON lines"),
         ("a.jsonl", '{"sex": "f", "age": {"years": 3}}', "'age' holds lists, records or bytes"),
+        ("a.jsonl", '{"sex": [1], "age": [3]}', "each of the columns 'sex', 'age' holds lists"),
         ("a.jsonl", "", "the table is empty"),
         ("a.txt", "sex age pay\nf 31 7\nm    8\nf 2 9\n", "row 3 has fewer cells than the header,"),
         ("a.txt", "sex age job\nf 31 cook\nm 8 head cook\n", "row 3 has more cells"),

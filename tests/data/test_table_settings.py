@@ -7,7 +7,7 @@ import pytest
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.settings import TableSettings
-from fairtune.errors import InputError
+from fairtune.errors import Caution, InputError
 from tests.tables import assert_same_data, people
 
 COUNT = np.arange(120)
@@ -178,11 +178,23 @@ def test_blank_protected_values_may_be_a_group(load):
 
 
 @pytest.mark.parametrize(
-    "codes", [["340xx", "012xx"], ["3401X", "0123X"], ["34xxx", "340xx", "34012"]]
+    "codes",
+    [
+        ["340xx", "012xx"],
+        ["340X", "012X"],
+        ["34xxx", "340xx", "34012"],
+        ["340**", "012**", "34012"],
+    ],
 )
 def test_masked_codes_are_categories(load, codes):
     found = load(PEOPLE.assign(zip=codes * (120 // len(codes))))
     assert len(found.preprocessing["categories"]["zip"]) == len(codes)
+
+
+def test_masked_codes_that_never_repeat_are_no_id(load):
+    assert (
+        "zip" in load(PEOPLE.assign(zip=[f"{n:03}**" for n in COUNT])).preprocessing["categories"]
+    )
 
 
 def test_multiples_stay_numbers_and_a_stored_sweep_keeps_its_reading(load):
@@ -191,9 +203,41 @@ def test_multiples_stay_numbers_and_a_stored_sweep_keeps_its_reading(load):
     assert "zip" in load(table, reading=1).preprocessing["means"]
 
 
-def test_a_nearly_empty_column_is_called_so(load):
-    notices = load(with_cells(PEOPLE.assign(reason=""), reason=["3", "4"])).notices
-    assert "'reason': it is nearly empty, with 2 of 120 cells filled" in notices[1]
+@pytest.mark.parametrize("cells", [["3", "4"], list("abcdefghijklmno")])
+def test_a_nearly_empty_column_is_called_so(load, cells):
+    notices = load(with_cells(PEOPLE.assign(reason=""), reason=cells)).notices
+    assert f"'reason': it is nearly empty, with {len(cells)} of 120 cells filled" in notices[1]
+
+
+def test_columns_left_out_for_one_reason_share_a_notice(load):
+    assert load(PEOPLE.assign(a="", b="", c="2020-01-31")).notices[1:] == (
+        "t.csv: left out columns 'a', 'b', each because it is empty",
+        "t.csv: left out column 'c': it holds dates; add a number made from them, such as an age",
+    )
+
+
+def test_letters_that_are_taken_for_a_unit_are_named(load):
+    table = PEOPLE.drop(columns="years").assign(seat=["12A", "13A"] * 60)
+    assert "read as numbers with a unit: 'seat' (a)" in load(table).notices[1]
+    assert len(load(table, categorical="seat").notices) == 1
+
+
+def test_numbers_that_a_word_outvotes_get_a_warning(load):
+    table = PEOPLE.assign(years=COUNT / 4)
+    table = with_cells(table, years=["Waived", "waived"] * 35, savings=["Exempt"] * 70)
+    [_, warning] = load(table).notices
+    assert isinstance(warning, Caution)
+    assert "in 'savings', 'years' is read as a category" in warning
+    assert "cells are 'Exempt', 'Waived'. List such a word in data.missing" in warning
+    mended = load(table, missing="waived", categorical="savings")
+    assert (len(mended.notices), mended.preprocessing["flagged"]) == (1, ["years"])
+
+
+def test_a_row_of_data_that_is_named_as_the_header_gets_a_warning(load):
+    warning = load(BARE, sensitive=PEOPLE["sex"][0], label=PEOPLE["rich"][0]).notices[1]
+    assert isinstance(warning, Caution)
+    assert "row 1 is taken for the header, but looks like data" in warning
+    assert len(load(PEOPLE.rename(columns={"sex": "male"}), sensitive="male").notices) == 1
 
 
 YEARS = {"sensitive": "years", "groups": ["<=25", ">25"]}
@@ -227,6 +271,7 @@ FAULTS = [
     (PEOPLE, {"groups": ["<=25", ">25"]}, "'<=25' in data.groups never occurs; the column has"),
     (PEOPLE, {"sensitive": "years"}, "data.groups, which also takes ranges"),
     (PEOPLE, {"label": "years"}, "give the positive range in data.positive"),
+    (with_cells(mark=["1"] * 3), {"label": "mark"}, "under 5 rows .* also takes a range"),
     (PEOPLE, {"label": "mark", "positive": ">=0"}, "only positive labels"),
     (
         PEOPLE,
@@ -248,6 +293,8 @@ def test_the_message_names_the_cause(load, content, keys, expected):
         ("data.positive=>9", 0, "50% of rows are positive ('>9')"),
         ("data.columns=[a, b, A]", 2, "data.columns: two names differ only in letter case"),
         ("data.columns=a,b,a", 2, "data.columns: a name is in the list twice"),
+        ("data.groups={a: <=25, b: >25}", 2, 'starts with a symbol, as in ">25"'),
+        ("data.groups=b: >5", 2, "a range needs quotes"),
         ("data.ignore=10+", 2, "data.ignore: '10+' is in"),
     ],
 )

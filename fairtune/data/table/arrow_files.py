@@ -67,13 +67,15 @@ def _sheet(
     file: TableFile, schema: pa.Schema, columns: Callable[[Sequence[int]], Callable[[int], Any]]
 ) -> Sheet:
     def body(header: Header, places: Sequence[int]) -> Body:
-        column_at, cells = columns(places), {}
+        column_at, cells, unreadable = columns(places), {}, []
         for place in places:
             column = column_at(place)
             try:
                 cells[place] = arrow_cells(column)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                raise nested_error(file.path, schema.names[place]) from None
+                unreadable.append(schema.names[place])
+        if unreadable:
+            raise nested_error(file.path, unreadable)
         frame = pd.DataFrame(cells)
         return Body(frame, np.arange(len(frame)) + 1)
 

@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".train", ".test")
+TEXT = (".csv", ".tsv", ".psv", ".tab", ".txt", ".asc", ".data", ".dat", ".train", ".test")
 JSON_LINES = (".jsonl", ".ndjson", ".json")
 FEATHER = (".feather", ".arrow")
 TABLES = (*TEXT, *JSON_LINES, *FEATHER, ".parquet", ".xlsx", ".dta", ".arff")

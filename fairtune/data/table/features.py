@@ -10,13 +10,14 @@ from fairtune.counts import Array
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.column import YES, Column, listed, read_each
+from fairtune.data.table.feature_notices import left_out, numbers_outvoted, units_dropped
 from fairtune.data.table.groups import group_ranges
 from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.written import Written
-from fairtune.errors import InputError, quoted
+from fairtune.errors import InputError
 
 MAX_ONE_HOT = 20_000
 
@@ -33,7 +34,7 @@ _NOT_A_NUMBER = (
     "data.categorical or data.drop"
 )
 # One x after a short number is a multiple, as in 3x.
-_MASKED = r"(?i)[0-9][0-9 -]*x{2,}[x -]*|[0-9]{4,}x"
+_MASKED = r"(?i)[0-9][0-9 -]*[x*]{2,}[x* -]*|[0-9]{3,}[x*]"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"(?:[a-z]{3,9},? )?"
@@ -63,8 +64,8 @@ def read_features(
             key for key, each in candidates.items() if key not in unusable and _is_masked(each)
         }
     coded = categorical | table.nominal
-    numbers = {key: Numbers(each) for key, each in candidates.items() if key not in coded}
-    numbers = {key: each for key, each in numbers.items() if each.are_most_cells}
+    parsed = {key: Numbers(each) for key, each in candidates.items() if key not in coded}
+    numbers = {key: each for key, each in parsed.items() if each.are_most_cells}
     reasons = {
         key: unusable.get(key) or _why_unusable(column, key in numbers)
         for key, column in candidates.items()
@@ -81,8 +82,12 @@ def read_features(
         return as_categories(column)
 
     features = read_each({key: key for key in candidates if not reasons.get(key)}, read)
+    categories = {key for key, each in features.items() if isinstance(each, pd.Categorical)}
+    used = [key for key in parsed if key in features]
     notices = [
-        f"left out column {quoted(table[key].header)}: {why}" for key, why in reasons.items() if why
+        *left_out({table[key].header: why for key, why in reasons.items() if why}),
+        *units_dropped({table[key].header: parsed[key] for key in used if key not in categories}),
+        *numbers_outvoted({table[key].header: parsed[key] for key in used if key not in numbers}),
     ]
     _check_width(table, features)
     written = Written(
@@ -129,8 +134,9 @@ def _why_unusable(column: Column, is_numeric: bool) -> str | None:
     if not _looks_like_an_id(column, is_numeric, filled):
         return None
     why = "it looks like an id"
-    if filled <= _NEARLY_EMPTY * len(column.rows):
-        why = f"it is nearly empty, with {filled:,} of {len(column.rows):,} cells filled"
+    rows = len(column.rows)
+    if filled <= max(_NEARLY_EMPTY * rows, min(_FEW_VALUES, rows / 3)):
+        why = f"it is nearly empty, with {filled:,} of {rows:,} cells filled"
     return f"{why}; list it in data.keep to use it"
 
 

@@ -16,7 +16,7 @@ from fairtune.data.table.sheet import Body, Header, Sheet, check_size, nested_er
 from fairtune.data.table.table_file import TableFile
 from fairtune.errors import InputError, cause, quoted
 
-_ARFF_TYPE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|\S+)\s+(\{|\w+\b)(.*)$"""
+_ARFF_TYPE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)(?:\s+|(?=\{))(\{|\w+\b)(.*)$"""
 # The reader knows no dates, and would cut the fraction off a number declared an integer.
 _ARFF_READ_AS = {"date": "string", "integer": "numeric"}
 
@@ -95,8 +95,8 @@ def _sheet(file: TableFile, frame: pd.DataFrame, nominal: Sequence[str] = ()) ->
     ]
 
     def body(header: Header, places: Sequence[int]) -> Body:
-        for place in sorted(set(places).intersection(nested)):
-            raise nested_error(file.path, names[place])
+        if unreadable := [names[place] for place in places if place in nested]:
+            raise nested_error(file.path, unreadable)
         cells = {place: _cells(frame.iloc[:, place]) for place in places}
         return Body(pd.DataFrame(cells), np.arange(len(frame)) + 1)
 

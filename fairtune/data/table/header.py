@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairtune.data.table.column import listed
 from fairtune.data.table.names import column_key
 from fairtune.data.table.sheet import SPACES, Header, Sheet
-from fairtune.errors import InputError, match_name
+from fairtune.errors import Caution, InputError, match_name
 
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 
@@ -52,7 +52,24 @@ def find_header(
     cells = max(sheet.head, key=lambda row: _fit(row, wanted))
     start = sheet.head.index(cells) + 1
     names = [cell.strip() for cell in cells]
-    return sheet, Header(["", *names] if _has_row_names(sheet, start) else names, start)
+    names = ["", *names] if _has_row_names(sheet, start) else names
+    return sheet, Header(names, start, notices=tuple(_values_for_names(sheet, start, wanted)))
+
+
+def _values_for_names(sheet: Sheet, start: int, wanted: set[str]) -> Iterator[Caution]:
+    """A warning where every wanted name is also a value of its column, as in a row of data."""
+    keys = list(map(column_key, sheet.head[start - 1]))
+    recurring = {
+        key
+        for row in sheet.head[start:]
+        for key, cell in zip(keys, row, strict=False)
+        if key in wanted and key == column_key(cell)
+    }
+    if len(wanted) > 1 and recurring == wanted:
+        yield Caution(
+            f"row {start} is taken for the header, but looks like data "
+            f"({listed(sheet.head[start - 1], 4)}); if it is, name the columns in data.columns"
+        )
 
 
 def _fit(cells: list[str], wanted: set[str]) -> tuple[int, int]:

@@ -13,6 +13,7 @@ MIN_CLASS_ROWS = 5
 
 # Ratings and grades have this many steps at most; counts and amounts have more.
 _MOST_NUMBERED_CLASSES = 20
+_FEW_NUMBERS = 5
 _MOST_SLIPS = 0.01
 
 
@@ -32,11 +33,13 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     _refuse_ids_and_amounts(column)
     rows = column.rows_by_value
     merging = "or make two classes of them with data.positive and data.negative"
+    is_scale = len(rows) > _FEW_NUMBERS and Numbers(column).are_most_cells
+    ranging = '. data.positive also takes a range, like ">=10"' if is_scale else ""
     if in_bags:
         raise column.error(
             f"it has {len(rows)} labels, and bags take two: set data.positive to the positive one "
             f"of {listed(column.values)} and data.negative to the others, or keep them all "
-            "with `trainer: trees` and no bags"
+            f"with `trainer: trees` and no bags{ranging}"
         )
     if len(rows) > MAX_CLASSES:
         raise column.error(
@@ -45,7 +48,7 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     column.refuse(
         column.holds(rows.index[rows < MIN_CLASS_ROWS]),
         f"is a label that under {MIN_CLASS_ROWS} rows have, among {listed(rows.index)}; "
-        f"correct it, leave such rows out with data.ignore, {merging}",
+        f"correct it, leave such rows out with data.ignore, {merging}{ranging}",
     )
     names = column.values
     if all(map(str.isdecimal, names)):

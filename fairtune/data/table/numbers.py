@@ -54,6 +54,17 @@ class Numbers:
         numbers, given = map(self._column.by_row, (self._is_number, self._is_given))
         return bool(2 * numbers.sum() > given.sum())
 
+    @property
+    def distinct(self) -> int:
+        """How many different texts are numbers."""
+        return int(self._is_number.sum())
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The texts that are neither numbers nor missing, in one spelling each."""
+        keys = self._column.keys[self._is_given & ~self._is_number].drop_duplicates()
+        return self._column.texts[keys.index].tolist()
+
     @cached_property
     def signs(self) -> str:
         """The currency and percent signs in its cells."""

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from fairtune.counts import Array
-from fairtune.errors import InputError, quoted
+from fairtune.data.table.column import listed
+from fairtune.errors import InputError
 
 HEAD_ROWS = 100
 MAX_ROWS = 10_000_000
@@ -66,8 +67,9 @@ def check_size(path: Path, rows: int = 0, columns: int = 0) -> None:
             raise InputError(f"{path}: the table is over the limit of {limit:,} {noun}")
 
 
-def nested_error(path: Path, name: str) -> InputError:
-    """The error for a column that is among a sheet's `nested` ones."""
-    return InputError(
-        f"{path}: column {quoted(name)} holds lists, records or bytes; list it in data.drop"
-    )
+def nested_error(path: Path, names: Sequence[str]) -> InputError:
+    """The error for columns that are among a sheet's `nested` ones."""
+    subject = f"column {listed(names)} holds"
+    if len(names) > 1:
+        subject = f"each of the columns {listed(names, len(names))} holds"
+    return InputError(f"{path}: {subject} lists, records or bytes; list it in data.drop")
