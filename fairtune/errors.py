@@ -1,6 +1,7 @@
 """The errors that fairtune raises on purpose, and the wording they share."""
 
 import difflib
+import re
 import reprlib
 import textwrap
 from collections.abc import Iterable
@@ -60,6 +61,14 @@ def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
     if len(matches) != 1:
         raise ValueError(unknown(kind, name, names))
     return matches[0]
+
+
+def how_to_set(message: str, keys: Iterable[str]) -> str:
+    """A further sentence on giving the `data` keys that a message advises; else empty."""
+    # A key before a colon is where the fault lies; any other is advice.
+    advised = re.findall(rf"(?<!--set) (data\.(?:{'|'.join(keys)}))\b(?!:)", message)
+    options = [f"--set {key}=VALUE" for key in dict.fromkeys(advised)]
+    return f". To give such a key, add {' or '.join(options)}" if options else ""
 
 
 def cause(error: BaseException) -> str:

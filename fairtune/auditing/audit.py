@@ -25,7 +25,7 @@ from fairtune.auditing.settings import KEYS, audit_settings, stated_keys
 from fairtune.auditing.source import FRAME
 from fairtune.auditing.verdicts import Verdict, judge
 from fairtune.counts import UNKNOWN
-from fairtune.errors import Caution, InputError, quoted
+from fairtune.errors import Caution, InputError, how_to_set, quoted
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.catalog import DEFAULT_METRIC
 
@@ -195,10 +195,8 @@ def _subject(sample: Sample, model: Exported | None) -> str:
 def _advised(text: str) -> str:
     """Reword advice that names a sweep file's keys, since there is no such file here."""
     text = re.sub(r" data\.(label|sensitive|score|prediction|cluster)\b", r" --\1", text)
-    # A key before a colon is where the fault lies; any other is advice.
-    key = re.search(rf"(?<!--set) (data\.({'|'.join(KEYS)}))\b(?!:)", text)
-    if key and not text.startswith("--set"):
-        text += f". To give such a key, add --set {key[1]}=VALUE"
+    if not text.startswith("--set"):
+        text += how_to_set(text, KEYS)
     return text.replace("; in val, the largest", "; the largest")
 
 

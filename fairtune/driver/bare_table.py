@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fairtune.data.table.settings import TableSettings
-from fairtune.errors import InputError
+from fairtune.errors import InputError, how_to_set
 from fairtune.report.console import notice, say
 from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.bare_table import BareTable, fitted_keys, sweep_of, with_options
@@ -70,7 +70,4 @@ def advising_options() -> Iterator[None]:
             raise
         message = re.sub(r" data\.(label|sensitive|positive|negative)\b", r" --\1", message)
         message = message.replace(" data.path: ", " ")
-        # A key before a colon is where the fault lies; any other is advice.
-        if key := re.search(rf" (data\.({'|'.join(TableSettings.annotations())}))\b(?!:)", message):
-            message += f". To give such a key, add --set {key[1]}=VALUE"
-        raise InputError(message) from None
+        raise InputError(message + how_to_set(message, TableSettings.annotations())) from None

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from fairtune.analysis.evaluations import counts_of
@@ -104,7 +105,8 @@ def _rates(counts: Counts) -> Iterator[str]:
     """For each attribute, how often its groups get the second class; of many, the extremes."""
     vocabulary = counts.vocabulary
     for attribute, names in vocabulary.attributes.items():
-        groups = zip(names, vocabulary.by_group(attribute, counts.weighted), strict=True)
+        tables = vocabulary.by_group(attribute, counts.weighted)
+        groups = compress(zip(names, tables, strict=True), vocabulary.compared(attribute))
         rates = sorted(
             (table[:, 1].sum() / table.sum(), name) for name, table in groups if table.any()
         )

@@ -94,3 +94,18 @@ def test_amounts_codes_places_and_dates_that_repeat_are_no_keys(tmp_path):
     data = load_table(tmp_path, table, **PLAIN)
     assert data.split_fault is None
     assert features(data) >= {"salary", "score", "occupation_id", "price"}
+
+
+@pytest.mark.parametrize("rows", [120, 2000])
+def test_columns_that_cycle_in_step_are_no_keys(tmp_path, rows):
+    n = np.arange(rows)
+    columns = {"age": 18 + n % 50, "income": 1000 + 37 * n % 500, "years": 1 + n % 60}
+    table = pd.DataFrame(columns | {"sex": n % 2, "returned": 7 * n % 10 < 3, "job": n % 3})
+    data = load_table(tmp_path, table, **PLAIN, bag_size=1)
+    assert data.split_fault is None
+    assert features(data) >= columns.keys()
+
+
+def test_people_whose_sex_alternates_with_their_number_are_still_found(tmp_path):
+    table = visits("x7", lambda person: person).assign(sex=lambda table: table["x7"] % 2)
+    assert "x7" in load_table(tmp_path, table, **PLAIN).split_fault

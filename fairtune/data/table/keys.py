@@ -27,6 +27,7 @@ _LEAST_REPEATS = 0.02
 _LEAST_CHANGES, _SLIPS = 12, 0.05
 """Between neighbouring values, a fact must change so often; within one, this share as often."""
 _MOST_PAIRS = 5000
+_LONGEST_CYCLE = 200
 _OPAQUE_DIGITS = 8
 
 _WHO = (
@@ -190,14 +191,16 @@ class _Values:
         if self._filled - self._distinct < _LEAST_REPEATS * self._filled:
             return False
         is_small = self._has_few_rows_each and not _NAMES_A_PLACE.search(self.header)
-        of_the_person = sum(map(self._fixes, [*groups, label] if is_small else groups))
-        if not of_the_person and not (is_small and not self.has_fractions and self._is_code):
+        fixed = [fact for fact in groups if self._fixes(fact)]
+        of_the_person = sum(map(self._marks, [*fixed, label] if is_small or fixed else []))
+        is_a_code = is_small and not self.has_fractions and self._is_code
+        if not (of_the_person or fixed or is_a_code):
             return False
         # A first name fixes the sex, and a code fixes its own description.
         is_words = self._keys.str.contains(r"\d").mean() < 0.5
         if of_the_person > is_words:
             return True
-        return any(self._fixes(each) and 2 * each.max() < self._distinct for each in others)
+        return any(self._marks(each) and 2 * each.max() < self._distinct for each in others)
 
     @property
     def _has_few_rows_each(self) -> bool:
@@ -235,8 +238,8 @@ class _Values:
 
     @cached_property
     def _pairs(self) -> tuple[Array, Array]:
-        """The first and the last row of some values that repeat."""
-        rows = np.flatnonzero(self.codes != UNKNOWN)
+        """Two rows, at random, of some values that repeat."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes != UNKNOWN))
         first, last = np.zeros((2, len(self._rows)), int)
         first[self.codes[rows[::-1]]], last[self.codes[rows]] = rows[::-1], rows
         repeated = np.flatnonzero(self._rows > 1)
@@ -244,16 +247,26 @@ class _Values:
         return first[some], last[some]
 
     @cached_property
-    def _neighbours(self) -> Array:
-        """For each of `_pairs`, a row of the next value in order."""
+    def _in_order(self) -> Array:
+        """A row of each value, in the values' order."""
         numbers = pd.to_numeric(self._keys, errors="coerce")
         order = np.asarray((numbers if numbers.notna().mean() > 0.5 else self._keys).argsort())
-        order = order[self._rows[order] > 0]
-        following, a_row = np.zeros((2, len(self._rows)), int)
-        following[order] = np.roll(order, -1)
-        rows = np.flatnonzero(self.codes != UNKNOWN)
+        a_row, rows = np.zeros(len(self._rows), int), np.flatnonzero(self.codes != UNKNOWN)
         a_row[self.codes[rows]] = rows
-        return np.asarray(a_row[following[self.codes[self._pairs[0]]]])
+        return np.asarray(a_row[order[self._rows[order] > 0]])
+
+    @cached_property
+    def _neighbours(self) -> Array:
+        """For each of `_pairs`, a row of the next value in order."""
+        following = np.zeros(len(self._rows), int)
+        following[self.codes[self._in_order]] = np.roll(self._in_order, -1)
+        return np.asarray(following[self.codes[self._pairs[0]]])
+
+    def _cycles(self, fact: Array) -> bool:
+        """Whether the fact repeats a pattern along the values, as in a designed table."""
+        along = fact[self._in_order]
+        periods = range(2, min(len(along) // 2, _LONGEST_CYCLE) + 1)
+        return any(np.array_equal(along[period:], along[:-period]) for period in periods)
 
     def _fixes(self, fact: Array) -> bool:
         """Whether a value's rows agree on the fact, and not just as it rises with the value."""
@@ -263,3 +276,7 @@ class _Values:
             return False
         changes = np.count_nonzero(fact[first] != fact[self._neighbours])
         return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= _SLIPS * changes)
+
+    def _marks(self, fact: Array) -> bool:
+        """Whether it fixes the fact, and follows no pattern in doing so."""
+        return self._fixes(fact) and not self._cycles(fact)
