@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fairtune.counts import Counts
 from fairtune.scores import Scores
 
 REMEDY = "give audit rows that nothing else uses, and sweep again with --name"
 
-_TOO_ALIKE_FOR_CHANCE = 20
+TOO_ALIKE_FOR_CHANCE = 20
 """So many distinct scores, or changes of class from row to row, don't match by chance."""
+_HARDLY_EVER = 1e-4
 
 
 def audit_fault(scores: Mapping[str, Scores]) -> str | None:
@@ -25,16 +27,25 @@ def audit_fault(scores: Mapping[str, Scores]) -> str | None:
     return None
 
 
+def _match_beyond_chance(first: Counts, second: Counts) -> bool:
+    """Whether two tables of counts are equal, as those of other rows of these sizes hardly are."""
+    if not np.array_equal(first.instances, second.instances):
+        return False
+    sizes, usual = first.instances.sum(axis=-1), first.instances.max(axis=-1)
+    variance = usual * (1 - usual / np.maximum(sizes, 1))
+    return bool(np.prod(1 / np.sqrt(1 + 4 * np.pi * variance)) < _HARDLY_EVER)
+
+
 def _look_the_same(first: Scores, second: Scores) -> bool:
     if len(first.truth) != len(second.truth):
         return False
     if first.score is not None and second.score is not None:
         own, others = (np.sort(each, axis=0) for each in (first.score, second.score))
-        if np.array_equal(own, others) and len(np.unique(own, axis=0)) >= _TOO_ALIKE_FOR_CHANCE:
+        if np.array_equal(own, others) and len(np.unique(own, axis=0)) >= TOO_ALIKE_FOR_CHANCE:
             return True
     if not np.array_equal(first.predicted, second.predicted):
-        return False
-    if np.count_nonzero(np.diff(first.predicted)) >= _TOO_ALIKE_FOR_CHANCE:
+        return first.truth.row is None and _match_beyond_chance(first.counts, second.counts)
+    if np.count_nonzero(np.diff(first.predicted)) >= TOO_ALIKE_FOR_CHANCE:
         return True
     own_truth, other_truth = (
         [each.truth.label, *each.truth.group.values()] for each in (first, second)

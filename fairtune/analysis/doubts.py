@@ -50,7 +50,7 @@ def about_the_model(stored: Snapshot, row: Row, question: Question, kind: str) -
     return [
         *near_the_floor(stored, row, question, kind),
         *one_sided(stored, row, question, kind),
-        *small_groups(stored, row, question),
+        *small_groups(stored, row, question, is_certified=kind == "certified"),
     ]
 
 
@@ -61,14 +61,17 @@ def about_the_data(trials: Iterable[Trial]) -> list[str]:
     return [Caution(text) for text in list(dict.fromkeys(filter(None, texts)))[:_MOST_RECORDED]]
 
 
-def small_groups(stored: Snapshot, row: Row, question: Question) -> Iterator[str]:
+def small_groups(
+    stored: Snapshot, row: Row, question: Question, is_certified: bool = False
+) -> Iterator[str]:
     """A warning if groups with few val rows shaped the run's rule, or set one of its gaps."""
     limited = [question.catalog[limit.metric] for limit in question.limits]
     val = counts_of(stored, row, "val")
     if RULE in row and row[RULE].shifts and (small := groups_under(FEW_ROWS, limited, val)):
+        risk = "" if is_certified else ", and the limit is unlikely to hold for them on new data"
         yield Caution(
             f"the decision rule is fitted to groups with few rows in val: {listed(small)}. "
-            f"That costs accuracy, and the limit is unlikely to hold for them on new data; {REMEDY}"
+            f"That costs accuracy{risk}; {REMEDY}"
         )
         return
     for metric in (each for each in question.records.values() if not each.needs_rows):

@@ -141,14 +141,15 @@ def _judged(
         texts or certificate.get("limits", ()), BUILT_IN.on(truth.vocabulary.attributes), not texts
     )
     metrics, intervals = overall_figures(catalog, scores)
-    for limit in limits:
+    for limit in limits.values():
         metrics.setdefault(limit.metric)
         intervals.setdefault(limit.metric)
     groups = figures_by_group(catalog, scores)
-    judged = {each: judge(each, catalog[each.metric], sample, confidence) for each in limits}
-    by_group = {each: catalog[each.metric] for each in limits if catalog[each.metric].by_attribute}
+    limited = {text: catalog[limit.metric] for text, limit in limits.items()}
+    judged = {text: judge(limits[text], each, sample, confidence) for text, each in limited.items()}
+    by_group = {text: each for text, each in limited.items() if each.by_attribute}
     gaps = {each.name: each for each in (DEFAULT_METRIC, *by_group.values())}
-    undecided = {str(each): by_group[each] for each in by_group if judged[each][0] == "undecided"}
+    undecided = {each: by_group[each] for each in by_group if judged[each][0] == "undecided"}
     notices = [
         *sample.notices,
         *sample_notices(sample, intervals, groups),
@@ -170,8 +171,8 @@ def _judged(
         classes=list(sample.spellings),
         favourable=sample.spellings[truth.vocabulary.criteria.favourable] if is_binary else None,
         confidence=confidence,
-        limits=[Verdict(str(limit), word) for limit, (word, _) in judged.items()],
-        reasons={str(limit): _advised(why) for limit, (_, why) in judged.items() if why},
+        limits=[Verdict(limit, word) for limit, (word, _) in judged.items()],
+        reasons={limit: _advised(why) for limit, (_, why) in judged.items() if why},
         metrics=metrics,
         intervals=intervals,
         groups=groups,
@@ -181,6 +182,7 @@ def _judged(
             Caution(_advised(each)) if isinstance(each, Caution) else each for each in notices
         ],
         catalog=catalog,
+        limited={text: limit.metric for text, limit in limits.items()},
     )
 
 

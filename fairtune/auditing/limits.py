@@ -14,8 +14,8 @@ from fairtune.spec.places import Place
 
 def read_limits(
     texts: Sequence[str], catalog: Catalog, are_certified: bool
-) -> tuple[list[Limit], Catalog]:
-    """The limits, and the catalog with the user's metrics that they name by their files.
+) -> tuple[dict[str, Limit], Catalog]:
+    """The limits by their text, and the catalog with the user's metrics whose files they name.
 
     A certified limit may name a metric that can't be had here. Any other then raises `InputError`.
     """
@@ -37,8 +37,8 @@ def read_limits(
         raise ValueError(unknown("metric", written.strip(), catalog.names))
 
     with Place("--limit").blamed():
-        limits = list(dict.fromkeys(Limit.parse(str(text), name_of) for text in texts))
-        for limit in limits:
+        limits = {str(text).strip(): Limit.parse(str(text), name_of) for text in texts}
+        for limit in limits.values():
             metric = catalog[limit.metric]
             check_bound(metric, limit.bound)
             if metric.direction and limit.operator != metric.operator and not metric.opposite_test:

@@ -39,6 +39,8 @@ class Audit:
     """Since a model was exported."""
     notices: list[str]
     catalog: Catalog = field(repr=False)
+    limited: dict[str, str] = field(repr=False)
+    """By limit, the name of its metric."""
     page: Path | None = None
     """The HTML page, if one was written."""
 
@@ -50,5 +52,5 @@ class Audit:
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""
         found = asdict(replace(self, catalog=Catalog(())))
-        del found["catalog"]
+        del found["catalog"], found["limited"]
         return found | {"page": self.page and str(self.page)}

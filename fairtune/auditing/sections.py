@@ -8,7 +8,6 @@ from fairtune.auditing.figures import Group
 from fairtune.auditing.result import Audit
 from fairtune.data.table.column import listed
 from fairtune.errors import quoted
-from fairtune.limits import Limit
 from fairtune.report.formats import counted
 from fairtune.report.tables import Cell, Estimate, Table
 
@@ -62,7 +61,10 @@ def sections(found: Audit) -> Iterator[Section]:
     """The parts of an audit, in the order in which a reader needs them."""
     if found.limits:
         reasons = [f"{limit} is undecided: {why}." for limit, why in found.reasons.items()]
-        yield Section("Limits", [_limits(found)], reasons)
+        one_sided = (
+            "A verdict is a one-sided test, so it may hold where an interval crosses the limit."
+        )
+        yield Section("Limits", [_limits(found)], [*reasons, one_sided])
     tables = [table for by, groups in found.groups.items() for table in _groups(by, groups)]
     yield Section("Groups", tables)
     if found.changes:
@@ -76,7 +78,7 @@ def _estimate(found: Audit | Group, name: str) -> Estimate:
 
 def _limits(found: Audit) -> Table:
     rows: list[list[Cell]] = [
-        [each.limit, each.verdict, _estimate(found, Limit.parse(each.limit, str).metric)]
+        [each.limit, each.verdict, _estimate(found, found.limited[each.limit])]
         for each in found.limits
     ]
     note = (

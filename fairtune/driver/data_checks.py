@@ -40,7 +40,13 @@ def _audit_reach(sweep: SweepSpec, datasets: Datasets) -> Iterator[str]:
     """For the first study's data alone, since a sweep of many would say much the same of each."""
     studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
     _, data = next(datasets.typical_runs(studies))
-    if data.splits:
+    is_clustered = bool(data.splits) and data.truth("audit").is_clustered
+    if is_clustered and all(study.keep_models == "none" for study in studies):
+        yield Caution(
+            "rows come in clusters, and keep_models: none keeps no scores to allow for that with, "
+            "so there will be no certificate and no intervals; keep `front` or `all`"
+        )
+    elif data.splits:
         catalog = BUILT_IN.on(data.vocabulary.attributes)
         names = (name for study in studies for name in study.needed_metrics)
         metrics = {catalog[name].name: catalog[name] for name in names}

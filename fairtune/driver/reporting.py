@@ -4,8 +4,9 @@ from pathlib import Path
 
 from fairtune.analysis.findings import Findings
 from fairtune.errors import InputError
-from fairtune.report.console import notice, say, show
+from fairtune.report.console import notice, say, show, warning
 from fairtune.report.contents import build_report
+from fairtune.report.fronts import why_no_choice
 from fairtune.report.page import FIGURES, PAGE, TABLES
 from fairtune.search.importance import importances
 from fairtune.store.files import write_durably
@@ -17,6 +18,8 @@ def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None
     """Write the report into `to` or the sweep's folder, and log it. Returns the page's path."""
     for text in findings.pareto.notices:
         notice(text)
+    if findings.question.confidence and not findings.pareto.choice:
+        warning(why_no_choice(findings.pareto))
     page, results = _write(findings, to), findings.stored.folder.path.parent
     if command := findings.export_command(None if results == Path("results") else str(results)):
         show(f"To export the report's model: {command}")

@@ -91,7 +91,18 @@ def test_a_tiny_group_is_named_before_training_and_where_it_blocks_a_certificate
     assert re.search(
         rf"the 600 audit rows can certify rd<=0\.\d+ .*{named}", capsys.readouterr().err
     )
-    assert re.search(named, cli("pareto", "--max", 0.1, *CERTIFY).err)
+    for command in ("pareto", "report"):
+        assert re.search(
+            f"no model can be certified .*{named}", cli(command, "--max", 0.1, *CERTIFY).err
+        )
+
+
+def test_clusters_without_kept_scores_get_a_warning_before_training(tmp_path, capsys):
+    table = loans(600).assign(home=lambda table: table.index // 3)
+    results = swept(tmp_path, table, {"cluster": "home"}, keep_models="none", adjust=False)
+    assert "there will be no certificate" in capsys.readouterr().err
+    with pytest.raises(InputError, match="keep_models"):
+        results.pareto(max=0.9, confidence=0.95)
 
 
 def test_report_and_export_warn_where_they_differ_and_the_reports_command_ships_its_model(

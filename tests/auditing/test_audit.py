@@ -85,7 +85,7 @@ def test_the_exit_status_and_the_json_follow_the_verdicts(cli, tmp_path):
     assert sum(each["rows"] for each in found["groups"]["sex"].values()) == 2000
     held = cli(*COMMAND, "--limit", "demographic_parity_ratio>=0.5", "--limit", "rd_sex<=0.3")
     assert (held.status, held.err) == (0, "")
-    assert "At 95% confidence, rate_ratio>=0.5, rd<=0.3 hold." in held.out
+    assert "At 95% confidence, demographic_parity_ratio>=0.5, rd_sex<=0.3 hold." in held.out
     assert cli(*COMMAND, "--limit", f"rd<={rd + 0.01}", "--confidence", 0.6).status == 0
 
 

@@ -53,6 +53,7 @@ def sweep(tmp_path):
     ("params", "expected"),
     [
         ({"audit": "test"}, "predictions for audit are those for test"),
+        ({"audit": "test", "step": -1}, "predictions for audit are those for test"),
         ({"audit": "test", "step": 3, "ids": "row"}, "534 of the trainer's audit rows are in test"),
         ({"copies": 16, "ids": "cluster"}, "audit clusters are in val too"),
         ({"by_seed": True, "seeds": [0, 1], "ids": "row"}, "the same way for every seed"),
@@ -93,3 +94,18 @@ def test_a_series_that_was_numbered_anew_is_paired_by_position_with_a_warning(ru
     assert "paired by position" in trained.caution
     same = Predictions(label=label, predicted=label, group=GROUP)
     assert run_trainer(both(same)).caution is None
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_pandas_indexes_show_that_audit_overlaps_test(run_trainer, is_shared):  # noqa: F811
+    rng = np.random.default_rng(0)
+    val, audit, test = (
+        pd.DataFrame(
+            rng.integers(2, size=(500, 3)), columns=["label", "group", "predicted"]
+        ).sample(400, random_state=rng)
+        for _ in range(3)
+    )
+    splits = {"val": val, "audit": test[5:] if is_shared else audit, "test": test}
+    trained = run_trainer(lambda run: {name: Predictions(**own) for name, own in splits.items()})
+    assert ("395 of the trainer's audit rows are in test" in str(trained.split_fault)) == is_shared
+    assert (trained.split_fault is None) != is_shared

@@ -1,7 +1,6 @@
 """Columns that name who a row is about, and so show that people or households repeat."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -15,6 +14,7 @@ from fairtune.data.encoding import MISSING
 from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.column import Column
 from fairtune.data.table.features import holds_dates
+from fairtune.data.table.key_names import names_a_person, names_a_thing, names_an_id
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.values import NO_CLUSTER
@@ -22,22 +22,17 @@ from fairtune.errors import Caution, quoted
 
 _LEAST_VALUES = 20
 _FEW_ROWS_EACH = 10
+_MANY_VALUES, _MOST_ROWS_EACH = 100, 100
+"""With so many values, an id may have so many rows each."""
 _LEAST_REPEATS = 0.02
 """The share of rows that must repeat a value before the data alone makes it a key."""
 _LEAST_CHANGES, _SLIPS = 12, 0.05
 """Between neighbouring values, a fact must change so often; within one, this share as often."""
+_SLIPS_OF_AN_ID = 0.15
+"""For what looks like an id. Rows of one sampling weight agree on sex nearly that well."""
 _MOST_PAIRS = 5000
 _LONGEST_CYCLE = 200
 _OPAQUE_DIGITS = 8
-
-_WHO = (
-    r"(person|patient|customer|client|user|member|subject|participant|respondent|applicant|"
-    r"borrower|employee|student|household|hh|family|account)"
-)
-_ID = r"(id|uuid|guid|key|ref|number|num|nbr|nr|no)\.?"
-_NAMES_WHO = re.compile(rf"(?i){_WHO}([\W_]?{_ID})?|e-?mail|ssn|mrn|serialno")
-_NAMES_AN_ID = re.compile(rf"(?i:(^|[\W_]){_ID}$|^id[\W_])|[a-z](I[dD]|No|Nbr|Number)$")
-_NAMES_A_PLACE = re.compile(r"(?i)zip|post|tract|county|city|fips|puma|district|area")
 
 
 class Sampled(Protocol):
@@ -66,6 +61,8 @@ class Key:
     """Each row's value, or `UNKNOWN`."""
     why_left_out: str | None
     """Why it is no feature. None for one that may be a measurement of the person."""
+    is_certain: bool
+    """Whether it looks like an id, and its rows also agree on a protected column or the label."""
 
 
 def repeated_keys(
@@ -80,20 +77,25 @@ def repeated_keys(
     columns = {
         name: each for name, each in {**table.columns, **table.unread}.items() if name not in roles
     }
-    found = {}
+    found, groups = {}, [*group.values()]
     for name, column in sorted(columns.items()):
-        others = (each.codes for each in columns.values() if each is not column)
+        others = [each.codes for each in columns.values() if each is not column]
         if len(column.texts) <= _LEAST_VALUES or not (values := _Values(column)).may_be_a_key:
             continue
-        if values.is_plainly_an_id or values.marks_people([*group.values()], label, others):
+        if values.is_plainly_an_id or values.marks_people(groups, label, others):
             found[name] = values
     has_an_id = settings.cluster_column or any(each.looks_like_an_id for each in found.values())
     keys = []
     for name, values in sorted(found.items(), key=lambda each: not each[1].looks_like_an_id):
         is_no_feature = values.looks_like_an_id or not (has_an_id or values.has_fractions)
+        if settings.cluster == NO_CLUSTER:
+            is_no_feature = values.is_plainly_an_id
         why = "it looks like the id of a person or household; list it in data.keep to use it"
         is_left_out = is_no_feature and settings.reading > FIRST_READING
-        keys.append(Key(name, values.header, values.codes, why if is_left_out else None))
+        is_certain = values.looks_like_an_id and values.marks_people(groups, label, [])
+        keys.append(
+            Key(name, values.header, values.codes, why if is_left_out else None, is_certain)
+        )
     return keys
 
 
@@ -119,7 +121,7 @@ def key_fault(
         seen = (
             f"column {quoted(key.header)} looks like the id of a person or household, and {where}"
         )
-        if settings.cluster_column and unit.max() + 1 < len(unit):
+        if settings.cluster_column and unit.max() + 1 < len(unit) and not key.is_certain:
             if not key.why_left_out:
                 continue
             doubt = "if that is the unit that was sampled, name it there instead"
@@ -163,38 +165,42 @@ class _Values:
         if self._filled == self._distinct or self._distinct <= _LEAST_VALUES:
             return False
         is_spread = self._filled**2 > _LEAST_VALUES * np.square(self._rows).sum()
-        return bool(is_spread or _NAMES_WHO.fullmatch(self.header)) and not holds_dates(
-            self._column
-        )
+        return bool(is_spread or names_a_person(self.header)) and not holds_dates(self._column)
 
     @cached_property
     def is_plainly_an_id(self) -> bool:
         """Whether its header or its values' shape leaves no doubt."""
-        if self.has_fractions or _NAMES_A_PLACE.search(self.header):
+        if self.has_fractions or names_a_thing(self.header):
             return False
-        if _NAMES_WHO.fullmatch(self.header):
+        if names_a_person(self.header):
             return True
-        is_named = _NAMES_AN_ID.search(self.header)
-        return self._has_few_rows_each and bool(is_named or self._is_opaque or self._counts_up)
+        if self._has_few_rows_each and (self._counts_up or self._is_a_rarely_repeated_code):
+            return True
+        return self._is_fine and (names_an_id(self.header) or self._is_opaque)
 
     @cached_property
     def looks_like_an_id(self) -> bool:
         """Whether it can hardly be a measurement, once it is known to be a key."""
-        return self.is_plainly_an_id or self._is_code or bool(_NAMES_AN_ID.search(self.header))
+        return self.is_plainly_an_id or self._is_code or names_an_id(self.header)
 
     @cached_property
     def has_fractions(self) -> bool:
         return bool(self._keys.str.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?").mean() > 0.5)
 
-    def marks_people(self, groups: Sequence[Array], label: Array, others: Iterable[Array]) -> bool:
+    def marks_people(self, groups: Sequence[Array], label: Array, others: Sequence[Array]) -> bool:
         """Whether rows that share a value agree on facts as only one person's or home's would."""
         if self._filled - self._distinct < _LEAST_REPEATS * self._filled:
             return False
-        is_small = self._has_few_rows_each and not _NAMES_A_PLACE.search(self.header)
+        may_be_who = not names_a_thing(self.header)
         fixed = [fact for fact in groups if self._fixes(fact)]
-        of_the_person = sum(map(self._marks, [*fixed, label] if is_small or fixed else []))
+        of_the_person = sum(
+            map(self._marks, [*fixed, label] if (may_be_who and self._is_fine) or fixed else [])
+        )
+        is_small = may_be_who and self._has_few_rows_each
         is_a_code = is_small and not self.has_fractions and self._is_code
         if not (of_the_person or fixed or is_a_code):
+            return False
+        if fixed and any(self._follows_from(each, fixed) for each in others):
             return False
         # A first name fixes the sex, and a code fixes its own description.
         is_words = self._keys.str.contains(r"\d").mean() < 0.5
@@ -205,6 +211,12 @@ class _Values:
     @property
     def _has_few_rows_each(self) -> bool:
         return bool(self._filled <= _FEW_ROWS_EACH * self._distinct)
+
+    @property
+    def _is_fine(self) -> bool:
+        """Whether its values are too many, or their rows too few, for the usual category."""
+        is_many = self._distinct >= max(_MANY_VALUES, self._filled / _MOST_ROWS_EACH)
+        return bool(self._has_few_rows_each or is_many)
 
     @cached_property
     def _whole_numbers(self) -> Array | None:
@@ -219,6 +231,11 @@ class _Values:
         is_one_length = self._column.texts[self._column.keys != MISSING].str.len().nunique() == 1
         is_round = np.mean(numbers % 10 == 0) > 0.5
         return not is_round and (is_one_length or np.ptp(numbers) < 1.1 * len(numbers))
+
+    @property
+    def _is_a_rarely_repeated_code(self) -> bool:
+        """Whether it is like `P123`, and most of its values have one row."""
+        return self._whole_numbers is None and 2 * self._distinct > self._filled and self._is_code
 
     @property
     def _is_opaque(self) -> bool:
@@ -272,10 +289,21 @@ class _Values:
         """Whether a value's rows agree on the fact, and not just as it rises with the value."""
         first, last = self._pairs
         slips = np.count_nonzero(fact[first] != fact[last])
-        if slips > _SLIPS * len(first):
+        allowed = _SLIPS_OF_AN_ID if self.looks_like_an_id else _SLIPS
+        # In a small table, such a weight may agree every time by luck.
+        slips += 0 if self.looks_like_an_id else 2
+        if slips > allowed * len(first):
             return False
         changes = np.count_nonzero(fact[first] != fact[self._neighbours])
-        return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= _SLIPS * changes)
+        return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= allowed * changes)
+
+    def _follows_from(self, other: Array, groups: Sequence[Array]) -> bool:
+        """Whether a coarser column and the groups settle it, as age and sex do a premium."""
+        given = pd.DataFrame(np.column_stack([other, *groups])[self._in_order])
+        first, last = self._pairs
+        is_coarser = given[0].nunique() <= 0.75 * self._distinct
+        is_fixed = np.array_equal(other[first], other[last])
+        return bool(is_coarser and is_fixed and not given.duplicated().any())
 
     def _marks(self, fact: Array) -> bool:
         """Whether it fixes the fact, and follows no pattern in doing so."""

@@ -13,6 +13,7 @@ from fairtune.data.population import Population
 from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.clusters import joined, read_clusters
+from fairtune.data.table.copies import copies_fault
 from fairtune.data.table.features import read_features
 from fairtune.data.table.groups import NO_GROUP, read_groups
 from fairtune.data.table.keys import key_fault, repeated_keys
@@ -24,7 +25,8 @@ from fairtune.data.table.rows import read_rows
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.splits import assign_splits
 from fairtune.data.table.weights import read_weights
-from fairtune.errors import InputError
+from fairtune.data.values import NO_CLUSTER
+from fairtune.errors import Caution, InputError
 
 
 def load(settings: TableSettings) -> Dataset:
@@ -60,6 +62,8 @@ def load(settings: TableSettings) -> Dataset:
     data = people.as_dataset(split_of, settings)
     name, notices = Path(settings.path).name, [*notices, *split_notices, *data.notices]
     fault, cautions = key_fault(keys, kept, people.unit, split_of, settings)
+    if not fault and settings.cluster != NO_CLUSTER and (fault := copies_fault(people, split_of)):
+        cautions.append(Caution(fault))
     return replace(
         data,
         split_fault=fault and f"{name}: {fault}",

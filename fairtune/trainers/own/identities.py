@@ -9,8 +9,8 @@ import pandas as pd
 from fairtune.counts import Array
 from fairtune.data.dataset import HELD_OUT
 from fairtune.data.table.clusters import joined
-from fairtune.held_back import REMEDY
-from fairtune.scores import Truth
+from fairtune.held_back import REMEDY, TOO_ALIKE_FOR_CHANCE
+from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.returned import Returned, WrongReturn
 
 
@@ -68,6 +68,30 @@ def id_fault(returned: Mapping[str, Returned]) -> str | None:
             "the trainer's audit split holds some rows twice, by the ids in `row`; return each "
             "once, or pass those ids as `cluster` too, and sweep again with --name"
         )
+    return None
+
+
+def index_fault(returned: Mapping[str, Returned], coded: Mapping[str, Scores]) -> str | None:
+    """Why audit can't certify, if another split has its pandas indexes with the same results."""
+    facts = {
+        name: pd.DataFrame(
+            np.column_stack([own.predicted, own.truth.label, *own.truth.group.values()]), index
+        )
+        for name, own in coded.items()
+        if (index := returned[name].index) is not None and pd.Index(index).is_unique
+    }
+    if (audit := facts.pop("audit", None)) is None or returned["audit"].row is not None:
+        return None
+    for name, other in facts.items():
+        if _is_a_range(audit.index.to_numpy()) and _is_a_range(other.index.to_numpy()):
+            continue
+        own, same = audit.align(other, join="inner", axis=0)
+        changes = own.diff().iloc[1:].any(axis=1).sum()
+        if changes >= TOO_ALIKE_FOR_CHANCE and own.equals(same):
+            return (
+                f"by their pandas index, {len(own):,} of the trainer's audit rows are in {name} "
+                f"too; {REMEDY}"
+            )
     return None
 
 

@@ -20,7 +20,7 @@ from fairtune.plugins.importing import importable, line_of
 from fairtune.scores import Scores
 from fairtune.trainers.own.adapter import FunctionSettings, function_in
 from fairtune.trainers.own.coding import encode
-from fairtune.trainers.own.identities import id_fault
+from fairtune.trainers.own.identities import id_fault, index_fault
 from fairtune.trainers.own.interface import Run, RunData, RunSplit
 from fairtune.trainers.own.keeping import Keeper
 from fairtune.trainers.own.returned import WrongReturn, read_returned
@@ -54,7 +54,7 @@ def train_with(function: Callable[[Run], object], job: Job[Any], code: Code | No
         extra={name: returned[name].extra for name in SHOWN},
         scored_on=_scored_on(job.data, vocabulary, coded, counts),
         named_metrics=job.needed_metrics,
-        split_fault=id_fault(returned) or audit_fault(coded),
+        split_fault=id_fault(returned) or index_fault(returned, coded) or audit_fault(coded),
         caution=next(filter(None, (each.doubt for each in returned.values())), None),
     )
     measured = trained.metrics("val", no_train_counts, job.metrics)
