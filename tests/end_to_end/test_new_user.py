@@ -58,7 +58,8 @@ def test_a_local_sweep_listens_on_loopback_and_asks_for_nothing_outside(swept, p
 
 
 def test_progress_is_plain_lines_without_rays_chatter(swept):
-    first, second, *progress = swept.err.splitlines()
+    reach, first, second, *progress = swept.err.splitlines()
+    assert reach.startswith("Note: with 95% confidence, the 6,513 audit rows can certify rd<=")
     assert first.startswith("fmil-adult: 24 of 24 runs to do")
     assert second.startswith("Running on the embedded Ray")
     assert all(re.match(r"\d+/24 runs, \d\d:\d\d elapsed", line) for line in progress), progress
@@ -75,8 +76,9 @@ def test_there_is_one_row_for_each_study_trial_and_seed(swept):
     runs = swept.runs
     assert len(runs.groupby(["study", "trial", "seed"])) == len(runs) == 3 * 4 * 2
     assert set(runs["status"]) == {"complete"}
-    assert runs["error"].isna().all()
-    assert runs.drop(columns=["error", "own_numbers"]).notna().all().all()
+    absent = ["error", "split_fault", "caution", "row_ids"]
+    assert runs[absent].isna().all().all()
+    assert runs.drop(columns=[*absent, "own_numbers"]).notna().all().all()
     assert {"seconds", "node", "device", "param_lambda", "param_data_bag_size", "test_eo"} <= set(
         runs
     )
