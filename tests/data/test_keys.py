@@ -61,8 +61,8 @@ def test_a_cluster_lies_in_one_split_however_bags_are_made(tmp_path, bags):
 
 def test_another_cluster_does_not_hide_that_people_repeat(tmp_path):
     table = visits().assign(ward=lambda table: table.index // 2)
-    assert "patient_nbr" in load_table(tmp_path, table, **PLAIN, cluster="ward").split_fault
     table["employee_id"] = np.random.default_rng(2).integers(200, size=len(table))
+    assert "patient_nbr" in load_table(tmp_path, table, **PLAIN, cluster="ward").split_fault
     data = load_table(tmp_path, table, **PLAIN, cluster="patient_nbr")
     assert data.split_fault is None
     assert "employee_id" in data.notices[-1]
