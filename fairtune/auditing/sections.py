@@ -61,10 +61,7 @@ def sections(found: Audit) -> Iterator[Section]:
     """The parts of an audit, in the order in which a reader needs them."""
     if found.limits:
         reasons = [f"{limit} is undecided: {why}." for limit, why in found.reasons.items()]
-        one_sided = (
-            "A verdict is a one-sided test, so it may hold where an interval crosses the limit."
-        )
-        yield Section("Limits", [_limits(found)], [*reasons, one_sided])
+        yield Section("Limits", [_limits(found)], reasons)
     tables = [table for by, groups in found.groups.items() for table in _groups(by, groups)]
     yield Section("Groups", tables)
     if found.changes:

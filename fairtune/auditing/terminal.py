@@ -18,4 +18,5 @@ def show_audit(found: Audit) -> None:
         if section.sentences:
             show("\n".join(["", *section.sentences]))
     if found.limits:
+        show("\nA verdict is a one-sided test, so a limit may hold though an interval crosses it.")
         show(f"\n{headline(found)}", "bold")

@@ -65,7 +65,7 @@ def test_another_cluster_does_not_hide_that_people_repeat(tmp_path):
     assert "patient_nbr" in load_table(tmp_path, table, **PLAIN, cluster="ward").split_fault
     data = load_table(tmp_path, table, **PLAIN, cluster="patient_nbr")
     assert data.split_fault is None
-    assert "employee_id" in data.notices[-1]
+    assert [each.split("'")[1] for each in data.notices[-2:]] == ["employee_id", "ward"]
 
 
 def test_cluster_none_says_that_rows_were_sampled_one_by_one(tmp_path):
