@@ -25,6 +25,11 @@ class Caution(str):
     __slots__ = ()
 
 
+def titled(title: str, notices: Iterable[str]) -> tuple[str, ...]:
+    """The notices, each after the name of what it is about. A `Caution` stays one."""
+    return tuple(type(each)(f"{title}: {each}") for each in notices)
+
+
 def quoted(value: object) -> str:
     """A user's value, cut short enough for a message."""
     shortener = reprlib.Repr()

@@ -13,7 +13,7 @@ from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
 from fairtune.data.images.settings import ImageFileSettings, ImageTableSettings
 from fairtune.data.table.clusters import joined
-from fairtune.errors import Caution, InputError, quoted
+from fairtune.errors import Caution, InputError, quoted, titled
 
 _NAMES_LISTED = 12
 
@@ -55,10 +55,7 @@ def load(settings: ImageFileSettings) -> Dataset:
         listing.vocabulary,
         settings.seed,
         preprocessing,
-        notices=tuple(
-            type(each)(f"{title}: {each}")
-            for each in [*notices, *([Caution(copies)] if copies else [])]
-        ),
+        notices=titled(title, [*notices, *([Caution(copies)] if copies else [])]),
         split_fault=fault and f"{title}: {fault}",
     )
 

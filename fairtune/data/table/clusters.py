@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.counts import Array
+from fairtune.data.dataset import SPLITS
 from fairtune.data.table.bags import refuse_rounded_ids
 from fairtune.data.table.column import Column
 from fairtune.errors import InputError, quoted
@@ -34,17 +35,22 @@ def joined(cluster: Array, bag: Array | None) -> Array:
     return np.asarray(pd.factorize(connected_components(links, directed=False)[1][cluster])[0])
 
 
-def check_whole(column: Column, split_of: Array, split_names: tuple[str, ...]) -> None:
+def rows_apart(unit: Array, place: Array) -> tuple[Array, Array]:
+    """The rows that aren't in the place of their unit's first row, and that first row for each."""
+    first = np.unique(unit, return_index=True)[1][unit]
+    strays = np.flatnonzero(place != place[first])
+    return strays, first[strays]
+
+
+def check_whole(column: Column, cluster: Array, split_of: Array) -> None:
     """Raise `InputError` if the splits that a file states put a cluster's rows apart."""
-    cluster = read_clusters(column)
-    first = np.unique(cluster, return_index=True)[1][cluster]
-    if (differs := split_of != split_of[first]).any():
-        second = int(differs.argmax())
+    strays, first = rows_apart(cluster, split_of)
+    if strays.size:
         both = " and ".join(
-            f"in {split_names[split_of[index]]} (row {column.rows[index]})"
-            for index in (first[second], second)
+            f"in {SPLITS[split_of[index]]} (row {column.rows[index]})"
+            for index in (first[0], strays[0])
         )
         raise InputError(
-            f"{column.source}: column {quoted(column.header)}: cluster {column.cell(second)} is "
+            f"{column.source}: column {quoted(column.header)}: cluster {column.cell(strays[0])} is "
             f"{both}; put all its rows in one split, or give data.split fractions"
         )

@@ -26,7 +26,7 @@ from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.splits import assign_splits
 from fairtune.data.table.weights import read_weights
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import Caution, InputError
+from fairtune.errors import Caution, InputError, titled
 
 
 def load(settings: TableSettings) -> Dataset:
@@ -42,6 +42,7 @@ def load(settings: TableSettings) -> Dataset:
     marks, weight = DecimalMarks(table.separator, settings.decimal, written.decimal), None
     if settings.weight:
         weight = read_weights(table[settings.weight], table.separator, marks.stated, marks.usual)
+    cluster = read_clusters(clusters) if clusters else None
     everyone = Population(
         features,
         label,
@@ -52,13 +53,15 @@ def load(settings: TableSettings) -> Dataset:
         bag_label,
         table.rows,
         weight,
-        joined(read_clusters(clusters), bags.of_row if bags else None) if clusters else None,
+        None if cluster is None else joined(cluster, bags.of_row if bags else None),
     )
     if not kept.any():
         raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
     people = everyone if kept.all() else everyone.where(kept)
     notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
-    split_of, split_notices = assign_splits(table, settings, bags, everyone.unit, kept, marks)
+    split_of, split_notices = assign_splits(
+        table, settings, bags, cluster, everyone.unit, kept, marks
+    )
     data = people.as_dataset(split_of, settings)
     name, notices = Path(settings.path).name, [*notices, *split_notices, *data.notices]
     fault, cautions = key_fault(keys, kept, people.unit, split_of, settings)
@@ -68,11 +71,7 @@ def load(settings: TableSettings) -> Dataset:
         data,
         split_fault=fault and f"{name}: {fault}",
         preprocessing={**data.preprocessing, "written": asdict(written)},
-        # A `Caution` stays one.
-        notices=tuple(
-            type(each)(f"{name}: {each}")
-            for each in [summary(data, settings.kind), *notices, *cautions]
-        ),
+        notices=titled(name, [summary(data, settings.kind), *notices, *cautions]),
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairtune.counts import Array
 from fairtune.data.dataset import SPLITS
+from fairtune.data.table.clusters import rows_apart
 from fairtune.data.table.column import COLUMNS_LISTED, Column, listed
 from fairtune.data.table.reader import Table
 from fairtune.errors import InputError, quoted
@@ -58,13 +59,13 @@ def check_in_one_file(column: Column, unit: Array, noun: str) -> None:
     """Raise `InputError` if a cluster or bag, which the column names, has rows in two files."""
     if column.files is None:
         return
-    first = np.unique(unit, return_index=True)[1][unit]
-    if (differs := column.files.codes != column.files.codes[first]).any():
-        second, count = int(differs.argmax()), len(np.unique(unit[differs]))
+    strays, first = rows_apart(unit, column.files.codes)
+    if strays.size:
+        second, count = int(strays[0]), len(np.unique(unit[strays]))
         more = f", and {count - 1:,} more are in two files" if count > 1 else ""
         raise InputError(
             f"{column.source}: column {quoted(column.header)}: {noun} {column.cell(second)} is in "
-            f"both {column.row(first[second])} and {column.row(second)}{more}; put all its rows "
+            f"both {column.row(first[0])} and {column.row(second)}{more}; put all its rows "
             "in one file, or if each file numbers its own, make the ids differ"
         )
 

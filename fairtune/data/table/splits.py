@@ -8,7 +8,7 @@ import pandas as pd
 from fairtune.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.clusters import check_whole, read_clusters
+from fairtune.data.table.clusters import check_whole
 from fairtune.data.table.column import Column
 from fairtune.data.table.dates import read_order
 from fairtune.data.table.ordered_splits import split_in_order
@@ -33,24 +33,25 @@ def assign_splits(
     table: Table,
     settings: TableSettings,
     bags: NamedBags | None,
+    cluster: Array | None,
     unit: Array,
     kept: Array,
     marks: DecimalMarks,
 ) -> tuple[Array, list[str]]:
     """The index into `SPLITS` of each `kept` row, with notices. A `unit` stays together."""
-    clusters = table[settings.cluster_column] if settings.cluster_column else None
+    named = table[settings.cluster_column] if settings.cluster_column else None
     if isinstance(settings.split, str):
         advice = f"; to split in its order, write data.split: {{by: {settings.split}}}"
         split_of = marked_splits(table[settings.split], bags, advice)
-        if clusters:
-            check_whole(clusters, split_of, SPLITS)
+        if named and cluster is not None:
+            check_whole(named, cluster, split_of)
         notices = [] if _AUDIT in split_of else [VAL_HALVED]
         return (_val_halved(split_of, unit, settings.seed) if notices else split_of)[kept], notices
 
     if settings.bag and bags:
         check_in_one_file(table[settings.bag], bags.of_row, "bag")
-    if clusters:
-        check_in_one_file(clusters, read_clusters(clusters), "cluster")
+    if named and cluster is not None:
+        check_in_one_file(named, cluster, "cluster")
     paths = settings.paths()
     split_of = splits_of_files(table[settings.sensitive[0]], paths)
     is_shared, notices = kept & (split_of == 0), []

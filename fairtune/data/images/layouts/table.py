@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fairtune.counts import Array, Vocabulary
-from fairtune.data.dataset import SPLITS, draw_splits
+from fairtune.data.dataset import draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import AUDIT, Listing, with_audit
@@ -62,7 +62,7 @@ def listing(settings: ImageTableSettings) -> Listing:
     else:
         split_of = marked_splits(table[settings.split])
         if clusters:
-            check_whole(clusters, split_of, SPLITS)
+            check_whole(clusters, read_clusters(clusters), split_of)
         if AUDIT not in split_of:
             cells = vocabulary.cells_of(label, group)
             split_of = with_audit(split_of, unit, cells, settings.seed)
