@@ -32,17 +32,24 @@ _BATCH_SIZE = 128
 _MOST_BYTES_KEPT = 2**29
 
 
-def train_bias_models(run: ImageRun, epochs: int, steps: int, lr: float) -> Weights:
+def train_bias_models(
+    run: ImageRun, epochs: int, steps: int, lr: float, balanced: bool = False
+) -> Weights:
     """Train a network to predict each protected attribute, for at least these epochs and steps.
 
     They have a recipe of their own, so that runs which differ in batch size or lr share them.
+    `balanced` draws every (class, bias) cell equally often, so that the class is no help to them.
     """
     # An epoch of a small set is too few steps to learn the bias, or to settle batch norm.
     epochs = max(epochs, math.ceil(steps / len(batch_sizes(len(run.pixels), _BATCH_SIZE))))
-    return _joined([_trained(run, each, epochs, lr) for each in range(len(run.labels.values))])
+    chances = run.labels.balancing_weights() if balanced else None
+    attributes = range(len(run.labels.values))
+    return _joined([_trained(run, each, epochs, lr, chances) for each in attributes])
 
 
-def _trained(run: ImageRun, attribute: int, epochs: int, lr: float) -> Network:
+def _trained(
+    run: ImageRun, attribute: int, epochs: int, lr: float, chances: Tensor | None
+) -> Network:
     pixels, labels, seed = run.pixels, run.labels, run.seed + SEED_OFFSET + attribute
     model = starting_network(run.settings, pixels.size, labels.values[attribute], seed)
     model, images = on_device(model, run.device), TrainingImages(pixels, run.settings.augment, seed)
@@ -60,6 +67,7 @@ def _trained(run: ImageRun, attribute: int, epochs: int, lr: float) -> Network:
         epochs=epochs,
         schedule="constant",
         seed=seed,
+        chances=chances,
     )
     run.progress.keep(f"bias model {attribute}", model)
     run.progress.keep(f"bias images {attribute}", images)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fairtune.trainers.images.run import Batch
     from fairtune.trainers.protocol import Weights
 
-_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_steps", "bias_lr"}
+_BIAS_MODEL_TRAINING = {"bias_epochs", "bias_steps", "bias_lr", "bias_balanced"}
 _BIAS_MODEL_NETWORK = {"backbone", "width", "backbone_weights", "augment"}
 
 
@@ -26,7 +26,12 @@ class BAdd(ImageMethod):
     """Training adds features that capture the bias, so the network has no reason to learn them."""
 
     weight_files = ("bias_checkpoint",)
-    added_later: ClassVar = {"bias_steps": 50, "bias_lr": 1e-3, "bias_checkpoint": None}
+    added_later: ClassVar = {
+        "bias_steps": 50,
+        "bias_lr": 1e-3,
+        "bias_checkpoint": None,
+        "bias_balanced": False,
+    }
 
     layer: int = ImageMethod.setting(POOLED_LAYER, ge=1, le=POOLED_LAYER, search=[2, 3, 4])
     fusion: Literal["add", "concat", "concat_keep"] = "add"
@@ -35,6 +40,7 @@ class BAdd(ImageMethod):
     bias_epochs: int = ImageMethod.setting(1, ge=1)
     bias_steps: int = ImageMethod.setting(50, ge=0)
     bias_lr: float = ImageMethod.setting(1e-3, gt=0)
+    bias_balanced: bool = False
     bias_checkpoint: WeightFiles = ()
 
     @property
@@ -66,7 +72,9 @@ class BAdd(ImageMethod):
         return model | {"bias_noise": self.settings.bias_noise} | pretrained
 
     def train_shared(self) -> Weights:
-        return bias.train_bias_models(self.run, self.bias_epochs, self.bias_steps, self.bias_lr)
+        return bias.train_bias_models(
+            self.run, self.bias_epochs, self.bias_steps, self.bias_lr, self.bias_balanced
+        )
 
     def unused(self) -> set[str]:
         if self.bias_source == "projection":
