@@ -17,6 +17,8 @@ SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]
 SHOWN = ("val", "test")
 """The splits whose metrics appear anywhere. Audit is read only to certify."""
+REWEIGHTING = "reweighting"
+"""A fifth split of images, which `data.reweighting` takes from audit for methods to learn from."""
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from pydantic import Field, PrivateAttr
 
 from fairtune.counts import Costs
 from fairtune.data.dataset import Dataset
+from fairtune.data.images.reweighting import with_reweighting
 from fairtune.data.values import NO_CLUSTER, ClusterKey, CostsText, Text
 from fairtune.errors import InputError
-from fairtune.settings import Integer, Seed, Settings
+from fairtune.settings import Integer, Number, Seed, Settings
 
 DataKind = Literal["table", "bags", "images"]
 
@@ -100,6 +101,19 @@ class DataSettings(Settings):
         return (
             hashlib.sha256("".join([first, *others]).encode()).hexdigest() if others else first
         )[:16]
+
+
+class ImageDataSettings(DataSettings):
+    """The settings of any data set of images."""
+
+    kinds = ("images",)
+    choose_files: ClassVar[tuple[str, ...]] = ("name", "path", "reweighting")
+
+    reweighting: Number = unless_given(0.0, ge=0, lt=1)
+
+    def load(self) -> Dataset:
+        data = super().load()
+        return with_reweighting(data, self.reweighting) if self.reweighting else data
 
 
 class TabularSettings(DataSettings):

@@ -14,7 +14,7 @@ from fairtune.data.images.settings import (
     UtkFaceSettings,
     WaterbirdsSettings,
 )
-from fairtune.data.settings import DataSettings, TabularSettings
+from fairtune.data.settings import DataSettings, ImageDataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.values import NO_CLUSTER
 from fairtune.errors import match_name
@@ -42,8 +42,7 @@ class AdultSettings(TabularSettings):
         return [BUNDLED / "adult.parquet"]
 
 
-class BiasedMnistSettings(DataSettings):
-    kinds = ("images",)
+class BiasedMnistSettings(ImageDataSettings):
     loader = "fairtune.data.biased_mnist:load"
     attributes: ClassVar[tuple[str, ...]] = ("background",)
 

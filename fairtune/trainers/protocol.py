@@ -61,6 +61,14 @@ class TrainerSettings(Settings):
         """What defines the model that this run needs first, if any. Runs that agree share it."""
         return None
 
+    def shared_start(self) -> Mapping[str, Any] | None:
+        """What decides its training up to the last stage. Runs that agree train that part once."""
+        return None
+
+    def most_in_pack(self) -> int | None:
+        """The most runs like it that one job holds, if that is fewer than its trainer allows."""
+        return None
+
     def judged_epochs(self) -> range:
         """The epochs that early stopping may go by: none of a warm-up, for instance."""
         return range(0)
@@ -138,6 +146,10 @@ class Job(Generic[S]):
     every epoch but the last. Those that it returns end there, as `Stopped`."""
     threads: int = 1
     """How many CPUs the job has."""
+    start: Checkpoint = field(default_factory=Checkpoint)
+    """The state at the end of the settings' `shared_start`, which any run that agrees may save."""
+    expect_epochs: Callable[[int], None] = lambda epochs: None
+    """Hears the last number that `on_epoch` will be given, so that the time left can be shown."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fairtune.data.settings import DataSettings, unless_given
+from fairtune.data.settings import ImageDataSettings, unless_given
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
@@ -29,8 +29,7 @@ Size = Annotated[Integer, Field(ge=8, le=1024)]
 CIFAR_FOLDERS = {0.95: "5pct", 0.98: "2pct", 0.99: "1pct", 0.995: "0.5pct"}
 
 
-class ImageFileSettings(DataSettings):
-    kinds = ("images",)
+class ImageFileSettings(ImageDataSettings):
     loader = "fairtune.data.images.load:load"
     layout: ClassVar[str]
     """The module under `layouts` that lists its files."""
@@ -55,7 +54,7 @@ class ImageFileSettings(DataSettings):
 
 class ImageTableSettings(ImageFileSettings):
     layout = "table"
-    choose_files = ("name", "path", "root", "file", "sheet", "encoding", "cluster")
+    choose_files = (*ImageDataSettings.choose_files, "root", "file", "sheet", "encoding", "cluster")
 
     path: DataPath
     root: Text | None = None
