@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Criteria, Tally, Vocabulary
+from fairtune.counts import UNKNOWN, Array, Criteria, Tally, Vocabulary
 from fairtune.metrics import conflicts
 from fairtune.scores import Truth
 
@@ -134,6 +134,11 @@ class Dataset:
     def tally(self, name: str) -> Tally:
         """The function that counts predictions for a split."""
         return self.truth(name).tally
+
+    @property
+    def has_train_bias(self) -> bool:
+        """Whether every training row has every bias label. Held-out rows always have."""
+        return not any(UNKNOWN in codes for codes in self["train"].group.values())
 
     def train_counts(self) -> Array:
         return self.vocabulary.cell_counts(self["train"].y, self["train"].group)
