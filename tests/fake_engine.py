@@ -77,14 +77,14 @@ class FakeEngine:
         self.losses += 1
         running = self.nodes.pop(name).running
         while running:
-            self._dispatcher.lost(running.popitem()[0], "its node was lost")
+            self.dispatcher.lost(running.popitem()[0], "its node was lost")
 
     @property
     def widths(self):
         return [len(assignment.pack.runs) for assignment in self.started]
 
     def run(self, dispatcher):
-        self._dispatcher = dispatcher
+        self.dispatcher = dispatcher
         while not dispatcher.is_over:
             assert self.now < _MOST_SECONDS, "the sweep never ends"
             self._waiting += iter(dispatcher.next_assignment, None)
@@ -107,13 +107,13 @@ class FakeEngine:
                     allowed = min(seconds, assignment.seconds_until_killed or seconds)
                     node.running[assignment.id] = assignment, self.now + allowed, allowed < seconds
                     self.started.append(assignment)
-                    self._dispatcher.started(assignment.id)
+                    self.dispatcher.started(assignment.id)
                     break
         at_once = sum(len(node.running) for node in self.nodes.values())
         self.most_at_once = max(self.most_at_once, at_once)
 
     def _end(self, assignment, death):
-        dispatcher = self._dispatcher
+        dispatcher = self.dispatcher
         if death:
             began = dispatcher.out[assignment.id].started
             return dispatcher.lost(assignment.id, death, self.now - began)

@@ -77,7 +77,10 @@ def dispatching(
         for name, study in studies.items()
     ]
     coordinator = Coordinator(
-        searches, plan.kept, lambda shared_id: writer.folder.shared_model_path(shared_id).exists()
+        searches,
+        plan.kept,
+        lambda shared_id: writer.folder.shared_model_path(shared_id).exists(),
+        has_storage=storage is not None,
     )
     retention = Retention(writer, plan.kept)
     with (

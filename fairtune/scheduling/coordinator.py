@@ -10,6 +10,7 @@ from fairtune.scheduling.equal_runs import EqualRuns
 from fairtune.scheduling.first_runs import FirstRuns
 from fairtune.scheduling.packs import Pack, PackQueue, pack_id
 from fairtune.scheduling.retries import Cause, Fault, retries
+from fairtune.scheduling.starts import SharedStarts
 from fairtune.scheduling.update import Update
 from fairtune.scheduling.worker import PackResult
 from fairtune.search.study import Request, StudySearch
@@ -33,11 +34,13 @@ class Coordinator:
         searches: Sequence[StudySearch],
         kept: Sequence[Row],
         has_shared_model: Callable[[str], bool],
+        has_storage: bool = False,
     ) -> None:
-        """`kept` has the stored rows that aren't to be trained again."""
+        """`kept` has the stored rows that aren't to be trained again. Starts need a storage."""
         self._searches = {search.study.name: search for search in searches}
         self._equal_runs = EqualRuns(kept, {each.study.name: each.study for each in searches})
         self._queue = PackQueue(has_shared_model)
+        self._starts = SharedStarts(searches if has_storage else [], kept)
         self._first_runs = FirstRuns(not any(row["study"] in self._searches for row in kept))
         self._last_finished = 0.0
 
@@ -49,7 +52,8 @@ class Coordinator:
     @property
     def has_more(self) -> bool:
         """Whether `suggest` will give another pack, now or after the next results."""
-        return bool(self._queue) or any(search.has_more for search in self._searches.values())
+        is_queued = bool(self._queue) or self._starts.has_waiting
+        return is_queued or any(search.has_more for search in self._searches.values())
 
     @property
     def begun(self) -> Begun:
@@ -78,7 +82,7 @@ class Coordinator:
     def suggest(self) -> tuple[Pack | None, Update]:
         """The next pack, or None if none can start yet, and the rows copied from equal runs."""
         update = Update()
-        while (pack := self._queue.pop()) is None:
+        while (pack := self._next_queued()) is None:
             willing = [search for search in self._searches.values() if search.can_ask]
             if not willing:
                 return None, update
@@ -92,10 +96,12 @@ class Coordinator:
         if pack.trains_shared_model:
             self._queue.release(pack)
             return _update_after(result)
+        self._queue.put_first(self._starts.on_end(pack, result.has_start, is_fault=False))
         return self._finish(pack, pack.runs, result)
 
     def on_fault(self, pack: Pack, fault: Fault, result: PackResult, data: ScoredOn) -> Update:
         """Queue a pack that gave no result again, whole or in parts, or else fail its runs."""
+        self._queue.put_first(self._starts.on_end(pack, result.has_start, is_fault=True))
         if again := retries(pack, fault.cause):
             self._queue.put_first(again)
             notices = list(result.notices)
@@ -111,8 +117,13 @@ class Coordinator:
         records = [failure_record(error, data)] * len(runs)
         return self._finish(pack, runs, replace(result, records=records))
 
+    def _next_queued(self) -> Pack | None:
+        """The first queued pack that needn't wait for another to train its start."""
+        return next(filter(None, map(self._starts.admit, iter(self._queue.pop, None))), None)
+
     def _enqueue(self, search: StudySearch, requests: Iterable[Request], update: Update) -> None:
         copies, new = self._equal_runs.add(requests)
+        self._starts.expect(new)
         judged = [request.run.id for request in new if request.is_judged]
         self._queue.add(search.study, [request.run for request in new], search.width, judged)
         self._add_rows(copies, update)
@@ -150,6 +161,7 @@ class Coordinator:
             for request in search.cancelled()
         ]
         self._tell_searches(cancelled, update)
+        update.spent_checkpoints += self._starts.spent()
 
     def _tell_searches(self, rows: Sequence[Row], update: Update) -> None:
         for row in rows:
@@ -157,6 +169,7 @@ class Coordinator:
             if trial_rows := search.record(row):
                 update.trials.append(Trial(search.study, trial_rows))
         self._first_runs.on_rows(rows)
+        self._starts.on_rows(rows)
         update.rows += rows
 
     def _now(self) -> float:

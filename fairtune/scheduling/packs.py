@@ -5,6 +5,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
@@ -13,6 +14,17 @@ from fairtune.spec.runs import RunSpec
 def pack_id(run_ids: Iterable[str]) -> str:
     """The id that the rows of one pack share: a hash of its runs' ids, in the pack's order."""
     return hashlib.sha256(" ".join(run_ids).encode()).hexdigest()[:16]
+
+
+class Start(NamedTuple):
+    """A pack's part in a start that several runs may share. It loads the start if that is there."""
+
+    name: str
+    """Its file's, in the checkpoints' storage."""
+    saves: bool
+    """Whether another run may want it."""
+    leads: bool
+    """Whether the other packs with this start wait for this one."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class Pack:
     """How often a worker has died of it."""
     nodes_lost: int = 0
     needs_whole_gpu: bool = False
+    start: Start | None = None
 
     @property
     def first(self) -> RunSpec:
@@ -67,11 +80,12 @@ class PackQueue:
         self, study: StudySpec, runs: Iterable[RunSpec], width: int, judged: Collection[str] = ()
     ) -> None:
         """Queue runs in packs of at most `width`. Early stopping may end the `judged` ids."""
-        alike: dict[Hashable, list[RunSpec]] = defaultdict(list)
+        alike: dict[tuple[int, Hashable], list[RunSpec]] = defaultdict(list)
         for run in runs:
-            alike[run.data, run.seed, run.shared_id, run.params.pack_key()].append(run)
-        for members in alike.values():
-            for pack in Pack(study, tuple(members), judged=frozenset(judged)).split(width):
+            most = min(width, run.params.most_in_pack() or width)
+            alike[most, (run.data, run.seed, run.shared_id, run.params.pack_key())].append(run)
+        for (most, _), members in alike.items():
+            for pack in Pack(study, tuple(members), judged=frozenset(judged)).split(most):
                 self._enqueue(pack)
 
     def pop(self) -> Pack | None:

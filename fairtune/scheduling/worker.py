@@ -18,7 +18,7 @@ from fairtune.scheduling.packs import Pack
 from fairtune.scheduling.retries import Cause, Fault
 from fairtune.scheduling.rung_reporter import RungReporter
 from fairtune.spec.model import StudySpec
-from fairtune.store.checkpoints import Storage, StoredCheckpoint
+from fairtune.store.checkpoints import Storage, StoredCheckpoint, StoredStart
 from fairtune.store.records import RunRecord, failure_record, record_of
 from fairtune.store.rows import TRUTH
 from fairtune.store.soundness import mistake_in_weights
@@ -44,6 +44,8 @@ class PackResult:
     checkpoint: str | None = None
     """Its name, if one was left behind."""
     notices: Sequence[str] = ()
+    has_start: bool = False
+    """Whether the pack's shared start is in the storage."""
 
 
 def run_pack(
@@ -58,6 +60,7 @@ def run_pack(
     device, node = prepared_device(pack.study, demand), socket.gethostname()
     reporter, name = RungReporter(pack, data, judge), _checkpoint_name(pack)
     checkpoint = storage and StoredCheckpoint(storage, name)
+    start = storage and pack.start and StoredStart(storage, pack.start.name, pack.start.saves)
     job = Job(
         data,
         [run.params for run in pack.runs],
@@ -72,6 +75,7 @@ def run_pack(
         checkpoint=checkpoint or Checkpoint(),
         to_stop=reporter.to_stop,
         threads=max(1, int(demand.cpus)),
+        start=start or Checkpoint(),
     )
     outcomes: list[Outcome] = []
     shared_model, fault = None, None
@@ -92,11 +96,14 @@ def run_pack(
         notices.append(
             f"PyTorch finds no GPU on {node}, though Ray lists one; it trains on the CPU"
         )
-    if checkpoint and checkpoint.problem:
-        notices.append(f"checkpoints fail on {node}: {checkpoint.problem}")
+    if problem := (checkpoint and checkpoint.problem) or (start and start.problem):
+        notices.append(f"checkpoints fail on {node}: {problem}")
     records = _records(pack, outcomes, data, reporter)
     left_behind = name if checkpoint and checkpoint.exists else None
-    return PackResult(records, shared_model, fault, seconds, node, device, left_behind, notices)
+    has_start = bool(start and start.exists)
+    return PackResult(
+        records, shared_model, fault, seconds, node, device, left_behind, notices, has_start
+    )
 
 
 def import_trainer(pack: Pack, data: Dataset) -> None:

@@ -1,6 +1,6 @@
 """Where a study's points come from. A sampler hears val metrics and nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,6 +40,9 @@ class Sampler(Protocol):
     def ask(self, number: int) -> Point:
         """Suggest the point of a new trial."""
 
+    def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
+        """Before the first `ask`, the points that these trials will get, unless it `learns`."""
+
     def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         """Take a trial's val means over seeds, or None if a seed failed or it was stopped."""
 
@@ -63,6 +66,7 @@ class Grid(_Blind):
     """
 
     def __init__(self, study: StudySpec) -> None:
+        self._spec = study
         self._keys = list(study.space)
         self._taken: set[tuple[Any, ...]] = set()
         self._points = study.grid()
@@ -72,6 +76,9 @@ class Grid(_Blind):
 
     def ask(self, number: int) -> Point:
         return next(point for point in self._points if tuple(point.values()) not in self._taken)
+
+    def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
+        return (point for point in self._spec.grid() if tuple(point.values()) not in self._taken)
 
 
 class Random(_Blind):
@@ -87,6 +94,9 @@ class Random(_Blind):
     def ask(self, number: int) -> Point:
         sampler = RandomSampler(_seed(self._spec, number))
         return _tidy(optuna.create_study(sampler=sampler).ask(self._distributions), self._spec)
+
+    def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
+        return map(self.ask, numbers)
 
 
 class Adaptive:
@@ -114,6 +124,9 @@ class Adaptive:
     def ask(self, number: int) -> Point:
         self._open[number] = self.study.ask(self._distributions)
         return _tidy(self._open[number], self._spec)
+
+    def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
+        return ()
 
     def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         trial = self._open.pop(number)

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from fairtune.metrics import mean_over_seeds
 from fairtune.search.samplers import make_sampler
 from fairtune.spec.model import Point, StudySpec
+from fairtune.spec.probing import most_in_pack
 from fairtune.spec.runs import RunSpec
 from fairtune.store.rows import COMPLETE, RUNGS, STOPPED, Row, metrics_of, param_column, stands
 
@@ -72,6 +73,7 @@ class StudySearch:
         self._promoted: deque[int] = deque()
         self._stopped: list[int] = []
         self._unasked = deque(number for number in range(study.trials) if number not in points)
+        self._most_in_pack = most_in_pack(study)
         self.fit_to(slots, study.pack_width(on_gpu=False))
         self._asked = 0
         self._out = 0
@@ -82,8 +84,8 @@ class StudySearch:
 
     def fit_to(self, slots: int, width: int) -> None:
         """Ask for as many trials at once as a pack holds, unless that would leave slots idle."""
-        self.width = width
-        self._trials_at_once = min(width, math.ceil(self.study.runs / slots))
+        self.width = min(width, self._most_in_pack or width)
+        self._trials_at_once = min(self.width, math.ceil(self.study.runs / slots))
         if self._sampler.learns:
             self._trials_at_once = min(
                 self._trials_at_once, math.ceil(self.study.trials / _MIN_ROUNDS)
@@ -116,6 +118,21 @@ class StudySearch:
     def begun(self) -> dict[int, Point]:
         """The open trials that a resumed sampler wouldn't suggest again."""
         return dict(self._points) if self._sampler.learns else {}
+
+    @property
+    def has_unforeseen(self) -> bool:
+        """Whether trials will come whose points depend on results."""
+        return self._sampler.learns and bool(self._unasked)
+
+    def foreseen(self) -> Iterator[Request]:
+        """Before the first `ask`, the runs that are known to come."""
+        study = self.study
+        for number in self._interrupted:
+            yield from self._missing(number)
+        for number, point in zip(self._unasked, self._sampler.foresee(self._unasked), strict=False):
+            for seed in study.seeds:
+                is_judged = study.early_stopping and seed == study.seeds[0]
+                yield Request(study, number, RunSpec.of(study, point, seed), is_judged)
 
     def ask(self) -> list[Request]:
         """The missing runs of about one pack's worth of trials."""

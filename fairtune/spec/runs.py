@@ -62,15 +62,22 @@ class RunSpec:
     @cached_property
     def shared_id(self) -> str | None:
         """The id of the model that must be trained before this run, if there is one."""
-        model = self.params.shared_model()
-        source = {"source": self.trainer.code.digest} if self.trainer.code else {}
-        return None if model is None else self._hash({"shared": model, **source})
+        return self._id_of_part("shared", self.params.shared_model())
+
+    @cached_property
+    def start_id(self) -> str | None:
+        """The id of its training up to the last stage, if other runs may have that in common."""
+        return self._id_of_part("start", self.params.shared_start())
 
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting, as the results hold it."""
         settings = join_settings(self.params, self.data)
         return settings | {key: to_text(settings[key]) for key in self.as_text}
+
+    def _id_of_part(self, part: str, settings: object) -> str | None:
+        source = {"source": self.trainer.code.digest} if self.trainer.code else {}
+        return None if settings is None else self._hash({part: settings, **source})
 
     def _hash(self, settings: object) -> str:
         data = [self.data_contents, self.data.identity()]

@@ -154,11 +154,25 @@ class StoredCheckpoint(Checkpoint):
     def offer(self, state: Callable[[], bytes]) -> None:
         if (started := time.monotonic()) < self._due:
             return
-        content = state()
+        self._save(state())
+        pause = (time.monotonic() - started) / _MAX_SHARE_OF_TIME_SAVING
+        self._due = time.monotonic() + max(_MIN_SECONDS_BETWEEN_SAVES, pause)
+
+    def _save(self, content: bytes) -> None:
         try:
             self._storage.write(self._name, content)
             self.exists = True
         except OSError as error:
             self.problem = self._storage.describe(error)
-        pause = (time.monotonic() - started) / _MAX_SHARE_OF_TIME_SAVING
-        self._due = time.monotonic() + max(_MIN_SECONDS_BETWEEN_SAVES, pause)
+
+
+class StoredStart(StoredCheckpoint):
+    """The state at the end of a start that runs share. It is offered once, so no save waits."""
+
+    def __init__(self, storage: Storage, name: str, is_wanted: bool) -> None:
+        super().__init__(storage, name)
+        self._is_wanted = is_wanted
+
+    def offer(self, state: Callable[[], bytes]) -> None:
+        if self._is_wanted:
+            self._save(state())

@@ -14,6 +14,16 @@ class ToySettings(TrainerSettings):
     """Runs of different shapes share no pack."""
     base: int = 0
     """The shared model that it needs, if not 0."""
+    stem: float = 0
+    """What decides its shared start, if not 0."""
+    most: int = 0
+    """The most runs like it in a pack, if not 0."""
+
+    def shared_start(self):
+        return {"stem": self.stem} if self.stem else None
+
+    def most_in_pack(self):
+        return self.most or None
 
     def pack_key(self):
         return self.shape
