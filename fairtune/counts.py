@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 UNKNOWN = -1
-"""The class of an instance that has no label. As an index it is the last row of the counts."""
+"""The class of an instance that has no label. As an index it is the last row of the counts.
+
+It is also the group of a training image that has no bias label, which no cell counts.
+"""
 
 
 class Costs(NamedTuple):
@@ -76,6 +79,12 @@ class Vocabulary:
         codes = tuple(group[attribute] for attribute in self.attributes)
         return np.asarray(np.ravel_multi_index(codes, self.cell_shape[:-1]))
 
+    def combination_of(self, group: Mapping[str, Array]) -> Array:
+        """Each row's combination of groups as one code, which is `UNKNOWN` if any of them is."""
+        codes = np.array([group[attribute] for attribute in self.attributes])
+        combined = np.ravel_multi_index(tuple(np.maximum(codes, 0)), self.cell_shape[:-1])
+        return np.where((codes == UNKNOWN).any(axis=0), UNKNOWN, combined)
+
     def compared(self, grouping: str) -> Array:
         """Whether each of a grouping's groups counts in gaps."""
         return self._compared[grouping]
@@ -108,7 +117,10 @@ class Vocabulary:
         return np.asarray(np.ravel_multi_index(codes, self.cell_shape))
 
     def cell_counts(self, label: Array, group: Mapping[str, Array]) -> Array:
-        """How many instances each cell holds."""
+        """How many instances each cell holds. All are 0 if any instance's group is unknown."""
+        if has_unknown(group):
+            # Those that have a group needn't be typical of the rest.
+            return np.zeros(self.cell_shape, np.int64)
         return count_codes(self.cells_of(label, group), self.cell_shape)
 
 
@@ -195,6 +207,11 @@ class Rates(NamedTuple):
 
     hits: Array
     sizes: Array
+
+
+def has_unknown(group: Mapping[str, Array]) -> bool:
+    """Whether any row's group is unknown, in any attribute."""
+    return any(UNKNOWN in codes for codes in group.values())
 
 
 def count_codes(codes: Array, shape: tuple[int, ...], weight: Array | None = None) -> Array:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array, Criteria, Tally, Vocabulary
+from fairtune.counts import Array, Criteria, Tally, Vocabulary, has_unknown
+from fairtune.errors import FairtuneError
 from fairtune.metrics import conflicts
 from fairtune.scores import Truth
 
@@ -56,6 +57,7 @@ class Split:
     """
     y: Array
     group: Mapping[str, Array]
+    """By protected attribute. A training image without a bias label has -1."""
     bag: Array | None = None
     """Each row's bag, numbered from 0."""
     bag_label: Array | None = None
@@ -137,14 +139,20 @@ class Dataset:
 
     @property
     def has_train_bias(self) -> bool:
-        """Whether every training row has every bias label. Held-out rows always have."""
-        return not any(UNKNOWN in codes for codes in self["train"].group.values())
+        """Whether every training row has every bias label. Held-out rows always have.
+
+        It is true without a train split too, as when a cluster's node checks a run's settings.
+        """
+        return "train" not in self.splits or not has_unknown(self["train"].group)
 
     def train_counts(self) -> Array:
+        """Train's rows by group and class. All are 0, for "not known", unless `has_train_bias`."""
         return self.vocabulary.cell_counts(self["train"].y, self["train"].group)
 
     def is_conflicting(self, name: str) -> Array:
         """Whether each of a split's instances goes against train's bias in any attribute."""
+        if not self.has_train_bias:
+            raise FairtuneError("train lacks bias labels, so no image is known to go against them")
         cells = self.vocabulary.cells_of(self[name].y, self[name].group)
         return np.asarray(np.any(conflicts(self.train_counts()), axis=0)).ravel()[cells]
 

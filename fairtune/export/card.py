@@ -37,6 +37,7 @@ class Facts:
     metrics: Mapping[str, Metrics]
     counts: Mapping[str, Counts]
     train_size: int
+    """0 if train's rows weren't counted, since their groups aren't all known."""
     chosen_as: str | None = None
     certificate: Certificate | None = None
     is_another_model: bool = False
@@ -108,10 +109,15 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
     if _is_without_bags(facts):
         settings = without_bag_keys(settings)
     val, test = (int(facts.counts[split].instances.sum()) for split in ("val", "test"))
+    sizes = f"{counted(facts.train_size, 'instance')} in train, {val:,} in val and {test:,} in test"
+    if not facts.train_size:
+        sizes = (
+            f"{counted(val, 'instance')} in val and {test:,} in test. Train's rows weren't "
+            "counted, since their groups aren't all known"
+        )
     yield (
         f"{code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
-        f"{code(facts.study.data_contents)}: {counted(facts.train_size, 'instance')} in train, "
-        f"{val:,} in val and {test:,} in test."
+        f"{code(facts.study.data_contents)}: {sizes}."
     )
 
 

@@ -28,7 +28,10 @@ class Evaluation:
 
     counts: Counts
     train_counts: Array | None = None
-    """How many train rows there are, by each attribute's group and then by class."""
+    """How many train rows there are, by each attribute's group and then by class.
+
+    Where their groups aren't all known, a metric that needs "train" is null without being called.
+    """
     scores: Scores | None = None
     attribute: str | None = None
     """The protected attribute, or their combination, for a metric that is `by_attribute`."""

@@ -99,6 +99,12 @@ def lacks_labels(metric: Metric, results: Evaluation) -> bool:
     return "labels" in metric.needs and not results.has_labels
 
 
+def lacks_train_groups(metric: Metric, results: Evaluation) -> bool:
+    """Whether the metric needs train's counts, and train's rows weren't counted by group."""
+    counts = results.train_counts
+    return "train" in metric.needs and counts is not None and not counts.any()
+
+
 def parts_of(metric: Metric, results: Evaluation) -> list[Evaluation]:
     """What the metric's functions are called with: the results, once for each of its attributes."""
     if metric.needs_rows and "labels" in metric.needs:
@@ -117,7 +123,11 @@ def mean_over_seeds(values: Iterable[float | None]) -> float | None:
 
 
 def _values(metric: Metric, parts: list[Evaluation], results: Evaluation) -> list[float | None]:
-    if metric.compute is None or lacks_labels(metric, results):
+    if (
+        metric.compute is None
+        or lacks_labels(metric, results)
+        or lacks_train_groups(metric, results)
+    ):
         return [None] * len(parts)
     values = [
         metric.compute(part) if not metric.by_attribute or len(part.by_group) else None

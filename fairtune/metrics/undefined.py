@@ -9,8 +9,13 @@ from fairtune.counts import Counts
 from fairtune.errors import quoted
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.measuring import figure, lacks_labels, parts_of
+from fairtune.metrics.measuring import figure, lacks_labels, lacks_train_groups, parts_of
 from fairtune.metrics.record import Metric
+
+NO_TRAIN_GROUPS = (
+    "train's bias isn't known unless every training row has its bias label "
+    "(unbiased_accuracy, worst_group_accuracy, rd and eo need none on train)"
+)
 
 
 def spread_evenly(counts: Counts) -> Counts:
@@ -42,6 +47,8 @@ def _causes(metric: Metric, results: Evaluation, split: str) -> Iterator[str]:
         yield "it needs bags"
     if lacks_labels(metric, results):
         yield f"no {split} instance has a label of its own"
+    if lacks_train_groups(metric, results):
+        yield NO_TRAIN_GROUPS
     grouped = parts_of(metric, results) if metric.by_attribute else []
     for part in grouped:
         if len(part.groups) < 2:

@@ -13,7 +13,7 @@ from fairtune.metrics import BUILT_IN
 from fairtune.metrics.measuring import figure
 from fairtune.metrics.own_numbers import is_always_built_in
 from fairtune.metrics.small_groups import REMEDY, groups_under
-from fairtune.metrics.undefined import why_undefined
+from fairtune.metrics.undefined import NO_TRAIN_GROUPS, why_undefined
 from fairtune.metrics.user_files import load_metric
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.runs import RunSpec
@@ -79,7 +79,11 @@ def _undefined_user_metrics(study: StudySpec, data: Dataset) -> Iterator[str]:
     """Try the user's metrics on random scores, and name those that give no figure."""
     figures = try_metrics(data, study.metric_code) if study.metrics else {}
     for each in study.metrics:
-        if figures.get(each.defines or "", 0) is None:
+        if figures.get(each.defines or "", 0) is not None:
+            continue
+        if "train" in load_metric(each.code()).needs and not data.has_train_bias:
+            yield f"{NO_TRAIN_GROUPS}, so {each.name} is null"
+        else:
             yield f"{each.name} gives no figure for random scores; does its compute return one?"
 
 
@@ -126,6 +130,8 @@ def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
         if "recoloured images" in metric.needs and data.recolour is None:
             copies = NEED_WORDS["recoloured images"]
             raise InputError(f"{name} needs {copies}, and {run.data.name} has none")
+        if "train" in metric.needs and not data.has_train_bias and not may_be_own:
+            raise InputError(f"{needs}, which is undefined: {NO_TRAIN_GROUPS}")
         if may_be_own or name in catalog.names:
             continue
         if len(attributes) == 1 and name.endswith(tuple(f"_{each}" for each in attributes)):

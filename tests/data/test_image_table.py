@@ -221,7 +221,7 @@ def test_a_bad_file_is_named_before_training(cli, tmp_path, damage, expected):
     [
         (0, "", "names no image file"),
         (1, "", "row 2: the empty cell is blank"),
-        (2, "N/A", "is blank"),
+        (1, "N/A", "is blank"),
     ],
 )
 def test_a_blank_cell_is_refused(tmp_path, column, cell, expected):

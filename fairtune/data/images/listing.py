@@ -23,6 +23,7 @@ class Listing:
     files: Sequence[str]
     label: Array
     group: Mapping[str, Array]
+    """`UNKNOWN` for a training image without a bias label."""
     vocabulary: Vocabulary
     split_of: Array
     """An index into `SPLITS`, or `UNUSED`."""

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.copies import copies_fault, pictures_of
@@ -94,18 +94,22 @@ def _summary(listing: Listing) -> str:
     sizes = " / ".join(f"{size:,}" for size in np.bincount(listing.split_of[used]))
     parts = [f"{sizes} images in {' / '.join(SPLITS)}"]
     for title, (names, codes) in columns.items():
-        counts = np.bincount(codes[used], minlength=len(names))
+        counts = np.bincount(codes[used & (codes != UNKNOWN)], minlength=len(names))
         shown = [f"{name} {count:,}" for name, count in zip(names, counts, strict=True)]
         more = ", ..." if len(shown) > _NAMES_LISTED else ""
-        parts.append(f"{title}: {', '.join(shown[:_NAMES_LISTED])}{more}")
+        blank = f" (and {unknown:,} blank)" if (unknown := used.sum() - counts.sum()) else ""
+        parts.append(f"{title}: {', '.join(shown[:_NAMES_LISTED])}{more}{blank}")
     return "; ".join(parts)
 
 
 def _copies_at_odds(listing: Listing, digests: Array) -> Iterator[str]:
     used = np.flatnonzero(listing.split_of != UNUSED)
     order = used[np.argsort(digests[used], kind="stable")]
-    cells = listing.vocabulary.cells_of(listing.label, listing.group)[order]
-    if len(at_odds := order[1:][(np.diff(digests[order]) == 0) & (np.diff(cells) != 0)]):
+    is_at_odds = np.zeros(len(digests), bool)
+    for codes in (listing.label, *listing.group.values()):
+        known = order[codes[order] != UNKNOWN]
+        is_at_odds[known[1:]] |= (np.diff(digests[known]) == 0) & (np.diff(codes[known]) != 0)
+    if len(at_odds := order[is_at_odds[order]]):
         yield (
             f"{len(at_odds):,} images are identical to one with another label or bias, "
             f"such as {listing.files[at_odds[0]]}"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
-from fairtune.data.dataset import draw_splits
+from fairtune.counts import UNKNOWN, Array, Vocabulary
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import AUDIT, Listing, with_audit
+from fairtune.data.images.missing_bias import bias_notices, check_held_out, draw_from_labelled
 from fairtune.data.images.settings import ImageTableSettings
 from fairtune.data.table.clusters import check_whole, joined, read_clusters
 from fairtune.data.table.column import Column, listed
@@ -36,7 +36,9 @@ def listing(settings: ImageTableSettings) -> Listing:
         sheet=settings.sheet,
         encoding=settings.encoding,
     )
-    classes, label = _categories(table[settings.label], MAX_CLASSES)
+    labels, biases = table[settings.label], [table[name] for name in settings.bias]
+    labels.refuse(labels.is_missing, "is blank; fill it in, or remove the row")
+    classes, label = _categories(labels, MAX_CLASSES)
     attributes, group = {}, {}
     for name in settings.bias:
         attribute = attribute_name(name)
@@ -52,21 +54,23 @@ def listing(settings: ImageTableSettings) -> Listing:
         )
     files = named_files(table[settings.file], path.parent / Path(settings.root or "").expanduser())
     vocabulary, notices = Vocabulary(classes, attributes), list(table.notices)
-    if len(values := table[settings.label].values) > len(classes):
+    if len(values := labels.values) > len(classes):
         notices.append(f"took the labels {listed(values)} for spellings of yes and no")
     clusters = table[settings.cluster_column] if settings.cluster_column else None
     unit = np.unique(digests_of(files), return_inverse=True)[1]
     unit = joined(read_clusters(clusters), unit) if clusters else unit
     if not isinstance(settings.split, str):
-        split_of = draw_splits(unit, settings.split, settings.seed)
+        split_of = draw_from_labelled(biases, unit, settings.split, settings.seed)
     else:
         split_of = marked_splits(table[settings.split])
+        check_held_out(biases, split_of)
         if clusters:
             check_whole(clusters, read_clusters(clusters), split_of)
         if AUDIT not in split_of:
-            cells = vocabulary.cells_of(label, group)
+            cells = vocabulary.combination_of(group) * len(classes) + label
             split_of = with_audit(split_of, unit, cells, settings.seed)
             notices.append(VAL_HALVED)
+    notices += bias_notices(biases, split_of, is_drawn=not isinstance(settings.split, str))
     keys = repeated_keys(table, settings, group, label)
     fault, cautions = key_fault(keys, np.ones(len(files), bool), unit, split_of, settings)
     return Listing(
@@ -83,11 +87,13 @@ def listing(settings: ImageTableSettings) -> Listing:
 
 
 def _categories(column: Column, most: int) -> tuple[tuple[str, ...], Array]:
-    column.refuse(column.is_missing, "is blank; fill it in, or remove the row")
+    """A column's values, and each row's code: `UNKNOWN` where its cell is blank."""
     found = found_groups(column)
+    if not found:
+        raise column.error("every cell is blank, and val, audit and test need its values")
     if len(found) < 2:
         raise column.error(f"it has one value only ({listed(found)})")
     if len(found) > most:
         raise column.error(f"its {len(found):,} values are over the limit of {most:,}")
-    codes = np.select([column.holds(keys) for keys in found.values()], range(len(found)))
+    codes = np.select([column.holds(keys) for keys in found.values()], range(len(found)), UNKNOWN)
     return tuple(found), codes
