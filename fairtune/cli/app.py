@@ -10,6 +10,7 @@ import typer
 from fairtune.cli import (
     audit,
     browse,
+    cache,
     export,
     gradcam,
     mlflow_commands,
@@ -32,6 +33,7 @@ app.command()(gradcam.gradcam)
 app.command()(train.train)
 app.command("list")(browse.list_sweeps)
 app.command()(browse.status)
+app.command()(cache.cache)
 app.command()(mlflow_commands.sync)
 app.command()(mlflow_commands.ui)
 

@@ -1,9 +1,11 @@
 """Decoded images in a file that is mapped into memory, made once on each node."""
 
+import fcntl
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,13 +16,22 @@ from filelock import FileLock
 
 from fairtune.counts import Array
 from fairtune.data.images.decode import decoded
-from fairtune.data.images.digests import cache_folder, digest_of, read_image_file
+from fairtune.data.images.digests import cache_folder, digest_of, note_use, read_image_file
 from fairtune.errors import InputError
 
 # Raise it when the same file would decode to other pixels.
 _DECODER_VERSION = 1
 _IMAGES_IN_FLIGHT = 256
 _FAULTS_NAMED = 5
+
+
+def mapped(path: Path, dtype: type[np.generic], shape: tuple[int, ...]) -> Array:
+    """A cache file as a read-only array. While that lives, `fairtune cache --prune` spares it."""
+    with path.open("rb") as file:
+        # The map inherits the lock. Without locks, a pruned file still stays readable.
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_SH)
+        return np.memmap(file, dtype, "r", shape=shape)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,22 +50,40 @@ class CachedImages:
         return len(self), self.side, self.side, 3
 
     @property
+    def contents(self) -> str:
+        """A hash of the files' contents, which begins the names of their entries in the cache."""
+        return hashlib.sha256(self.digests.tobytes()).hexdigest()[:32]
+
+    @property
     def path(self) -> Path:
-        contents = hashlib.sha256(self.digests.tobytes()).hexdigest()[:32]
-        return cache_folder() / f"{contents}-{self.side}-v{_DECODER_VERSION}.rgb"
+        return cache_folder() / f"{self.contents}-{self.side}-v{_DECODER_VERSION}.rgb"
+
+    def only(self, rows: Array) -> "CachedImages":
+        """Some of the images, decoded now so that a full disk shows before any training."""
+        part = CachedImages([self.files[row] for row in rows], self.digests[rows], self.side)
+        part.ensure()
+        return part
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Array:
-        self.ensure()
-        return np.array(np.memmap(self.path, np.uint8, "r", shape=self.shape), copy=copy)
+        with self._decoded() as path:
+            return np.array(mapped(path, np.uint8, self.shape), copy=copy)
 
     def ensure(self) -> None:
-        """Raises `InputError`, naming the files that can't be read."""
+        """Decode the images if need be. Raises `InputError`, naming files that can't be read."""
+        with self._decoded():
+            pass
+
+    @contextmanager
+    def _decoded(self) -> Iterator[Path]:
+        """The file of decoded images, which nothing prunes within the block."""
         path, size = self.path, int(np.prod(self.shape))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists() or path.stat().st_size != size:
                     self._build(path, size)
+                note_use(path, self.contents, self.files)
+                yield path
         except OSError as error:
             raise InputError(
                 f"{path.parent}: can't hold {size / 10**9:.1f} GB of decoded images "

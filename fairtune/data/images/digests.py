@@ -22,6 +22,20 @@ def cache_folder() -> Path:
     return Path(given).expanduser() if given else Path(user_cache_dir("fairtune"), "images")
 
 
+def source_note(contents: str) -> Path:
+    """The file that tells `fairtune cache` where the images with this hash came from."""
+    return cache_folder() / f"{contents}.source"
+
+
+def note_use(entry: Path, contents: str, files: Sequence[str]) -> None:
+    """Record when a cache entry was last used, and its images' folder, where that is possible."""
+    with suppress(OSError, ValueError):
+        os.utime(entry)
+        if not (note := source_note(contents)).exists():
+            folders = {os.path.dirname(file) for file in files}  # noqa: PTH120
+            note.write_bytes(os.fsencode(os.path.commonpath(folders)))
+
+
 def digest_of(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
@@ -38,11 +52,14 @@ def read_image_file(file: str | Path) -> bytes:
 def digests_of(files: Sequence[str]) -> Array:
     remembered = cache_folder() / f"{_signature(files)}.digests"
     with suppress(OSError, ValueError):
-        return np.fromfile(remembered, np.uint64).reshape(len(files))
+        known = np.fromfile(remembered, np.uint64).reshape(len(files))
+        note_use(remembered, remembered.stem, files)
+        return known
     digests = np.array([digest_of(read_image_file(file)) for file in files], np.uint64)
     with suppress(OSError):
         remembered.parent.mkdir(parents=True, exist_ok=True)
         digests.tofile(remembered)
+        note_use(remembered, remembered.stem, files)
     return digests
 
 
