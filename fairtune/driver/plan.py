@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fairtune.driver.shared_audit import check_reweighting
 from fairtune.driver.stored_figures import with_needed_figures, with_shared_metrics
 from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.errors import InputError
@@ -59,6 +60,7 @@ def make_plan(
             f"{folder.path}: holds results but no {folder.manifest_path.name}; "
             "restore that file, or start a new sweep with --name"
         )
+    check_reweighting(sweep, folder.manifest().studies if folder.exists() else {})
     capacity = embedded_capacity() if needs_own_cluster(address) else None
     if capacity:
         capacity.check(sweep)
