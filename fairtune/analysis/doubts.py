@@ -6,12 +6,15 @@ from fairtune.analysis.candidates import Candidate
 from fairtune.analysis.defaults import adjusting_study
 from fairtune.analysis.evaluations import counts_of, evaluation_of
 from fairtune.analysis.question import Question
+from fairtune.analysis.stored_data import is_on_images
 from fairtune.analysis.trials import Trial
 from fairtune.analysis.usefulness import near_the_floor, one_sided
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import Caution
+from fairtune.metrics import BUILT_IN, Metric
 from fairtune.metrics.measuring import figure
 from fairtune.metrics.small_groups import FEW_ROWS, REMEDY, groups_under, listed, without
+from fairtune.metrics.val_cells import val_cautions
 from fairtune.store.rows import CAUTION, SPLIT_FAULT, Row
 from fairtune.store.rule_log import RULE
 from fairtune.store.snapshot import Snapshot
@@ -59,6 +62,24 @@ def about_the_data(trials: Iterable[Trial]) -> list[str]:
     rows = (row for trial in trials for row in trial.rows)
     texts = (row.get(column) for row in rows for column in (SPLIT_FAULT, CAUTION))
     return [Caution(text) for text in list(dict.fromkeys(filter(None, texts)))[:_MOST_RECORDED]]
+
+
+def about_val(stored: Snapshot, trials: Iterable[Trial], asked: Iterable[Metric] = ()) -> list[str]:
+    """The warnings that an image val can't measure the asked metrics, or those that steered."""
+    firsts = {(each.study.name, each.rows[0]["scored_instances"]): each for each in trials}
+    on_images = [each for each in firsts.values() if is_on_images(each.study)]
+    counts, asked = stored.counts(each.rows[0]["run_id"] for each in on_images), list(asked)
+    texts: list[str] = []
+    for trial in on_images:
+        if (run_id := trial.rows[0]["run_id"]) in counts:
+            vocabulary = counts[run_id]["val"].vocabulary
+            steering = map(
+                BUILT_IN.on(vocabulary.attributes).__getitem__, trial.study.needed_metrics
+            )
+            val, test = (counts[run_id][split].instances.sum(axis=-1) for split in SHOWN)
+            train = stored.train_counts(run_id)
+            texts += val_cautions([*steering, *asked], vocabulary, train, val, test)
+    return list(dict.fromkeys(texts))[:_MOST_RECORDED]
 
 
 def small_groups(

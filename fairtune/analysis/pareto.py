@@ -15,6 +15,7 @@ from fairtune.analysis.defaults import as_report_takes
 from fairtune.analysis.doubts import (
     about_the_data,
     about_the_model,
+    about_val,
     broken_on_test,
     own_limits_broken,
     small_groups,
@@ -170,6 +171,7 @@ def find_fronts(stored: Snapshot, question: Question) -> Pareto:
     notices += _log_rules(stored.folder, comparisons)
     notices += dict.fromkeys(filter(None, (_groups_left_out(each[0], stored) for each in groups)))
     notices += about_the_data(ranked)
+    notices += about_val(stored, ranked, question.records.values())
     if any(has_unknown_clusters(stored, group[0]) for group in groups):
         notices.append("rows in one bag aren't independent, so the intervals may be too narrow")
     if any(trial.is_scored_unevenly for trial in ranked):

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.settings import ImageFileSettings
-from fairtune.data.settings import DataSettings, TabularSettings
+from fairtune.data.settings import DataSettings, ImageDataSettings, TabularSettings
 from fairtune.data.sources import SOURCES
 from fairtune.errors import InputError
 from fairtune.spec.model import DATA_PREFIX, StudySpec
@@ -29,8 +29,17 @@ def data_settings(study: StudySpec, row: Row) -> dict[str, Any]:
 
 def is_on_a_table(study: StudySpec) -> bool:
     """Whether the study's data has columns."""
+    return _has_source(study, TabularSettings)
+
+
+def is_on_images(study: StudySpec) -> bool:
+    """Whether the study's data is images."""
+    return _has_source(study, ImageDataSettings)
+
+
+def _has_source(study: StudySpec, kind: type[DataSettings]) -> bool:
     source = SOURCES.get(study.settings.get(f"{DATA_PREFIX}name", ""))
-    return source is not None and issubclass(source, TabularSettings)
+    return source is not None and issubclass(source, kind)
 
 
 def table_of(study: StudySpec, row: Row) -> Dataset:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fairtune.analysis.audit_reach import audit_reach
-from fairtune.data.dataset import Dataset
+from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.errors import Caution
 from fairtune.metrics import BUILT_IN
+from fairtune.metrics.val_cells import val_cautions
 from fairtune.report.console import warning
 from fairtune.scheduling.datasets import Datasets
-from fairtune.spec.model import SweepSpec
+from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 
 _NEARLY_ALL = 0.95
@@ -55,17 +56,30 @@ def _audit_reach(sweep: SweepSpec, datasets: Datasets) -> Iterator[str]:
 
 def _cautions(sweep: SweepSpec, datasets: Datasets) -> Iterator[Caution]:
     searched: set[DataSettings] = set()
-    for run, data in datasets.typical_runs(sweep.studies.values()):
-        if not isinstance(run.data, TabularSettings):
-            continue
-        found = list(_uninformative_bags(run, run.data, data))
-        if run.data not in searched:
-            # It brings pandas, which a sweep without a table needn't load.
-            from fairtune.data.giveaways import giveaways
+    for study in sweep.studies.values():
+        for run, data in datasets.typical_runs([study]):
+            found = _unfit_val(study, data) if run.data.kind == "images" else []
+            if isinstance(run.data, TabularSettings):
+                found += _uninformative_bags(run, run.data, data)
+                found += [] if run.data in searched else _giveaways(run.data, data)
+                searched.add(run.data)
+            yield from (Caution(f"{Path(run.data.title).name}: {text}") for text in found)
 
-            searched.add(run.data)
-            found += giveaways(data, run.data.keep if isinstance(run.data, TableSettings) else ())
-        yield from (Caution(f"{Path(run.data.title).name}: {text}") for text in found)
+
+def _unfit_val(study: StudySpec, data: Dataset) -> list[str]:
+    """Say where an image val's cells can't measure the study's objectives and limits."""
+    vocabulary = data.vocabulary
+    catalog = BUILT_IN.on(vocabulary.attributes)
+    val, test = (vocabulary.cell_counts(data[each].y, data[each].group) for each in SHOWN)
+    metrics = [catalog[name] for name in study.needed_metrics]
+    return val_cautions(metrics, vocabulary, data.train_counts(), val, test)
+
+
+def _giveaways(settings: TabularSettings, data: Dataset) -> list[str]:
+    # It brings pandas, which a sweep without a table needn't load.
+    from fairtune.data.giveaways import giveaways
+
+    return list(giveaways(data, settings.keep if isinstance(settings, TableSettings) else ()))
 
 
 def _uninformative_bags(run: RunSpec, settings: TabularSettings, data: Dataset) -> Iterator[str]:

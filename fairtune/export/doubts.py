@@ -1,7 +1,7 @@
 """The certificate and the warnings of a model that is exported by its id."""
 
 from fairtune.analysis.certificate import Certificate, logged_verdict
-from fairtune.analysis.doubts import about_the_data, about_the_model
+from fairtune.analysis.doubts import about_the_data, about_the_model, about_val
 from fairtune.analysis.findings import as_certified
 from fairtune.analysis.options import Options
 from fairtune.analysis.question import ask
@@ -21,7 +21,8 @@ def logged_certificate(stored: Snapshot, row: Row) -> Certificate | None:
 
 def warnings_about(stored: Snapshot, row: Row, metric: str | None) -> list[str]:
     """What `pareto` said of the model when it certified it, or would say if it chose it."""
-    warnings = about_the_data([Trial(stored.manifest.studies[row["study"]], [row])])
+    trials = [Trial(stored.manifest.studies[row["study"]], [row])]
+    warnings = [*about_the_data(trials), *about_val(stored, trials)]
     if record := _last_certification(stored, row):
         if found := as_certified(stored, record):
             return found.warnings

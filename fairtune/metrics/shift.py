@@ -28,17 +28,30 @@ def conflicts(train_counts: Array) -> Array:
     return np.array(found, np.int64)
 
 
-def _accuracy_by_conflict(results: Evaluation) -> tuple[Array, Array]:
-    """Accuracy and train's size, indexed by a number whose bits tell which attributes conflict."""
+def images_in_the_gap(results: Evaluation) -> int:
+    """How many images go against the bias in the way that an accuracy gap is about."""
+    sizes = results.counts.instances[..., :-1, :].sum(axis=-1)
+    return int(_by_conflict(results, sizes)[_kind_of_the_gap(results)])
+
+
+def _by_conflict(results: Evaluation, by_cell: Array) -> Array:
+    """Sums over cells, indexed by a number whose bits tell which attributes conflict."""
     train_counts, bits = np.asarray(results.train_counts), len(results.counts.vocabulary.attributes)
     kind = np.tensordot(2 ** np.arange(bits), conflicts(train_counts), 1)[..., :-1]
+    return np.bincount(kind.ravel(), by_cell.ravel(), 2**bits)
+
+
+def _kind_of_the_gap(results: Evaluation) -> int:
+    attributes = list(results.counts.vocabulary.attributes)
+    return 1 << attributes.index(results.attribute) if results.attribute in attributes else -1
+
+
+def _accuracy_by_conflict(results: Evaluation) -> tuple[Array, Array]:
+    """Accuracy and train's size, indexed as `_by_conflict` is."""
     labelled = results.counts.weighted[..., :-1, :]
-
-    def by_kind(by_cell: Array) -> Array:
-        return np.bincount(kind.ravel(), by_cell.ravel(), 2**bits)
-
-    accuracy = by_kind(labelled.diagonal(axis1=-2, axis2=-1)) / by_kind(labelled.sum(axis=-1))
-    return accuracy, by_kind(train_counts[..., :-1])
+    hits = _by_conflict(results, labelled.diagonal(axis1=-2, axis2=-1))
+    in_train = _by_conflict(results, np.asarray(results.train_counts)[..., :-1])
+    return hits / _by_conflict(results, labelled.sum(axis=-1)), in_train
 
 
 def _in_distribution_accuracy(results: Evaluation) -> float:
@@ -47,9 +60,8 @@ def _in_distribution_accuracy(results: Evaluation) -> float:
 
 
 def _accuracy_gap(results: Evaluation) -> float:
-    attributes = list(results.counts.vocabulary.attributes)
-    kind = 1 << attributes.index(results.attribute) if results.attribute in attributes else -1
-    return float(_accuracy_by_conflict(results)[0][kind] - _in_distribution_accuracy(results))
+    accuracy = _accuracy_by_conflict(results)[0][_kind_of_the_gap(results)]
+    return float(accuracy - _in_distribution_accuracy(results))
 
 
 def _each_and_all(attributes: Sequence[str]) -> list[str]:
