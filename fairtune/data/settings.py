@@ -24,11 +24,12 @@ JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs", 
 SPLIT_PATHS = {"val": "val_path", "audit": "audit_path", "test": "test_path"}
 """The key that names each held-out split's own file."""
 PATH_KEYS = ("path", *SPLIT_PATHS.values())
-FIRST_READING, LATEST_READING = 1, 2
+FIRST_READING, LATEST_READING = 1, 3
 """The versions of how a file becomes features and splits. A sweep keeps the one that it began with.
 
 The second leaves out keys that repeat, keeps the Census's households in one split, takes codes like
-340xx for categories, and limits the size that a file unpacks to.
+340xx for categories, and limits the size that a file unpacks to. The third leaves UrbanCars'
+images whole.
 """
 
 

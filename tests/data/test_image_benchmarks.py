@@ -7,7 +7,10 @@ import pytest
 
 from fairtune.data.images.listing import TRAIN, UNUSED
 from fairtune.data.sources import SOURCES
-from fairtune.errors import InputError
+from fairtune.errors import Caution, InputError
+from fairtune.spec.load import load_sweep
+from fairtune.spec.resume import resumed
+from fairtune.spec.runs import RunSpec
 from tests import image_trees
 from tests.helpers import write_sweep
 from tests.image_trees import codes_in
@@ -64,6 +67,38 @@ def test_q_picks_the_cifar_folder_and_leaves_the_contents_hash(benchmarks):
     assert usual.contents_hash() == rare.contents_hash()
     with pytest.raises(InputError, match="2pct/align: holds no image; get it from"):
         settings("corrupted-cifar10", benchmarks, q=0.98).load()
+
+
+def test_urbancars_is_whole_unless_the_stored_sweep_began_with_it_cropped(tmp_path, benchmarks):
+    data, studies = {"name": "urbancars", "size": 14}, {"old": {}, "new": {"seeds": [1]}}
+    path = write_sweep(tmp_path, trainer="badd", data=data, studies=studies)
+    asked = load_sweep(path, data_dir=benchmarks)
+    whole = RunSpec.of(asked.studies["old"], {}, 0)
+    assert whole.data.load().preprocessing == {"size": 14, "stored_size": 14}
+    stored = {"old": asked.studies["old"].model_copy(update={"reading": 1})}
+    for study in resumed(asked, stored).studies.values():
+        cropped = RunSpec.of(study, {}, 0)
+        assert cropped.id != whole.id
+        assert cropped.data.identity() == data | {"seed": 0, "bias": '["background", "object"]'}
+        loaded = cropped.data.load()
+        assert loaded.preprocessing == {"size": 14, "stored_size": 16}
+        assert isinstance(loaded.notices[-1], Caution)
+
+
+def test_cifars_valid_folder_is_judged_by_its_counts_and_test_can_stand_in(tmp_path, benchmarks):
+    assert settings("corrupted-cifar10", benchmarks).listing().split_fault is None
+    root = shutil.copytree(benchmarks / "corrupted-cifar10", tmp_path / "copy")
+    for path in root.glob("*/5pct/valid/*/*"):
+        label = path.parent.name
+        path.rename(path.with_stem(f"{path.stem}_{label}_{label}"))
+    biased = settings("corrupted-cifar10", root).load()
+    assert "0.0% of val's images" in biased.split_fault
+    assert biased.split_fault in [each for each in biased.notices if isinstance(each, Caution)]
+    asked = settings("corrupted-cifar10", root, val_from="test")
+    mended = asked.load()
+    assert (sizes(mended), asked.listing().split_fault) == ([30, 25, 25, 50], None)
+    held_out = np.concatenate([mended[name].rows for name in ("val", "audit", "test")])
+    assert sorted(held_out) == sorted(biased["test"].rows)
 
 
 def assert_cut_to_a_tenth(listing):

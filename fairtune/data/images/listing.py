@@ -50,11 +50,15 @@ def splits_by_content(files: Sequence[str], fractions: Sequence[float], seed: in
 
 def with_audit(split_of: Array, unit: Array, cells: Array, seed: int) -> Array:
     """Val halved by whole units, and within each cell so that a rare one reaches both halves."""
-    in_val = split_of == VAL
-    distinct, first = np.unique(unit[in_val], return_index=True)
+    return np.where(half_of(split_of == VAL, unit, cells, seed), AUDIT, split_of)
+
+
+def half_of(is_among: Array, unit: Array, cells: Array, seed: int) -> Array:
+    """Whether each row is in a random half of these rows' units, taken evenly from every cell."""
+    distinct, first = np.unique(unit[is_among], return_index=True)
     order = np.random.default_rng(seed).permutation(len(distinct))
-    order = order[np.argsort(cells[in_val][first][order], kind="stable")]
-    return np.where(in_val & np.isin(unit, distinct[order[1::2]]), AUDIT, split_of)
+    order = order[np.argsort(cells[is_among][first][order], kind="stable")]
+    return np.asarray(is_among & np.isin(unit, distinct[order[1::2]]))
 
 
 def published(

@@ -2,7 +2,7 @@
 
 import pkgutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Size = Annotated[Integer, Field(ge=8, le=1024)]
 
 CIFAR_FOLDERS = {0.95: "5pct", 0.98: "2pct", 0.99: "1pct", 0.995: "0.5pct"}
+_WHOLE_URBANCARS = 3
+"""The first reading that doesn't crop UrbanCars."""
 
 
 class ImageFileSettings(ImageDataSettings):
@@ -193,14 +195,28 @@ class UrbanCarsSettings(BenchmarkSettings):
 
     bias: Texts = Field(biases, min_length=1)
 
+    @property
+    def is_cropped(self) -> bool:
+        """Whether the sweep began under a reading that cut off the images' edges."""
+        return self.reading < _WHOLE_URBANCARS
+
+    @property
+    def stored_size(self) -> int:
+        return super().stored_size if self.is_cropped else self.size
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({} if self.is_cropped else {"whole images": True})
+
 
 class CorruptedCifarSettings(BenchmarkSettings):
     layout = "corrupted_cifar"
     source = "https://github.com/kakaoenterprise/Learning-Debiased-Disentangled (cifar10c)"
     marks = ("*pct/align",)
+    choose_files = (*ImageDataSettings.choose_files, "val_from")
 
     size: Size = 32
     q: Number = 0.95
+    val_from: Literal["valid", "test"] = unless_given("valid")
 
     @field_validator("q")
     @classmethod

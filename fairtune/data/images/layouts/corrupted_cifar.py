@@ -1,14 +1,26 @@
 """Corrupted-CIFAR10 (Nam et al., 2020; Lee et al., 2021), from files named `ID_LABEL_BIAS.png`."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from fairtune.counts import Vocabulary
+from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import images_in
-from fairtune.data.images.listing import TEST, TRAIN, UNUSED, VAL, Listing, published
+from fairtune.data.images.listing import (
+    AUDIT,
+    TEST,
+    TRAIN,
+    UNUSED,
+    VAL,
+    Listing,
+    half_of,
+    published,
+)
 from fairtune.data.images.settings import CIFAR_FOLDERS, CorruptedCifarSettings
-from fairtune.errors import InputError
+from fairtune.errors import Caution, InputError
+from fairtune.metrics.val_cells import bias_shift
 
 _CLASSES = (
     "airplane",
@@ -29,10 +41,11 @@ _NAME = re.compile(r"_(\d)_(\d)$")
 
 def listing(settings: CorruptedCifarSettings) -> Listing:
     root = settings.root()
+    parts = _PARTS | ({"valid": UNUSED} if settings.val_from == "test" else {})
     folders = {"test": TEST} | {
         f"{share}/{part}": split if q == settings.q else UNUSED
         for q, share in CIFAR_FOLDERS.items()
-        for part, split in _PARTS.items()
+        for part, split in parts.items()
     }
     facts = {}
     for folder, split in folders.items():
@@ -44,12 +57,25 @@ def listing(settings: CorruptedCifarSettings) -> Listing:
                 raise InputError(f"{path}: its name doesn't end in _LABEL_BIAS, like 7_3_5.png")
             facts[str(path)] = (split, *map(int, match.groups()))
     split_of, label, bias = np.array(list(facts.values())).T
-    return published(
-        list(facts),
-        label,
-        {"corruption": bias},
-        _VOCABULARY,
-        split_of,
-        seed=settings.seed,
-        root=root,
+    files, group = list(facts), {"corruption": bias}
+    if settings.val_from == "test":
+        cells = _VOCABULARY.cells_of(label, group)
+        split_of[half_of(split_of == TEST, digests_of(files), cells, settings.seed)] = VAL
+    whole = published(files, label, group, _VOCABULARY, split_of, seed=settings.seed, root=root)
+    fault = _biased_valid(whole)
+    return replace(whole, split_fault=fault, notices=[Caution(fault)] if fault else [])
+
+
+def _biased_valid(found: Listing) -> str | None:
+    """Why nothing can be certified, if this copy's `valid` folder is far more biased than test."""
+    train, valid, test = (
+        _VOCABULARY.cell_counts(found.label[rows], {"corruption": found.group["corruption"][rows]})
+        for rows in (np.isin(found.split_of, each) for each in (TRAIN, (VAL, AUDIT), TEST))
+    )
+    if not (shifted := bias_shift(_VOCABULARY, train, valid, test)):
+        return None
+    return (
+        f"its `valid` folder, which gives val and audit, is biased: {shifted}. So it favours "
+        "models that lean on the bias, and nothing can be certified. Set data.val_from: test to "
+        "take val and audit from half of test"
     )
