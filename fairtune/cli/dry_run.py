@@ -3,6 +3,7 @@
 from fairtune.driver.data_checks import check_data
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
+from fairtune.driver.used_settings import unused_settings
 from fairtune.report.console import notice, show, show_table
 from fairtune.report.formats import counted, settings_text
 from fairtune.scheduling.datasets import Datasets
@@ -55,9 +56,16 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
 
 def _show_study(study: StudySpec, plan: Plan) -> None:
     show(f"\nStudy {study.name}{' (reference)' if study.reference else ''}", "bold")
-    show(f"  fixed:      trainer={study.trainer} {settings_text(study.described(study.settings))}")
-    if study.space:
-        show(f"  swept:      {'; '.join(f'{key} {each}' for key, each in study.space.items())}")
+    unused = unused_settings(study)
+    fixed = {key: value for key, value in study.settings.items() if key not in unused}
+    show(f"  fixed:      trainer={study.trainer} {settings_text(study.described(fixed))}")
+    if swept := [f"{key} {each}" for key, each in study.space.items() if key not in unused]:
+        show(f"  swept:      {'; '.join(swept)}")
+    if idle := [key for key in study.space if key in unused]:
+        notice(
+            f"study {study.name} sweeps {', '.join(idle)} to no effect: trials that differ in "
+            "nothing else are the same run"
+        )
     goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]
     show(f"  objectives: {', '.join([*goals, *map(str, study.limits)])}")
     if study.adjust:

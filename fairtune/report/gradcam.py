@@ -8,6 +8,9 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from fairtune.counts import Array
+from fairtune.report.formats import shortened
+
+_TITLE_WIDTH = 18
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Grid:
 
     classes: Sequence[str]
     label: Array
-    is_conflicting: Array
+    is_conflicting: Array | None
+    """None where train's bias isn't known. The images are then titled by their `groups`."""
+    groups: Sequence[str]
     runs: Sequence[Maps]
 
 
@@ -39,7 +44,9 @@ def save_grid(grid: Grid, path: Path) -> None:
         for axes in panels.flat:
             axes.set(xticks=[], yticks=[])
         for index, axes in enumerate(top):
-            side = "conflicting" if grid.is_conflicting[index] else "aligned"
+            side = shortened(grid.groups[index], _TITLE_WIDTH)
+            if grid.is_conflicting is not None:
+                side = "conflicting" if grid.is_conflicting[index] else "aligned"
             axes.imshow(grid.runs[0].images[index])
             axes.set_title(f"{side}\n{grid.classes[grid.label[index]]}", fontsize=9)
         for row, run in zip(others, grid.runs, strict=True):
