@@ -26,11 +26,10 @@ class _Views(NamedTuple):
 
 def _affine(count: int, stored: int, size: int, rng: np.random.Generator) -> _Views:
     """Small turns, zooms, shears and shifts, and no mirror: for digits and other signs."""
-    angle = np.radians(rng.uniform(-15, 15, count))
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    turn = _turns(np.radians(rng.uniform(-15, 15, count)))
     stretch = _diagonal(np.exp(rng.uniform(-0.15, 0.15, (count, 2))))
     stretch[:, 0, 1] = rng.uniform(-0.2, 0.2, count)
-    matrix = turn.transpose(2, 0, 1) @ stretch * (size / stored)
+    matrix = turn @ stretch * (size / stored)
     return _Views(matrix, rng.uniform(-0.15, 0.15, (count, 2)), interpolation="nearest")
 
 
@@ -52,6 +51,11 @@ def _resized_crop(count: int, stored: int, size: int, rng: np.random.Generator) 
     return _Views(_mirrored(sides, rng), rng.uniform(-1, 1, (count, 2)) * (1 - sides))
 
 
+def _turns(angle: Array) -> Array:
+    cosine, sine = np.cos(angle), np.sin(angle)
+    return np.array([[cosine, -sine], [sine, cosine]]).transpose(2, 0, 1)
+
+
 def _mirrored(sides: Array, rng: np.random.Generator) -> Array:
     sides[:, 0] *= rng.choice([-1, 1], len(sides))
     return _diagonal(sides)
@@ -71,7 +75,17 @@ _VIEWS: dict[str, Callable[[int, int, int, np.random.Generator], _Views]] = {
 
 def augmented(images: Tensor, size: int, kind: Augmentation, rng: np.random.Generator) -> Tensor:
     """Draw a view of each image. In and out are (image, height, width, channel), 0 to 255."""
-    views = _VIEWS[kind](len(images), images.shape[1], size, rng)
+    return _resampled(images, size, _VIEWS[kind](len(images), images.shape[1], size, rng))
+
+
+def turned(images: Tensor, degrees: float) -> Tensor:
+    """Turn each image by up to this angle either way, drawn from PyTorch's global generator."""
+    angle = np.radians(degrees * (2 * torch.rand(len(images)).numpy() - 1))
+    views = _Views(_turns(angle), np.zeros((len(images), 2)), interpolation="nearest")
+    return _resampled(images, images.shape[1], views)
+
+
+def _resampled(images: Tensor, size: int, views: _Views) -> Tensor:
     pixels = images.permute(0, 3, 1, 2).float()
     theta = sent(torch.from_numpy(np.dstack([views.matrix, views.centre])).float(), pixels.device)
     # As `affine_grid`, whose product for each image takes longer than the sampling.

@@ -28,12 +28,14 @@ class CommonSettings(TrainerSettings):
         "backbone_weights": None,
         "augment": "none",
         "decay_all": True,
+        "freeze": False,
     }
 
     method: str
     backbone: Backbone = "compact"
     width: Number = Field(1.0, ge=0.125, le=16)
     pretrained: bool = False
+    freeze: bool = False
     backbone_weights: WeightFiles = Field((), max_length=1)
     bias_noise: Number = Field(0.0, ge=0, le=1)
     augment: Augmentation = "none"
@@ -61,6 +63,11 @@ class CommonSettings(TrainerSettings):
     def is_plain(self) -> bool:
         """Whether the backbone is one of fairtune's own small networks, and not timm's."""
         return self.backbone in PLAIN_BACKBONES
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether a method can reach the outputs of stages 1 to 3."""
+        return not self.freeze
 
     @property
     def balances_head(self) -> bool:

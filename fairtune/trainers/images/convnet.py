@@ -40,6 +40,10 @@ class ConvNet(Network):
         )
         self.head = nn.Linear(inputs[-1], classes)
 
+    def allow_negative_features(self) -> None:
+        last: Any = self.blocks[-1]
+        last[2] = nn.Tanh()
+
     def frozen(self) -> Network:
         folded = deepcopy(self).eval()
         blocks: Any = folded.blocks

@@ -67,6 +67,17 @@ class Labels:
         """Each row's combination of class and bias labels, as one number."""
         return self.target * self.combinations + self.joint_bias()
 
+    def cell_counts(self) -> Tensor:
+        """How many rows there are, by (class, combination of bias labels)."""
+        counts = torch.bincount(self.cells(), minlength=self.classes * self.combinations)
+        return counts.view(self.classes, -1)
+
+    def log_prior(self) -> Tensor:
+        """log p(class | bias), by (combination of bias labels, class)."""
+        # One more of each, so that a cell which train lacks isn't taken to be impossible.
+        counts = self.cell_counts().T + 1
+        return (counts / counts.sum(dim=1, keepdim=True)).log()
+
     def balancing_weights(self) -> Tensor:
         """Row weights with a mean of 1 that give every occupied cell the same total."""
         cell = self.cells()

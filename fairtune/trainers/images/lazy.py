@@ -6,7 +6,17 @@ A built-in method's file takes them from here, so that its settings can be read 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["bias", "building", "functional", "torch"]
+__all__ = [
+    "augment",
+    "bias",
+    "building",
+    "colour",
+    "functional",
+    "local_network",
+    "pairs",
+    "sparse_head",
+    "torch",
+]
 
 
 class _LazyModule:
@@ -22,9 +32,22 @@ if TYPE_CHECKING:
     import torch
     from torch.nn import functional
 
-    from fairtune.trainers.images import bias, building
+    from fairtune.trainers.images import (
+        augment,
+        bias,
+        building,
+        colour,
+        local_network,
+        pairs,
+        sparse_head,
+    )
 else:
     torch = _LazyModule("torch")
     functional = _LazyModule("torch.nn.functional")
+    augment = _LazyModule("fairtune.trainers.images.augment")
+    colour = _LazyModule("fairtune.trainers.images.colour")
+    local_network = _LazyModule("fairtune.trainers.images.local_network")
+    pairs = _LazyModule("fairtune.trainers.images.pairs")
+    sparse_head = _LazyModule("fairtune.trainers.images.sparse_head")
     bias = _LazyModule("fairtune.trainers.images.bias")
     building = _LazyModule("fairtune.trainers.images.building")

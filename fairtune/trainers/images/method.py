@@ -74,6 +74,8 @@ class ImageMethod:
 
     needs_bias_labels: bool = False
     """Whether it reads train's bias labels. If not, asking for them is an error."""
+    needs_images: bool = False
+    """Whether it reads `batch.images`, which rules out `freeze`."""
     takes_head_epochs: ClassVar[bool] = True
     """Whether the common `head_epochs` follow its stages."""
     weight_files: ClassVar[tuple[str, ...]] = ()
@@ -110,7 +112,7 @@ class ImageMethod:
 
     def features(self, batch: Batch) -> Tensor:
         """What the last layer classifies in training: by default the network's pooled features."""
-        return self.run.network.features(batch.images)
+        return self.run.network.features(batch.inputs, seen=batch.stage_outputs)
 
     def loss(self, batch: Batch) -> Tensor:
         """The number to minimise on a batch: by default its mean cross-entropy."""
@@ -141,6 +143,14 @@ class ImageMethod:
     def shared_model(self) -> Mapping[str, Any] | None:
         """Every setting that decides a model which is needed first. Runs that agree share it."""
         return None
+
+    def last_stage_settings(self) -> set[str] | None:
+        """If its first stage is plain training: the settings that only what follows depends on."""
+        return None
+
+    def needs_reweighting_rows(self) -> bool:
+        """Whether it learns from the held-out images that `data.reweighting` sets aside."""
+        return False
 
     def unused(self) -> set[str]:
         """Its settings that have no effect, given the others. They stay out of the run's id."""
@@ -200,7 +210,7 @@ class ImageMethod:
                 if owner is ImageMethod or name.startswith("_") or name not in vars(owner):
                     continue
                 kind = _evaluated(written, owner)
-                if ClassVar not in (kind, get_origin(kind)) and name != "needs_bias_labels":
+                if ClassVar not in (kind, get_origin(kind)) and name not in _NEEDS:
                     fields[name] = (_STRICTER.get(kind, kind), getattr(cls, name))
             for name, value in vars(owner).items():
                 if isinstance(value, FieldInfo) and name not in fields:
@@ -222,6 +232,7 @@ class _OwnSettings(Form):
 
 
 _Stage = Stage
+_NEEDS = ("needs_bias_labels", "needs_images")
 _BOUNDS = ("gt", "ge", "lt", "le")
 _STRICTER: dict[Any, Any] = {int: Integer, float: Number}
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.protocol import Weights
@@ -26,6 +27,8 @@ class Network(nn.Module, ABC):
     """Of each stage's output."""
     deepest_map = POOLED_LAYER
     """The last stage in which every position still counts towards the prediction."""
+    has_unit_features = False
+    """Whether the head reads features that are scaled to a length of 1."""
 
     def __init__(self, layer: int, concatenate: bool) -> None:
         super().__init__()
@@ -49,6 +52,9 @@ class Network(nn.Module, ABC):
         """A stage's output, with its positions where they lie in the image."""
         return hidden
 
+    def allow_negative_features(self) -> None:
+        """End in tanh in place of a ReLU, if that layer is not part of a published backbone."""
+
     def frozen(self) -> "Network":
         """The fastest network for inference that gives the same outputs, but for rounding."""
         return self.eval()
@@ -67,7 +73,14 @@ class Network(nn.Module, ABC):
             hidden = torch.cat([hidden, beside], dim=1)
         elif bias is not None:
             hidden = hidden + bias
-        return self._through(hidden, self.layer, POOLED_LAYER, seen).flatten(1)
+        return self.features_after(self.layer, hidden, seen)
+
+    def features_after(
+        self, layer: int, hidden: Tensor, seen: list[Tensor] | None = None
+    ) -> Tensor:
+        """What the head classifies, given the output of stage `layer`."""
+        features = self._through(hidden, layer, POOLED_LAYER, seen).flatten(1)
+        return functional.normalize(features.float()) if self.has_unit_features else features
 
     def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
         """The output of stage `layer`. The last stage's is pooled to one position."""

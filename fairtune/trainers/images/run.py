@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fairtune.data.dataset import REWEIGHTING
+from fairtune.errors import FairtuneError
 from fairtune.trainers.images.building import on_device, starting_network
 from fairtune.trainers.images.fitting import Trainable, adam
 from fairtune.trainers.images.labels import Labels
@@ -20,7 +22,7 @@ from fairtune.trainers.runtime import has_native_bfloat16
 
 
 class ImageRun:
-    """One run, as its method sees it in `self.run`. It leads to no held-out image or label."""
+    """One run, as its method sees it in `self.run`. It offers nothing of val, audit or test."""
 
     network: Network
     """The network that will predict."""
@@ -31,6 +33,7 @@ class ImageRun:
         [self.settings] = job.settings
         self.seed, self.device, self.shared = job.seed, job.device, job.shared
         self.progress, self.on_epoch = progress, job.on_epoch
+        self._job = job
         self.labels = Labels.of(job, split, with_bias)
         self.pixels = Pixels(job.data, split, job.device)
         self.images = TrainingImages(self.pixels, self.settings.augment, job.seed)
@@ -56,6 +59,16 @@ class ImageRun:
     def autocast(self) -> torch.autocast:
         """A context in which networks compute in the run's training precision."""
         return torch.autocast(self.device, torch.bfloat16, enabled=self._is_mixed)
+
+    def outputs(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        """A further network's output, computed in the training precision and given in float32."""
+        with self.autocast():
+            found: Tensor = network(inputs)
+        return found.float()
+
+    def reweighting_rows(self) -> tuple[Pixels, Labels]:
+        """The held-out images that `data.reweighting` sets aside to learn from, with all labels."""
+        return Pixels(self._job.data, REWEIGHTING, self.device), Labels.of(self._job, REWEIGHTING)
 
     def all_logits(self, network: nn.Module | None = None) -> Tensor:
         """A network's logits for every training image, in evaluation mode and not augmented."""
@@ -87,11 +100,27 @@ class Batch:
         """Each image's row number in train, the same in every epoch."""
         self.labels = run.labels.target[self.rows]
         """Each image's class."""
+        self.stage_outputs: list[Tensor] = []
+        """Each stage's feature maps, once the default `features` hook has run."""
 
     @cached_property
+    def inputs(self) -> Tensor:
+        """What the run's networks take: the images or, under `freeze`, the backbone's features."""
+        return self._run.images(self._rows_on_cpu)
+
+    @property
     def images(self) -> Tensor:
         """The augmented images, as (image, height, width, channel), from 0 to 255."""
-        return self._run.images(self._rows_on_cpu)
+        if self._run.settings.freeze:
+            raise FairtuneError(
+                "the method reads `batch.images`, which a frozen run doesn't have: set freeze to "
+                "false, or give `batch.inputs` to the run's networks"
+            )
+        return self.inputs
+
+    @images.setter
+    def images(self, changed: Tensor) -> None:
+        self.inputs = changed
 
     @property
     def bias(self) -> Tensor:
@@ -122,7 +151,7 @@ class Batch:
         if rows is not None:
             return Batch(self._run, rows.cpu(), self._features_of)
         batch = Batch(self._run, self._rows_on_cpu, self._features_of)
-        batch.images = self.images
+        batch.inputs = self.inputs
         return batch
 
     @cached_property
@@ -132,7 +161,7 @@ class Batch:
             features = self._features_of[self.rows]
             return features, head(features)
         # Before autocast, which would round the augmentation's grid.
-        self.images  # noqa: B018
+        self.inputs  # noqa: B018
         with self._run.autocast():
             features = self._features_of(self)
             logits = head(features)

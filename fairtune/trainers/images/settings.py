@@ -114,7 +114,8 @@ def with_methods(methods: Mapping[str, Listed]) -> type[ImageSettings]:
     for name, owning in owners.items():
         field, *others = (each.settings.model_fields[name] for each in owning.values())
         fields[name] = (field.annotation, field)
-        if others:
+        # Methods that inherit a setting from one class agree on it in every way.
+        if any(other.asdict() != field.asdict() for other in others):
             # A study leaves this at None, which each of its runs replaces by its method's default.
             fields[name] = (Annotated[Any, BeforeValidator(partial(_settled, name, owning))], None)
             common_names[name] = _common_type(name, owning)

@@ -19,6 +19,18 @@ _BUILT_IN = {
     "groupdro": "groupdro:GroupDRO",
     "bias_balance": "bias_balance:BiasBalance",
     "dfr": "dfr:DFR",
+    "flac": "flac:FLAC",
+    "fairkl": "fairkl:FairKL",
+    "biascon": "biascon:BiasCon",
+    "end": "end:EnD",
+    "lnl": "lnl:LNL",
+    "di": "di:DomainIndependent",
+    "rebias": "rebias:ReBias",
+    "rubi": "rubi:RUBi",
+    "learned_mixin": "learned_mixin:LearnedMixin",
+    "lff": "lff:LfF",
+    "jtt": "jtt:JTT",
+    "debian": "debian:DebiAN",
 }
 
 # An exported model has no copy of the user's file, which these would need.

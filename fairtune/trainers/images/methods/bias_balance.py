@@ -20,12 +20,8 @@ class BiasBalance(ImageMethod):
     prior_scale: float = ImageMethod.setting(1.0, ge=0, search={"low": 0.5, "high": 2})
 
     def setup(self) -> None:
-        labels = self.run.labels
-        counts = torch.bincount(labels.cells(), minlength=labels.classes * labels.combinations)
-        # One more of each, so that a cell which train lacks isn't taken to be impossible.
-        counts = counts.view(labels.classes, -1).T + 1
-        self.shift = self.prior_scale * (counts / counts.sum(dim=1, keepdim=True)).log()
-        self.bias = labels.joint_bias()
+        self.shift = self.prior_scale * self.run.labels.log_prior()
+        self.bias = self.run.labels.joint_bias()
 
     def loss(self, batch: Batch) -> torch.Tensor:
         shifted = batch.logits + self.shift[self.bias[batch.rows]]

@@ -1,0 +1,34 @@
+"""RUBi (Cadene et al., "Reducing Unimodal Biases for Visual Question Answering")."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fairtune.trainers.images.lazy import functional, local_network, torch
+from fairtune.trainers.images.method import ImageMethod
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fairtune.trainers.images.run import Batch
+
+
+class RUBi(ImageMethod):
+    """Masks the logits by a colour-only network's, so that what colour solves teaches little."""
+
+    needs_images = True
+    takes_head_epochs = False
+
+    def setup(self) -> None:
+        classes = self.run.labels.classes
+        self.local = local_network.LocalNetwork(classes)
+        self.mask = torch.nn.Linear(self.local.head.in_features, classes)
+
+    def loss(self, batch: Batch) -> Tensor:
+        biased = self.local.features(batch.images)
+        scores = self.mask(biased.detach())
+        return (
+            functional.cross_entropy(batch.logits * scores.sigmoid(), batch.labels)
+            + functional.cross_entropy(scores, batch.labels)
+            + functional.cross_entropy(self.local.head(biased), batch.labels)
+        )
