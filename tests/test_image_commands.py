@@ -20,11 +20,13 @@ def train(run):
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pets")
     (folder / "own.py").write_text(ORACLE)
+    (folder / "gone.py").write_text("import fairtune\nclass Gone(fairtune.ImageMethod): ...\n")
     data = PETS | {"path": str(pets(folder)[0]), "bias": "place"}
     vanilla = {"trainer": "images", "params": {"method": "vanilla", "epochs": 1}}
     studies = {
         "own": {"trainer": "own.py:train"},
         "unkept": vanilla | {"keep_models": "none", "seeds": [1]},
+        "gone": vanilla | {"params": {"method": "gone.py:Gone", "epochs": 1}},
         "kept": vanilla,
         "elsewhere": vanilla | {"data": {"seed": 1}},
         "diverged": vanilla | {"params": vanilla["params"] | {"lr": 1e30}},
@@ -32,7 +34,8 @@ def swept(tmp_path_factory):
     keys = {"trainer": "images", "data": data, "objectives": ["unbiased_accuracy", "rd"]}
     path = write_sweep(folder, **keys, studies=studies)
     found = sweep_in_this_process(path, mlflow=False, results=folder / "results")
-    return SimpleNamespace(found=found, path=path, data=data, at=["--results", folder / "results"])
+    (folder / "gone.py").unlink()
+    return SimpleNamespace(found=found, data=data, at=["--results", folder / "results"])
 
 
 def test_gradcam_skips_the_studies_that_it_cant_draw(swept, capsys):
@@ -40,8 +43,9 @@ def test_gradcam_skips_the_studies_that_it_cant_draw(swept, capsys):
     grid = grad_cam_grid(folder, run_ids=[], studies=[], where={}, images=2, layer=None)
     assert [maps.title for maps in grid.runs] == ["kept\nseed 0"]
     skipped = dict(re.findall(r"Note: skipped study (\w+): (.*)", capsys.readouterr().err))
-    assert skipped.keys() == {"own", "unkept", "elsewhere", "diverged"}
+    assert skipped.keys() == {"own", "unkept", "gone", "elsewhere", "diverged"}
     assert "keep_models: none" in skipped["unkept"]
+    assert "gone.py:Gone can't be read" in skipped["gone"]
 
 
 def test_gradcam_fails_if_no_study_is_left_or_a_named_run_cant_be_drawn(swept, cli):
@@ -52,9 +56,10 @@ def test_gradcam_fails_if_no_study_is_left_or_a_named_run_cant_be_drawn(swept, c
     assert (named.status, f"run {ids['unkept']} can't be drawn" in named.err) == (2, True)
 
 
-def test_a_val_with_tiny_cells_is_warned_of_before_training_and_afterwards(swept, cli):
+def test_a_val_with_tiny_cells_is_warned_of_before_training_and_afterwards(swept, cli, tmp_path):
     expected = "val can't measure unbiased_accuracy well"
-    assert f"Warning: pets.csv: {expected}" in cli("sweep", swept.path, "--dry-run").err
+    _, ended = planned(cli, tmp_path, data=swept.data, limits=["unbiased_accuracy>=0.5"])
+    assert f"Warning: pets.csv: {expected}" in ended.err
     assert any(expected in text for text in swept.found.pareto(studies=["kept"]).warnings)
 
 
