@@ -138,7 +138,7 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     }
     rows = [row for row in folder.runs() if row["study"] in studies]
     for study in studies.values():
-        if study.is_grid:
+        if study.is_grid or study.best_of:
             show_grid(study, rows)
     show_standing(f"Sweep {spec.name}", studies, rows)
     if not any(row["status"] == COMPLETE for row in rows):

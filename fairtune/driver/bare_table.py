@@ -36,7 +36,7 @@ class TableSweep:
         document = table.document(options)
         # With the options as layers of their own, a fault in one is blamed on that option.
         draft = sweep_of(document, table.path, name, options, studies)
-        [study] = draft.studies.values()
+        study, *_ = draft.studies.values()
         _, data = next(datasets.typical_runs([study]))
         rows, classes = sum(len(each.y) for each in data.splits.values()), data.vocabulary.classes
         document = with_options(document | fitted_keys(study, rows, len(classes)), options)

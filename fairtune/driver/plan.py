@@ -6,6 +6,7 @@ from fairtune.driver.shared_audit import check_reweighting
 from fairtune.driver.stored_figures import with_needed_figures, with_shared_metrics
 from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.errors import InputError
+from fairtune.scheduling.best_seeds import with_companions_sized
 from fairtune.scheduling.capacity import Capacity
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
@@ -67,7 +68,7 @@ def make_plan(
 
     def plan_of(rows: list[Row]) -> Plan:
         kept = [row for row in rows if stands(row, sweep.studies.get(row["study"]), retry_failed)]
-        return Plan(sweep, rows, kept, capacity)
+        return Plan(with_companions_sized(sweep, rows, kept), rows, kept, capacity)
 
     plan = plan_of(stored)
     unfinished = [

@@ -12,6 +12,7 @@ from fairtune.engine.nodes import Nodes
 from fairtune.engine.tuning import run_packs
 from fairtune.report.console import notice, say
 from fairtune.report.progress import Progress
+from fairtune.scheduling.best_seeds import with_companions_sized
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.coordinator import Coordinator
 from fairtune.scheduling.datasets import Datasets
@@ -99,6 +100,7 @@ def dispatching(
 
         def show(update: Update) -> None:
             datasets.tell(update.notices)
+            progress.drop(update.runs_dropped)
             if update.rows:
                 progress.advance(update.rows, update.trials, len(update.records))
 
@@ -120,6 +122,10 @@ def dispatching(
                 yield dispatcher
             finally:
                 dispatcher.note_begun()
+    if any(study.best_of for study in studies.values()):
+        # So that `status` counts no run as still to do which turned out not to be needed.
+        rows = writer.folder.runs()
+        writer.declare(with_companions_sized(plan.sweep, rows, rows))
 
 
 def _storage(launch: Launch, writer: SweepWriter, capacity: Capacity) -> Storage | None:

@@ -69,6 +69,11 @@ class Progress:
             front = [self._front_text(study)] if self._fronts.get(study) else []
             say("; ".join([self._summary(), *front]))
 
+    def drop(self, runs: int) -> None:
+        """Take planned runs out of the count."""
+        self._runs -= runs
+        self._left -= runs
+
     def _warn_about(self, row: Row) -> None:
         if row["status"] == FAILED:
             self._failed += 1

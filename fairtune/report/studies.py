@@ -14,11 +14,11 @@ _CAUSES_SHOWN = 10
 
 
 def show_grid(study: StudySpec, rows: Sequence[Row]) -> None:
-    """Print every point in the grid's order, as mean ± standard deviation over seeds."""
+    """Print every trial of a grid or a companion, as mean ± standard deviation over seeds."""
     trials = trials_of(rows, {study.name: study})
     if not trials:
         return
-    trials = in_grid_order(trials)
+    trials = in_grid_order(trials) if study.is_grid else trials
     # Short runs are a count of steps as much as of epochs, so the table gives both.
     settings = list(dict.fromkeys([*study.space, *({"epochs"} & study.settings.keys())]))
     columns = [(split, name) for split in ("val", "test") for name in study.searched.objectives]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from fairtune.analysis.trials import Trial
+from fairtune.scheduling.best_seeds import Companions
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.equal_runs import EqualRuns
 from fairtune.scheduling.first_runs import FirstRuns
@@ -41,6 +42,7 @@ class Coordinator:
         self._equal_runs = EqualRuns(kept, {each.study.name: each.study for each in searches})
         self._queue = PackQueue(has_shared_model)
         self._starts = SharedStarts(searches if has_storage else [], kept)
+        self._companions = Companions(self._searches, kept)
         self._first_runs = FirstRuns(not any(row["study"] in self._searches for row in kept))
         self._last_finished = 0.0
 
@@ -153,6 +155,7 @@ class Coordinator:
 
     def _add_rows(self, rows: Sequence[Row], update: Update) -> None:
         """Add the rows, and one for each seed that never starts since its trial is stopped."""
+        known = len(update.trials)
         self._tell_searches(rows, update)
         never_started = {"status": STOPPED, "seconds": 0.0, "steps": 0}
         cancelled = [
@@ -161,6 +164,7 @@ class Coordinator:
             for request in search.cancelled()
         ]
         self._tell_searches(cancelled, update)
+        self._companions.advance(update.trials[known:], update)
         update.spent_checkpoints += self._starts.spent()
 
     def _tell_searches(self, rows: Sequence[Row], update: Update) -> None:

@@ -61,7 +61,7 @@ class SharedStarts:
             self._waiting[name].append(pack)
             return None
         self._may_be_drawn_by.pop(name, None)
-        self._may_be_drawn_by[name] = [s for s in self._searches.values() if _may_draw(s, run)]
+        self._may_be_drawn_by[name] = [s for s in self._searches.values() if self._may_draw(s, run)]
         saves = len(self._wanted_by[name]) > 1 or bool(self._may_be_drawn_by[name])
         leads = saves and name not in self._stored and self._tries[name] < _MOST_TRIES
         if leads:
@@ -101,12 +101,14 @@ class SharedStarts:
             self._stored.discard(name)
         return spent
 
+    def _may_draw(self, search: StudySearch, run: RunSpec) -> bool:
+        study = search.study
+        seeds = set(study.seeds[1:] if study.early_stopping else study.seeds)
+        if study.best_of:
+            # The runs of these seeds are copied.
+            seeds -= set(self._searches[study.best_of].study.seeds)
+        return search.has_unforeseen and run.seed in seeds and may_draw_same_start(study, run)
+
 
 def _name_of(run: RunSpec) -> str | None:
     return run.start_id and f"start-{run.start_id}"
-
-
-def _may_draw(search: StudySearch, run: RunSpec) -> bool:
-    study = search.study
-    unjudged_seeds = study.seeds[1:] if study.early_stopping else study.seeds
-    return search.has_unforeseen and run.seed in unjudged_seeds and may_draw_same_start(study, run)

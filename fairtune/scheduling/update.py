@@ -25,6 +25,8 @@ class Update:
     """The checkpoints to delete once the rows are stored."""
     begun: Begun | None = None
     """The trials in training, if they have changed."""
+    runs_dropped: int = 0
+    """How many runs were planned for `best_seeds`, and turn out not to be needed."""
 
     @classmethod
     def merged(cls, updates: Iterable["Update"]) -> "Update":
@@ -37,13 +39,15 @@ class Update:
                 if record.status != FAILED or run_id not in whole.records:
                     whole.records[run_id] = record
             whole.trials += update.trials
+            whole.runs_dropped += update.runs_dropped
             whole.notices += update.notices
             whole.spent_checkpoints += update.spent_checkpoints
             whole.begun = whole.begun if update.begun is None else update.begun
         return whole
 
     def __bool__(self) -> bool:
-        return bool(self.rows or self.notices or self.spent_checkpoints) or self.begun is not None
+        changes = self.rows, self.notices, self.spent_checkpoints, self.runs_dropped
+        return any(changes) or self.begun is not None
 
     @property
     def nbytes(self) -> int:

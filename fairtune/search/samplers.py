@@ -1,5 +1,6 @@
 """Where a study's points come from. A sampler hears val metrics and nothing else."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -41,7 +42,7 @@ class Sampler(Protocol):
         """Suggest the point of a new trial."""
 
     def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
-        """Before the first `ask`, the points that these trials will get, unless it `learns`."""
+        """Before the first `ask`, the points that these trials will get, if they are known."""
 
     def tell(self, number: int, val: Metrics | None, is_stopped: bool = False) -> None:
         """Take a trial's val means over seeds, or None if a seed failed or it was stopped."""
@@ -97,6 +98,27 @@ class Random(_Blind):
 
     def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
         return map(self.ask, numbers)
+
+
+class Given(_Blind):
+    """Points that are chosen elsewhere: the best trials of another study."""
+
+    def __init__(self) -> None:
+        self._taken: list[Point] = []
+        self.waiting: deque[Point] = deque()
+
+    def restore(self, number: int, point: Point) -> None:
+        self._taken.append(point)
+
+    def give(self, points: Iterable[Point]) -> None:
+        """Queue those of the points that no stored trial has."""
+        self.waiting.extend(point for point in points if point not in self._taken)
+
+    def ask(self, number: int) -> Point:
+        return self.waiting.popleft()
+
+    def foresee(self, numbers: Iterable[int]) -> Iterable[Point]:
+        return ()
 
 
 class Adaptive:
@@ -173,6 +195,8 @@ _ADAPTIVE: dict[str, Callable[[StudySpec, int], BaseSampler]] = {
 
 def make_sampler(study: StudySpec, stored_trials: int) -> Sampler:
     """The study's sampler, for a launch that finds this many trials stored."""
+    if study.best_of:
+        return Given()
     if study.is_grid:
         return Grid(study)
     if study.sampler == "random":

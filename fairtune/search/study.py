@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from fairtune.metrics import mean_over_seeds
-from fairtune.search.samplers import make_sampler
+from fairtune.search.samplers import Given, make_sampler
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.probing import most_in_pack
 from fairtune.spec.runs import RunSpec
@@ -72,12 +72,15 @@ class StudySearch:
         self._ahead: set[int] = set()
         self._promoted: deque[int] = deque()
         self._stopped: list[int] = []
-        self._unasked = deque(number for number in range(study.trials) if number not in points)
+        free = [number for number in range(study.trials) if number not in points]
+        self._unasked = deque([] if study.best_of else free)
+        self._reserved = free if study.best_of else []
+        """A companion's trials, until `give` brings their points."""
         self._most_in_pack = most_in_pack(study)
         self.fit_to(slots, study.pack_width(on_gpu=False))
         self._asked = 0
         self._out = 0
-        self.runs_left = len(self._unasked) * len(study.seeds)
+        self.runs_left = len(free) * len(study.seeds)
         for number, point in sorted(points.items()):
             kept = [row for row in by_trial[number] if stands(row, study, retry_failed)]
             self._restore(number, point, kept)
@@ -85,7 +88,7 @@ class StudySearch:
     def fit_to(self, slots: int, width: int) -> None:
         """Ask for as many trials at once as a pack holds, unless that would leave slots idle."""
         self.width = min(width, self._most_in_pack or width)
-        self._trials_at_once = min(self.width, math.ceil(self.study.runs / slots))
+        self._trials_at_once = min(self.width, math.ceil(self.study.runs / slots) or 1)
         if self._sampler.learns:
             self._trials_at_once = min(
                 self._trials_at_once, math.ceil(self.study.trials / _MIN_ROUNDS)
@@ -95,7 +98,8 @@ class StudySearch:
     @property
     def has_more(self) -> bool:
         """Whether `ask` will give more runs, now or after the next results."""
-        return bool(self._interrupted or self._unasked or self._promoted or self._ahead)
+        waiting = self._interrupted, self._unasked, self._reserved, self._promoted, self._ahead
+        return any(waiting)
 
     @property
     def can_ask(self) -> bool:
@@ -122,7 +126,8 @@ class StudySearch:
     @property
     def has_unforeseen(self) -> bool:
         """Whether trials will come whose points depend on results."""
-        return self._sampler.learns and bool(self._unasked)
+        depends = self._sampler.learns or self.study.best_of
+        return bool(depends and (self._unasked or self._reserved))
 
     def foreseen(self) -> Iterator[Request]:
         """Before the first `ask`, the runs that are known to come."""
@@ -133,6 +138,14 @@ class StudySearch:
             for seed in study.seeds:
                 is_judged = study.early_stopping and seed == study.seeds[0]
                 yield Request(study, number, RunSpec.of(study, point, seed), is_judged)
+
+    def give(self, points: Iterable[Point]) -> None:
+        """Give a companion its study's best points, and drop the trials that it doesn't need."""
+        assert isinstance(self._sampler, Given)
+        self._sampler.give(points)
+        self._unasked.extend(self._reserved[: len(self._sampler.waiting)])
+        self.runs_left -= (len(self._reserved) - len(self._unasked)) * len(self.study.seeds)
+        self._reserved = []
 
     def ask(self) -> list[Request]:
         """The missing runs of about one pack's worth of trials."""

@@ -37,6 +37,7 @@ class StudyForm(Form):
     sampler: SamplerName = "tpe"
     trials: Integer = Field(64, ge=1)
     seeds: list[Seed] = Field([0], min_length=1)
+    best_seeds: list[Seed] = Field([])
     objectives: list[tuple[str, str | None]] = Field(
         [("accuracy", None), ("rd", None)], min_length=1
     )
@@ -63,14 +64,14 @@ class StudyForm(Form):
     def _name_alone(cls, data: object) -> object:
         return {"name": data} if isinstance(data, str) else data
 
-    @field_validator("seeds", mode="before")
+    @field_validator("seeds", "best_seeds", mode="before")
     @classmethod
     def _not_a_count(cls, seeds: object) -> object:
         if isinstance(seeds, int):
             raise ValueError(f"list the seeds, like [0, 1, 2]: {seeds} may be one seed or a count")
         return seeds
 
-    @field_validator("seeds")
+    @field_validator("seeds", "best_seeds")
     @classmethod
     def _distinct(cls, seeds: list[int]) -> list[int]:
         if len(set(seeds)) < len(seeds):

@@ -11,11 +11,12 @@ from platformdirs import user_cache_dir
 from fairtune.data.table.endings import table_stem
 from fairtune.errors import InputError, quoted
 from fairtune.plugins.importing import refuse_a_sweep_within_a_trainer
+from fairtune.spec.best_seeds import companion_name, companion_of
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, option_layer, set_layers
 from fairtune.spec.locate import locate
-from fairtune.spec.model import SweepSpec
+from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
 from fairtune.spec.yaml_text import read_yaml
@@ -61,14 +62,15 @@ def resolve_sweep(
         draft = StudyDraft(study, layers, _data_folder(data_dir))
         drafts[study] = draft
         runs += draft.runs
-        if runs > MAX_RUNS:
-            raise draft.place_of("space" if draft.is_grid else "trials").error(
-                f"the sweep expands to {runs:,} runs or more; the limit is {MAX_RUNS:,}"
-            )
+        _check_size(runs, draft.place_of("space" if draft.is_grid else "trials"))
     finished = {study: draft.finish() for study, draft in drafts.items()}
     resolved = with_storable_settings(finished, str(path))
+    companions = _companions(drafts, resolved)
+    every = resolved | {each.name: each for each in companions.values()}
 
-    chosen = [Place("--study").match("study", each, resolved) for each in studies] or list(resolved)
+    named = [every[Place("--study").match("study", each, every)] for each in studies]
+    # A study and its companion only run together.
+    chosen = list(dict.fromkeys(each.best_of or each.name for each in named)) or list(resolved)
     notices = list(dict.fromkeys(text for study in chosen for text in drafts[study].notices))
     has_trials = any(layer.place == Place("--trials") for layer in options)
     if has_trials and (grids := [study for study in chosen if resolved[study].is_grid]):
@@ -77,9 +79,35 @@ def resolve_sweep(
         name=name,
         source=str(path),
         description=top.description,
-        studies={study: resolved[study] for study in chosen},
+        studies={
+            each.name: each
+            for study in chosen
+            for each in (resolved[study], companions.get(study))
+            if each
+        },
         notices=tuple(notices),
     )
+
+
+def _companions(
+    drafts: Mapping[str, StudyDraft], studies: Mapping[str, StudySpec]
+) -> dict[str, StudySpec]:
+    """The companion of each study that has `best_seeds`, by that study's name."""
+    companions, runs = {}, sum(study.runs for study in studies.values())
+    for name, draft in drafts.items():
+        if draft.best_seeds:
+            place = draft.place_of("best_seeds")
+            if (taken := companion_name(name)) in studies:
+                raise place.error(f"this adds a study named {taken}; rename the one that you have")
+            companions[name] = companion_of(studies[name], draft.best_seeds)
+            runs += companions[name].runs
+            _check_size(runs, place)
+    return companions
+
+
+def _check_size(runs: int, place: Place) -> None:
+    if runs > MAX_RUNS:
+        raise place.error(f"the sweep expands to {runs:,} runs or more; the limit is {MAX_RUNS:,}")
 
 
 def read_sweep_form(path: Path) -> SweepForm:

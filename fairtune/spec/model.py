@@ -121,7 +121,7 @@ class StudySpec(Frozen):
     settings: dict[str, Any]
     """Every setting that isn't swept. The data's keys start with `data.`."""
     space: dict[str, Dimension]
-    sampler: SamplerName
+    sampler: SamplerName | Literal["best"]
     trials: int
     seeds: tuple[int, ...]
     objectives: dict[str, Direction]
@@ -150,6 +150,8 @@ class StudySpec(Frozen):
     """The user's metrics, which every run is measured by."""
     reading: int = Field(FIRST_READING, exclude_if=lambda reading: reading == FIRST_READING)
     """The version of the rules that its data is read by. A sweep's studies all have the same."""
+    best_of: str | None = Field(None, exclude_if=lambda name: name is None)
+    """For the companion that `best_seeds` adds, the study whose best trials it runs again."""
 
     @model_validator(mode="before")
     @classmethod
@@ -212,7 +214,7 @@ class StudySpec(Frozen):
     @property
     def is_grid(self) -> bool:
         """Whether the trials are every point of the space. An empty space has one point."""
-        return self.sampler == "grid" or not self.space
+        return self.sampler == "grid" or not (self.space or self.best_of)
 
     @property
     def runs(self) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fairtune.errors import InputError
+from fairtune.spec.best_seeds import companion_of
 from fairtune.spec.columns import check_storable
 from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
 
@@ -37,10 +38,21 @@ def resumed(
     studies = {name: each.model_copy(update=reading) for name, each in sweep.studies.items()}
     notices = list(sweep.notices)
     for name, asked in list(studies.items()):
+        if asked.best_of:
+            # Made anew, since its study has just taken on the stored defaults.
+            asked = studies[name] = companion_of(studies[asked.best_of], asked.seeds)
         if name not in stored:
             continue
-        study = _with_stored_defaults(asked, stored[name])
-        differences = [*_differences(stored[name], study), *_clashes(stored[name], asked)]
+        if asked.best_of != stored[name].best_of:
+            raise InputError(
+                f"{sweep.source}: {name} names both a study of your own and the one that "
+                f"best_seeds adds, and {sweep.name} has results of one; "
+                "start a new sweep with --name"
+            )
+        study, differences = asked, []
+        if not asked.best_of:
+            study = _with_stored_defaults(asked, stored[name])
+            differences = [*_differences(stored[name], study), *_clashes(stored[name], asked)]
         if differences:
             is_mended = name in fruitless and _is_mended(stored[name], study)
             if not (is_mended and retry_failed):

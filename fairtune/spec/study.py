@@ -68,6 +68,7 @@ class StudyDraft:
             else self._option("trials")
         )
         self.runs = self.trials * len(self._option("seeds"))
+        self.best_seeds: list[int] = self._option("best_seeds")
 
     def place_of(self, key: str) -> Place:
         """Where the key was last given, or else where it belongs."""

@@ -63,7 +63,7 @@ def reproduction_blocks(findings: Findings) -> Iterator[Block]:
     yield Code("Commands", "\n".join([*commands, _report_command(sweep, findings.question)]))
     file = {
         "description": stored.manifest.description,
-        "studies": {name: _as_written(study) for name, study in stored.manifest.studies.items()},
+        "studies": _all_as_written(stored.manifest.studies),
     }
     text = yaml.safe_dump(file, sort_keys=False, allow_unicode=True, default_flow_style=None)
     yield Code(f"The same sweep as one file, {sweep}.yaml", text, folded=True)
@@ -127,6 +127,15 @@ def _report_command(sweep: str, question: Question) -> str:
         "--by-group": question.by_group,
     }
     return " ".join([command_text("report", sweep, options), *filter(flags.get, flags)])
+
+
+def _all_as_written(studies: Mapping[str, StudySpec]) -> dict[str, dict[str, Any]]:
+    """The studies as a sweep file would give them: a companion as its study's `best_seeds`."""
+    written = {name: _as_written(study) for name, study in studies.items() if not study.best_of}
+    for study in studies.values():
+        if study.best_of:
+            written[study.best_of]["best_seeds"] = list(study.seeds)
+    return written
 
 
 def _as_written(study: StudySpec) -> dict[str, Any]:

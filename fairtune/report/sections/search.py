@@ -30,7 +30,7 @@ def importance_blocks(findings: Findings, importances: Importances) -> Iterator[
         objectives = study.searched.objectives
         groups = comparable_groups(rankable(trials, objectives), objectives)
         ranked = [trial for group in groups for trial in group]
-        if len(study.space) > 1 and len(ranked) >= _FEWEST_TRIALS:
+        if len(study.space) > 1 and len(ranked) >= _FEWEST_TRIALS and not study.best_of:
             shares[name] = _shares(ranked[:: 1 + (len(ranked) - 1) // _MOST_TRIALS], importances)
     shares = {name: by_metric for name, by_metric in shares.items() if by_metric}
     if not shares:
