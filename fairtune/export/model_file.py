@@ -1,6 +1,6 @@
 """A run's weights, with what its file says about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -62,6 +62,14 @@ class ModelFile:
     def requirements(self) -> tuple[str, ...]:
         """The packages that predicting needs, beyond those that read the input."""
         return (*self.trainer.requirements, *self.about.get("requirements", ()))
+
+    def bundled(self, path: Path) -> Self:
+        """This model with all the weights that it needs. If it lacked any, `path` is rewritten."""
+        bundle = self.trainer.bundle
+        if bundle is None or (weights := bundle(self.weights, self.about)) is self.weights:
+            return self
+        Tensors(weights, self.about).write(path)
+        return replace(self, weights=weights)
 
     def predictor(self) -> Any:
         """What the trainer's `load` makes of it."""

@@ -59,6 +59,8 @@ class Trainer:
     """Trains the model that its settings' `shared_model` describes."""
     explain: Callable[..., Any] | None = None
     """Computes Grad-CAM maps of a stored model."""
+    bundle: Callable[[Weights, dict[str, Any]], Weights] | None = None
+    """For export, gives stored weights together with any that they only name."""
     max_pack: int = 1
     """The most runs that one job holds on a CPU."""
     max_gpu_pack: int = 1

@@ -1,6 +1,7 @@
-"""timm's ResNets, EfficientNet, Swin and ViT, each cut into four stages."""
+"""timm's ResNets, EfficientNet, Swin and ViT, each cut into four stages, and its others whole."""
 
 import math
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -9,9 +10,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from fairtune.trainers.images.backbone_names import timm_name
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.network import Network
-from fairtune.trainers.images.weight_files import TIMM_NAMES
 
 Step = Callable[[Tensor], Tensor]
 
@@ -27,15 +28,12 @@ class TimmNetwork(Network):
 
     def __init__(self, backbone: str, classes: int, layer: int, concatenate: bool, size: int):
         super().__init__(layer, concatenate)
-        sized: dict[str, Any] = {"img_size": size} if self.needs_size else {}
-        # Stochastic depth would draw from PyTorch's global generator, which no run's seed fixes.
-        self.body = timm.create_model(
-            TIMM_NAMES[backbone], num_classes=0, drop_path_rate=0.0, **sized
-        )
+        name = timm_name(backbone)
+        self.body = timm.create_model(name, num_classes=0, **self.options(name, size))
         for name, key in (("mean", "mean"), ("deviation", "std")):
             levels = 255 * torch.tensor(self.body.pretrained_cfg[key]).view(3, 1, 1)
             self.register_buffer(name, levels, persistent=False)
-        self.channels = (*self.early_channels(), self.body.num_features)
+        self.channels = (*self.early_channels(), self.feature_count())
         joined = self.channels[layer - 1]
         is_last = layer == POOLED_LAYER
         self.merge = _merger(joined) if concatenate and not is_last else nn.Identity()
@@ -44,6 +42,13 @@ class TimmNetwork(Network):
     @abstractmethod
     def steps(self) -> Sequence[Sequence[Step]]:
         """What each stage runs, in order."""
+
+    def options(self, name: str, size: int) -> dict[str, Any]:
+        """What timm is told in building it."""
+        return {"drop_path_rate": 0.0} | ({"img_size": size} if self.needs_size else {})
+
+    def feature_count(self) -> int:
+        return int(self.body.num_features)
 
     def early_channels(self) -> list[int]:
         return [each["num_chs"] for each in self.body.feature_info[-4:-1]]
@@ -137,6 +142,61 @@ class VisionTransformer(TimmNetwork):
         patches = hidden[:, :, 1:, 0]
         side = math.isqrt(patches.shape[-1])
         return patches.reshape(*patches.shape[:2], side, side)
+
+
+class WholeModel(TimmNetwork):
+    """Any other timm model. All of it is the last stage, and it pools in its own way."""
+
+    def __init__(self, backbone: str, classes: int, layer: int, concatenate: bool, size: int):
+        super().__init__(backbone, classes, layer, concatenate, size)
+        self._is_channels_last = getattr(self.body, "output_fmt", None) == "NHWC"
+
+    def options(self, name: str, size: int) -> dict[str, Any]:
+        is_fixed = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+        return {"img_size": size} if is_fixed else {}
+
+    def feature_count(self) -> int:
+        return int(getattr(self.body, "head_hidden_size", None) or self.body.num_features)
+
+    def early_channels(self) -> list[int]:
+        return [3] * 3
+
+    def steps(self) -> Sequence[Sequence[Step]]:
+        return [], [], [], [self.body.forward_features]
+
+    def pooled(self, hidden: Tensor) -> Tensor:
+        features: Tensor = self.body.forward_head(hidden)
+        return features.reshape(len(features), -1, 1, 1).clone()
+
+    def adapted(self, published: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        fit = getattr(sys.modules[type(self.body).__module__], "checkpoint_filter_fn", None)
+        own = self.body.state_dict()
+        is_fitting = all(
+            each.shape == published.get(name, each).shape for name, each in own.items()
+        )
+        return published if is_fitting or not fit else fit(dict(published), self.body)
+
+    def features_and_map(
+        self, images: Tensor, bias: Tensor | None, layer: int | None
+    ) -> tuple[Tensor, Tensor]:
+        # A class token's model ignores the patches that leave its last block.
+        watched = self.body.blocks[-1:] if hasattr(self.body, "cls_token") else []
+        entering: list[Tensor] = []
+        stages: list[Tensor] = []
+        hooks = [
+            each.register_forward_pre_hook(lambda _, x: entering.append(x[0])) for each in watched
+        ]
+        try:
+            return self.features(images, bias, stages), (entering or stages)[-1]
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def as_map(self, hidden: Tensor) -> Tensor:
+        if hidden.ndim == 4:
+            return _channels_first(hidden) if self._is_channels_last else hidden
+        side = math.isqrt(hidden.shape[1] - getattr(self.body, "num_prefix_tokens", 0))
+        return hidden[:, -side * side :].mT.unflatten(2, (side, side))
 
 
 def _channels_first(hidden: Tensor) -> Tensor:

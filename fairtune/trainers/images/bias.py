@@ -69,6 +69,7 @@ def _trained(
         seed=seed,
         chances=chances,
     )
+    run.expect_epochs(epochs)
     run.progress.keep(f"bias model {attribute}", model)
     run.progress.keep(f"bias images {attribute}", images)
     run.progress.keep(f"bias fit {attribute}", fit)

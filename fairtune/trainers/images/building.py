@@ -1,7 +1,7 @@
 """From settings to a network with its starting weights."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from fairtune.errors import InputError, cause
+from fairtune.trainers.images.backbone_names import staged_as
 from fairtune.trainers.images.common_settings import POOLED_LAYER, CommonSettings
 from fairtune.trainers.images.convnet import ConvNet
+from fairtune.trainers.images.frozen import FeatureNetwork
 from fairtune.trainers.images.network import Network
 from fairtune.trainers.images.weight_files import path_of, published_weights
 
@@ -31,12 +33,15 @@ def blank_network(
     concatenate: bool = False,
 ) -> Network:
     """Build an untrained network, which may take a second input after stage `layer`."""
+    if settings.freeze:
+        inputs = _feature_count(settings.backbone_alone(), size)
+        return FeatureNetwork(inputs, classes, concatenate, settings.width)
     if settings.is_plain:
         return ConvNet(settings.backbone, classes, layer, concatenate, settings.width)
     # timm takes seconds to import.
-    from fairtune.trainers.images.backbones import BACKBONES
+    from fairtune.trainers.images.backbones import BACKBONES, WholeModel
 
-    kind = BACKBONES[settings.backbone]
+    kind = BACKBONES.get(staged_as(settings.backbone) or "", WholeModel)
     if size % kind.side_multiple:
         raise InputError(
             f"params.backbone: {settings.backbone} needs images whose size is a multiple of "
@@ -52,11 +57,27 @@ def starting_network(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         network = (build or partial(blank_network, settings))(size, classes)
-    if settings.backbone_weights:
-        load_stages(network, path_of(settings.backbone_weights[0]))
-    elif settings.pretrained:
-        load_stages(network, published_weights(settings.backbone))
+    if not settings.freeze and (path := starting_file(settings)):
+        load_stages(network, path)
     return network
+
+
+def starting_file(settings: CommonSettings) -> Path | None:
+    """The file of weights that the backbone starts from, if any."""
+    if settings.backbone_weights:
+        return path_of(settings.backbone_weights[0])
+    return published_weights(settings.backbone) if settings.pretrained else None
+
+
+@cache
+def _feature_count(settings: CommonSettings, size: int) -> int:
+    with torch.random.fork_rng(devices=[]), _weightless_if_known(settings):
+        return blank_network(settings, size, classes=1).channels[-1]
+
+
+def _weightless_if_known(settings: CommonSettings) -> torch.device:
+    """Where to build a network only for its shapes. Some of timm's can't do without numbers."""
+    return torch.device("meta" if staged_as(settings.backbone) else "cpu")
 
 
 def on_device(network: Network, device: str) -> Network:
@@ -70,20 +91,44 @@ def load_stages(network: Network, path: Path) -> None:
     body.load_state_dict(fitting, strict=False)
 
 
-def check_fit(build: Build, size: int, files: Sequence[str]) -> None:
+def check_fit(settings: CommonSettings, build: Build, size: int, files: Sequence[str]) -> None:
     """Raise `InputError` unless images of this size, and each file of weights, fit the network."""
+    if not staged_as(settings.backbone):
+        _try_out(settings.backbone_alone(), size, tuple(files))
+        return
     with torch.device("meta"):
         network = build(size, 2)
     for entry in files:
         _fitting_weights(network, path_of(entry))
 
 
+@cache
+@torch.no_grad()
+def _try_out(settings: CommonSettings, size: int, files: tuple[str, ...]) -> None:
+    """Show one image to a model that fairtune knows nothing about."""
+    refusal = f"params.backbone: {settings.backbone} can't take images of {size} pixels"
+    try:
+        network: Any = blank_network(settings, size, classes=2).eval()
+        network(torch.zeros(1, size, size, 3))
+    except Exception as error:
+        raise InputError(f"{refusal}; try another data.size ({cause(error)[:200]})") from None
+    # Such a model would silently cut the rest off.
+    patch = getattr(getattr(network.body, "patch_embed", None), "patch_size", None)
+    if isinstance(patch, tuple) and size % patch[0]:
+        raise InputError(f"{refusal}: data.size must be a multiple of {patch[0]}")
+    for path in filter(None, [starting_file(settings), *map(path_of, files)]):
+        _fitting_weights(network, path)
+
+
 def _fitting_weights(network: Network, path: Path) -> tuple[nn.Module, dict[str, Tensor]]:
     body: nn.Module = getattr(network, "body", network)
-    wanted = _of_stages(body.state_dict())
-    found = _of_stages(_read(path))
+    # A timm model is built without its classifier, but may keep a norm under the name `head`.
+    wanted = _of_stages(body.state_dict(), _CLASSIFIERS if body is network else ())
+    named = getattr(body, "pretrained_cfg", {}).get("classifier") or ()
+    classifiers = (*_CLASSIFIERS, *([named] if isinstance(named, str) else named))
+    found = _of_stages(_read(path), classifiers, wanted)
     if found.keys() >= wanted.keys() and hasattr(network, "adapted"):
-        found = _of_stages(network.adapted(found))  # type: ignore[operator]
+        found = _of_stages(network.adapted(found), classifiers, wanted)  # type: ignore[operator]
     problems = [
         *(f"it lacks {name}" for name in wanted if name not in found),
         *(f"the backbone has no {name}" for name in found if name not in wanted),
@@ -100,13 +145,15 @@ def _fitting_weights(network: Network, path: Path) -> tuple[nn.Module, dict[str,
     return body, found
 
 
-def _of_stages(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _of_stages(
+    weights: Mapping[str, Tensor], classifiers: tuple[str, ...], wanted: Container[str] = ()
+) -> dict[str, Tensor]:
     # Older files lack the counters, and some hold tables that the network computes itself.
     derived = ("num_batches_tracked", "relative_position_index", "attn_mask")
     return {
         name: tensor
         for name, tensor in weights.items()
-        if not name.startswith(_CLASSIFIERS) and not name.endswith(derived)
+        if name in wanted or not (name.startswith(classifiers) or name.endswith(derived))
     }
 
 

@@ -6,16 +6,13 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from fairtune.settings import FieldError, Integer, Number
+from fairtune.trainers.images.backbone_names import PLAIN_BACKBONES, Backbone, staged_as
 from fairtune.trainers.images.weight_files import WeightFiles
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.schedules import Schedule
 
 POOLED_LAYER = 4
-PLAIN_BACKBONES = ("compact", "paper")
 
-Backbone = Literal[
-    "compact", "paper", "resnet18", "resnet50", "efficientnet_b0", "swin_tiny", "vit_b16"
-]
 Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
 
 
@@ -51,6 +48,14 @@ class CommonSettings(TrainerSettings):
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
+        if self.freeze and "pretrained" not in self.model_fields_set:
+            object.__setattr__(self, "pretrained", True)
+        if self.freeze and self.is_plain and not self.backbone_weights:
+            raise FieldError(
+                "freeze",
+                "needs a pretrained backbone, such as "
+                "`backbone: vit_small_patch14_dinov2.lvd142m` or `backbone: resnet18`",
+            )
         if self.pretrained and self.is_plain and not self.backbone_weights:
             raise FieldError(
                 "pretrained", "the compact and paper networks have no pretrained weights"
@@ -67,7 +72,17 @@ class CommonSettings(TrainerSettings):
     @property
     def has_stages(self) -> bool:
         """Whether a method can reach the outputs of stages 1 to 3."""
-        return not self.freeze
+        return not self.freeze and staged_as(self.backbone) is not None
+
+    def backbone_alone(self) -> "CommonSettings":
+        """Settings that build the backbone with its starting weights, and hold nothing else."""
+        return CommonSettings(
+            method="vanilla",
+            backbone=self.backbone,
+            width=self.width if self.is_plain else 1.0,
+            pretrained=self.pretrained,
+            backbone_weights=self.backbone_weights,
+        )
 
     @property
     def balances_head(self) -> bool:

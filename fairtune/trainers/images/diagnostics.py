@@ -16,8 +16,11 @@ class LossByAlignment:
     """Mean cross-entropy over an epoch's bias-aligned rows, and over its conflicting ones."""
 
     def __init__(self, data: Dataset, device: str) -> None:
-        side = torch.tensor(data.is_conflicting("train"), dtype=torch.int64, device=device)
-        self._sides = functional.one_hot(side, 2).float()
+        # Without bias labels no row is on either side.
+        self._sides = torch.zeros(len(data["train"].y), 2, device=device)
+        if data.has_train_bias:
+            side = torch.tensor(data.is_conflicting("train"), dtype=torch.int64, device=device)
+            self._sides = functional.one_hot(side, 2).float()
         self._seen: list[tuple[Tensor, Tensor]] = []
 
     def note(self, losses: Tensor, rows: Tensor) -> None:

@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.counts import Array
+from fairtune.trainers.images.frozen import WithBackbone
+from fairtune.trainers.images.frozen_backbone import frozen_backbone
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.network import KEPT_PREFIX, Network, load_weights
+from fairtune.trainers.images.pixels import Pixels
 from fairtune.trainers.images.progress import Progress
 from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.settings import ImageSettings
 from fairtune.trainers.protocol import Job, Weights
-
-# The usual last stage is 7 positions wide; the compact network's is 2, which would show nothing.
-_FINE_ENOUGH = 7
 
 
 class Explained(NamedTuple):
@@ -43,8 +43,12 @@ def explain(job: Job[ImageSettings], weights: Weights, split: str, layer: int | 
     run.network = network = method.build_network(run.pixels.size, run.labels.classes)
     load_weights(network.eval(), {name: weights[name] for name in network.state_dict()})
     rows = torch.arange(len(run.pixels))
-    images, second = run.pixels[rows], method.inference_input(run.pixels, run.labels)
-    heat, predicted = grad_cam(network, images, second(rows, images) if second else None, layer)
+    second = method.inference_input(run.pixels, run.labels)
+    bias = second(rows, run.pixels[rows]) if second else None
+    if run.settings.freeze:
+        network = WithBackbone(frozen_backbone(run.settings, run.pixels.size, job.device), network)
+    images = Pixels(job.data, split, job.device)[rows]
+    heat, predicted = grad_cam(network, images, bias, layer)
     return Explained(images.numpy(), heat, predicted)
 
 
@@ -52,11 +56,8 @@ def grad_cam(
     network: Network, images: Tensor, bias: Tensor | None, layer: int | None
 ) -> tuple[Array, Array]:
     """Each image's map for its predicted class, scaled to a peak of 1, and that class."""
-    stages: list[Tensor] = []
-    logits = network.head(network.features(images, bias, stages))
-    usable = stages[: network.deepest_map]
-    fine = [each for each in usable if network.as_map(each).shape[-1] >= _FINE_ENOUGH] or usable[:1]
-    hidden = fine[-1] if layer is None else usable[:layer][-1]
+    features, hidden = network.features_and_map(images, bias, layer)
+    logits = network.head(features)
     # Against the other classes, since what raises every logit alike decides nothing.
     lead = logits.amax(dim=1) - logits.mean(dim=1)
     [gradient] = torch.autograd.grad(lead.sum(), hidden)

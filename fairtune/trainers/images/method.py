@@ -74,8 +74,6 @@ class ImageMethod:
 
     needs_bias_labels: bool = False
     """Whether it reads train's bias labels. If not, asking for them is an error."""
-    needs_images: bool = False
-    """Whether it reads `batch.images`, which rules out `freeze`."""
     takes_head_epochs: ClassVar[bool] = True
     """Whether the common `head_epochs` follow its stages."""
     weight_files: ClassVar[tuple[str, ...]] = ()
@@ -89,6 +87,15 @@ class ImageMethod:
     def __init__(self, settings: CommonSettings, own_settings: Form) -> None:
         self.settings, self.own_settings = settings, own_settings
         vars(self).update(own_settings)
+
+    @property
+    def needs_images(self) -> bool:
+        """Whether it reads `batch.images`, which rules out `freeze`. By default its code tells."""
+        owners = [each for each in type(self).__mro__ if each is not ImageMethod]
+        hooks = [
+            each for owner in owners for each in vars(owner).values() if inspect.isfunction(each)
+        ]
+        return any("images" in hook.__code__.co_names for hook in hooks)
 
     # Training
 

@@ -12,6 +12,8 @@ from fairtune.trainers.protocol import Weights
 
 KEPT_PREFIX = "bias."
 """In a stored model, marks the weights that compute the network's second input."""
+# The usual last stage is 7 positions wide; the compact network's is 2, which would show nothing.
+_FINE_ENOUGH = 7
 
 
 class Network(nn.Module, ABC):
@@ -75,6 +77,16 @@ class Network(nn.Module, ABC):
             hidden = hidden + bias
         return self.features_after(self.layer, hidden, seen)
 
+    def features_and_map(
+        self, images: Tensor, bias: Tensor | None, layer: int | None
+    ) -> tuple[Tensor, Tensor]:
+        """The features, and the output of one stage: by default the deepest with a fine map."""
+        stages: list[Tensor] = []
+        features = self.features(images, bias, stages)
+        usable = stages[: self.deepest_map]
+        fine = [each for each in usable if self.as_map(each).shape[-1] >= _FINE_ENOUGH]
+        return features, (fine or usable[:1])[-1] if layer is None else usable[:layer][-1]
+
     def features_after(
         self, layer: int, hidden: Tensor, seen: list[Tensor] | None = None
     ) -> Tensor:
@@ -85,7 +97,7 @@ class Network(nn.Module, ABC):
     def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
         """The output of stage `layer`. The last stage's is pooled to one position."""
         # The permuted view is already channels-last, the layout that convolutions run fastest in.
-        pixels = images.permute(0, 3, 1, 2).to(self.head.weight.dtype)
+        pixels = images.permute(0, 3, 1, 2).to(next(self.parameters()).dtype)
         return self._through(self.normalised(pixels), 0, layer, seen)
 
     def _through(self, hidden: Tensor, after: int, until: int, seen: list[Tensor] | None) -> Tensor:

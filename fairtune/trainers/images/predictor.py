@@ -14,6 +14,8 @@ from fairtune.errors import InputError
 from fairtune.plugins.code import names_code
 from fairtune.trainers.images.building import on_device
 from fairtune.trainers.images.common_settings import CommonSettings
+from fairtune.trainers.images.frozen import BACKBONE_PREFIX, WithBackbone
+from fairtune.trainers.images.frozen_backbone import backbone_of_model
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.pixels import centre_crop, images_at_once
@@ -32,7 +34,10 @@ class ImagePredictor:
         self._size: int = about["preprocessing"]["size"]
         self._stored_size: int = about["preprocessing"].get("stored_size", self._size)
         self._network = on_device(method.build_network(self._size, len(self.classes)), "cpu")
-        load_weights(self._network.eval(), weights)
+        own = {k: v for k, v in weights.items() if not k.startswith(BACKBONE_PREFIX)}
+        load_weights(self._network.eval(), own)
+        if method.settings.freeze:
+            self._network = WithBackbone(backbone_of_model(weights, about), self._network)
 
     @torch.no_grad()
     def probabilities(self, images: Sequence[Path | bytes]) -> Array:

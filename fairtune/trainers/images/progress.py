@@ -1,7 +1,7 @@
 """All that training needs in order to go on after a break, kept in the job's checkpoint."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 import torch
@@ -22,10 +22,11 @@ class Stateful(Protocol):
 class Progress:
     """The named parts of a run's state, which are saved and restored together."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint, start: Checkpoint | None = None) -> None:
+        """Without a checkpoint of its own, a run goes on from the `start` that it shares."""
+        self._checkpoint, self._start = checkpoint, start or Checkpoint()
         self._parts: dict[str, Stateful] = {}
-        saved = checkpoint.load()
+        saved = checkpoint.load() or self._start.load()
         # Each part moves its own state to its device, which may not be the one that saved it.
         self._saved: State = (
             torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True) if saved else {}
@@ -45,8 +46,12 @@ class Progress:
         """Save every part, if a checkpoint is due."""
         self._checkpoint.offer(self._as_bytes)
 
-    def _as_bytes(self) -> bytes:
-        states = {name: part.state_dict() for name, part in self._parts.items()}
+    def offer_start(self, without: Collection[str]) -> None:
+        """Save the other parts for the runs that differ from this one only in what follows."""
+        self._start.offer(lambda: self._as_bytes(without))
+
+    def _as_bytes(self, without: Collection[str] = ()) -> bytes:
+        states = {k: part.state_dict() for k, part in self._parts.items() if k not in without}
         torch.save(self._saved | states, file := io.BytesIO())
         return file.getvalue()
 

@@ -11,6 +11,7 @@ from torch.nn import functional
 from fairtune.data.dataset import REWEIGHTING
 from fairtune.errors import FairtuneError
 from fairtune.trainers.images.building import on_device, starting_network
+from fairtune.trainers.images.feature_cache import inputs_of
 from fairtune.trainers.images.fitting import Trainable, adam
 from fairtune.trainers.images.labels import Labels
 from fairtune.trainers.images.network import Network
@@ -32,10 +33,10 @@ class ImageRun:
     ) -> None:
         [self.settings] = job.settings
         self.seed, self.device, self.shared = job.seed, job.device, job.shared
-        self.progress, self.on_epoch = progress, job.on_epoch
+        self.progress, self.on_epoch, self.expect_epochs = progress, job.on_epoch, job.expect_epochs
         self._job = job
         self.labels = Labels.of(job, split, with_bias)
-        self.pixels = Pixels(job.data, split, job.device)
+        self.pixels = inputs_of(job, split)
         self.images = TrainingImages(self.pixels, self.settings.augment, job.seed)
         is_wanted = self.settings.wants_mixed_precision(job.device)
         self._is_mixed = is_wanted and has_native_bfloat16(job.device)
@@ -68,7 +69,7 @@ class ImageRun:
 
     def reweighting_rows(self) -> tuple[Pixels, Labels]:
         """The held-out images that `data.reweighting` sets aside to learn from, with all labels."""
-        return Pixels(self._job.data, REWEIGHTING, self.device), Labels.of(self._job, REWEIGHTING)
+        return inputs_of(self._job, REWEIGHTING), Labels.of(self._job, REWEIGHTING)
 
     def all_logits(self, network: nn.Module | None = None) -> Tensor:
         """A network's logits for every training image, in evaluation mode and not augmented."""

@@ -1,18 +1,18 @@
 """The keys that a sweep of images takes: the common ones, and every method's own, side by side."""
 
-import pkgutil
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, get_origin
 
 from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model
 
-from fairtune.data.dataset import Dataset
+from fairtune.data.dataset import REWEIGHTING, Dataset
 from fairtune.errors import InputError
 from fairtune.plugins.code import Code
 from fairtune.trainers.images.common_settings import CommonSettings
+from fairtune.trainers.images.lazy import building
 from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
 from fairtune.trainers.images.weight_files import digests_of, published_weights
 
@@ -58,16 +58,69 @@ class ImageSettings(CommonSettings):
 
     def check_on(self, data: Dataset) -> None:
         method, size = self.new_method(), data.preprocessing["size"]
+        self._check_needs(method, data)
         if self.pretrained and not self.backbone_weights:
             published_weights(self.backbone)
         if not self.is_plain or self.backbone_weights:
             # Only now is PyTorch worth its import in the driver.
-            check_fit = pkgutil.resolve_name("fairtune.trainers.images.building:check_fit")
-            check_fit(method.build_network, size, self.backbone_weights)
+            alone = partial(building.blank_network, self.backbone_alone())
+            build = alone if self.freeze else method.build_network
+            building.check_fit(self, build, size, self.backbone_weights)
         method.check(size)
 
+    def _check_needs(self, method: Any, data: Dataset) -> None:
+        if self.freeze and (method.needs_images or self.augment != "none"):
+            needing = f"the method {self.method}, as it is set,"
+            raise InputError(
+                "params.freeze: a frozen run has only each image's features, and "
+                f"{needing if method.needs_images else f'augment: {self.augment}'} needs the "
+                "images themselves; change one of the two"
+            )
+        # A node that is only checked has the data's description, and no split.
+        if not data.splits:
+            return
+        if method.needs_reweighting_rows() and REWEIGHTING not in data.splits:
+            raise InputError(
+                f"params.method: {self.method} is set to learn from held-out images; set "
+                "data.reweighting, such as to 0.5, to give it that share of the audit split"
+            )
+        if self._reads_bias_labels(method) and not data.has_train_bias:
+            needing = f"the method {self.method}" if method.needs_bias_labels else "head_balance"
+            raise InputError(
+                f"params.method: {needing} needs a bias label for every training image, and some "
+                "have none. These methods don't: vanilla, lff, jtt, debian, rebias, rubi, "
+                "learned_mixin, lle, disc, and dfr with `dfr_rows: held_out`"
+            )
+
+    def _reads_bias_labels(self, method: Any) -> bool:
+        return bool(method.needs_bias_labels or (method.takes_head_epochs and self.balances_head))
+
+    def pack_key(self) -> Hashable:
+        return (self.backbone, self.pretrained, self.backbone_weights) if self.freeze else ()
+
+    def most_in_pack(self) -> int | None:
+        return None if self.freeze else 1
+
+    @property
+    def starts_plainly(self) -> bool:
+        """Whether its first stage is vanilla's training."""
+        is_built_in = self.methods[self.method].code is None
+        return is_built_in and self.new_method().last_stage_settings() is not None
+
+    def shared_start(self) -> Mapping[str, Any] | None:
+        method = self.new_method()
+        if self.freeze or self.methods[self.method].code:
+            return None
+        later = {"head_epochs", "head_balance"}
+        if self.starts_plainly:
+            later |= {"method", "bias_noise", *method.last_stage_settings()}
+        elif not method.takes_head_epochs:
+            return None
+        return {key: value for key, value in self.identity().items() if key not in later}
+
     def shared_model(self) -> Mapping[str, Any] | None:
-        model = self.new_method().shared_model()
+        # A frozen run's takes a moment, and a job of its own would cost more than it saves.
+        model = None if self.freeze else self.new_method().shared_model()
         return None if model is None else {**model, **self._source()}
 
     def identity(self) -> dict[str, Any]:
@@ -84,13 +137,13 @@ class ImageSettings(CommonSettings):
         method = self.new_method()
         taken = {*CommonSettings.model_fields, *self.methods[self.method].settings.model_fields}
         unused: set[str] = (type(self).model_fields.keys() - taken) | method.unused()
-        if not self.is_plain:
+        if not (self.is_plain or self.freeze):
             unused.add("width")
         if not method.takes_head_epochs:
             unused.add("head_epochs")
         if not (method.takes_head_epochs and self.head_epochs):
             unused.add("head_balance")
-        if not (method.needs_bias_labels or (method.takes_head_epochs and self.balances_head)):
+        if not self._reads_bias_labels(method):
             unused.add("bias_noise")
         return unused
 

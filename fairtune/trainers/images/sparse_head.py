@@ -24,7 +24,7 @@ def refit(head: nn.Linear, features: Tensor, labels: Tensor, cells: Tensor, c: f
 def l1_logistic(features: Tensor, wanted: Tensor, c: float) -> Tensor:
     """Fit each subset by FISTA. Gives (subset, feature, class), with the intercepts last.
 
-    scikit-learn's one solver for this with several classes takes longer than the network's training.
+    For several classes scikit-learn has only SAGA, which fits one subset at a time on the CPU.
     """
     inputs = functional.pad(features, (0, 1), value=1.0)
     rate = 2 / torch.linalg.matrix_norm(inputs, ord=2, keepdim=True).square()

@@ -13,12 +13,12 @@ from fairtune.errors import FairtuneError
 from fairtune.metrics import Metrics
 from fairtune.trainers.images.building import on_device, starting_network
 from fairtune.trainers.images.diagnostics import LossByAlignment
+from fairtune.trainers.images.feature_cache import inputs_of
 from fairtune.trainers.images.fitting import Fit
 from fairtune.trainers.images.labels import Labels
 from fairtune.trainers.images.method import ImageMethod, Stage
 from fairtune.trainers.images.method_state import MethodState
 from fairtune.trainers.images.network import KEPT_PREFIX, Network, weights_of
-from fairtune.trainers.images.pixels import Pixels
 from fairtune.trainers.images.progress import GlobalRandomState
 from fairtune.trainers.images.run import Batch
 from fairtune.trainers.images.settings import ImageSettings
@@ -46,6 +46,7 @@ class Training:
         stages = self._list_of(Stage, "stages", method.stages())
         self._stages = [each for each in (*stages, self._head_stage()) if each.epochs > 0]
         self.epochs = sum(stage.epochs for stage in self._stages)
+        self.first_epochs = self._stages[0].epochs if self._stages else 0
         if not self.epochs:
             raise FairtuneError(f"{self._settings.method}: its stages have no epochs")
         self._losses = LossByAlignment(job.data, job.device)
@@ -143,7 +144,7 @@ class Training:
         return Stage(epochs, loss, chances=lambda: None, head_only=True)
 
     def _features(self, network: Network, split: str) -> Tensor:
-        pixels = Pixels(self._job.data, split, self._job.device)
+        pixels = inputs_of(self._job, split)
         labels = Labels.of(self._job, split, self._method.needs_bias_labels)
         second = self._method.inference_input(pixels, labels)
         return pixels.for_all_rows(

@@ -1,9 +1,10 @@
 """Training one image run, whatever its method: validation, curves, early stopping and scores."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from fairtune.plugins.importing import line_of
 from fairtune.scores import Scores
 from fairtune.trainers.images.diagnostics import feature_similarity
 from fairtune.trainers.images.fitting import batch_sizes
+from fairtune.trainers.images.frozen_backbone import DIGEST_KEY, backbone_digest
 from fairtune.trainers.images.labels import SEED_OFFSET
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.progress import Progress, State
@@ -21,6 +23,7 @@ from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.settings import ImageSettings
 from fairtune.trainers.images.stages import Training
 from fairtune.trainers.protocol import (
+    Checkpoint,
     Job,
     Outcome,
     Stopped,
@@ -30,6 +33,8 @@ from fairtune.trainers.protocol import (
     epoch_figures,
 )
 
+_UNTRAINED = "a frozen backbone has its random starting weights, since pretrained is false"
+
 
 def train_shared(job: Job[ImageSettings], progress: Progress | None = None) -> Weights:
     """Train the model that the job's method needs first, such as BAdd's bias model."""
@@ -38,12 +43,39 @@ def train_shared(job: Job[ImageSettings], progress: Progress | None = None) -> W
 
 
 def train(job: Job[ImageSettings]) -> list[Outcome]:
-    """Train the job's one run, from its checkpoint if it has one."""
-    progress = Progress(job.checkpoint)
-    if not job.shared and job.settings[0].shared_model() is not None:
+    """Train the job's one run, from its checkpoint if it has one, or its frozen runs in turn."""
+    if job.settings[0].freeze:
+        return list(_frozen_outcomes(job))
+    return [_trained(job, Progress(job.checkpoint, job.start))]
+
+
+def _trained(job: Job[ImageSettings], progress: Progress) -> Outcome:
+    if not job.shared and job.settings[0].new_method().shared_model() is not None:
         job = replace(job, shared=train_shared(job, progress))
     with _method_of(job, progress) as method:
-        return [_outcome(job, Training(job, method), progress)]
+        return _outcome(job, Training(job, method), progress)
+
+
+def _frozen_outcomes(job: Job[ImageSettings]) -> Iterator[Outcome]:
+    """Each takes seconds, so only a run that is alone in its pack keeps a checkpoint."""
+    if len(job.settings) == 1:
+        yield _trained(job, Progress(job.checkpoint))
+        return
+    epochs = count(1)
+    job.expect_epochs(sum(each.epochs for each in job.settings))
+    for member, settings in enumerate(job.settings):
+
+        def to_stop(epoch: int, val: Mapping[int, Scores], member: int = member) -> list[int]:
+            return [0] if member in job.to_stop(epoch, {member: val[0]}) else []
+
+        alone = replace(
+            job,
+            settings=[settings],
+            on_epoch=lambda epoch, figures: job.on_epoch(next(epochs), []),
+            expect_epochs=lambda epochs: None,
+            to_stop=to_stop,
+        )
+        yield _trained(alone, Progress(Checkpoint()))
 
 
 @contextmanager
@@ -71,7 +103,9 @@ def _method_of(job: Job[ImageSettings], progress: Progress) -> Iterator[ImageMet
 
 def _outcome(job: Job[ImageSettings], training: Training, progress: Progress) -> Outcome:
     progress.keep("curve", curve := _Curve())
-    epoch_steps = len(batch_sizes(len(job.data["train"].y), job.settings[0].batch_size))
+    [settings] = job.settings
+    epoch_steps = len(batch_sizes(len(job.data["train"].y), settings.batch_size))
+    job.expect_epochs(training.epochs)
     for loss, by_alignment in training:
         epoch, logits = len(curve.epochs) + 1, training.logits("val")
         if not (math.isfinite(loss) and logits.isfinite().all()):
@@ -84,14 +118,22 @@ def _outcome(job: Job[ImageSettings], training: Training, progress: Progress) ->
             return Stopped(curve.epochs, epoch * epoch_steps)
         # After the verdict, so that a resumed run has skipped none.
         progress.offer()
+        if epoch == training.first_epochs and settings.shared_start() is not None:
+            progress.offer_start(without=["method"] if settings.starts_plainly else [])
     scores = {split: _scores(job, split, training.logits(split)) for split in HELD_OUT}
     frozen = training.network.frozen()
     extra = {
         split: shift_metrics(scores[split].counts, job.data.train_counts())
-        | feature_similarity(frozen, job.data, split, job.device)
+        | ({} if settings.freeze else feature_similarity(frozen, job.data, split, job.device))
         for split in SHOWN
     }
-    return Trained(scores, curve.epochs, training.weights(), training.epochs * epoch_steps, extra)
+    trained = Trained(
+        scores, curve.epochs, training.weights(), training.epochs * epoch_steps, extra
+    )
+    if not settings.freeze:
+        return trained
+    caution = None if settings.pretrained else _UNTRAINED
+    return replace(trained, about={DIGEST_KEY: backbone_digest(settings)}, caution=caution)
 
 
 def _scores(job: Job[ImageSettings], split: str, logits: Tensor) -> Scores:

@@ -9,15 +9,8 @@ from pydantic import AfterValidator, BeforeValidator
 from fairtune.data.settings import file_hash
 from fairtune.data.values import Texts, as_texts
 from fairtune.errors import InputError, cause
+from fairtune.trainers.images.backbone_names import TIMM_NAMES
 
-# With their tags, so that a new default in timm can't change what a run id stands for.
-TIMM_NAMES = {
-    "resnet18": "resnet18.a1_in1k",
-    "resnet50": "resnet50.a1_in1k",
-    "efficientnet_b0": "efficientnet_b0.ra_in1k",
-    "swin_tiny": "swin_tiny_patch4_window7_224.ms_in1k",
-    "vit_b16": "vit_base_patch16_224.augreg2_in21k_ft_in1k",
-}
 _HUB_FILE = "model.safetensors"
 _DIGEST = re.compile(r"#[0-9a-f]{16}$")
 
@@ -62,7 +55,7 @@ def published_weights(backbone: str) -> Path:
     """The file of a backbone's published weights, downloaded once from the Hugging Face Hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository = f"timm/{TIMM_NAMES[backbone]}"
+    repository = _repository(backbone)
     if isinstance(cached := try_to_load_from_cache(repository, _HUB_FILE), str):
         return Path(cached)
     try:
@@ -73,3 +66,17 @@ def published_weights(backbone: str) -> Path:
             f"Fetch {_HUB_FILE} from https://huggingface.co/{repository}, "
             "and name the file in params.backbone_weights"
         ) from None
+
+
+def _repository(backbone: str) -> str:
+    if backbone in TIMM_NAMES:
+        return f"timm/{TIMM_NAMES[backbone]}"
+    import timm
+
+    repository: str | None = getattr(timm.get_pretrained_cfg(backbone), "hf_hub_id", None)
+    if not repository:
+        raise InputError(
+            f"params.pretrained: timm has no weights for {backbone} on the Hugging Face Hub; "
+            "name a file of them in params.backbone_weights"
+        )
+    return repository

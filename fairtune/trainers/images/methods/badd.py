@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from fairtune.errors import InputError
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.lazy import bias, building, torch
 from fairtune.trainers.images.method import ImageMethod
@@ -32,7 +33,7 @@ class BAdd(WithBiasModel):
         return self.bias_source == "projection" or super().needs_bias_labels
 
     @property
-    def needs_images(self) -> bool:  # type: ignore[override]
+    def needs_images(self) -> bool:
         return self.layer < POOLED_LAYER or (self.bias_source == "model" and super().needs_images)
 
     def setup(self) -> None:
@@ -66,6 +67,11 @@ class BAdd(WithBiasModel):
         return self.fusion != "concat_keep"
 
     def check(self, size: int) -> None:
+        if self.layer < POOLED_LAYER and not self.settings.has_stages:
+            raise InputError(
+                f"params.layer: fairtune can't cut {self.settings.backbone} into stages, so bias "
+                f"features can join it only at layer {POOLED_LAYER}"
+            )
         if self.bias_source == "model":
             super().check(size)
 

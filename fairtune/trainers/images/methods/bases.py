@@ -41,7 +41,7 @@ class WithBiasModel(ImageMethod):
         return not self.bias_checkpoint
 
     @property
-    def needs_images(self) -> bool:  # type: ignore[override]
+    def needs_images(self) -> bool:
         return bool(self.bias_checkpoint)
 
     def shared_model(self) -> Mapping[str, Any] | None:
@@ -62,8 +62,8 @@ class WithBiasModel(ImageMethod):
 
     def check(self, size: int) -> None:
         if files := self.bias_checkpoint or self.settings.backbone_weights:
-            unfrozen = self.settings.model_copy(update={"freeze": False})
-            building.check_fit(partial(building.blank_network, unfrozen), size, files)
+            alone = self.settings.backbone_alone()
+            building.check_fit(alone, partial(building.blank_network, alone), size, files)
 
 
 class OnUnitSphere(ImageMethod):

@@ -35,7 +35,7 @@ class BiasCon(OnUnitSphere):
     biascon_jitter: float = ImageMethod.setting(0.0, ge=0, le=1, search=[0, 0.8])
 
     @property
-    def needs_images(self) -> bool:  # type: ignore[override]
+    def needs_images(self) -> bool:
         return self.biascon_jitter > 0
 
     def setup(self) -> None:

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class LearnedMixin(ImageMethod):
     """Training adds a colour-only network's logits, by a weight that is learnt for each image."""
 
-    needs_images = True
     takes_head_epochs = False
 
     mixin_entropy: float = ImageMethod.setting(

@@ -18,7 +18,6 @@ _FEWEST_FOR_HSIC = 4
 class ReBias(ImageMethod):
     """Keeps the features independent of a colour-only network's, which tries to follow them."""
 
-    needs_images = True
     takes_head_epochs = False
 
     rebias_weight: float = ImageMethod.setting(

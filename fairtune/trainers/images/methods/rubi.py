@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class RUBi(ImageMethod):
     """Masks the logits by a colour-only network's, so that what colour solves teaches little."""
 
-    needs_images = True
     takes_head_epochs = False
 
     def setup(self) -> None:
