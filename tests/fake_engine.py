@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import dataclass, field
+from functools import partial
 
 from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.scheduling.worker import run_pack
@@ -119,9 +120,10 @@ class FakeEngine:
             return dispatcher.lost(assignment.id, death, self.now - began)
         # Pickled both ways, as between processes.
         sent, data = pickle.loads(pickle.dumps(assignment)), dispatcher.dataset(assignment)
+        tell = partial(dispatcher.advanced, assignment.id)
         try:
             result = self._train(
-                sent.pack, data, sent.shared, sent.demand, sent.storage, dispatcher.judge
+                sent.pack, data, sent.shared, sent.demand, sent.storage, dispatcher.judge, tell
             )
         except WorkerDied:
             return dispatcher.lost(assignment.id, "the process crashed", 0)

@@ -38,11 +38,17 @@ def list_sweeps(results: ResultsDir = None, data_dir: DataDir = None) -> None:
 
 
 def status(sweep: StoredSweep = None, results: ResultsDir = None, data_dir: DataDir = None) -> None:
-    """Show how far a sweep has come, and why any run failed."""
+    """Show how far a sweep has come, what it is training, and why any run failed."""
     from fairtune.api import results_path
+    from fairtune.report.console import show
+    from fairtune.report.running import running_lines
     from fairtune.report.studies import show_standing
     from fairtune.store.folder import find_sweep
+    from fairtune.store.running import read_running
 
     folder = find_sweep(results_path(results), sweep)
     title = f"Sweep {folder.name} ({'running' if folder.is_running() else 'not running'})"
     show_standing(title, folder.manifest().studies, folder.runs())
+    if packs := read_running(folder):
+        show("\nIn training", "bold")
+        show("\n".join(running_lines(packs)))

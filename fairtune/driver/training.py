@@ -27,6 +27,7 @@ from fairtune.store.begun import read_begun
 from fairtune.store.checkpoints import Storage, deleting_in_background
 from fairtune.store.launches import log_launch
 from fairtune.store.rows import Row
+from fairtune.store.running import GrowingCurve, noting_running
 from fairtune.store.writer import SweepWriter
 from fairtune.tracking import mirroring
 
@@ -63,7 +64,7 @@ def dispatching(
     datasets: Datasets,
     writer: SweepWriter,
     nodes: Cluster,
-    mirror: Callable[[Sequence[Row]], None] = lambda rows: None,
+    mirror: Callable[[Sequence[Row | GrowingCurve]], None] = lambda rows: None,
     storage: Storage | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> Iterator[Dispatcher]:
@@ -87,6 +88,7 @@ def dispatching(
     with (
         Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         deleting_in_background(storage) as delete,
+        noting_running(writer.folder) as note_running,
     ):
 
         def tidy(update: Update) -> None:
@@ -95,14 +97,17 @@ def dispatching(
                 delete(name)
 
         def tell_mlflow(update: Update) -> None:
-            if update.rows:
-                mirror(update.rows)
+            if update.rows or update.growing:
+                mirror([*update.growing, *update.rows])
 
         def show(update: Update) -> None:
             datasets.tell(update.notices)
             progress.drop(update.runs_dropped)
             if update.rows:
                 progress.advance(update.rows, update.trials, len(update.records))
+            if update.running is not None:
+                note_running(update.running)
+                progress.show_running(update.running)
 
         with Recorder(writer, [tell_mlflow, tidy, show]).running() as recorder:
             dispatcher = Dispatcher(

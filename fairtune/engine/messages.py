@@ -40,6 +40,13 @@ class Started(NamedTuple):
     worker: str
 
 
+class Advanced(NamedTuple):
+    """A worker tells how far its pack has come."""
+
+    worker: str
+    report: bytes
+
+
 class Question(NamedTuple):
     """A worker waits to hear which of its runs early stopping ends."""
 
@@ -71,7 +78,7 @@ class TuneFailed(NamedTuple):
     error: str
 
 
-Event = Ready | Started | Question | Finished | Died | TuneFailed
+Event = Ready | Started | Advanced | Question | Finished | Died | TuneFailed
 
 
 def cause_of_death(error: str) -> str:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Protocol
 
 from fairtune.engine.messages import (
+    Advanced,
     Died,
     Event,
     Finished,
@@ -91,6 +92,8 @@ class Pool:
                 worker.node_id = node_id
             case Started(), Assignment() as assignment:
                 dispatcher.started(assignment.id)
+            case Advanced(_, report), Assignment() as assignment:
+                dispatcher.advanced(assignment.id, pickle.loads(report))
             case Question(name, rung_results), _:
                 self._line.answer(name, dispatcher.judge(pickle.loads(rung_results)))
             case Finished(_, result, address), Assignment() as assignment:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import ray
 from ray import cloudpickle, tune
 
-from fairtune.engine.messages import Event, Finished, Order, Question, Ready, Started
+from fairtune.engine.messages import Advanced, Event, Finished, Order, Question, Ready, Started
 
 if TYPE_CHECKING:
     from fairtune.data.dataset import Dataset
@@ -51,7 +51,7 @@ class PackTrainable(tune.Trainable):
         assignment, data = self._prepared(order)
         self._report(Started(self._worker))
         with _Watchdog(assignment.seconds_until_killed) as watchdog:
-            result = assignment.run(data, partial(self._judge, watchdog))
+            result = assignment.run(data, partial(self._judge, watchdog), self._tell)
         address = ray.util.get_node_ip_address()
         shown = None if address.startswith("127.") else address
         self._report(Finished(self._worker, cloudpickle.dumps(result), shown))
@@ -73,6 +73,9 @@ class PackTrainable(tune.Trainable):
         with watchdog.paused():
             self._report(Question(self._worker, cloudpickle.dumps(rung_results)))
             return list(self._receive())
+
+    def _tell(self, report: object) -> None:
+        self._report(Advanced(self._worker, pickle.dumps(report)))
 
     def _report(self, event: Event) -> None:
         ray.get(self._relay.report.remote(event))

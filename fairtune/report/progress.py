@@ -12,14 +12,18 @@ from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import Trial
 from fairtune.report.console import messages, notice, plain, say
 from fairtune.report.formats import clock, figure
+from fairtune.report.running import running_lines
 from fairtune.store.rows import FAILED, Row
+from fairtune.store.running import RunningPack
 
 _SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_LISTS_OF_PACKS = 30.0
 _CAUSES_SHOWN = 5
+_PACKS_SHOWN = 8
 
 
 class Progress:
-    """Shows a running sweep's count of runs, time left and fronts."""
+    """Shows a running sweep's count of runs, time left, long packs and fronts."""
 
     def __init__(self, runs: int, runs_left: int, stored: Sequence[Trial]) -> None:
         self._runs = runs
@@ -30,6 +34,8 @@ class Progress:
         self._training_since: float | None = None
         self._expected_end: float | None = None
         self._next_line = 0.0
+        self._next_list = 0.0
+        self._running: Sequence[RunningPack] = ()
         self._causes: set[str] = set()
         self._fronts: dict[str, list[Trial]] = {}
         self._extend_fronts(stored)
@@ -69,6 +75,13 @@ class Progress:
             front = [self._front_text(study)] if self._fronts.get(study) else []
             say("; ".join([self._summary(), *front]))
 
+    def show_running(self, packs: Sequence[RunningPack]) -> None:
+        """Take in the long packs that are in training now."""
+        self._running, now = packs, time.monotonic()
+        if packs and not messages.is_interactive and now >= self._next_list:
+            self._next_list = now + _SECONDS_BETWEEN_LISTS_OF_PACKS
+            say("\n".join(self._summary_and_packs()))
+
     def drop(self, runs: int) -> None:
         """Take planned runs out of the count."""
         self._runs -= runs
@@ -103,6 +116,10 @@ class Progress:
             parts.append(f"about {clock(max(self._expected_end - now, 1))} left")
         return ", ".join(parts)
 
+    def _summary_and_packs(self) -> list[str]:
+        packs = running_lines(self._running, _PACKS_SHOWN)
+        return [self._summary(), *(f"  {line}" for line in packs)]
+
     def _front_text(self, study: str) -> str:
         front = self._fronts[study]
         metrics = front[0].study.searched.objectives
@@ -115,4 +132,5 @@ class Progress:
     def _panel(self) -> RenderableType:
         fronts = [self._front_text(study) for study, front in self._fronts.items() if front]
         bar = ProgressBar(self._runs, self._runs - self._left, width=60)
-        return Group(bar, Text(), *(Text(plain(line)) for line in [self._summary(), *fronts]))
+        lines = [*self._summary_and_packs(), *fronts]
+        return Group(bar, Text(), *(Text(plain(line)) for line in lines))

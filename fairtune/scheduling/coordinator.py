@@ -93,6 +93,11 @@ class Coordinator:
         self._first_runs.on_start(run.id for run in pack.runs)
         return pack, update
 
+    def requests_of(self, pack: Pack) -> list[Request]:
+        """The request behind each run of a pack that is out. A shared model has none."""
+        runs = () if pack.trains_shared_model else pack.runs
+        return [self._equal_runs.first_request(run.id) for run in runs]
+
     def on_result(self, pack: Pack, result: PackResult) -> Update:
         """Take the result of a pack that ran to its end. A shared model must be stored by now."""
         if pack.trains_shared_model:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError
+from fairtune.scheduling.activity import Activity
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.coordinator import Coordinator
 from fairtune.scheduling.datasets import Datasets
 from fairtune.scheduling.engine import Assignment, Cluster
+from fairtune.scheduling.epoch_reporter import EpochReport
 from fairtune.scheduling.halving import RungResult, SuccessiveHalving
 from fairtune.scheduling.packs import Pack
 from fairtune.scheduling.recorder import Recorder
@@ -23,6 +25,8 @@ from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import ScoredOn, Weights
 
 _SECONDS_BETWEEN_NOTES = 2.0
+# A quicker pack shows life by ending, and spares the terminal, the disk and MLflow.
+_SECONDS_BEFORE_SHOWN = 10
 _SECONDS_IDLE_BEFORE_NOTICE = 60
 _SECONDS_WITHOUT_NODES = 600
 
@@ -36,6 +40,7 @@ class Outstanding:
     """The cluster's count of lost nodes when it was handed out."""
     started: float | None = None
     started_in_budget: bool = False
+    activity: Activity | None = None
 
 
 @dataclass(kw_only=True, repr=False)
@@ -64,7 +69,7 @@ class Dispatcher:
         self._deadline: float | None = None
         self._noted: Begun = {}
         self._next_note = self._last_busy = self.clock()
-        self._has_told_of_waiting = False
+        self._has_told_of_waiting = self._shows_packs = False
         self.recorder.add(self.coordinator.on_start())
 
     @property
@@ -121,8 +126,15 @@ class Dispatcher:
         out = self.out[assignment_id]
         # An engine starts a waiting pack when there is room, however late that is.
         out.started, out.started_in_budget = self.clock(), not self._is_out_of_time()
+        pack = out.assignment.pack
+        out.activity = Activity(pack, self.coordinator.requests_of(pack))
         if self.time_budget is not None and self._deadline is None:
             self._deadline = out.started + self.time_budget
+
+    def advanced(self, assignment_id: str, report: EpochReport) -> None:
+        """Take what `Assignment.run` told of its epochs."""
+        if activity := self.out[assignment_id].activity:
+            activity.hear(report)
 
     def finished(self, assignment_id: str, result: PackResult, address: str | None = None) -> None:
         """Take what `Assignment.run` returned. `address` is the node's, on a cluster."""
@@ -163,6 +175,7 @@ class Dispatcher:
         if self.clock() >= self._next_note:
             self._next_note = self.clock() + _SECONDS_BETWEEN_NOTES
             self.note_begun()
+            self._show_long_packs()
         self._watch_waiting()
 
     def note_begun(self) -> None:
@@ -170,6 +183,15 @@ class Dispatcher:
         if (begun := self.coordinator.begun) != self._noted:
             self._noted = begun
             self.recorder.add(Update(begun=begun))
+
+    def _show_long_packs(self) -> None:
+        latest = self.clock() - _SECONDS_BEFORE_SHOWN
+        begun = [(out.started, out.activity) for out in self.out.values()]
+        long = [each for started, each in begun if each and (started or 0) <= latest]
+        if long or self._shows_packs:
+            self._shows_packs = bool(long)
+            curves = [curve for each in long for curve in each.take_curves()]
+            self.recorder.add(Update(running=[each.standing for each in long], growing=curves))
 
     def _is_out_of_time(self) -> bool:
         return self._deadline is not None and self.clock() > self._deadline

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from fairtune.data.dataset import Dataset
 from fairtune.scheduling.capacity import Amount, Capacity
+from fairtune.scheduling.epoch_reporter import Tell
 from fairtune.scheduling.halving import Judge
 from fairtune.scheduling.packs import Pack
 from fairtune.scheduling.worker import PackResult, import_trainer, run_pack
@@ -59,6 +60,6 @@ class Assignment:
         """Do the trainer's imports in a worker, before the assignment counts as started."""
         import_trainer(self.pack, data)
 
-    def run(self, data: Dataset, judge: Judge) -> PackResult:
-        """Train the pack in a worker. `judge` leads to the dispatcher's `judge`."""
-        return run_pack(self.pack, data, self.shared, self.demand, self.storage, judge)
+    def run(self, data: Dataset, judge: Judge, tell: Tell) -> PackResult:
+        """Train the pack in a worker. `judge` and `tell` lead to the dispatcher."""
+        return run_pack(self.pack, data, self.shared, self.demand, self.storage, judge, tell)

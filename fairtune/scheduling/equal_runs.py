@@ -34,6 +34,10 @@ class EqualRuns:
             self._waiting.setdefault(run_id, []).append(request)
         return copies, new
 
+    def first_request(self, run_id: str) -> Request:
+        """The request that a queued or training run is trained for."""
+        return self._waiting[run_id][0]
+
     def resolve(
         self, run_id: str, result: Row, study: StudySpec
     ) -> tuple[list[Row], list[Request]]:

@@ -9,6 +9,7 @@ from fairtune.analysis.trials import Trial
 from fairtune.store.begun import Begun
 from fairtune.store.records import RunRecord
 from fairtune.store.rows import FAILED, Row
+from fairtune.store.running import GrowingCurve, RunningPack
 
 
 @dataclass(repr=False)
@@ -27,6 +28,9 @@ class Update:
     """The trials in training, if they have changed."""
     runs_dropped: int = 0
     """How many runs were planned for `best_seeds`, and turn out not to be needed."""
+    running: list[RunningPack] | None = None
+    """The long packs in training, if it is time to show them."""
+    growing: list[GrowingCurve] = field(default_factory=list)
 
     @classmethod
     def merged(cls, updates: Iterable["Update"]) -> "Update":
@@ -43,11 +47,13 @@ class Update:
             whole.notices += update.notices
             whole.spent_checkpoints += update.spent_checkpoints
             whole.begun = whole.begun if update.begun is None else update.begun
+            whole.running = whole.running if update.running is None else update.running
+            whole.growing += update.growing
         return whole
 
     def __bool__(self) -> bool:
         changes = self.rows, self.notices, self.spent_checkpoints, self.runs_dropped
-        return any(changes) or self.begun is not None
+        return any(changes) or self.begun is not None or self.running is not None
 
     @property
     def nbytes(self) -> int:

@@ -11,7 +11,9 @@ from typing import Any
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError, cause
+from fairtune.metrics import Metrics
 from fairtune.scheduling.capacity import Amount
+from fairtune.scheduling.epoch_reporter import EpochReporter, Tell
 from fairtune.scheduling.halving import Judge
 from fairtune.scheduling.outcomes import checked_outcomes
 from fairtune.scheduling.packs import Pack
@@ -55,19 +57,21 @@ def run_pack(
     demand: Amount,
     storage: Storage | None = None,
     judge: Judge = lambda results: [],
+    tell: Tell = lambda report: None,
 ) -> PackResult:
     """Train a pack and measure its runs. What a trainer or a metric raises is in the result."""
     device, node = prepared_device(pack.study, demand), socket.gethostname()
     reporter, name = RungReporter(pack, data, judge), _checkpoint_name(pack)
     checkpoint = storage and StoredCheckpoint(storage, name)
     start = storage and pack.start and StoredStart(storage, pack.start.name, pack.start.saves)
+    epochs = EpochReporter(len(pack.runs), tell)
     job = Job(
         data,
         [run.params for run in pack.runs],
         pack.first.seed,
         device,
         shared,
-        on_epoch=_time_keeper(pack, reporter),
+        on_epoch=_on_epoch(pack, reporter, epochs),
         time_limit=pack.study.run_timeout,
         run_id=pack.first.id,
         needed_metrics=pack.study.needed_metrics,
@@ -76,6 +80,7 @@ def run_pack(
         to_stop=reporter.to_stop,
         threads=max(1, int(demand.cpus)),
         start=start or Checkpoint(),
+        expect_epochs=epochs.expect_epochs,
     )
     outcomes: list[Outcome] = []
     shared_model, fault = None, None
@@ -175,12 +180,16 @@ def _described(error: Exception) -> str:
     return " ".join([cause(error), *getattr(error, "__notes__", [])]).strip()
 
 
-def _time_keeper(pack: Pack, reporter: RungReporter) -> Callable[[int, object], None]:
+def _on_epoch(
+    pack: Pack, reporter: RungReporter, epochs: EpochReporter
+) -> Callable[[int, Sequence[Metrics]], None]:
+    """A job's `on_epoch`: it reports the epoch, and ends a pack that is over its time."""
     timeout, started = pack.study.run_timeout, time.monotonic()
 
-    def check_time(epoch: int, figures: object) -> None:
+    def on_epoch(epoch: int, figures: Sequence[Metrics]) -> None:
+        epochs.on_epoch(epoch, figures)
         spent = time.monotonic() - started - reporter.seconds_waited
         if timeout is not None and spent > timeout * len(pack.runs):
             raise TimeoutError(f"over the run_timeout of {timeout:g} s after epoch {epoch}")
 
-    return check_time
+    return on_epoch

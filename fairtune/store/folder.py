@@ -60,6 +60,10 @@ class SweepFolder:
     def begun_path(self) -> Path:
         return self.path / "begun.json"
 
+    @property
+    def running_path(self) -> Path:
+        return self.path / "running.json"
+
     def table_path(self, table: str) -> Path:
         return self.path / f"{table}.parquet"
 

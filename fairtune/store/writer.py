@@ -47,6 +47,8 @@ def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
     try:
         for leftover in folder.path.glob(f"**/.*{UNFINISHED_SUFFIX}"):
             leftover.unlink()
+        # A killed sweep's list would pass for this one's.
+        folder.running_path.unlink(missing_ok=True)
         yield SweepWriter(folder)
     finally:
         lock.release()

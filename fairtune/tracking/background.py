@@ -14,6 +14,7 @@ from typing import IO
 
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
+from fairtune.store.running import GrowingCurve
 from fairtune.tracking.patience import INTERRUPTED_SECONDS, LOCAL_WORK_SECONDS
 
 _POLL_SECONDS = 0.1
@@ -22,10 +23,10 @@ _POLL_SECONDS = 0.1
 @contextmanager
 def mirroring(
     folder: SweepFolder, uri: str | None, warn: Callable[[str], None]
-) -> Iterator[Callable[[Sequence[Row]], None]]:
+) -> Iterator[Callable[[Sequence[Row | GrowingCurve]], None]]:
     """Keep MLflow up to date with a sweep during the block. A failure warns, once.
 
-    Yields a function that takes stored rows and never waits.
+    Yields a function that takes stored rows and growing curves, and never waits.
     """
     process = _MirrorProcess(folder, uri, warn)
     is_interrupted = False
@@ -67,7 +68,7 @@ class _MirrorProcess:
         self._sender = threading.Thread(target=self._send, args=[self._child.stdin], daemon=True)
         self._sender.start()
 
-    def hand_over(self, rows: Sequence[Row]) -> None:
+    def hand_over(self, rows: Sequence[Row | GrowingCurve]) -> None:
         if self._listener.is_alive():
             self._outgoing.put(pickle.dumps(list(rows)))
 

@@ -1,7 +1,8 @@
 """The mirror's own process: it writes what the driver hands it, and retries what fails.
 
-Standard input carries pickles: the folder and URI, lists of rows, and None for the end. Standard
-output carries JSON lines: a number of seconds (see `patience`), or a failure's description.
+Standard input carries pickles: the folder and URI, lists of rows and growing curves, and None for
+the end. Standard output carries JSON lines: a number of seconds (see `patience`), or a failure's
+description.
 """
 
 import json
@@ -14,6 +15,7 @@ from contextlib import suppress
 
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
+from fairtune.store.running import GrowingCurve
 from fairtune.tracking.connection import import_mlflow
 from fairtune.tracking.credentials import describe_failure
 from fairtune.tracking.mirror import Mirror, mirror_lock
@@ -32,7 +34,7 @@ class Follower:
         self._folder = folder
         self._uri = uri
         self._lock = mirror_lock(folder)
-        self._waiting: queue.SimpleQueue[list[Row]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[list[Row | GrowingCurve]] = queue.SimpleQueue()
         self._ending = threading.Event()
         self._failures_in_a_row = 0
         self._has_failed = False
@@ -60,7 +62,7 @@ class Follower:
 
     def _follow(self) -> None:
         # These rows are in the store, where catching up finds them.
-        self._take_rows()
+        self._take()
         with self._lock:
             mirror = Mirror(self._folder, self._uri, self._tell)
             mirror.catch_up()
@@ -68,13 +70,17 @@ class Follower:
             is_last = False
             while not is_last:
                 is_last = self._ending.wait(_SECONDS_BETWEEN_BATCHES)
-                if rows := self._take_rows():
+                taken = self._take()
+                if curves := [each for each in taken if isinstance(each, GrowingCurve)]:
+                    mirror.extend(curves)
+                if rows := [each for each in taken if not isinstance(each, GrowingCurve)]:
                     mirror.write(rows)
+            mirror.drop_unfinished()
             if self._has_failed:
                 # A request that timed out may have made its run since.
                 mirror.catch_up()
 
-    def _take_rows(self) -> list[Row]:
+    def _take(self) -> list[Row | GrowingCurve]:
         return [row for _ in range(self._waiting.qsize()) for row in self._waiting.get()]
 
     def _listen(self) -> None:

@@ -4,7 +4,6 @@ import json
 import math
 import sqlite3
 import sys
-import time
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from fairtune.tracking.connection import artifacts_path, database_path
 from fairtune.tracking.new_store import ensure_store
-from fairtune.tracking.records import EXPERIMENT_KIND, HeldRun, Record
+from fairtune.tracking.records import EXPERIMENT_KIND, HeldRun, Points, Record, now
 from fairtune.tracking.ui import FRONT_TAG
 
 # Another sweep, or the UI, may be in the middle of a transaction.
@@ -30,6 +29,12 @@ _ADD_RUN = """
     ) VALUES (?, ?, ?, ?, ?, ?, ?, 'active', 'unknown', 'UNKNOWN', '', '', '')
 """
 _ADD_METRIC = "INSERT INTO {} (run_uuid, timestamp, step, key, value, is_nan) VALUES (?,?,?,?,?,?)"
+_SET_LATEST = f"""
+    {_ADD_METRIC.format("latest_metrics")} ON CONFLICT (key, run_uuid) DO UPDATE
+    SET (timestamp, step, value, is_nan)
+        = (excluded.timestamp, excluded.step, excluded.value, excluded.is_nan)
+    WHERE excluded.step >= step
+"""
 _SET_TEXT = "INSERT OR REPLACE INTO {} (run_uuid, key, value) VALUES (?, ?, ?)"
 _HELD_RUNS = """
     SELECT run_uuid, status, end_time,
@@ -46,7 +51,7 @@ class LocalExperiment:
         self._path = database_path(results)
         self._files = (artifacts_path(results) / name).as_uri()
         with self._transaction() as database:
-            database.execute(_ADD_EXPERIMENT, {"name": name, "files": self._files, "now": _now()})
+            database.execute(_ADD_EXPERIMENT, {"name": name, "files": self._files, "now": now()})
             [self._id] = database.execute(
                 "SELECT experiment_id FROM experiments WHERE name = ?", [name]
             ).fetchone()
@@ -69,11 +74,26 @@ class LocalExperiment:
         with self._transaction() as database:
             return [self._add(database, record) for record in records]
 
+    def extend(self, points: Mapping[str, Points]) -> None:
+        with self._transaction() as database:
+            for run, own in points.items():
+                _add_points(database, run, own, now())
+
+    def finish(self, run: str, record: Record) -> None:
+        with self._transaction() as database:
+            tags = [(run, *each) for each in record.tags.items()]
+            database.executemany(_SET_TEXT.format("tags"), tags)
+            _add_points(database, run, record.metrics, record.end_time)
+            database.execute(
+                "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?",
+                [record.status, record.end_time, run],
+            )
+
     def delete(self, runs: Collection[str]) -> None:
         with self._transaction() as database:
             database.executemany(
                 "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
-                [(_now(), run) for run in runs],
+                [(now(), run) for run in runs],
             )
 
     def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None:
@@ -93,14 +113,7 @@ class LocalExperiment:
         tags = record.tags | {"mlflow.runName": record.name}
         for table, texts in (("tags", tags), ("params", record.params)):
             database.executemany(_SET_TEXT.format(table), [(run, *each) for each in texts.items()])
-        metrics = [
-            (run, record.end_time, step, name, *_stored(value))
-            for step, figures in record.metrics.items()
-            for name, value in figures.items()
-        ]
-        database.executemany(_ADD_METRIC.format("metrics"), metrics)
-        latest_by_name = {metric[3]: metric for metric in metrics}
-        database.executemany(_ADD_METRIC.format("latest_metrics"), latest_by_name.values())
+        _add_points(database, run, record.metrics, record.end_time)
         return run
 
     @contextmanager
@@ -110,12 +123,19 @@ class LocalExperiment:
             yield database
 
 
+def _add_points(database: sqlite3.Connection, run: str, points: Points, when: int | None) -> None:
+    metrics = [
+        (run, when, step, name, *_stored(value))
+        for step in sorted(points)
+        for name, value in points[step].items()
+    ]
+    database.executemany(_ADD_METRIC.format("metrics"), metrics)
+    latest_by_name = {metric[3]: metric for metric in metrics}
+    database.executemany(_SET_LATEST, latest_by_name.values())
+
+
 def _stored(value: float) -> tuple[float, int]:
     """MLflow's spelling of a number: its value, and whether it is NaN."""
     if math.isfinite(value):
         return value, 0
     return (0, 1) if math.isnan(value) else (math.copysign(sys.float_info.max, value), 0)
-
-
-def _now() -> int:
-    return int(time.time() * 1000)

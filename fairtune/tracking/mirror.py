@@ -6,8 +6,10 @@ from filelock import FileLock
 
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import FAILED, Row, RowKey, key_of
+from fairtune.store.running import GrowingCurve
 from fairtune.tracking.curves import curves_in, pieces_holding
 from fairtune.tracking.fronts import GrowingFronts
+from fairtune.tracking.growing import GrowingRuns
 from fairtune.tracking.local import LocalExperiment
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 from fairtune.tracking.records import (
@@ -45,6 +47,7 @@ class Mirror:
             else RemoteExperiment(uri, folder.name, views, expect)
         )
         self._fronts = GrowingFronts(self._manifest.studies)
+        self._growing = GrowingRuns(self._manifest, self._experiment)
         self._tagged: set[RowKey] = set()
         self._run_ids: dict[RowKey, str] = {}
         self._end_times: dict[RowKey, int | None] = {}
@@ -54,6 +57,7 @@ class Mirror:
         self._expect(LOCAL_WORK_SECONDS)
         rows = {key_of(row): row for row in self._folder.runs()}
         self._expect_mlflow()
+        self._growing.drop()
         self._tagged, self._run_ids, self._end_times = set(), {}, {}
         # Deleted afterwards, or the server's pages would shift while they are read.
         strays = []
@@ -85,19 +89,37 @@ class Mirror:
         for start in range(0, len(new), _RUNS_A_BATCH):
             batch = new[start : start + _RUNS_A_BATCH]
             self._add(batch, curves_in(pieces, _trained(batch)), front)
+        self._expect_mlflow()
+        self._growing.drop(latest)
         self._tag(front)
         return len(new)
 
+    def extend(self, curves: Sequence[GrowingCurve]) -> None:
+        """Add the latest epochs of runs in training, each of which `write` will finish."""
+        self._expect_mlflow()
+        self._growing.extend(curves)
+
+    def drop_unfinished(self) -> None:
+        """Delete the runs that were in training when the sweep ended."""
+        self._expect_mlflow()
+        self._growing.drop()
+
     def _add(self, rows: Sequence[Row], curves: dict[str, list[Row]], front: set[RowKey]) -> None:
         by_key = {key_of(row): row for row in rows}
-        records = [
-            record_of(self._manifest, row, curves.get(row["run_id"], []), key in front)
+        records = {
+            key: record_of(self._manifest, row, curves.get(row["run_id"], []), key in front)
             for key, row in by_key.items()
-        ]
+        }
         self._expect_mlflow()
         if retried := [self._run_ids[key] for key in by_key if key in self._run_ids]:
             self._experiment.delete(retried)
-        self._run_ids.update(zip(by_key, self._experiment.add(records), strict=True))
+        for key in by_key:
+            if finished := self._growing.finish(key, records[key]):
+                self._run_ids[key] = finished
+                del records[key]
+        self._growing.drop(records)
+        added = self._experiment.add(list(records.values()))
+        self._run_ids.update(zip(records, added, strict=True))
         self._end_times |= {key: end_time(row) for key, row in by_key.items()}
         self._tagged |= front & by_key.keys()
 

@@ -1,5 +1,6 @@
 """What MLflow holds of a stored row, and what a place that keeps such records must do."""
 
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +9,7 @@ from fairtune.spec.model import DATA_PATHS, DATA_PREFIX
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import Manifest
 from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
+from fairtune.store.running import GrowingCurve
 from fairtune.tracking.connection import accepted_name
 from fairtune.tracking.ui import FRONT_TAG, colour_tag
 
@@ -15,20 +17,24 @@ SWEEP_TAG = "fairtune.sweep_id"
 # Without a kind, the UI opens on its pages for language-model traces.
 EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUSES = {COMPLETE: "FINISHED", FAILED: "FAILED", STOPPED: "KILLED"}
+RUNNING = "RUNNING"
 _TAGGED_COLUMNS = ("run_id", "study", "trial", "seed", "node", "device", "error")
 _LONGEST_NAME = 80
 _LONGEST_VALUE = 6000
+
+Points = dict[int, dict[str, float]]
+"""A run's figures by step."""
 
 
 class Record(NamedTuple):
     name: str
     status: str
     start_time: int
-    end_time: int
+    end_time: int | None
     tags: dict[str, str]
     params: dict[str, str]
-    metrics: dict[int, dict[str, float]]
-    """By step, in order."""
+    metrics: Points
+    """In the steps' order."""
 
 
 class HeldRun(NamedTuple):
@@ -45,12 +51,28 @@ class Experiment(Protocol):
 
     def add(self, records: Sequence[Record]) -> list[str]: ...
 
+    def extend(self, points: Mapping[str, Points]) -> None:
+        """Add points to RUNNING runs."""
+
+    def finish(self, run: str, record: Record) -> None:
+        """Give a RUNNING run the record's tags, points, status and end."""
+
     def delete(self, runs: Collection[str]) -> None: ...
 
     def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None: ...
 
 
-def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool) -> Record:
+def running_record(manifest: Manifest, curve: GrowingCurve) -> Record:
+    """What MLflow first holds of a run in training. Its points follow."""
+    return _begun(manifest, curve.row, int(curve.started * 1000), on_front=False)
+
+
+def points_of(curve: Sequence[Row]) -> Points:
+    """A curve's figures, under names that MLflow accepts."""
+    return _accepted({epoch["epoch"]: figures_of(epoch) for epoch in curve})
+
+
+def _begun(manifest: Manifest, row: Row, started: int, on_front: bool) -> Record:
     run = Trial(manifest.studies[row["study"]], [row])
     tags = {
         SWEEP_TAG: manifest.id,
@@ -59,6 +81,11 @@ def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool
         **({FRONT_TAG: "true"} if on_front else {}),
     }
     params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
+    return Record(_run_name(run), RUNNING, started, None, _texts(tags), _texts(params), {})
+
+
+def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool) -> Record:
+    """What MLflow holds of a stored row and its curve."""
     # The final figures are the last epoch's, so they share its step and MLflow shows them.
     by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
     if row["status"] == STOPPED:
@@ -69,14 +96,12 @@ def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool
         }
     last = max(by_step, default=0)
     by_step[last] = by_step.get(last, {}) | figures_of(row)
-    metrics = {
-        step: {accepted_name(name): value for name, value in by_step[step].items()}
-        for step in sorted(by_step)
-    }
     ended = end_time(row)
     started = ended - int((row["seconds"] or 0) * 1000)
-    status = STATUSES[row["status"]]
-    return Record(_run_name(run), status, started, ended, _texts(tags), _texts(params), metrics)
+    begun = _begun(manifest, row, started, on_front)
+    return begun._replace(
+        status=STATUSES[row["status"]], end_time=ended, metrics=_accepted(by_step)
+    )
 
 
 def end_time(row: Row) -> int:
@@ -85,6 +110,18 @@ def end_time(row: Row) -> int:
 
 def key_in_tags(tags: Mapping[str, str]) -> RowKey:
     return RowKey(tags["fairtune.study"], int(tags["fairtune.trial"]), int(tags["fairtune.seed"]))
+
+
+def now() -> int:
+    """The time of day, as MLflow counts it."""
+    return int(time.time() * 1000)
+
+
+def _accepted(points: Points) -> Points:
+    return {
+        step: {accepted_name(name): value for name, value in points[step].items()}
+        for step in sorted(points)
+    }
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fairtune.tracking.connection import all_runs, connect
 from fairtune.tracking.patience import ANSWER_SECONDS, Expect
-from fairtune.tracking.records import EXPERIMENT_KIND, HeldRun, Record
+from fairtune.tracking.records import EXPERIMENT_KIND, RUNNING, HeldRun, Points, Record, now
 from fairtune.tracking.ui import FRONT_TAG
 
 
@@ -33,6 +33,18 @@ class RemoteExperiment:
     def add(self, records: Sequence[Record]) -> list[str]:
         return [self._add(record) for record in records]
 
+    def extend(self, points: Mapping[str, Points]) -> None:
+        for run, own in points.items():
+            self._ask(self._client.log_batch, run, _metrics(own), synchronous=True)
+
+    def finish(self, run: str, record: Record) -> None:
+        from mlflow.entities import RunTag
+
+        client, metrics = self._client, _metrics(record.metrics, record.end_time)
+        tags = [RunTag(*each) for each in record.tags.items()]
+        self._ask(client.log_batch, run, metrics, tags=tags, synchronous=True)
+        self._ask(client.set_terminated, run, record.status, record.end_time)
+
     def delete(self, runs: Collection[str]) -> None:
         for run in runs:
             self._ask(self._client.delete_run, run)
@@ -44,22 +56,29 @@ class RemoteExperiment:
             self._ask(self._client.set_tag, run, FRONT_TAG, "true", synchronous=True)
 
     def _add(self, record: Record) -> str:
-        from mlflow.entities import Metric, Param
+        from mlflow.entities import Param
 
         client = self._client
         made = self._ask(client.create_run, self._id, record.start_time, record.tags, record.name)
         run = str(made.info.run_id)
-        metrics = [
-            Metric(name, value, record.end_time, step)
-            for step, figures in record.metrics.items()
-            for name, value in figures.items()
-        ]
+        metrics = _metrics(record.metrics, record.end_time)
         params = [Param(*each) for each in record.params.items()]
         self._ask(client.log_batch, run, metrics, params, synchronous=True)
-        self._ask(client.set_terminated, run, record.status, record.end_time)
+        if record.status != RUNNING:
+            self._ask(client.set_terminated, run, record.status, record.end_time)
         return run
 
     def _ask(self, request: Callable[..., Any], *arguments: object, **options: object) -> Any:
         answer = request(*arguments, **options)
         self._expect(ANSWER_SECONDS)
         return answer
+
+
+def _metrics(points: Points, when: int | None = None) -> list[Any]:
+    from mlflow.entities import Metric
+
+    return [
+        Metric(name, value, when or now(), step)
+        for step, figures in points.items()
+        for name, value in figures.items()
+    ]

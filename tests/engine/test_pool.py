@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from fairtune.engine.messages import Died, Finished, Question, Ready, Started, TuneFailed
+from fairtune.engine.messages import Advanced, Died, Finished, Question, Ready, Started, TuneFailed
 from fairtune.engine.pool import Pool
 from fairtune.errors import FairtuneError
 from fairtune.scheduling.capacity import Amount
@@ -49,7 +49,7 @@ class World:
         self._told.append(("add", *request))
 
     def __getattr__(self, call):
-        assert call in ("answer", "retire", "started", "finished", "lost")
+        assert call in ("answer", "retire", "started", "advanced", "finished", "lost")
         return lambda *arguments: self._told.append((call, *arguments))
 
 
@@ -91,6 +91,10 @@ def test_a_waiting_pack_takes_the_first_free_worker_and_no_more_are_asked_for(bu
 
 def test_a_question_is_answered_to_the_worker_that_asked(busy):
     assert busy.after(Question("1", pickle.dumps(["x", "y"]))) == [("answer", "1", ["y"])]
+
+
+def test_a_report_of_epochs_is_put_down_to_the_workers_pack(busy):
+    assert busy.after(Advanced("1", pickle.dumps("report"))) == [("advanced", "b", "report")]
 
 
 def test_a_death_loses_only_the_pack_in_training_and_is_told_without_ids(busy):

@@ -108,9 +108,9 @@ def test_large_scores_wait_for_the_disk_and_not_in_memory(monkeypatch):
     assert (held, "".join(saved)) == (3, "abcdefgh")
 
 
-def leaving_a_checkpoint(pack, data, shared, demand, storage, judge):
+def leaving_a_checkpoint(pack, data, shared, demand, storage, *rest):
     storage.write(pack.first.id, b"state")
-    return replace(run_pack(pack, data, shared, demand, storage, judge), checkpoint=pack.first.id)
+    return replace(run_pack(pack, data, shared, demand, storage, *rest), checkpoint=pack.first.id)
 
 
 def test_a_checkpoint_goes_only_once_its_rows_are_stored(sweep, monkeypatch):

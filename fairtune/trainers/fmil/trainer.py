@@ -18,6 +18,7 @@ def train(job: Job[FmilSettings]) -> list[Outcome]:
     training = _Training(job)
     if (saved := job.checkpoint.load()) is not None:
         training.restore(saved)
+    job.expect_epochs(job.settings[0].epochs)
     while not training.is_over:
         training.next_epoch()
         job.checkpoint.offer(training.state)

@@ -1,0 +1,102 @@
+"""Curves that reach MLflow while their runs train: one run for each row, and each point once."""
+
+import pytest
+
+import fairtune
+from fairtune import tracking
+from fairtune.spec.load import load_sweep
+from fairtune.store.running import GrowingCurve
+from fairtune.store.writer import open_writer
+from fairtune.tracking.new_store import ensure_store
+from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
+
+LOSSES = {1: 0.9, 2: 0.7, 3: 0.6, 4: 0.5}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("growing")
+    ensure_store(folder)
+    return folder
+
+
+class OneRun:
+    """A sweep of one run that hasn't ended, and its mirror."""
+
+    def __init__(self, results, sweep, uri):
+        [study] = sweep.studies.values()
+        self.folder = store(results, sweep, [])
+        self._uri, self._read_from = uri, tracking.local_uri(results)
+        self._row = made_up_row(study, 0, val={"accuracy": 0.8, "rd": 0.1}, node="here")
+        self.launch()
+
+    def launch(self):
+        self.mirror = tracking.Mirror(self.folder, self._uri)
+        self.mirror.catch_up()
+
+    def curve(self, *epochs, losses=LOSSES):
+        known = ("study", "trial", "seed", "run_id", "param_")
+        row = {key: value for key, value in self._row.items() if key.startswith(known)}
+        return GrowingCurve(row, 1.6e9, [{"epoch": n, "train_loss": losses[n]} for n in epochs])
+
+    def end(self, **columns):
+        row = self._row | columns
+        curve = [{"run_id": row["run_id"], "epoch": n, "train_loss": x} for n, x in LOSSES.items()]
+        with open_writer(self.folder) as writer:
+            writer.append([row], curve)
+        self.mirror.write([row])
+        runs = fairtune.load(self.folder.name, results=self.folder.path.parent).runs
+        assert_mirrored(runs, self._read_from, self.folder.name)
+
+    def held(self):
+        """MLflow's runs, each with its losses by epoch."""
+        client, runs = mlflow_runs(self._read_from, self.folder.name)
+        histories = [client.get_metric_history(run.info.run_id, "train_loss") for run in runs]
+        points = [sorted((each.step, each.value) for each in history) for history in histories]
+        return list(zip(runs, points, strict=True))
+
+
+@pytest.fixture(params=["local", "client"])
+def run(results, tmp_path, request):
+    uri = tracking.local_uri(results) if request.param == "client" else None
+    return OneRun(results, load_sweep(write_sweep(tmp_path), name=request.node.name), uri)
+
+
+def test_a_run_grows_through_a_retry_and_ends_as_the_same_run(run):
+    run.mirror.extend([run.curve(2)])
+    run.mirror.extend([run.curve(2, 3), run.curve(3)])
+    [(growing, points)] = run.held()
+    assert (growing.info.status, points) == ("RUNNING", [(2, 0.7), (3, 0.6)])
+    assert growing.data.metrics == {"train_loss": 0.6}
+    run.end()
+    [(ended, points)] = run.held()
+    assert (ended.info.run_id, points) == (growing.info.run_id, list(LOSSES.items()))
+    assert (ended.data.params, ended.data.metrics["train_loss"]) == (growing.data.params, 0.5)
+    assert (ended.data.tags["fairtune.node"], ended.data.tags["fairtune.front"]) == ("here", "true")
+    assert run.mirror.catch_up() == 0
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "kept"), [(0.1, "complete", 4), (0.9, "failed", 0), (0.9, "stopped", 0)]
+)
+def test_points_that_the_stored_run_lacks_do_not_stay(run, sent, status, kept):
+    run.mirror.extend([run.curve(1, losses={1: sent})])
+    run.end(status=status)
+    [(_, points)] = run.held()
+    assert points == list(LOSSES.items())[:kept]
+
+
+def test_a_killed_sweep_leaves_one_run_when_it_is_resumed(run):
+    run.mirror.extend([run.curve(1, 2)])
+    run.launch()
+    assert run.held() == []
+    run.mirror.extend([run.curve(2, 3)])
+    run.end()
+    [(_, points)] = run.held()
+    assert points == list(LOSSES.items())
+
+
+def test_an_unfinished_run_goes_when_the_sweep_ends(run):
+    run.mirror.extend([run.curve(1)])
+    run.mirror.drop_unfinished()
+    assert run.held() == []
