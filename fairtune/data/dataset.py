@@ -72,6 +72,8 @@ class Split:
     """Each row's number in a user's file, as a spreadsheet shows it."""
     weight: Array | None = None
     """Sample weights, for training and for every metric. None if all rows weigh the same."""
+    files: Sequence[str] | None = None
+    """Each training image's file."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:

@@ -8,9 +8,11 @@ import pytest
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.settings import ImageTableSettings
+from fairtune.driver.gradcam import grad_cam_grid
 from fairtune.errors import Caution, FairtuneError, InputError
 from fairtune.metrics import measure, shift_metrics
-from tests.helpers import write_sweep
+from fairtune.store.folder import SweepFolder
+from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, codes_in, pets, write_csv
 
 MARKS = ("train", "train", "val", "test")
@@ -145,3 +147,35 @@ def test_a_goal_that_needs_trains_bias_is_refused(tmp_path, cli, goals, status):
     assert "null on val: conflicting_accuracy," in ended.err
     if status:
         assert "worst_group_accuracy, rd and eo need none" in ended.err.splitlines()[-1]
+
+
+OWN_TRAINER = """import fairtune
+def train(run):
+    assert set(run.data["train"].group) == {-1}
+    return {
+        name: fairtune.Predictions(predicted=split.y, group=split.group)
+        for name, split in run.data.items()
+    }
+"""
+
+
+def test_a_sweep_runs_and_counts_no_training_row_in_a_group(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_TRAINER)
+    data = PETS | {"path": str(blanked(tmp_path, in_train)), "split": "part"}
+    studies = {
+        "own": {"trainer": "own.py:train"},
+        "vanilla": {"params": {"method": "vanilla", "epochs": 1}},
+    }
+    keys = {"trainer": "images", "data": data, "objectives": ["unbiased_accuracy", "rd"]}
+    path = write_sweep(tmp_path, **keys, studies=studies)
+    found = sweep_in_this_process(path, mlflow=False, results=tmp_path / "results")
+    assert found.runs["error"].isna().all(), found.runs["error"].tolist()
+    assert found.runs["val_unbiased_accuracy"].notna().all()
+    assert found.runs["val_conflicting_accuracy"].isna().all()
+    assert found.curves["train_conflicting_loss"].isna().all()
+    with pytest.raises(InputError, match="unless every training row has its bias label"):
+        found.pareto(against="conflicting_accuracy")
+    folder = SweepFolder(found.path)
+    grid = grad_cam_grid(folder, run_ids=[], studies=[], where={}, images=8, layer=None)
+    assert grid.is_conflicting is None
+    assert len(set(zip(grid.label, grid.groups, strict=True))) == 8

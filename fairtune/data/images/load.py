@@ -37,6 +37,7 @@ def load(settings: ImageFileSettings) -> Dataset:
             listing.label[own],
             {attribute: codes[own] for attribute, codes in listing.group.items()},
             rows=digests[own],
+            files=images[name].files if name == "train" else None,
             cluster=_clusters(
                 picture[own], None if listing.cluster is None else listing.cluster[own]
             ),

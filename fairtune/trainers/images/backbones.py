@@ -196,7 +196,7 @@ class WholeModel(TimmNetwork):
         if hidden.ndim == 4:
             return _channels_first(hidden) if self._is_channels_last else hidden
         side = math.isqrt(hidden.shape[1] - getattr(self.body, "num_prefix_tokens", 0))
-        return hidden[:, -side * side :].mT.unflatten(2, (side, side))
+        return hidden[:, -side * side :].mT.reshape(len(hidden), -1, side, side)
 
 
 def _channels_first(hidden: Tensor) -> Tensor:

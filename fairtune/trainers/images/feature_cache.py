@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from fairtune.counts import Array
-from fairtune.data.images.digests import cache_folder
+from fairtune.data.images.cache import mapped
+from fairtune.data.images.digests import cache_folder, note_use
 from fairtune.errors import InputError
 from fairtune.trainers.images.frozen_backbone import backbone_digest, frozen_backbone
 from fairtune.trainers.images.pixels import Pixels, images_at_once
@@ -52,8 +53,9 @@ def _features(job: Job[Any], split: str) -> Array:
     is_mixed = is_mixed and has_native_bfloat16(job.device)
     alone = settings.backbone_alone()
     key = [_VERSION, alone.backbone, alone.width, backbone_digest(settings), size, is_mixed]
-    name = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:16]
-    path = cache_folder() / f"{_contents(split, images)}-{images.shape[1]}-{name}.features"
+    name = f"{alone.backbone}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]}"
+    contents = _contents(split, images)
+    path = cache_folder() / f"{contents}-{images.shape[1]}-{name}.features"
 
     @torch.no_grad()
     def compute(rows: Tensor) -> Array:
@@ -66,9 +68,10 @@ def _features(job: Job[Any], split: str) -> Array:
     try:
         if not path.exists():
             _fill(path, len(images), compute)
-        with suppress(OSError):
-            path.touch()
-        return np.asarray(np.memmap(path, np.float32, "r").reshape(len(images), -1))
+        with FileLock(path.with_suffix(".lock")):
+            note_use(path, contents, getattr(images, "files", ()))
+            numbers = path.stat().st_size // np.float32().itemsize
+            return np.asarray(mapped(path, np.float32, (len(images), numbers // len(images))))
     except OSError as error:
         raise InputError(
             f"{path.parent}: can't hold the backbone's features ({error.strerror}); "
@@ -78,7 +81,7 @@ def _features(job: Job[Any], split: str) -> Array:
 
 def _contents(split: str, images: Any) -> str:
     if not isinstance(images, np.ndarray):
-        return hashlib.sha256(images.digests.tobytes()).hexdigest()[:32]
+        return str(images.contents)
     if split not in _digests or _digests[split][0] is not images:
         _digests[split] = images, hashlib.sha256(np.ascontiguousarray(images).data).hexdigest()[:32]
     return _digests[split][1]

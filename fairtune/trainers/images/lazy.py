@@ -11,6 +11,8 @@ __all__ = [
     "bias",
     "building",
     "colour",
+    "concepts",
+    "ensemble",
     "functional",
     "local_network",
     "pairs",
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
         bias,
         building,
         colour,
+        concepts,
+        ensemble,
         local_network,
         pairs,
         sparse_head,
@@ -47,6 +51,8 @@ else:
     augment = _LazyModule(f"{__package__}.augment")
     bias = _LazyModule(f"{__package__}.bias")
     building = _LazyModule(f"{__package__}.building")
+    concepts = _LazyModule(f"{__package__}.concepts")
+    ensemble = _LazyModule(f"{__package__}.ensemble")
     colour = _LazyModule(f"{__package__}.colour")
     local_network = _LazyModule(f"{__package__}.local_network")
     pairs = _LazyModule(f"{__package__}.pairs")

@@ -78,6 +78,8 @@ class ImageMethod:
     """Whether the common `head_epochs` follow its stages."""
     weight_files: ClassVar[tuple[str, ...]] = ()
     """Its settings of the type `WeightFiles`, which count by the files' contents."""
+    function_settings: ClassVar[tuple[str, ...]] = ()
+    """A built-in method's settings that name functions of the user's, which count by source."""
     added_later: ClassVar[Mapping[str, object]] = {}
     """Settings newer than the method, each with the value that acts as before it existed."""
 

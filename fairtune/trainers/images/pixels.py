@@ -74,7 +74,13 @@ class TrainingImages:
     def __call__(self, rows: Tensor) -> Tensor:
         if self._augment == "none":
             return self._pixels[rows]
-        return augmented(self._pixels.whole(rows), self._pixels.size, self._augment, self._rng)
+        return self.views_of(self._pixels.whole(rows))
+
+    def views_of(self, whole: Tensor) -> Tensor:
+        """Images as they are stored, cropped and augmented."""
+        if self._augment == "none":
+            return centre_crop(whole, self._pixels.size)
+        return augmented(whole, self._pixels.size, self._augment, self._rng)
 
     def state_dict(self) -> State:
         return dict(self._rng.bit_generator.state)

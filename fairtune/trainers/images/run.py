@@ -34,7 +34,7 @@ class ImageRun:
         [self.settings] = job.settings
         self.seed, self.device, self.shared = job.seed, job.device, job.shared
         self.progress, self.on_epoch, self.expect_epochs = progress, job.on_epoch, job.expect_epochs
-        self._job = job
+        self._job, self.files = job, job.data[split].files
         self.labels = Labels.of(job, split, with_bias)
         self.pixels = inputs_of(job, split)
         self.images = TrainingImages(self.pixels, self.settings.augment, job.seed)

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
+from inspect import isfunction
 from typing import Annotated, Any, ClassVar, Literal, get_origin
 
-from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model
+from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model, model_validator
 
 from fairtune.data.dataset import REWEIGHTING, Dataset
 from fairtune.errors import InputError
 from fairtune.plugins.code import Code
+from fairtune.plugins.importing import load
+from fairtune.settings import FieldError
 from fairtune.trainers.images.common_settings import CommonSettings
 from fairtune.trainers.images.lazy import building
 from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
@@ -23,15 +26,28 @@ class ImageSettings(CommonSettings):
     A run ignores the settings of other methods, so one study can sweep `method`.
     """
 
-    plugin_keys = ("method",)
+    plugin_keys = ("method", "lle_augment")
     methods: ClassVar[Mapping[str, Listed]] = {}
     """By the value of `method`."""
+    functions: ClassVar[Mapping[str, Code]] = {}
+    """The user's functions that settings name."""
     common_names: ClassVar[Mapping[str, Any]] = {}
     """The type of each setting that several methods declare, each in its own way."""
 
     @classmethod
     def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[ImageSettings]":
-        return with_methods({**cls.methods, **{code.name: from_file(code) for code in plugins}})
+        functions = {each.name: each for each in plugins if isfunction(load(each, "class"))}
+        own = {each.name: from_file(each) for each in plugins if each.name not in functions}
+        combined = with_methods({**cls.methods, **own})
+        combined.functions = functions
+        return combined
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_function_as_method(cls, given: object) -> object:
+        if isinstance(given, Mapping) and (method := str(given.get("method"))) in cls.functions:
+            raise FieldError("method", f"{method}: expected a subclass of fairtune.ImageMethod")
+        return given
 
     @classmethod
     def annotations(cls) -> dict[str, Any]:
@@ -76,6 +92,8 @@ class ImageSettings(CommonSettings):
                 f"{needing if method.needs_images else f'augment: {self.augment}'} needs the "
                 "images themselves; change one of the two"
             )
+        for name in set(self._function_names()) - self.functions.keys():
+            raise InputError(f"{name}: expected a function in a file, as in my_file.py:my_function")
         # A node that is only checked has the data's description, and no split.
         if not data.splits:
             return
@@ -149,7 +167,13 @@ class ImageSettings(CommonSettings):
 
     def _source(self) -> dict[str, Any]:
         code = self.methods[self.method].code
-        return {"method source": [code.name, code.digest]} if code else {}
+        named = [self.functions.get(name) for name in self._function_names()]
+        sources = {"function sources": [each and each.digest for each in named]} if named else {}
+        return sources | ({"method source": [code.name, code.digest]} if code else {})
+
+    def _function_names(self) -> list[str]:
+        keys = self.methods[self.method].kind.function_settings
+        return [name for key in keys for name in getattr(self, key)]
 
 
 def with_methods(methods: Mapping[str, Listed]) -> type[ImageSettings]:

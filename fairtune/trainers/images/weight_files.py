@@ -1,6 +1,7 @@
 """Files of weights that a run starts from: a user's own, or a backbone's published ones."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,8 @@ def digests_of(entries: tuple[str, ...]) -> list[str]:
     return [entry.rpartition("#")[2] for entry in entries]
 
 
-def _as_texts(given: object) -> tuple[str, ...]:
+def paths_as_texts(given: object) -> tuple[str, ...]:
+    """A path, or a list of them, as texts."""
     paths = given if isinstance(given, list) else [given] if isinstance(given, Path) else None
     return as_texts(given if paths is None else list(map(str, paths)))
 
@@ -37,18 +39,20 @@ def _entry(path: Path) -> str:
     return f"{path}#{file_hash(path)[:16]}"
 
 
-def _with_digests(given: tuple[str, ...]) -> tuple[str, ...]:
+def with_digests(given: tuple[str, ...], entry: Callable[[Path], str] = _entry) -> tuple[str, ...]:
     """Spell each file as PATH#DIGEST, so that a change shows. Such an entry isn't read again."""
     try:
         return tuple(
-            each if _DIGEST.search(each) else _entry(Path(each).expanduser().absolute())
+            each if _DIGEST.search(each) else entry(Path(each).expanduser().absolute())
             for each in given
         )
     except InputError as error:
         raise ValueError(str(error)) from None
 
 
-WeightFiles = Annotated[Texts, BeforeValidator(_as_texts), AfterValidator(_with_digests)]
+WeightFiles = Annotated[
+    Texts, BeforeValidator(paths_as_texts), AfterValidator(lambda given: with_digests(given))
+]
 
 
 def published_weights(backbone: str) -> Path:

@@ -26,14 +26,9 @@ class RunSplit:
         """Indices into `classes`, or -1 where a row has no label."""
         self.classes = data.vocabulary.classes
         self.groups = {name: codes.copy() for name, codes in self._split.group.items()}
-        """By protected attribute, indices into its `group_names`."""
+        """By protected attribute, indices into its `group_names`, or -1 for a row without one."""
         self.group_names = data.vocabulary.attributes
-        self.group: Array = np.asarray(
-            np.ravel_multi_index(
-                tuple(self.groups[name] for name in self.group_names),
-                data.vocabulary.cell_shape[:-1],
-            )
-        )
+        self.group: Array = data.vocabulary.combination_of(self.groups)
         """The protected attribute's code; with several, one code for each combination."""
         self.bag = None if self._split.bag is None else self._split.bag.copy()
         self.bag_label = None if self._split.bag_label is None else self._split.bag_label.copy()

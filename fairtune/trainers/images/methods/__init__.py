@@ -31,6 +31,8 @@ _BUILT_IN = {
     "lff": "lff:LfF",
     "jtt": "jtt:JTT",
     "debian": "debian:DebiAN",
+    "lle": "lle:LLE",
+    "disc": "disc:DISC",
 }
 
 # An exported model has no copy of the user's file, which these would need.

@@ -41,6 +41,7 @@ class DebiAN(ImageMethod):
         lead = chance_if_right[:, 0] - chance_if_right[:, 1]
         imbalance = sizes.diff().flatten().abs() / in_class.sum(dim=1).clamp_min(1)
         discovery = -(lead.abs() + _TINY).log() - (1 - imbalance + _TINY).log()
-        in_worse_half = torch.where(lead[batch.labels] < 0, *halves.detach())
+        in_worse_half = torch.where(lead[batch.labels] < 0, membership, 1 - membership).detach()
         weighted = (losses * (1 + self.debian_weight * in_worse_half)).mean()
-        return weighted + pairs.mean_over(discovery, in_class.any(dim=1))
+        total: Tensor = weighted + pairs.mean_over(discovery, in_class.any(dim=1))
+        return total

@@ -34,7 +34,8 @@ class LfF(ImageMethod):
         hard_for_twin, hard = self._difficulty(batch, torch.stack([twins, own]).detach())
         # The gradient of generalised cross-entropy, which favours what the twin already knows.
         ease = self.lff_q * (-self.lff_q * twins.detach()).exp()
-        return (ease * twins + hard_for_twin / (hard_for_twin + hard + 1e-8) * own).mean()
+        weights: Tensor = hard_for_twin / (hard_for_twin + hard + 1e-8)
+        return (ease * twins + weights * own).mean()
 
     def _difficulty(self, batch: Batch, losses: Tensor) -> Tensor:
         """Each image's running mean loss in both networks, as a share of its class's largest."""

@@ -1,0 +1,65 @@
+"""LLE (Li et al., "A Whac-A-Mole Dilemma: Shortcuts Come in Multiples Where Mitigating One
+Amplifies Others")."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+from fairtune.data.values import Texts
+from fairtune.errors import FairtuneError, InputError
+from fairtune.plugins.importing import load
+from fairtune.trainers.images.lazy import ensemble, functional, torch
+from fairtune.trainers.images.method import ImageMethod
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fairtune.trainers.images.network import Network
+    from fairtune.trainers.images.run import Batch
+    from fairtune.trainers.images.settings import ImageSettings
+
+
+class LLE(ImageMethod):
+    """Each image comes plain or with one shortcut changed, and trains the head for that kind.
+
+    A further head tells the kinds apart, and weights the others in prediction.
+    """
+
+    takes_head_epochs = False
+    function_settings = ("lle_augment",)
+
+    lle_augment: Texts = ()
+
+    def check(self, size: int) -> None:
+        if not self.lle_augment:
+            raise InputError(
+                "params.lle_augment: lle needs a function for each known shortcut, which changes "
+                "it in a batch of images: `lle_augment: [my_file.py:swap_background]`"
+            )
+
+    def build_network(self, size: int, classes: int) -> Network:
+        network: Any = super().build_network(size, classes)
+        kinds = 1 + len(self.lle_augment)
+        network.head = ensemble.HeadEnsemble(network.head.in_features, classes, kinds)
+        return cast("Network", network)
+
+    def loss(self, batch: Batch) -> Tensor:
+        head = cast("ensemble.HeadEnsemble", self.run.network.head)
+        rows, kinds = batch.rows.cpu(), torch.randint(1 + len(self.lle_augment), batch.rows.shape)
+        images = self.run.pixels.whole(rows).float()
+        for kind, name in enumerate(self.lle_augment, start=1):
+            if (is_of_kind := kinds == kind).any():
+                images[is_of_kind] = self._shifted(name, images[is_of_kind], rows[is_of_kind])
+        batch.images, kinds = self.run.images.views_of(images), kinds.to(images.device)
+        own = head.each(batch.features).take_along_dim(kinds[:, None, None], dim=1).squeeze(1)
+        # Detached, or the features would learn to show the very shortcuts that were changed.
+        kind_loss = functional.cross_entropy(head.kind(batch.features.detach()), kinds)
+        return functional.cross_entropy(own, batch.labels) + kind_loss
+
+    def _shifted(self, name: str, images: Tensor, rows: Tensor) -> Tensor:
+        function: Any = load(cast("ImageSettings", self.settings).functions[name])
+        files = self.run.files and [self.run.files[row] for row in rows.tolist()]
+        shifted = function(images, files)
+        if not isinstance(shifted, torch.Tensor) or shifted.shape != images.shape:
+            raise FairtuneError(f"{name} must return a tensor of the shape that its images have")
+        return shifted.to(images)
