@@ -1,5 +1,9 @@
 """Short image runs, and methods set up outside a run, for the tests of the image trainer."""
 
+import io
+
+from PIL import Image
+
 from fairtune.trainers.images.progress import Progress
 from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.protocol import Checkpoint
@@ -14,6 +18,11 @@ class EveryEpoch(Checkpoint):
 
     def offer(self, state):
         self.saved.append(state())
+
+
+def png_of(pixels):
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+    return file.getvalue()
 
 
 def method_of(job, split="train"):
