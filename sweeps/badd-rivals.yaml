@@ -6,6 +6,7 @@ data: {name: biased-mnist, reweighting: 0.5}
 params: {epochs: 6, lr: 3e-3, decay_all: false, mixed_precision: true}
 sampler: grid
 seeds: [0]
+best_seeds: [0, 1, 2]
 objectives: [accuracy, rd]
 # Each method tries three values of its main setting, or of lr if it has none, at two weight decays.
 studies:

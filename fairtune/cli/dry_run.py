@@ -56,6 +56,10 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
 
 def _show_study(study: StudySpec, plan: Plan) -> None:
     show(f"\nStudy {study.name}{' (reference)' if study.reference else ''}", "bold")
+    if study.best_of:
+        seeds = ", ".join(map(str, study.seeds))
+        show(f"  repeats:    the best of study {study.best_of} on val, with the seeds {seeds}")
+        return
     unused = unused_settings(study)
     fixed = {key: value for key, value in study.settings.items() if key not in unused}
     show(f"  fixed:      trainer={study.trainer} {settings_text(study.described(fixed))}")

@@ -48,8 +48,10 @@ def train_here(
     say(f"Study {study.name}, seed {run.seed}, on {device}: {settings}")
 
     def print_epoch(epoch: int, figures: Sequence[Metrics]) -> None:
-        shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[place].items())
-        say(f"epoch {epoch}: {shown}")
+        # A pack whose runs train in turn only counts its epochs.
+        if figures:
+            shown = ", ".join(f"{name} {figure(value)}" for name, value in figures[place].items())
+            say(f"epoch {epoch}: {shown}")
 
     datasets = Datasets(notice)
     data = datasets.of(run)

@@ -20,7 +20,8 @@ class FeatureNetwork(Network):
         super().__init__(POOLED_LAYER, concatenate)
         hidden = round(_HIDDEN * width)
         self.channels = (inputs,) * (POOLED_LAYER - 1) + (hidden,)
-        self.standardise = nn.BatchNorm1d(inputs, affine=False)
+        # A plain average, since a moving one is still far off after a small data set's few steps.
+        self.standardise = nn.BatchNorm1d(inputs, momentum=None, affine=False)
         self.hidden = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
         self.head = nn.Linear(hidden * (2 if concatenate else 1), classes)
 
