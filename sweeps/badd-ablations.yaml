@@ -15,7 +15,7 @@ studies:
   fusion:
     space: {fusion: [add, concat, concat_keep]}
   batch-size:
-    space: {batch_size: [32, 128, 512]}
+    space: {batch_size: [32, 64, 128, 256, 512]}
   bias-noise:
     params: {bias_source: projection}
     space: {bias_noise: [0, 0.03, 0.05, 0.1, 0.2, 0.4]}

@@ -19,3 +19,16 @@ space:
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}
+  # The rivals have their authors' settings where those are known, and otherwise the defaults.
+  learned-mixin: {params: {method: learned_mixin, batch_size: 256}}
+  rubi: {params: {method: rubi, batch_size: 256}}
+  rebias: {params: {method: rebias, batch_size: 256}}
+  lff: {params: {method: lff}}
+  lnl: {params: {method: lnl, lnl_entropy: 1}}
+  end: {params: {method: end, batch_size: 256}}
+  biascon: {params: {method: biascon, biascon_weight: 100}}
+  fairkl: {params: {method: fairkl, batch_size: 256}}
+  flac-0.99: {data: {q: 0.99}, params: {method: flac, flac_weight: 110, flac_power: 0.5}}
+  flac-0.995: {data: {q: 0.995}, params: {method: flac, flac_weight: 1500, flac_power: 0.5}}
+  flac-0.997: {data: {q: 0.997}, params: {method: flac, flac_weight: 2000, flac_power: 0.5}}
+  flac-0.999: {data: {q: 0.999}, params: {method: flac, flac_weight: 10000, flac_power: 0.5}}

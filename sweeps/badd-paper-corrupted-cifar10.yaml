@@ -20,3 +20,10 @@ space:
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}
+  # The rivals have their authors' settings where those are known, and otherwise the defaults.
+  end: {params: {method: end}}
+  rebias: {params: {method: rebias}}
+  lff: {params: {method: lff}}
+  fairkl: {params: {method: fairkl}}
+  flac: {params: {method: flac}}
+# If fairtune warns that `valid` is as biased as train, add --set data.val_from=test.

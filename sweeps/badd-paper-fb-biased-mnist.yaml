@@ -20,3 +20,8 @@ space:
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}
+  # The rivals have their authors' settings where those are known, and otherwise the defaults.
+  end: {params: {method: end}}
+  biascon: {params: {method: biascon, biascon_weight: 100}}
+  fairkl: {params: {method: fairkl}}
+  flac: {params: {method: flac, flac_power: 0.5}}

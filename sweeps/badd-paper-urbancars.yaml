@@ -25,3 +25,10 @@ studies:
   badd: {params: {method: badd}}
   groupdro: {params: {method: groupdro}}
   dfr: {params: {method: dfr, dfr_epochs: 20}}
+  # The rivals have their authors' settings where those are known, and otherwise the defaults.
+  lff: {params: {method: lff}}
+  jtt: {params: {method: jtt, jtt_repeats: 100}}
+  debian: {params: {method: debian}}
+# Two more need options, and a --name of their own.
+# DFR as published: --study dfr --set params.dfr_rows=held_out --set data.reweighting=0.5
+# LLE: --study vanilla --set params.method=lle --set params.lle_augment=FILE.py:FUNCTION

@@ -1,5 +1,6 @@
 description: >
-  For a GPU. The BAdd paper's Table 5: Biased-UTKFace
+  For a GPU. The BAdd paper's Table 5: Biased-UTKFace. With this recipe BAdd falls short of the
+  paper by race, at 0.884 unbiased and 0.872 conflicting against 0.922 and 0.933: see badd-utkface
 trainer: badd
 data: biased-utkface
 params:
@@ -21,3 +22,9 @@ space:
 studies:
   vanilla: {params: {method: vanilla}}
   badd: {params: {method: badd}}
+  # The rivals have their authors' settings where those are known, and otherwise the defaults.
+  lnl: {params: {method: lnl}}
+  end: {params: {method: end}}
+  biascon: {params: {method: biascon, biascon_weight: 100}}
+  fairkl: {params: {method: fairkl}}
+  flac: {params: {method: flac, flac_weight: 100000}}

@@ -3,7 +3,13 @@ description: >
   on val for each method and bias, then three seeds of the best
 trainer: images
 data: {name: biased-utkface, size: 112, reweighting: 0.5}
-params: {backbone: vit_small_patch14_dinov2.lvd142m, freeze: true, epochs: 6, mixed_precision: true}
+params:
+  backbone: vit_small_patch14_dinov2.lvd142m
+  freeze: true
+  width: 2
+  epochs: 6
+  lr: 3e-3
+  mixed_precision: true
 sampler: grid
 seeds: [0]
 best_seeds: [0, 1, 2]
