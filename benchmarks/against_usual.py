@@ -15,11 +15,12 @@ from timing import measure, measure_command
 import fairtune
 
 SWEEP = "badd-ablations"
+THREE_BATCH_SIZES = "studies.batch-size.space.batch_size=[32, 128, 512]"
 USUAL = Path(__file__).resolve().with_name("usual_badd.py")
 
 
 def main(folder: Path, assignments: list[str]) -> None:
-    options = [word for each in assignments for word in ("--set", each)]
+    options = [word for each in (THREE_BATCH_SIZES, *assignments) for word in ("--set", each)]
     own = measure("sweep", SWEEP, "--results", folder, *options, cwd=folder, memory=True)
     print(f"fairtune: {own.seconds:.0f} s, {own.peak_gigabytes:.2f} GB", flush=True)
     command = [sys.executable, USUAL, SWEEP, "usual.json", *options]

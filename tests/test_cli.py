@@ -137,7 +137,7 @@ def test_the_where_that_a_message_suggests_works(cli, tmp_path):
 def test_a_dry_run_says_what_and_where_and_writes_nothing(cli, tmp_path):
     shown = cli("sweep", "badd-ablations", "--dry-run", "--seeds", "2")
     assert shown.status == 0
-    assert "38 runs to do. In the grids, 8 runs repeat others" in shown.out
+    assert "42 runs to do. In the grids, 8 runs repeat others" in shown.out
     assert "embedded Ray" in shown.out
     assert "not the paper's" in shown.out
     assert list(tmp_path.iterdir()) == []

@@ -64,7 +64,7 @@ def test_badd_ablations_run_whole_with_one_bias_model(results, biased_mnist, mon
     assert shown.status == 0
     found = fairtune.load("badd-ablations", results=results)
     runs = found.runs
-    assert (len(runs), runs["run_id"].nunique(), set(runs["status"])) == (19, 15, {"complete"})
+    assert (len(runs), runs["run_id"].nunique(), set(runs["status"])) == (21, 17, {"complete"})
     assert len(list((found.path / "shared").iterdir())) == 1
     assert_mirrored(runs, local_uri(results), "badd-ablations")
     for study in ("vanilla", "layer", "fusion", "batch-size", "bias-noise", "bias-source"):

@@ -5,6 +5,7 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available
 from fairtune.spec.model import Choice
 from fairtune.spec.runs import RunSpec
+from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train
 from fairtune.trainers.protocol import Job, Trained
 from tests.helpers import first_rows
@@ -38,3 +39,21 @@ def test_every_paper_sweep_runs_a_shortened_trial(name, benchmarks, device):
         [trained] = train(Job(first_rows(data, train=6, held_out=4), [run.params], 0, device))
         assert isinstance(trained, Trained)
         assert [epoch["train_loss"] > 0 for epoch in trained.curve] == [True, True]
+
+
+@pytest.mark.parametrize("name", ["badd-rivals", "badd-rivals-utkface"])
+def test_rivals_get_equal_tuning_within_their_search_ranges(name, benchmarks):
+    studies = load_sweep(name, data_dir=benchmarks).studies.values()
+    tuned = [study for study in studies if not study.best_of]
+    assert {(study.trials, study.seeds) for study in tuned} == {(12, (0,))}
+    assert [study.seeds for study in studies if study.best_of] == [(0, 1, 2)] * len(tuned)
+    left_out = BaddSettings.methods.keys() - {study.settings["method"] for study in tuned}
+    needing_images = {"rebias", "rubi", "learned_mixin"} if "utkface" in name else set()
+    assert left_out == {"lle", "disc"} | needing_images
+    for study in tuned:
+        assert len({RunSpec.of(study, point, 0).id for point in study.grid()}) == 12
+        ranges = BaddSettings.methods[study.settings["method"]].kind.search_space()
+        for key in ranges.keys() & study.space.keys():
+            ends = ranges[key]
+            ends = ends if isinstance(ends, list) else [ends["low"], ends["high"]]
+            assert all(min(ends) <= value <= max(ends) for value in study.space[key].values)
