@@ -26,7 +26,7 @@ studies:
   lff: {params: {method: lff}}
   lnl: {params: {method: lnl, lnl_entropy: 1}}
   end: {params: {method: end, batch_size: 256}}
-  biascon: {params: {method: biascon, biascon_weight: 100}}
+  biascon: {params: {method: biascon, biascon_weight: 100, weight_decay: 1e-2}}
   fairkl: {params: {method: fairkl, batch_size: 256}}
   flac-0.99: {data: {q: 0.99}, params: {method: flac, flac_weight: 110, flac_power: 0.5}}
   flac-0.995: {data: {q: 0.995}, params: {method: flac, flac_weight: 1500, flac_power: 0.5}}

@@ -25,6 +25,6 @@ studies:
   # The rivals have their authors' settings where those are known, and otherwise the defaults.
   lnl: {params: {method: lnl}}
   end: {params: {method: end}}
-  biascon: {params: {method: biascon, biascon_weight: 100}}
+  biascon: {params: {method: biascon, biascon_weight: 100, weight_decay: 1e-2}}
   fairkl: {params: {method: fairkl}}
-  flac: {params: {method: flac, flac_weight: 100000}}
+  flac: {params: {method: flac, flac_weight: 100000, weight_decay: 1e-2}}

@@ -21,7 +21,7 @@ studies:
   badd: {params: {method: badd}}
   groupdro: {params: {method: groupdro}}
   dfr: {params: {method: dfr, dfr_epochs: 20}}
-  jtt: {params: {method: jtt, jtt_epochs: 60, jtt_repeats: 100, lr: 1e-5, weight_decay: 1}}
+  jtt: {params: {method: jtt, jtt_epochs: 60, jtt_repeats: 100}}
 # Two more need options, and a --name of their own.
 # DFR as published: --study dfr --set params.dfr_rows=held_out --set data.reweighting=0.5
 # DISC: --study vanilla --set params.method=disc --set params.disc_concepts=FOLDER

@@ -10,7 +10,7 @@ from fairtune.analysis.fronts import Objectives
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.options import Options
 from fairtune.analysis.selection import matching, named_studies
-from fairtune.analysis.trials import Trial, trials_of
+from fairtune.analysis.trials import Trial, trials_of, with_most_seeds
 from fairtune.data.dataset import SHOWN
 from fairtune.errors import Caution, FairtuneError, InputError
 from fairtune.limits import Limit, check_bound
@@ -194,7 +194,7 @@ def _against_fairness(limits: Sequence[Limit], catalog: Catalog) -> list[str]:
 def _selected_trials(
     stored: Snapshot, studies: Mapping[str, StudySpec], where: Mapping[str, Any]
 ) -> list[Trial]:
-    trials = trials_of(stored.rows, studies)
+    trials = with_most_seeds(trials_of(stored.rows, studies))
     if not any(trial.is_complete for trial in trials):
         raise FairtuneError(f"no trial of {stored.folder.name} is complete; see `fairtune status`")
     trials = matching(trials, where)

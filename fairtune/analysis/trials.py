@@ -121,6 +121,21 @@ def in_grid_order(trials: Sequence[Trial]) -> list[Trial]:
     )
 
 
+def with_most_seeds(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials, but for those whose repeat under `best_seeds` is there with more seeds."""
+    repeated = {
+        (trial.study.best_of, repr(trial.swept_settings)): len(trial.rows)
+        for trial in trials
+        if trial.study.best_of and trial.is_complete
+    }
+    return [
+        trial
+        for trial in trials
+        if not repeated
+        or len(trial.rows) >= repeated.get((trial.study.name, repr(trial.swept_settings)), 0)
+    ]
+
+
 def trials_of(rows: Iterable[Row], studies: Mapping[str, StudySpec]) -> list[Trial]:
     """The trials of these studies that have any row, in the studies' order."""
     grouped: dict[str, dict[int, list[Row]]] = {name: defaultdict(list) for name in studies}

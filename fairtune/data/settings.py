@@ -173,10 +173,11 @@ class TabularSettings(DataSettings):
         return super().unused() | (set() if self.builds_bags else {"bag_size"})
 
 
-def file_hash(path: Path) -> str:
+def file_hash(path: Path, is_limited: bool = True) -> str:
+    """A hash of the file's contents. Raises `InputError` past the limit on a data file's size."""
     try:
         facts = path.stat()
-        if facts.st_size > MAX_FILE_BYTES:
+        if is_limited and facts.st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: the file is over the limit of 2 GB")
         return _hash_as_of(path, facts.st_mtime_ns, facts.st_size)
     except OSError as error:

@@ -192,7 +192,7 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
                 raise InputError(_NO_GROUPS_IN_IMAGES)
             if facts.rule:
                 add_rule(weights, stored, facts.row, facts.rule)
-            model = ModelFile.read(weights).bundled(weights)
+            model = ModelFile.read(weights).bundled(weights, facts.study.settings)
             certificate = facts.certificate and asdict(facts.certificate)
             metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
             metadata[BASELINE_KEY] = _baseline(stored, facts).model_dump(mode="json")

@@ -1,5 +1,6 @@
 """A run's weights, with what its file says about them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -63,10 +64,17 @@ class ModelFile:
         """The packages that predicting needs, beyond those that read the input."""
         return (*self.trainer.requirements, *self.about.get("requirements", ()))
 
-    def bundled(self, path: Path) -> Self:
-        """This model with all the weights that it needs. If it lacked any, `path` is rewritten."""
-        bundle = self.trainer.bundle
-        if bundle is None or (weights := bundle(self.weights, self.about)) is self.weights:
+    def bundled(self, path: Path, latest: Mapping[str, Any]) -> Self:
+        """This model with all the weights that it needs. If it lacked any, `path` is rewritten.
+
+        The study's `latest` settings tell where its files lie now.
+        """
+        moved = {key: latest[key] for key in self.trainer.settings.paths if key in latest}
+        bundle, about = (
+            self.trainer.bundle,
+            self.about | {"settings": self.about["settings"] | moved},
+        )
+        if bundle is None or (weights := bundle(self.weights, about)) is self.weights:
             return self
         Tensors(weights, self.about).write(path)
         return replace(self, weights=weights)

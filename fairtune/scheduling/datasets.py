@@ -16,7 +16,9 @@ from fairtune.metrics.small_groups import REMEDY, groups_under
 from fairtune.metrics.undefined import NO_TRAIN_GROUPS, why_undefined
 from fairtune.metrics.user_files import load_metric
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
+from fairtune.spec.probing import telling_runs
 from fairtune.spec.runs import RunSpec
+from fairtune.trainers.protocol import TrainerSettings
 
 _BYTES_KEPT = 500 * 10**6
 # A study that sweeps its data more widely has the rest checked as they come up.
@@ -52,6 +54,10 @@ class Datasets:
                     _check_metrics(study, run, data)
             for run in islice(_chosen_variants(study), _VARIANTS_CHECKED):
                 run.params.check_on(self.of(run))
+            if study.record.settings.check_together is not TrainerSettings.check_together:
+                data = self.of(next(_data_variants(study)))
+                for run in telling_runs(study):
+                    run.params.check_together(data)
 
     def typical_runs(self, studies: Iterable[StudySpec]) -> Iterator[tuple[RunSpec, Dataset]]:
         """The runs that `check` tries, with their data, for other nodes to try too."""

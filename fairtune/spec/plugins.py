@@ -41,9 +41,12 @@ def metric_plugins(layer: Layer | None) -> list[Code]:
 def _values(layer: Layer, keys: Sequence[str]) -> Iterator[Given]:
     for written in (Given(layer.form.params, layer.place / "params"), written_space(layer)):
         for key, value in written.value.items():
-            if str(key).strip().lower() in keys:
-                for each in value if isinstance(value, list) else [value]:
-                    yield Given(each, written.place / key)
+            if str(key).strip().lower().replace("-", "_") in keys:
+                yield from (Given(each, written.place / key) for each in _flat(value))
+
+
+def _flat(value: object) -> list[object]:
+    return [each for part in value for each in _flat(part)] if isinstance(value, list) else [value]
 
 
 def _read(reference: str, place: Place, folder: Path, kind: str, example: str) -> Code:

@@ -1,5 +1,7 @@
 """What a study's runs may be like, judged by a few points of its space."""
 
+import math
+import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice, product
@@ -10,6 +12,7 @@ from fairtune.spec.runs import RunSpec
 from fairtune.trainers.protocol import TrainerSettings
 
 _MOST_COMBINATIONS = 128
+_MOST_POINTS = 1000
 
 
 def most_in_pack(study: StudySpec) -> int | None:
@@ -34,6 +37,27 @@ def may_draw_same_start(study: StudySpec, run: RunSpec) -> bool:
     values = {key: _values_near(each, own.get(key)) for key, each in study.space.items()}
     others = _runs_at(study, _one_key_at_a_time(values), run.seed)
     return any(other.start_id == run.start_id and other.id != run.id for other in others)
+
+
+def telling_runs(study: StudySpec) -> Iterator[RunSpec]:
+    """Runs at combinations of the space's values, leaving out those that the settings refuse."""
+    return _runs_at(study, _telling_points(study), study.seeds[0])
+
+
+def _telling_points(study: StudySpec) -> Iterator[Point]:
+    """Combinations of listed values and of ranges' ends: all, or so many that each value recurs."""
+    typical = {key: each.typical() for key, each in study.space.items()}
+    values = {
+        key: each.values if isinstance(each, Choice) else (each.low, each.high)
+        for key, each in study.space.items()
+    }
+    yield typical
+    if math.prod(map(len, values.values())) <= _MOST_POINTS:
+        yield from (dict(zip(values, each, strict=True)) for each in product(*values.values()))
+        return
+    rng = random.Random(0)
+    for _ in range(_MOST_POINTS):
+        yield {key: rng.choice(own) for key, own in values.items()}
 
 
 def _some_values(dimension: Dimension) -> Sequence[Any]:

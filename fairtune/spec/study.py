@@ -94,6 +94,11 @@ class StudyDraft:
         data = data.fetched(self._data_dir)
         settings = join_settings(params, data)
         given, adjust = {*self._fixed, *space, DATA_PATH}, self._option("adjust")
+        for key, followed in self._trainer.settings.follows.items():
+            if followed in space and key not in given:
+                raise self._swept[followed].place.error(
+                    f"the default of {key} depends on {followed}, so to sweep that, give {key} too"
+                )
         return StudySpec(
             name=self.name,
             trainer=self._trainer.name,

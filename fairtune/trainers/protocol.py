@@ -33,6 +33,8 @@ class TrainerSettings(Settings):
     """The settings that name files, which a sweep file gives relative to itself."""
     plugin_keys: ClassVar[tuple[str, ...]] = ()
     """The settings whose value may name a user's code, as `FILE.py:NAME`."""
+    follows: ClassVar[Mapping[str, str]] = {}
+    """Each setting whose default follows another setting, with that other."""
 
     @classmethod
     def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[TrainerSettings]":
@@ -52,6 +54,9 @@ class TrainerSettings(Settings):
 
     def check_on(self, data: Dataset) -> None:
         """Raise `InputError` if this run could never train. It is called before any does."""
+
+    def check_together(self, data: Dataset) -> None:
+        """The quick part of `check_on`, which is also called for combinations of swept values."""
 
     def pack_key(self) -> Hashable:
         """A key that is equal for runs which, with the same data and seed, can share a job."""

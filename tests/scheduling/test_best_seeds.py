@@ -4,7 +4,7 @@ import pytest
 
 import fairtune
 from fairtune.analysis.best_trials import BestTrials
-from fairtune.analysis.trials import trials_of
+from fairtune.analysis.trials import trials_of, with_most_seeds
 from fairtune.driver.plan import make_plan
 from fairtune.errors import InputError
 from fairtune.spec.load import load_sweep
@@ -51,6 +51,21 @@ def test_it_follows_a_search_with_early_stopping_and_is_compared_like_any_study(
     assert companion(rows, "status", "val_accuracy") == [("complete", best)] * 3
     results = fairtune.load("toy", results=sweep.folder.path.parent)
     assert [study.study for study in results.pareto().studies] == ["toy", "toy-best"]
+
+
+def test_a_repeated_trial_is_weighed_by_all_its_seeds_and_not_by_its_first(sweep):
+    sweep(keys=qualities(0.6, 0.9))
+    rows = fairtune.load("toy", results=sweep.folder.path.parent).runs
+    studies = sweep.folder.manifest().studies
+    trials = trials_of(rows.to_dict("records"), studies)
+
+    def kept(trials):
+        return [
+            (each.swept_settings["quality"], len(each.rows)) for each in with_most_seeds(trials)
+        ]
+
+    assert kept(trials) == [(0.6, 1), (0.9, 3)]
+    assert kept(trials[:2]) == [(0.6, 1), (0.9, 1)]
 
 
 def test_a_grid_has_a_best_trial_for_each_variant_of_its_data(sweep):

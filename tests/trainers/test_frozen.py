@@ -131,6 +131,11 @@ def test_a_frozen_sweep_is_drawn_and_its_export_needs_no_other_file(tmp_path, ca
     grid = grad_cam_grid(folder, run_ids=[row.run_id], studies=[], where={}, images=4, layer=None)
     assert grid.runs[0].heat.shape == (4, 16, 16)
 
+    weights = weights.rename(tmp_path / "moved.safetensors")
+    with pytest.raises(InputError, match="If that file has moved"):
+        found.export(tmp_path / "model", run=row.run_id)
+    moved = {"params.backbone_weights": str(weights)}
+    found = sweep_in_this_process(path, mlflow=False, results=tmp_path / "results", set=moved)
     found.export(tmp_path / "model", run=row.run_id)
     weights.unlink()
     predicted = fairtune.predict(tmp_path / "model", table)["prediction"]
@@ -189,9 +194,53 @@ def test_what_could_never_train_is_refused_before_ray(
     assert message in " ".join(ended.err.split())
 
 
+@pytest.mark.parametrize(
+    ("params", "space", "message"),
+    [
+        ({"freeze": True}, {"method": ["vanilla", "badd"], "layer": [4, 2]}, "needs the images"),
+        ({}, {"method": ["vanilla", "badd"], "layer": [4, 2]}, "only at layer 4"),
+        ({}, {"method": ["vanilla", "dfr"], "dfr_rows": ["train", "held_out"]}, "data.reweighting"),
+        ({}, {"freeze": [False, True], "augment": ["none", "flip"]}, "needs the images"),
+        ({}, {"method": list(BaddSettings.methods)}, "lle needs a function"),
+        ({"pretrained": None}, {"freeze": [False, True]}, "give pretrained too"),
+    ],
+)
+def test_so_is_a_combination_of_swept_values(
+    params, space, message, tmp_path, cli, digits, monkeypatch
+):
+    monkeypatch.setattr("fairtune.data.biased_mnist.load", lambda settings: digits)
+    params = {"backbone": TINY, "pretrained": False} | params
+    params = {key: value for key, value in params.items() if value is not None}
+    path = write_sweep(
+        tmp_path,
+        trainer="images",
+        data="biased-mnist",
+        params=params,
+        space=space,
+        objectives="accuracy",
+    )
+    ended = cli("sweep", path, "--dry-run")
+    assert (ended.status, message in " ".join(ended.err.split())) == (2, True)
+
+
+def test_a_combination_that_no_check_met_fails_and_gives_no_model(frozen, digits):
+    with pytest.raises(InputError, match="needs the images"):
+        train(Job(digits, [frozen(method="badd", layer=2)], 0))
+
+
+def test_a_frozen_run_measures_feature_similarity_where_it_is_needed(frozen, digits, biased_mnist):
+    job = Job(replace(digits, recolour=biased_mnist.recolour), [frozen(method="vanilla")], 0)
+    assert "feature_similarity" not in train(job)[0].extra["val"]
+    [asked] = train(replace(job, needed_metrics=["feature_similarity"]))
+    assert 0 < asked.extra["val"]["feature_similarity"] < 1
+
+
 def test_a_method_that_hides_its_need_of_images_fails_with_the_cause(frozen, digits, monkeypatch):
+    def brightness(batch):
+        return batch.images.sum()
+
     vanilla = BaddSettings.methods["vanilla"].kind
-    monkeypatch.setattr(vanilla, "loss", lambda self, batch: batch.images.sum())
+    monkeypatch.setattr(vanilla, "loss", lambda self, batch: brightness(batch))
     with pytest.raises(FairtuneError, match="which a frozen run doesn't have"):
         train(Job(digits, [frozen(method="vanilla")], 0))
 

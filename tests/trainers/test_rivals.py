@@ -19,7 +19,7 @@ from fairtune.trainers.images.predictor import ImagePredictor
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job, Trained
-from tests.helpers import first_rows, with_split
+from tests.helpers import first_rows, only_study, with_split
 from tests.trainers.image_runs import EveryEpoch, png_of
 
 SHIFTS = """
@@ -28,6 +28,9 @@ def inverted(images, files):
 
 def flat(images, files):
     return images[:, 0]
+
+def broken(images, files):
+    return files[0]
 """
 SMALL = {"epochs": 2, "batch_size": 32, "width": 0.25, "bias_steps": 0}
 SMALL |= {"mixin_epochs": 1, "disc_epochs": 2, "dfr_epochs": 1}
@@ -219,3 +222,26 @@ def test_missing_assets_are_refused_before_training(params, message, settings_of
 def test_an_augmentation_of_the_wrong_shape_is_named(settings_of, digits):
     with pytest.raises(FairtuneError, match=r"shifts\.py:flat must return"):
         train(Job(digits, [settings_of(method="lle", lle_augment="shifts.py:flat")], 0))
+
+
+def test_an_augmentations_error_names_its_line(settings_of, digits):
+    settings = settings_of(method="lle", lle_augment="shifts.py:broken")
+    with pytest.raises(TypeError) as raised:
+        train(Job(digits, [settings], 0))
+    assert raised.value.__notes__ == ["in shifts.py:broken (shifts.py, line 9)"]
+
+
+def test_lists_of_augmentations_can_be_swept_under_a_hyphenated_key(settings_of, tmp_path, digits):
+    space = {"lle-augment": [["shifts.py:inverted"], ["shifts.py:inverted", "shifts.py:flat"]]}
+    study = only_study(
+        tmp_path,
+        trainer="images",
+        data="biased-mnist",
+        params={"method": "lle"},
+        space=space,
+        sampler="grid",
+    )
+    runs = [RunSpec.of(study, point, 0) for point in study.grid()]
+    for run in runs:
+        run.params.check_on(digits)
+    assert [len(run.params.lle_augment) for run in runs] == [1, 2]

@@ -20,7 +20,7 @@ from fairtune.data.images.digests import cache_folder, digest_of, note_use, read
 from fairtune.errors import InputError
 
 # Raise it when the same file would decode to other pixels.
-_DECODER_VERSION = 1
+DECODER_VERSION = 1
 _IMAGES_IN_FLIGHT = 256
 _FAULTS_NAMED = 5
 
@@ -56,7 +56,7 @@ class CachedImages:
 
     @property
     def path(self) -> Path:
-        return cache_folder() / f"{self.contents}-{self.side}-v{_DECODER_VERSION}.rgb"
+        return cache_folder() / f"{self.contents}-{self.side}-v{DECODER_VERSION}.rgb"
 
     def only(self, rows: Array) -> "CachedImages":
         """Some of the images, decoded now so that a full disk shows before any training."""

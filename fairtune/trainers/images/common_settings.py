@@ -20,6 +20,7 @@ class CommonSettings(TrainerSettings):
     """The network, the batches and the optimizer of an image run, whatever its method."""
 
     paths: ClassVar[tuple[str, ...]] = ("backbone_weights",)
+    follows: ClassVar[Mapping[str, str]] = {"pretrained": "freeze"}
     added_later: ClassVar[Mapping[str, object]] = {
         "width": 1.0,
         "backbone_weights": None,

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from fairtune.counts import Array
-from fairtune.data.images.cache import mapped
+from fairtune.data.images.cache import DECODER_VERSION, mapped
 from fairtune.data.images.digests import cache_folder, note_use
 from fairtune.errors import InputError
 from fairtune.trainers.images.frozen_backbone import backbone_digest, frozen_backbone
@@ -52,7 +52,7 @@ def _features(job: Job[Any], split: str) -> Array:
     is_mixed = split == "train" and settings.wants_mixed_precision(job.device)
     is_mixed = is_mixed and has_native_bfloat16(job.device)
     alone = settings.backbone_alone()
-    key = [_VERSION, alone.backbone, alone.width, backbone_digest(settings), size, is_mixed]
+    key = [_VERSION, DECODER_VERSION, alone.width, backbone_digest(settings), size, is_mixed]
     name = f"{alone.backbone}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]}"
     contents = _contents(split, images)
     path = cache_folder() / f"{contents}-{images.shape[1]}-{name}.features"
@@ -97,7 +97,9 @@ def _fill(path: Path, count: int, compute: Callable[[Tensor], Array]) -> None:
     # First the parts that nobody has taken; then those that others hold, in case they die.
     for waits in (False, True):
         for part, rows in parts.items():
-            with suppress(Timeout), FileLock(part.with_suffix(".lock"), blocking=waits):
+            lock = FileLock(part.with_suffix(".lock"), blocking=waits)
+            # Another worker may finish, and remove the folder, at any moment.
+            with suppress(Timeout, FileNotFoundError, FileExistsError), lock:
                 # In this order, since the parts go only once the whole is there.
                 if not part.exists() and not path.exists():
                     compute(rows).tofile(unfinished := part.with_suffix(".tmp"))

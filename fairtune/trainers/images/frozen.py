@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from fairtune.errors import FairtuneError
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.network import Network
 
@@ -37,6 +38,8 @@ class FeatureNetwork(Network):
         return output
 
     def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
+        if layer < POOLED_LAYER:
+            raise FairtuneError(f"a frozen run has no maps of stage {layer}; set freeze to false")
         return self.stage(POOLED_LAYER, self.normalised(images))
 
 

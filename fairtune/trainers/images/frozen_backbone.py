@@ -24,7 +24,7 @@ DIGEST_KEY = "backbone_digest"
 def backbone_digest(settings: CommonSettings) -> str:
     """A hash of the backbone's file of weights, if it has one."""
     path = starting_file(settings.backbone_alone())
-    return file_hash(path)[:16] if path else "untrained"
+    return file_hash(path, is_limited=False)[:16] if path else "untrained"
 
 
 @lru_cache(maxsize=1)
@@ -52,7 +52,14 @@ def backbone_of_model(weights: Weights, about: Mapping[str, Any]) -> Network:
     }:
         load_weights(network := blank_network(settings.backbone_alone(), size, classes=1), held)
         return on_device(network, "cpu").eval()
-    if backbone_digest(settings) != about[DIGEST_KEY]:
+    try:
+        digest = backbone_digest(settings)
+    except InputError as error:
+        raise InputError(
+            f"this model is a head that needs its frozen backbone's weights: {error}. If that file "
+            "has moved, name its new place in the sweep file and run the sweep again"
+        ) from None
+    if digest != about[DIGEST_KEY]:
         raise InputError(
             f"the weights of {settings.backbone} on this machine aren't those that this model's "
             "head was trained on; run the sweep again under a new --name"

@@ -174,6 +174,9 @@ class ImageMethod:
         """Whether its model predicts from the image alone. If not, it is never chosen."""
         return True
 
+    def check_settings(self) -> None:
+        """Raise `InputError` if the settings don't go together. It is called often, so be quick."""
+
     def check(self, size: int) -> None:
         """Raise `InputError` if it could never train on images with sides of `size` pixels."""
 

@@ -69,6 +69,8 @@ class ImageRun:
 
     def reweighting_rows(self) -> tuple[Pixels, Labels]:
         """The held-out images that `data.reweighting` sets aside to learn from, with all labels."""
+        if not self.settings.new_method().needs_reweighting_rows():
+            raise FairtuneError("to read those images, `needs_reweighting_rows` must return True")
         return inputs_of(self._job, REWEIGHTING), Labels.of(self._job, REWEIGHTING)
 
     def all_logits(self, network: nn.Module | None = None) -> Tensor:
@@ -102,7 +104,7 @@ class Batch:
         self.labels = run.labels.target[self.rows]
         """Each image's class."""
         self.stage_outputs: list[Tensor] = []
-        """Each stage's feature maps, once the default `features` hook has run."""
+        """Once the default `features` hook has run, each stage's maps. A frozen run has none."""
 
     @cached_property
     def inputs(self) -> Tensor:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from inspect import isfunction
+from inspect import isclass
 from typing import Annotated, Any, ClassVar, Literal, get_origin
 
 from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model, model_validator
@@ -36,7 +36,7 @@ class ImageSettings(CommonSettings):
 
     @classmethod
     def with_plugins(cls, plugins: tuple[Code, ...]) -> "type[ImageSettings]":
-        functions = {each.name: each for each in plugins if isfunction(load(each, "class"))}
+        functions = {each.name: each for each in plugins if _is_function(load(each, "class"))}
         own = {each.name: from_file(each) for each in plugins if each.name not in functions}
         combined = with_methods({**cls.methods, **own})
         combined.functions = functions
@@ -74,7 +74,7 @@ class ImageSettings(CommonSettings):
 
     def check_on(self, data: Dataset) -> None:
         method, size = self.new_method(), data.preprocessing["size"]
-        self._check_needs(method, data)
+        self.check_together(data)
         if self.pretrained and not self.backbone_weights:
             published_weights(self.backbone)
         if not self.is_plain or self.backbone_weights:
@@ -84,7 +84,8 @@ class ImageSettings(CommonSettings):
             building.check_fit(self, build, size, self.backbone_weights)
         method.check(size)
 
-    def _check_needs(self, method: Any, data: Dataset) -> None:
+    def check_together(self, data: Dataset) -> None:
+        method = self.new_method()
         if self.freeze and (method.needs_images or self.augment != "none"):
             needing = f"the method {self.method}, as it is set,"
             raise InputError(
@@ -92,6 +93,7 @@ class ImageSettings(CommonSettings):
                 f"{needing if method.needs_images else f'augment: {self.augment}'} needs the "
                 "images themselves; change one of the two"
             )
+        method.check_settings()
         for name in set(self._function_names()) - self.functions.keys():
             raise InputError(f"{name}: expected a function in a file, as in my_file.py:my_function")
         # A node that is only checked has the data's description, and no split.
@@ -200,6 +202,10 @@ def with_methods(methods: Mapping[str, Listed]) -> type[ImageSettings]:
     combined.methods, combined.common_names = methods, common_names
     combined.paths += tuple(key for each in methods.values() for key in each.kind.weight_files)
     return combined
+
+
+def _is_function(found: object) -> bool:
+    return callable(found) and not isclass(found)
 
 
 def _settled(name: str, owners: Mapping[str, Listed], value: Any, info: ValidationInfo) -> Any:

@@ -15,7 +15,8 @@ from fairtune.plugins.importing import line_of
 from fairtune.scores import Scores
 from fairtune.trainers.images.diagnostics import feature_similarity
 from fairtune.trainers.images.fitting import batch_sizes
-from fairtune.trainers.images.frozen_backbone import DIGEST_KEY, backbone_digest
+from fairtune.trainers.images.frozen import WithBackbone
+from fairtune.trainers.images.frozen_backbone import DIGEST_KEY, backbone_digest, frozen_backbone
 from fairtune.trainers.images.labels import SEED_OFFSET
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.progress import Progress, State
@@ -50,6 +51,8 @@ def train(job: Job[ImageSettings]) -> list[Outcome]:
 
 
 def _trained(job: Job[ImageSettings], progress: Progress) -> Outcome:
+    # A large space has combinations that weren't tried before the sweep began.
+    job.settings[0].check_together(job.data)
     if not job.shared and job.settings[0].new_method().shared_model() is not None:
         job = replace(job, shared=train_shared(job, progress))
     with _method_of(job, progress) as method:
@@ -122,9 +125,15 @@ def _outcome(job: Job[ImageSettings], training: Training, progress: Progress) ->
             progress.offer_start(without=["method"] if settings.starts_plainly else [])
     scores = {split: _scores(job, split, training.logits(split)) for split in HELD_OUT}
     frozen = training.network.frozen()
+    # It would put 20,000 recoloured images through the backbone in every frozen run.
+    is_too_dear = settings.freeze and "feature_similarity" not in job.needed_metrics
+    data = replace(job.data, recolour=None) if is_too_dear else job.data
+    if settings.freeze and data.recolour:
+        backbone = frozen_backbone(settings, data.preprocessing["size"], job.device)
+        frozen = WithBackbone(backbone, frozen)
     extra = {
         split: shift_metrics(scores[split].counts, job.data.train_counts())
-        | ({} if settings.freeze else feature_similarity(frozen, job.data, split, job.device))
+        | feature_similarity(frozen, data, split, job.device)
         for split in SHOWN
     }
     trained = Trained(

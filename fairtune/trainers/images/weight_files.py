@@ -36,7 +36,7 @@ def paths_as_texts(given: object) -> tuple[str, ...]:
 
 
 def _entry(path: Path) -> str:
-    return f"{path}#{file_hash(path)[:16]}"
+    return f"{path}#{file_hash(path, is_limited=False)[:16]}"
 
 
 def with_digests(given: tuple[str, ...], entry: Callable[[Path], str] = _entry) -> tuple[str, ...]:

@@ -66,12 +66,14 @@ class BAdd(WithBiasModel):
     def is_deployable(self) -> bool:
         return self.fusion != "concat_keep"
 
-    def check(self, size: int) -> None:
+    def check_settings(self) -> None:
         if self.layer < POOLED_LAYER and not self.settings.has_stages:
             raise InputError(
                 f"params.layer: fairtune can't cut {self.settings.backbone} into stages, so bias "
                 f"features can join it only at layer {POOLED_LAYER}"
             )
+
+    def check(self, size: int) -> None:
         if self.bias_source == "model":
             super().check(size)
 

@@ -27,12 +27,14 @@ class DISC(ImageMethod):
     disc_epochs: int = ImageMethod.setting(4, ge=1, search=[2, 4, 10])
     disc_clusters: int = ImageMethod.setting(3, ge=2, search=[2, 3, 4])
 
-    def check(self, size: int) -> None:
+    def check_settings(self) -> None:
         if len(self.disc_concepts) != 1:
             raise InputError(
                 "params.disc_concepts: disc needs one folder, which holds a folder of images for "
                 "each concept that a class may lean on"
             )
+
+    def check(self, size: int) -> None:
         concepts.ConceptBank(self.disc_concepts[0], size)
 
     def last_stage_settings(self) -> set[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fairtune.data.values import Texts
 from fairtune.errors import FairtuneError, InputError
-from fairtune.plugins.importing import load
+from fairtune.plugins.importing import line_of, load
 from fairtune.trainers.images.lazy import ensemble, functional, torch
 from fairtune.trainers.images.method import ImageMethod
 
@@ -30,7 +30,7 @@ class LLE(ImageMethod):
 
     lle_augment: Texts = ()
 
-    def check(self, size: int) -> None:
+    def check_settings(self) -> None:
         if not self.lle_augment:
             raise InputError(
                 "params.lle_augment: lle needs a function for each known shortcut, which changes "
@@ -57,9 +57,14 @@ class LLE(ImageMethod):
         return functional.cross_entropy(own, batch.labels) + kind_loss
 
     def _shifted(self, name: str, images: Tensor, rows: Tensor) -> Tensor:
-        function: Any = load(cast("ImageSettings", self.settings).functions[name])
+        code = cast("ImageSettings", self.settings).functions[name]
+        function: Any = load(code)
         files = self.run.files and [self.run.files[row] for row in rows.tolist()]
-        shifted = function(images, files)
+        try:
+            shifted = function(images, files)
+        except Exception as error:
+            error.add_note(f"in {name} {line_of(error, code)}")
+            raise
         if not isinstance(shifted, torch.Tensor) or shifted.shape != images.shape:
             raise FairtuneError(f"{name} must return a tensor of the shape that its images have")
         return shifted.to(images)
