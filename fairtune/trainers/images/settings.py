@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from inspect import isclass
 from typing import Annotated, Any, ClassVar, Literal, get_origin
 
@@ -15,7 +16,6 @@ from fairtune.plugins.code import Code
 from fairtune.plugins.importing import load
 from fairtune.settings import FieldError
 from fairtune.trainers.images.common_settings import CommonSettings
-from fairtune.trainers.images.lazy import building
 from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
 from fairtune.trainers.images.weight_files import digests_of, published_weights
 
@@ -79,6 +79,7 @@ class ImageSettings(CommonSettings):
             published_weights(self.backbone)
         if not self.is_plain or self.backbone_weights:
             # Only now is PyTorch worth its import in the driver.
+            building = import_module("fairtune.trainers.images.building")
             alone = partial(building.blank_network, self.backbone_alone())
             build = alone if self.freeze else method.build_network
             building.check_fit(self, build, size, self.backbone_weights)
