@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from fairtune.data import biased_mnist as mnist_module
 from fairtune.trainers.runtime import prepare_device
@@ -23,6 +24,17 @@ def device(request):
 @pytest.fixture(scope="session")
 def few_digits(biased_mnist):
     return first_rows(biased_mnist, train=600, held_out=300)
+
+
+@pytest.fixture(scope="session")
+def assets(tmp_path_factory):
+    """The settings that LLE and DISC need of a user."""
+    folder = tmp_path_factory.mktemp("assets")
+    (folder / "shifts.py").write_text("def inverted(images, files):\n    return 255 - images\n")
+    for colour in ("red", "blue"):
+        (folder / "concepts" / colour).mkdir(parents=True)
+        Image.new("RGB", (9, 9), colour).save(folder / "concepts" / colour / "plain.png")
+    return {"lle_augment": f"{folder}/shifts.py:inverted", "disc_concepts": f"{folder}/concepts"}
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 """Short image runs, and methods set up outside a run, for the tests of the image trainer."""
 
 import io
+from pathlib import Path
 
 from PIL import Image
 
+from fairtune.plugins.code import read_code
 from fairtune.trainers.images.progress import Progress
 from fairtune.trainers.images.run import ImageRun
+from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.protocol import Checkpoint
 
 
@@ -18,6 +21,13 @@ class EveryEpoch(Checkpoint):
 
     def offer(self, state):
         self.saved.append(state())
+
+
+def with_assets(assets, **settings):
+    """Image settings that any built-in method can train with."""
+    code = read_code(assets["lle_augment"], Path())
+    given = assets | {"lle_augment": code.name, "disc_epochs": 1} | settings
+    return BaddSettings.with_plugins((code,))(**given)
 
 
 def png_of(pixels):

@@ -25,7 +25,7 @@ from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job
 from tests.helpers import first_rows, with_split
-from tests.trainers.image_runs import method_of
+from tests.trainers.image_runs import method_of, with_assets
 
 # Class 0 has three images with bias 0 and one with bias 1; class 1 has two with bias 1.
 LABELS = Labels(torch.tensor([0, 0, 0, 0, 1, 1]), 2, torch.tensor([[0, 0, 0, 1, 1, 1]]), (2,))
@@ -123,11 +123,15 @@ def test_projections_are_summed_over_attributes(two_biases):
 
 
 @pytest.mark.parametrize("name", BaddSettings.methods)
-def test_every_method_reports_each_bias_and_the_gaps(two_biases, name):
+def test_every_method_reports_each_bias_and_the_gaps(two_biases, name, assets):
     [trained] = train(
         Job(
             two_biases,
-            [BaddSettings(method=name, epochs=1, augment="affine", bias_steps=0, width=0.25)],
+            [
+                with_assets(
+                    assets, method=name, epochs=1, augment="affine", bias_steps=0, width=0.25
+                )
+            ],
             0,
         )
     )

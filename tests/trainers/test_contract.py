@@ -12,6 +12,7 @@ from fairtune.data.sources import AdultSettings
 from fairtune.trainers.protocol import Failed, Job
 from fairtune.trainers.registry import BUILT_IN
 from tests.helpers import first_rows, same_weights, val_metrics, with_split
+from tests.trainers.image_runs import with_assets
 
 SHORT = {"epochs": 2, "bias_steps": 0, "rounds": 3, "patience": 0}
 """Each trainer gets those of these that it has."""
@@ -46,7 +47,10 @@ def case(request, device, first_outcomes):
         "images": lambda: first_rows(request.getfixturevalue("few_digits"), 256, 100),
     }[trainer.inputs[0]]()
     short = {key: SHORT[key] for key in SHORT.keys() & trainer.settings.annotations()}
-    job = Job(data, [trainer.settings(**short, **chosen)], seed=0, device=device)
+    settings = trainer.settings(**short, **chosen)
+    if chosen.get("method") in ("lle", "disc"):
+        settings = with_assets(request.getfixturevalue("assets"), **short, **chosen)
+    job = Job(data, [settings], seed=0, device=device)
 
     def train(**changes):
         [outcome] = trainer.train(replace(job, **changes))

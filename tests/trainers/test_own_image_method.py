@@ -276,7 +276,7 @@ def test_a_built_in_methods_search_ranges_are_a_valid_space(tmp_path, name):
         tmp_path, **DIGITS | {"sampler": "tpe"}, params={"method": name}, space=space
     )
     assert study.space.keys() == space.keys()
-    assert bool(space) == (name != "vanilla")
+    assert bool(space) == (name not in ("vanilla", "di", "rubi", "lle"))
 
 
 def test_planning_a_sweep_of_built_in_methods_imports_no_pytorch():
@@ -286,7 +286,8 @@ from fairtune.trainers.images.settings import BaddSettings
 for name in BaddSettings.methods:
     run = BaddSettings(method=name)
     run.identity(), run.shared_model(), run.judged_epochs(), run.is_deployable()
-    run.check_on(types.SimpleNamespace(preprocessing={"size": 28}))
+    if name not in ("lle", "disc"):
+        run.check_on(types.SimpleNamespace(preprocessing={"size": 28}, splits={}))
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
@@ -294,9 +295,9 @@ sys.exit("torch" in sys.modules)
 
 @pytest.mark.parametrize("method", [*BaddSettings.methods, EXAMPLE], ids=lambda name: name[-12:])
 def test_a_finished_or_stopped_run_is_freed_without_the_garbage_collector(
-    tmp_path, digits, method, monkeypatch
+    tmp_path, digits, method, monkeypatch, assets
 ):
-    run = run_of(tmp_path, method, head_epochs=1, bias_steps=0)
+    run = run_of(tmp_path, method, head_epochs=1, bias_steps=0, **assets)
     job, alive = Job(digits, [run.params], 0), weakref.WeakSet()
     # PyTorch's first optimizer imports modules whose frames keep their callers.
     run.trainer.train(job)

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
-from fairtune.data.images.digests import digests_of
 from fairtune.data.values import Texts
 from fairtune.errors import InputError
 from fairtune.trainers.images.weight_files import paths_as_texts, with_digests
@@ -35,6 +34,9 @@ def _listed(folder: Path) -> list[list[str]]:
 
 
 def _entry(folder: Path) -> str:
+    # Every exported model imports this module, and a table's lacks the image cache's libraries.
+    from fairtune.data.images.digests import digests_of
+
     contents = [digests_of(files).tolist() for files in _listed(folder)]
     return f"{folder}#{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}"
 
