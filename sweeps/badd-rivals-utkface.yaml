@@ -6,9 +6,7 @@ data: {name: biased-utkface, size: 112, reweighting: 0.5}
 params:
   backbone: vit_small_patch14_dinov2.lvd142m
   freeze: true
-  width: 2
   epochs: 6
-  lr: 3e-3
   mixed_precision: true
 sampler: grid
 seeds: [0]

@@ -124,17 +124,8 @@ def test_projections_are_summed_over_attributes(two_biases):
 
 @pytest.mark.parametrize("name", BaddSettings.methods)
 def test_every_method_reports_each_bias_and_the_gaps(two_biases, name, assets):
-    [trained] = train(
-        Job(
-            two_biases,
-            [
-                with_assets(
-                    assets, method=name, epochs=1, augment="affine", bias_steps=0, width=0.25
-                )
-            ],
-            0,
-        )
-    )
+    short = {"epochs": 1, "augment": "affine", "bias_steps": 0, "width": 0.25}
+    [trained] = train(Job(two_biases, [with_assets(assets, method=name, **short)], 0))
     metrics = trained.metrics("val", two_biases.train_counts())
     assert metrics["rd"] == max(metrics["rd_background"], metrics["rd_foreground"])
     assert metrics["accuracy_gap_background_and_foreground"] is not None
