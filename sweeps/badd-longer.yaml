@@ -17,8 +17,6 @@ studies:
   biascon:
     data: {q: 0.999}
     params: {method: biascon, epochs: 32, weight_decay: 1e-3}
-    space: {biascon_oversample: [10, 3]}
-    sampler: grid
   # On badd-rivals' schedule. Jitter attacks the very bias, so it is no rival of the others.
   colour-jitter:
     params: {method: biascon, biascon_jitter: 0.8, width: 1, augment: none, epochs: 6, weight_decay: 1e-3}
