@@ -10,6 +10,7 @@ from fairtune.analysis.pareto import Pareto, find_pareto
 from fairtune.driver.options import Launch, sweep_command
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder, find_sweep
+from fairtune.store.losses import whole_runs
 from fairtune.store.rows import as_table
 from fairtune.store.snapshot import Snapshot
 from fairtune.tracking import check_uri
@@ -49,13 +50,13 @@ class Results:
     @property
     def runs(self) -> "pd.DataFrame":
         """A table of settings and metrics, with one row for each (study, trial, seed)."""
-        frame: pd.DataFrame = as_table("runs", self._folder.runs()).to_pandas()
+        frame: pd.DataFrame = as_table("runs", whole_runs(self._folder)).to_pandas()
         return frame
 
     @property
     def curves(self) -> "pd.DataFrame":
         """A table of train and val figures by `run_id` and `epoch`."""
-        run_ids = {row["run_id"] for row in self._folder.runs()}
+        run_ids = {row["run_id"] for row in whole_runs(self._folder)}
         frame: pd.DataFrame = self._folder.details("curves", run_ids).to_pandas()
         return frame
 
@@ -223,6 +224,7 @@ def sweep(
     data_dir: str | Path | None = None,
     storage: str | Path | None = None,
     wait_for_nodes: bool = False,
+    experiment: str | None = None,
 ) -> Results:
     """Run a sweep, or resume or extend the one of that name, and return its results.
 
@@ -241,6 +243,7 @@ def sweep(
         data_dir: The folder of downloaded data sets. By default `$FAIRTUNE_DATA`, or a cache.
         storage: A folder that every node has, or an `s3://` URI, for checkpoints.
         wait_for_nodes: Wait for an autoscaler to bring the nodes that the sweep needs.
+        experiment: The MLflow experiment to log to. By default the last one, or the sweep's name.
 
     Raises:
         InputError: For a fault in the file, the data or an argument.
@@ -268,6 +271,7 @@ def sweep(
         command,
         storage,
         wait_for_nodes,
+        experiment,
     )
     from fairtune.driver.launch import run_sweep
 

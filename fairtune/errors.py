@@ -1,10 +1,14 @@
 """The errors that fairtune raises on purpose, and the wording they share."""
 
 import difflib
+import errno
 import re
 import reprlib
 import textwrap
 from collections.abc import Iterable
+
+# PyTorch's are told by their words: on the CPU, and from cuBLAS and cuDNN, they have no class.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed", "_allocation_failed")
 
 
 class FairtuneError(Exception):
@@ -23,6 +27,23 @@ class Caution(str):
     """A notice that a result may mislead. It is printed as a warning."""
 
     __slots__ = ()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether the error says that the machine's or a GPU's memory ran out."""
+    return isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))
+
+
+def is_disk_full(error: OSError) -> bool:
+    """Whether a write failed for lack of room: on the disk, in a quota or in a file."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def write_error(error: OSError, message: str) -> FairtuneError:
+    """The error for a failed write: bad input if the place is at fault, but not if it is full."""
+    if is_disk_full(error):
+        return FairtuneError(f"{message}. The disk is full; free some space, and try again")
+    return InputError(message)
 
 
 def titled(title: str, notices: Iterable[str]) -> tuple[str, ...]:

@@ -175,7 +175,10 @@ def worth_testing(stored: Snapshot, runs: Sequence[Trial], question: Question) -
 def logged_verdict(stored: Snapshot, record: Certification) -> Verdict:
     """An earlier certification's verdict. One that today's checks would refuse is void."""
     try:
-        warnings = check_splits(stored, _certified_runs(stored, record))
+        runs = _certified_runs(stored, record)
+        if runs and min(run.rows[0]["finished"] for run in runs) > record.time.timestamp():
+            raise InputError("the run has been trained again since; certify it anew")
+        warnings = check_splits(stored, runs)
     except InputError as error:
         reason = str(error).removeprefix("--confidence: ")
         void = (

@@ -9,7 +9,6 @@ import numpy as np
 from fairtune.analysis.evaluations import evaluation_of, sampled_evaluation_of
 from fairtune.analysis.question import Question
 from fairtune.analysis.trials import Trial
-from fairtune.data.dataset import SHOWN
 from fairtune.metrics import Evaluation, Metrics, compute_metrics
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.inference import interval
@@ -18,6 +17,9 @@ from fairtune.metrics.user_files import MetricError
 from fairtune.scores import Scores
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import MissingScoresError, Snapshot
+
+# Each costs a pass over the counts, which grow with the square of the classes.
+_MOST_CLASSES_TRIED = 12
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,19 @@ class Floor:
 
 def floor_of(stored: Snapshot, row: Row, question: Question) -> Floor:
     """The best constant predictor on val, on the data that this run was scored on."""
-    classes = evaluation_of(stored, row, "val", []).counts.vocabulary.classes
-    floors = [
-        Floor(name, *(_always(code, stored, row, split, question) for split in SHOWN))
-        for code, name in enumerate(classes)
-    ]
+    counts = evaluation_of(stored, row, "val", []).counts
+    sizes = counts.weighted.reshape(-1, *counts.weighted.shape[-2:]).sum(axis=(0, 2))[:-1]
+    commonest = sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES_TRIED].tolist())
+    val = {code: _always(code, stored, row, "val", question) for code in commonest}
     sign = -1 if question.catalog[question.against].direction == "min" else 1
 
-    def merit(floor: Floor) -> tuple[bool, float, float]:
-        value = floor.val.get(question.against)
-        return value is not None, sign * (value or 0), floor.val[DEFAULT_AGAINST[0].name] or 0
+    def merit(code: int) -> tuple[bool, float, float]:
+        value = val[code].get(question.against)
+        return value is not None, sign * (value or 0), val[code][DEFAULT_AGAINST[0].name] or 0
 
-    return max(floors, key=merit)
+    best = max(val, key=merit)
+    test = _always(best, stored, row, "test", question)
+    return Floor(counts.vocabulary.classes[best], val[best], test)
 
 
 def floor_within_reach(stored: Snapshot, row: Row, question: Question) -> Floor | None:

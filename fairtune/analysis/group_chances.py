@@ -7,6 +7,7 @@ from fairtune.errors import InputError
 from fairtune.rules.rule import Rule, true_groups
 from fairtune.scores import Scores
 from fairtune.store.group_models import StoredGroupModel, group_model_path
+from fairtune.store.mending import remedy_for_moved_file
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 
@@ -28,7 +29,7 @@ def group_model_of(stored: Snapshot, row: Row) -> StoredGroupModel | None:
         except InputError as error:
             raise InputError(
                 f"decision rules need the sweep's table once, to learn to guess groups: {error}. "
-                "Put it back, or use --by-group or --no-adjust"
+                f"With --by-group or --no-adjust they don't. {remedy_for_moved_file(stored.folder)}"
             ) from None
         stored.group_models[path] = StoredGroupModel.train(data)
         # In a read-only copy of the results, it is trained anew each time.

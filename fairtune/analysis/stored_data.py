@@ -1,4 +1,4 @@
-"""Loading a stored run's table again, for the questions that need its features."""
+"""Loading a stored run's data again, for the questions that need its features."""
 
 from typing import Any
 
@@ -56,6 +56,11 @@ def table_of(study: StudySpec, row: Row) -> Dataset:
         _loaded.clear()
         _loaded[key] = settings.load()
     return _loaded[key]
+
+
+def data_of(study: StudySpec, row: Row) -> Dataset:
+    """Load a run's table or images. Raises `InputError` if they are gone or changed."""
+    return table_of(study, row) if is_on_a_table(study) else _source_of(study, row).load()
 
 
 def split_fault_of(study: StudySpec, row: Row) -> str | None:

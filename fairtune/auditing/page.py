@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from fairtune.auditing.result import Audit
 from fairtune.auditing.sections import about, headline, sections
-from fairtune.errors import Caution, InputError
+from fairtune.errors import Caution, write_error
 from fairtune.report.formats import figure
 from fairtune.report.tables import Cell, Estimate, cell_text
 from fairtune.store.files import write_durably
@@ -35,7 +35,7 @@ def write_page(found: Audit, folder: Path) -> Path:
     try:
         write_durably(folder / PAGE, page.encode(errors="replace"))
     except OSError as error:
-        raise InputError(f"--to: {folder} can't be written: {error.strerror}") from None
+        raise write_error(error, f"--to: {folder} can't be written: {error.strerror}") from None
     return folder / PAGE
 
 

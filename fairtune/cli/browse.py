@@ -13,6 +13,7 @@ def list_sweeps(results: ResultsDir = None, data_dir: DataDir = None) -> None:
     from fairtune.spec.load import read_sweep_form
     from fairtune.spec.locate import available
     from fairtune.store.folder import sweep_folders
+    from fairtune.store.losses import whole_runs
 
     runnable = []
     for name, path in available("sweeps").items():
@@ -28,7 +29,7 @@ def list_sweeps(results: ResultsDir = None, data_dir: DataDir = None) -> None:
     for folder in sweep_folders(results_path(results)):
         updated = time.strftime("%Y-%m-%d %H:%M", time.localtime(folder.updated()))
         try:
-            stored.append([folder.name, len(folder.runs()), updated])
+            stored.append([folder.name, len(whole_runs(folder)), updated])
         except InputError as error:
             stored.append([folder.name, f"Error: {error}", updated])
     if stored:
@@ -44,11 +45,12 @@ def status(sweep: StoredSweep = None, results: ResultsDir = None, data_dir: Data
     from fairtune.report.running import running_lines
     from fairtune.report.studies import show_standing
     from fairtune.store.folder import find_sweep
+    from fairtune.store.losses import whole_runs
     from fairtune.store.running import read_running
 
     folder = find_sweep(results_path(results), sweep)
     title = f"Sweep {folder.name} ({'running' if folder.is_running() else 'not running'})"
-    show_standing(title, folder.manifest().studies, folder.runs())
+    show_standing(title, folder.manifest().studies, whole_runs(folder))
     if packs := read_running(folder):
         show("\nIn training", "bold")
         show("\n".join(running_lines(packs)))

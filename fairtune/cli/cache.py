@@ -79,6 +79,8 @@ def _show(entries: Sequence["Entry"], title: str, older_than: str | None) -> Non
 def _what(entry: "Entry") -> str:
     if entry.kind == "hashes":
         return f"hashes of {entry.images:,} files"
+    if entry.kind == "weights":
+        return "weights that a driver sent"
     count = "" if entry.images is None else f" ({entry.images:,})"
     backbone = f" by {entry.backbone}" if entry.backbone else ""
     return f"{entry.kind}{count}{backbone} at {entry.side} pixels"

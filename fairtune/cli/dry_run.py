@@ -10,7 +10,7 @@ from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
-from fairtune.tracking import database_path
+from fairtune.tracking import database_path, note_unused_variable
 
 
 def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
@@ -45,6 +45,8 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
     show(f"\n{counted(plan.runs_left, 'run')} to do.{equal if repeats else ''}")
     if plan.capacity:
         show(f"Where:   {plan.capacity.name} on this machine, {plan.capacity.total}")
+        if plan.capacity.gpu_fault:
+            notice(f"the GPUs are left out: {plan.capacity.gpu_fault}")
     else:
         show(f"Where:   the Ray cluster at {launch.address} (not contacted)")
     show(f"Results: {folder.path}")
@@ -52,6 +54,7 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
     unstored = "beside the results" if plan.capacity else "none, without --storage"
     show(f"Checkpoints: {'--storage' if launch.storage else unstored}")
     show(f"MLflow:  {'--tracking-uri' if launch.tracking_uri else database_path(launch.results)}")
+    note_unused_variable(launch.tracking_uri, notice)
 
 
 def _show_study(study: StudySpec, plan: Plan) -> None:

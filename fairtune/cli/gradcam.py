@@ -13,7 +13,7 @@ from fairtune.cli.options import (
     Where,
     check_figure_suffix,
 )
-from fairtune.errors import InputError
+from fairtune.errors import write_error
 
 
 def gradcam(
@@ -57,5 +57,5 @@ def gradcam(
     try:
         save_grid(grid, path)
     except OSError as error:
-        raise InputError(f"--to: {path} can't be written: {error.strerror}") from None
+        raise write_error(error, f"--to: {path} can't be written: {error.strerror}") from None
     show(f"Sweep {folder.name}: {path}")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fairtune.cli.options import DataDir, ResultsDir, StoredSweep, TrackingUri
+from fairtune.cli.options import DataDir, Experiment, ResultsDir, StoredSweep, TrackingUri
 from fairtune.errors import FairtuneError, InputError
 
 LOOPBACK = "127.0.0.1"
@@ -16,32 +16,43 @@ LOOPBACK = "127.0.0.1"
 def sync(
     sweep: StoredSweep = None,
     tracking_uri: TrackingUri = None,
+    experiment: Experiment = None,
     results: ResultsDir = None,
     data_dir: DataDir = None,
 ) -> None:
     """Bring MLflow up to date with a sweep's stored results."""
     from fairtune import tracking
     from fairtune.api import results_path
-    from fairtune.report.console import show
+    from fairtune.report.console import notice, show
     from fairtune.report.formats import counted
     from fairtune.store.folder import find_sweep
+    from fairtune.store.losses import whole_runs
     from fairtune.store.writer import open_writer
 
     tracking.check_uri(tracking_uri)
+    tracking.check_experiment(experiment)
     folder = find_sweep(results_path(results), sweep)
     # A newer format is refused before anything is written.
     folder.manifest()
+    whole_runs(folder)
+    tracking.note_unused_variable(tracking_uri, notice)
     # The lock keeps a running sweep from mirroring the same rows.
     with open_writer(folder):
         try:
             with tracking.mirror_lock(folder):
-                written = tracking.Mirror(folder, tracking_uri).catch_up()
+                mirror = tracking.Mirror(folder, tracking_uri, experiment=experiment)
+                written = mirror.catch_up()
         except InputError:
             raise
         except Exception as error:
             problem = tracking.describe_failure(error, tracking_uri)
             raise FairtuneError(f"MLflow can't be updated: {problem}") from None
     show(f"Sweep {folder.name}: wrote {counted(written, 'run')} to MLflow")
+    if mirror.deleted:
+        deleted = counted(len(mirror.deleted), "run")
+        notice(f"left as deleted in MLflow: {deleted}. To undo that, restore them there")
+    if mirror.rowless:
+        notice(f"left in MLflow, though the results lack them: {counted(mirror.rowless, 'run')}")
 
 
 def ui(
@@ -53,7 +64,6 @@ def ui(
     from fairtune import tracking
     from fairtune.api import results_path
     from fairtune.report.console import show
-    from fairtune.store.folder import sweep_folders
 
     folder = results_path(results)
     if not tracking.database_path(folder).is_file():
@@ -65,12 +75,13 @@ def ui(
     except OSError as error:
         problem = os.strerror(error.errno or 0)
         raise InputError(f"--port: can't listen on {port} ({problem}); choose another") from None
+    # A read-only copy of the results is served as it is.
+    if os.access(tracking.database_path(folder), os.W_OK) and os.access(folder, os.W_OK):
+        tracking.ensure_store_opens(folder)
     site = f"http://{LOOPBACK}:{port}"
     show(f"Starting MLflow on {site} (a few seconds); Ctrl-C stops it.")
-    pages = tracking.runs_pages(folder)
-    for sweep in sweep_folders(folder):
-        if sweep.name in pages:
-            show(f"  {sweep.name}: {site}{pages[sweep.name]}")
+    for name, page in tracking.runs_pages(folder).items():
+        show(f"  {name}: {site}{page}")
     command = tracking.server_command(folder, LOOPBACK, port)
     environment = tracking.QUIET_ENVIRONMENT | {"PYTHONWARNINGS": "ignore"} | dict(os.environ)
     os.execve(sys.executable, [sys.executable, *command], environment)

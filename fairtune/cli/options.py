@@ -39,6 +39,10 @@ Studies = Annotated[
 TrackingUri = Annotated[
     str | None, Option(metavar="URI", help="An MLflow server, instead of the local mlflow.db.")
 ]
+Experiment = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The MLflow experiment; by default the sweep's name. Remembered."),
+]
 
 # Choosing a model.
 Metric = Annotated[

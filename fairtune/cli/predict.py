@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairtune.cli.options import DataDir, ResultsDir
-from fairtune.errors import InputError
+from fairtune.errors import InputError, write_error
 
 
 def predict(
@@ -56,5 +56,5 @@ def predict(
     try:
         write_durably(to, predicting.as_csv(found))
     except OSError as error:
-        raise InputError(f"--to: {to} can't be written: {error.strerror}") from None
+        raise write_error(error, f"--to: {to} can't be written: {error.strerror}") from None
     say(f"Wrote {counted(len(found), 'prediction')} to {to}")

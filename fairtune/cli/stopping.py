@@ -1,11 +1,11 @@
-"""Ending a sweep on Ctrl-C or SIGTERM, even while Ray holds the main thread in native code."""
+"""Ending a sweep on Ctrl-C or a signal, even while Ray holds the main thread in native code."""
 
 import os
 import signal
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from typer import Exit
 
@@ -30,7 +30,7 @@ def exiting_on_interrupt() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        say(_ADVICE)
+        _advise()
         raise Exit(_INTERRUPTED) from None
     finally:
         has_ended.set()
@@ -42,8 +42,17 @@ def exiting_on_interrupt() -> Iterator[None]:
 def _watch(heard: socket.socket, has_ended: threading.Event) -> None:
     with heard:
         while number := heard.recv(1):
-            is_ending = number[0] in (signal.SIGINT, signal.SIGTERM)
+            is_ending = number[0] in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
             if is_ending and not has_ended.wait(_SECONDS_OF_GRACE):
                 wait_for_all_writes()
-                say(_ADVICE)
+                # On a thread, since nobody may be reading the output.
+                adviser = threading.Thread(target=_advise, daemon=True)
+                adviser.start()
+                adviser.join(1)
                 os._exit(_INTERRUPTED)
+
+
+def _advise() -> None:
+    # The terminal may be gone. Rich answers a closed pipe with SystemExit.
+    with suppress(OSError, SystemExit):
+        say(_ADVICE)

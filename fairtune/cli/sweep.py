@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fairtune.cli.options import Assignments, DataDir, ResultsDir, Studies, TrackingUri
+from fairtune.cli.options import Assignments, DataDir, Experiment, ResultsDir, Studies, TrackingUri
 from fairtune.errors import FairtuneError
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def sweep(
         Option(metavar="URI", help="A folder or s3:// URI that all nodes reach, for checkpoints."),
     ] = None,
     tracking_uri: TrackingUri = None,
+    experiment: Experiment = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run failed runs again.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would run, and where.")] = False,
     results: ResultsDir = None,
@@ -95,6 +96,7 @@ def sweep(
         command,
         storage,
         wait_for_nodes,
+        experiment,
     )
     datasets = Datasets(notice)
     with exiting_on_interrupt(), advising_options() if table else nullcontext():

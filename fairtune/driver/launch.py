@@ -1,24 +1,26 @@
 """Running a sweep from start to end. A first run, a resume and an extension are the same path."""
 
-import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from fairtune.driver.data_checks import check_data
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan, make_plan
 from fairtune.engine.cluster import starting
 from fairtune.engine.signals import terminate_as_interrupt
-from fairtune.errors import FairtuneError, InputError
+from fairtune.errors import FairtuneError, InputError, is_disk_full
 from fairtune.report.console import notice, say
+from fairtune.report.formats import counted
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.datasets import Datasets
-from fairtune.scheduling.retention import Retention
+from fairtune.scheduling.retention import Retention, front_runs_without_weights
 from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
+from fairtune.store.losses import has_lost_runs
 from fairtune.store.writer import SweepWriter, open_writer
-from fairtune.tracking import mirroring
+from fairtune.tracking import mirroring, note_unused_variable
 
 
 def run_sweep(
@@ -50,6 +52,9 @@ def run_sweep(
                 once_checked()
             for text in plan.sweep.notices:
                 notice(text)
+            note_unused_variable(launch.tracking_uri, notice)
+            if has_lost_runs(folder, plan.stored):
+                notice(f"{folder.table_path('runs')} is missing, so its runs are trained again")
             left = f"{plan.runs_left} of {plan.runs} runs to do"
             say(f"{asked.name}: {left}, results in {folder.path}")
             if plan.runs_left:
@@ -72,14 +77,24 @@ def _train(
     from fairtune.driver.training import train_what_is_left
 
     train_group_models(writer.folder, plan.sweep.studies.values(), datasets)
-    train_what_is_left(plan, launch, datasets, writer, connect())
+    capacity, tried = connect(), set[str]()
+    while train_what_is_left(plan, launch, datasets, writer, capacity):
+        if not (lacking := front_runs_without_weights(writer.folder, plan.sweep.studies) - tried):
+            return
+        notice(
+            f"{counted(len(lacking), 'run')} came onto the front after `keep_models: front` had "
+            "deleted the weights; training again"
+        )
+        tried |= lacking
+        plan = make_plan(plan.sweep, writer.folder, launch.address, False, lacking)
+        launch = replace(launch, retry_failed=False)
 
 
 def _bring_up_to_date(plan: Plan, launch: Launch, writer: SweepWriter) -> None:
     writer.declare(plan.sweep)
     # `keep_models` may have changed.
     Retention(writer, plan.stored)
-    with mirroring(writer.folder, launch.tracking_uri, notice):
+    with mirroring(writer.folder, launch.tracking_uri, notice, launch.experiment):
         say("Checking that MLflow is up to date")
 
 
@@ -98,7 +113,7 @@ def _full_disk_explained(folder: SweepFolder) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if not is_disk_full(error):
             raise
         raise FairtuneError(
             f"{error.filename or folder.path}: the disk is full ({error.strerror}). The stored "

@@ -10,7 +10,7 @@ from fairtune.report.formats import assignment_text, command_text
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.places import Place
 from fairtune.store.checkpoints import checked_storage
-from fairtune.tracking import check_uri
+from fairtune.tracking import check_experiment, check_uri
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Launch:
     """Kept with the results, for the report."""
     storage: str | None = None
     wait_for_nodes: bool = False
+    experiment: str | None = None
 
     @classmethod
     def checked(
@@ -36,8 +37,10 @@ class Launch:
         command: str = "",
         storage: str | Path | None = None,
         wait_for_nodes: bool = False,
+        experiment: str | None = None,
     ) -> "Launch":
         check_uri(tracking_uri)
+        check_experiment(experiment)
         with Place("--time-budget").blamed():
             seconds = None if time_budget is None else parse_duration(time_budget)
         return cls(
@@ -49,6 +52,7 @@ class Launch:
             command,
             None if storage is None else checked_storage(storage),
             wait_for_nodes,
+            experiment,
         )
 
 

@@ -1,5 +1,6 @@
 """What a sweep would run, and where. Nothing is started or written."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from fairtune.driver.shared_audit import check_reweighting
@@ -11,7 +12,8 @@ from fairtune.scheduling.capacity import Capacity
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row, stands
+from fairtune.store.losses import lost_counts, runs_without_counts
+from fairtune.store.rows import COMPLETE, TRAIN_AGAIN, Row, stands
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,20 @@ class Plan:
 
 
 def make_plan(
-    asked: SweepSpec, folder: SweepFolder, address: str | None, retry_failed: bool
+    asked: SweepSpec,
+    folder: SweepFolder,
+    address: str | None,
+    retry_failed: bool,
+    again: Collection[str] = (),
 ) -> Plan:
-    """Set the asked sweep against its stored results. Raises `InputError` if they don't fit."""
+    """Set the asked sweep against its stored results. Raises `InputError` if they don't fit.
+
+    The runs whose ids are in `again` are trained anew.
+    """
     asked = with_shared_metrics(asked)
     sweep, stored = asked, []
     if folder.exists():
-        stored = folder.runs()
+        stored = _marked(folder, folder.runs(), retry_failed, again)
         fruitless = asked.studies.keys() - {r["study"] for r in stored if r["status"] == COMPLETE}
         sweep = resumed(asked, folder.manifest().studies, fruitless, retry_failed)
     elif folder.table_path("runs").exists():
@@ -75,3 +84,13 @@ def make_plan(
         study for name, study in sweep.studies.items() if plan.runs_done(name) < plan.runs_of(name)
     ]
     return plan_of(with_needed_figures(folder, stored, unfinished)) if stored else plan
+
+
+def _marked(
+    folder: SweepFolder, rows: list[Row], retry_failed: bool, again: Collection[str]
+) -> list[Row]:
+    """Mark the rows to train anew. Those without counts wait for `--retry-failed`."""
+    if (uncounted := runs_without_counts(folder, rows)) and not retry_failed:
+        raise lost_counts(folder, min(uncounted))
+    marked = {*uncounted, *again}
+    return [row | {TRAIN_AGAIN: True} if row["run_id"] in marked else row for row in rows]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairtune.analysis.findings import Findings
-from fairtune.errors import InputError
+from fairtune.errors import write_error
 from fairtune.report.console import notice, say, show, warning
 from fairtune.report.contents import build_report
 from fairtune.report.fronts import why_no_choice
@@ -11,7 +11,7 @@ from fairtune.report.page import FIGURES, PAGE, TABLES
 from fairtune.search.importance import importances
 from fairtune.store.files import write_durably
 from fairtune.store.rows import RowKey, key_of
-from fairtune.tracking import describe_failure, log_report
+from fairtune.tracking import describe_failure, log_report, note_unused_variable
 
 
 def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None) -> Path:
@@ -25,6 +25,7 @@ def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None
         show(f"To export the report's model: {command}")
     choice, first = findings.pareto.choice, findings.leaders[0].rows[0]
     key = RowKey(choice.study, choice.trial, choice.seed) if choice else key_of(first)
+    note_unused_variable(tracking_uri, notice)
     try:
         holder = log_report(findings.stored.folder, tracking_uri, key, page)
     except Exception as error:
@@ -48,7 +49,6 @@ def _write(findings: Findings, to: Path | None) -> Path:
         for path, content in files.items():
             write_durably(folder / path, content)
     except OSError as error:
-        raise InputError(
-            f"{folder}: the report can't be written: {error.strerror}; choose another with --to"
-        ) from None
+        problem = f"the report can't be written: {error.strerror}; choose another with --to"
+        raise write_error(error, f"{folder}: {problem}") from None
     return folder / PAGE

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.environment import environment
 from fairtune.errors import FairtuneError, InputError
 from fairtune.metrics import Metrics
 from fairtune.report.console import notice, say
@@ -16,7 +17,7 @@ from fairtune.spec.runs import RunSpec
 from fairtune.store.records import null_notices
 from fairtune.store.soundness import fault_in
 from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained
-from fairtune.trainers.runtime import usable_gpus
+from fairtune.trainers.runtime import Gpus, find_gpus
 
 
 def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
@@ -25,8 +26,9 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
     A swept key takes its first choice, or its range's middle.
     """
     study = next(iter(sweep.studies.values()))
-    if study.resources.gpus and not usable_gpus():
-        raise InputError(f"{sweep.source}: resources.gpus: this machine has no GPU")
+    if study.resources.gpus and not (found := find_gpus()).usable:
+        why = found.fault or "this machine has no GPU"
+        raise InputError(f"{sweep.source}: resources.gpus: {why}")
     point = {key: dimension.typical() for key, dimension in study.space.items()}
     trained, data = train_here(study, RunSpec.of(study, point, study.seeds[0]))
     train_counts = (trained.scored_on or ScoredOn.of(data)).train_counts
@@ -34,16 +36,16 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
 
 
 def train_here(
-    study: StudySpec, run: RunSpec, pack: Sequence[RunSpec] = ()
+    study: StudySpec, run: RunSpec, pack: Sequence[RunSpec] = (), device: str | None = None
 ) -> tuple[Trained, Dataset]:
     """Train a run in this process, and return it with its data.
 
-    `pack`, if given, holds the run among those to train it with, in order.
+    `pack`, if given, holds the run among those to train it with, in order. `device` is the one
+    to use if it is there, in place of what the study asks for.
     """
     members = list(pack or [run])
     place = members.index(run)
-    gpus = study.gpu_share if study.resources.gpus is None else study.resources.gpus
-    device = prepared_device(study, Amount(study.resources.cpus or 1, min(gpus, usable_gpus())))
+    device = _prepared(study, device)
     settings = settings_text(study.described(run.settings))
     say(f"Study {study.name}, seed {run.seed}, on {device}: {settings}")
 
@@ -67,7 +69,10 @@ def train_here(
         metrics=study.metric_code,
         threads=max(1, int(study.resources.cpus or 1)),
     )
-    outcome = checked_outcomes(run.trainer.train(job), [False] * len(members))[place]
+    # A user's trainer may take whatever card it sees.
+    is_hiding = device == "cpu" and not study.is_built_in
+    with environment({"CUDA_VISIBLE_DEVICES": ""} if is_hiding else {}):
+        outcome = checked_outcomes(run.trainer.train(job), [False] * len(members))[place]
     if isinstance(outcome, Failed):
         raise FairtuneError(f"the run failed: {outcome.error}")
     assert isinstance(outcome, Trained), "nothing stops this job early"
@@ -75,3 +80,13 @@ def train_here(
         raise FairtuneError(f"the run failed: {fault}")
     datasets.tell(null_notices(outcome))
     return outcome, data
+
+
+def _prepared(study: StudySpec, wanted: str | None) -> str:
+    """Set this process up for the study, and return the device. Without a GPU, say why."""
+    share = study.gpu_share if study.resources.gpus is None else study.resources.gpus
+    wants_gpu = wanted == "cuda" if wanted else share > 0
+    gpus = find_gpus() if wants_gpu else Gpus(0)
+    if gpus.fault or (wanted == "cuda" and not gpus.usable):
+        notice(f"training on the CPU: {gpus.fault or 'the run had a GPU, and there is none here'}")
+    return prepared_device(study, Amount(study.resources.cpus or 1, gpus.usable))

@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 from fairtune.analysis.trials import trials_of
+from fairtune.driver.background import in_background
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan
 from fairtune.engine.needs import needs_of
@@ -34,8 +37,11 @@ from fairtune.tracking import mirroring
 
 def train_what_is_left(
     plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter, capacity: Capacity
-) -> None:
-    """Train the plan's missing runs on a Ray cluster that is joined already, and store them."""
+) -> bool:
+    """Train the plan's missing runs on a Ray cluster that is joined already, and store them.
+
+    Returns whether all were trained within the time budget.
+    """
     studies = plan.sweep.studies.values()
     if not launch.wait_for_nodes:
         capacity.check(plan.sweep)
@@ -43,11 +49,13 @@ def train_what_is_left(
     needs = None if capacity.is_private else needs_of(datasets.typical_runs(studies), storage)
     nodes = Nodes(capacity, studies, needs, notice)
     say(f"Running on {capacity.name}: {capacity.total}")
+    if capacity.gpu_fault:
+        notice(f"the GPUs are left out: {capacity.gpu_fault}")
     nodes.check_all()
     manifest = writer.declare(plan.sweep)
     log_launch(writer.folder, launch.command)
     with (
-        mirroring(writer.folder, launch.tracking_uri, notice) as mirror,
+        mirroring(writer.folder, launch.tracking_uri, notice, launch.experiment) as mirror,
         dispatching(plan, launch, datasets, writer, nodes, mirror, storage) as dispatcher,
     ):
         run_packs(dispatcher, nodes)
@@ -55,6 +63,7 @@ def train_what_is_left(
         notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
     elif storage and manifest.studies.keys() == plan.sweep.studies.keys():
         storage.clear()
+    return not left
 
 
 @contextmanager
@@ -89,6 +98,8 @@ def dispatching(
         Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         deleting_in_background(storage) as delete,
         noting_running(writer.folder) as note_running,
+        # Printing waits for as long as nobody reads the output, and storing mustn't.
+        in_background("fairtune-terminal") as later,
     ):
 
         def tidy(update: Update) -> None:
@@ -100,14 +111,18 @@ def dispatching(
             if update.rows or update.growing:
                 mirror([*update.growing, *update.rows])
 
-        def show(update: Update) -> None:
+        def print_news(update: Update, trained: int) -> None:
             datasets.tell(update.notices)
             progress.drop(update.runs_dropped)
             if update.rows:
-                progress.advance(update.rows, update.trials, len(update.records))
+                progress.advance(update.rows, update.trials, trained)
+            if update.running is not None:
+                progress.show_running(update.running)
+
+        def show(update: Update) -> None:
             if update.running is not None:
                 note_running(update.running)
-                progress.show_running(update.running)
+            later(partial(print_news, replace(update, records={}), len(update.records)))
 
         with Recorder(writer, [tell_mlflow, tidy, show]).running() as recorder:
             dispatcher = Dispatcher(
@@ -118,7 +133,7 @@ def dispatching(
                 writer=writer,
                 recorder=recorder,
                 storage=storage,
-                notice=notice,
+                notice=lambda text: later(partial(notice, text)),
                 time_budget=launch.time_budget,
                 wait_for_nodes=launch.wait_for_nodes,
                 clock=clock,

@@ -4,9 +4,12 @@ Ray is imported late, so that a private one is already starting meanwhile.
 """
 
 import ctypes
+import json
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import joblib
 
@@ -15,7 +18,9 @@ from fairtune.scheduling.capacity import Amount, Capacity
 
 def embedded_capacity() -> Capacity:
     """What a private Ray would have: this machine's cores, and the GPUs that PyTorch can use."""
-    return Capacity("the embedded Ray", (Amount(joblib.cpu_count(), _gpus()),), is_private=True)
+    gpus, fault = _gpus()
+    node = Amount(joblib.cpu_count(), gpus)
+    return Capacity("the embedded Ray", (node,), is_private=True, gpu_fault=fault)
 
 
 def needs_own_cluster(address: str | None) -> bool:
@@ -59,12 +64,19 @@ def _join(stack: ExitStack, address: str | None) -> Capacity:
     return stack.enter_context(joined(address))
 
 
-def _gpus() -> int:
+@cache
+def _gpus() -> tuple[int, str | None]:
+    """How many GPUs work here, and why those that this machine has don't."""
     # PyTorch's count costs an import, which a machine without NVIDIA's driver is spared.
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return 0
-    from fairtune.trainers.runtime import usable_gpus
-
-    return usable_gpus()
+        return 0, None
+    # In a process of its own, since one that has run a kernel holds memory on the card for good.
+    probe = [sys.executable, "-Pm", "fairtune.trainers.runtime"]
+    done = subprocess.run(probe, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        last_line = done.stderr.strip().rpartition("\n")[2][:200] or f"status {done.returncode}"
+        return 0, f"PyTorch failed while it tried the GPUs ({last_line})"
+    usable, fault = json.loads(done.stdout.splitlines()[-1])
+    return usable, fault

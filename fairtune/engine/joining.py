@@ -2,17 +2,19 @@
 
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import psutil
 import ray
 
 from fairtune.engine.keeper import kept
+from fairtune.engine.scratch import folder_for_sockets
 from fairtune.engine.session import ray_session
+from fairtune.engine.versions import mismatch_in
 from fairtune.errors import InputError, cause, quoted
 from fairtune.scheduling.capacity import Amount, Capacity
 
@@ -41,11 +43,17 @@ def joined(address: str | None) -> Iterator[Capacity]:
                 code = {"py_modules": [str(Path(__file__).parents[1])], "excludes": ["bundled"]}
                 stack.enter_context(ray_session(address, runtime_env=code))
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-                problem = str(error) if isinstance(error, ChildProcessError) else cause(error)
+                problem = _described(error)
                 raise InputError(f"--address: can't join {quoted(address)}: {problem}") from None
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         name = f"the Ray cluster at {ray.get_runtime_context().gcs_address}"
         yield Capacity(name, tuple(map(Amount.of, nodes)))
+
+
+def _described(error: Exception) -> str:
+    report = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    plainly = str(error) if isinstance(error, ChildProcessError) else cause(error)
+    return mismatch_in(report) or plainly
 
 
 @contextmanager
@@ -64,7 +72,8 @@ def _node_here(address: str) -> Iterator[None]:
         yield
         return
     # In Ray's usual folder, the node would leave a file that captures later `ray.init()` calls.
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
+    parent = folder_for_sockets()
+    with TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True) as folder:
         place = [f"--address={address}", f"--node-ip-address={own_ip}", f"--temp-dir={folder}"]
         with kept([*_RAY, "start", *place, *_IDLE_NODE], {"RAY_USAGE_STATS_ENABLED": "0"}) as wait:
             wait()

@@ -28,7 +28,7 @@ def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Cal
     """Run a command under a keeper. What it starts ends with the block, or with this process.
 
     Yields a function that waits for the command and gives its output. If the command fails, that
-    raises a `ChildProcessError` with the output's last line.
+    raises a `ChildProcessError` with the output's last line, and all of it as a note.
     """
     keeper = subprocess.Popen(
         # With -P, a file in the working folder can't stand in for a module.
@@ -47,7 +47,9 @@ def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Cal
             raise ChildProcessError(f"no answer within {_SECONDS_TO_START} s")
         status, text = json.loads(keeper.stdout.readline() or '[1, ""]')
         if status:
-            raise ChildProcessError(text.strip().rpartition("\n")[2][:500] or "its process ended")
+            error = ChildProcessError(text.strip().rpartition("\n")[2][:500] or "its process ended")
+            error.add_note(text)
+            raise error
         return str(text)
 
     try:

@@ -3,21 +3,26 @@
 import hashlib
 import importlib
 import math
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
 from fairtune.errors import FairtuneError, cause
 from fairtune.spec.runs import RunSpec
 from fairtune.store.checkpoints import Storage
+from fairtune.store.files import write_durably
+from fairtune.trainers.node_copies import copy_path
 
 PACKAGE = Path(__file__).parents[1]
 _MOST_IMAGE_BYTES_SENT = 10**9
+_LARGEST_FILE_SENT = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,26 @@ class Needs:
     """Those too large to send."""
     storage: Storage | None
     code: str
+    files: Mapping[str, tuple[Path, Array]]
+    """Files of weights by their `node_copies` name: the driver's path, and the contents."""
 
 
 def needs_of(runs: Iterable[tuple[RunSpec, Dataset]], storage: Storage | None) -> Needs:
     """What a node must have to train runs like these."""
     outlines = []
     images: dict[Path, CachedImages] = {}
+    files: dict[str, Path] = {}
     for run, data in runs:
+        files |= run.params.files_for_nodes()
         outlines.append((run, replace(data, splits={}, recolour=None)))
         if not _can_be_sent(data):
             images |= {each.path: each for each in _image_files(data).values()}
-    return Needs(outlines, list(images.values()), storage, _code_digest())
+    sent = {
+        name: (path, np.fromfile(path, np.uint8))
+        for name, path in files.items()
+        if path.stat().st_size <= _LARGEST_FILE_SENT
+    }
+    return Needs(outlines, list(images.values()), storage, _code_digest(), sent)
 
 
 def as_sent(data: Dataset) -> Dataset:
@@ -62,12 +76,16 @@ def _can_be_sent(data: Dataset) -> bool:
 
 @cache
 def _code_digest() -> str:
-    sources = sorted(PACKAGE.rglob("*.py"))
+    sources = sorted(PACKAGE.rglob("[!.]*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
+def _holds(path: Path, contents: Array) -> bool:
+    return os.access(path, os.R_OK) and np.array_equal(np.fromfile(path, np.uint8), contents)
+
+
 def lack_of_this_node(needs: Needs) -> str | None:
-    """Why the node that calls this can't train the sweep, or None if it can."""
+    """Give the node that calls this its files, and say why it can't train the sweep, if so."""
     if needs.code != _code_digest():
         return (
             "it runs another fairtune than the driver does; "
@@ -78,6 +96,9 @@ def lack_of_this_node(needs: Needs) -> str | None:
             needs.storage.check()
         for images in needs.images:
             images.ensure()
+        for name, (path, contents) in needs.files.items():
+            if not (_holds(path, contents) or _holds(copy_path(name), contents)):
+                write_durably(copy_path(name), contents.tobytes())
         for run, data in needs.runs:
             if run.trainer.module:
                 importlib.import_module(run.trainer.module)

@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from fairtune.engine.keeper import kept
+from fairtune.engine.scratch import folder_for_sockets
+from fairtune.environment import environment
 from fairtune.errors import FairtuneError
 
 _MODULE = "fairtune.engine.private_ray"
@@ -48,14 +50,18 @@ def starting_node(cpus: int, gpus: int) -> Iterator[Callable[[], str]]:
     token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
     command = [sys.executable, "-Pm", _MODULE, str(cpus), str(gpus)]
     with ExitStack() as stack:
-        output = stack.enter_context(kept(command, _NODE_ENVIRONMENT | {"RAY_AUTH_TOKEN": token}))
+        own = {"RAY_AUTH_TOKEN": token, "RAY_TMPDIR": folder_for_sockets()}
+        output = stack.enter_context(kept(command, _NODE_ENVIRONMENT | own))
 
         def address() -> str:
             stack.enter_context(_driver_on_loopback(token))
             try:
                 return output().partition(_ADDRESS_MARK)[2].split()[0]
             except ChildProcessError as error:
-                raise FairtuneError(f"Ray can't start on this machine: {error}") from None
+                raise FairtuneError(
+                    f"Ray can't start on this machine: {error}. To do without the embedded Ray, "
+                    "run `ray start --head`, and add --address auto"
+                ) from None
 
         yield address
 
@@ -63,19 +69,19 @@ def starting_node(cpus: int, gpus: int) -> Iterator[Callable[[], str]]:
 @contextmanager
 def _driver_on_loopback(token: str) -> Iterator[None]:
     """Give this process the node's token and address. Ray reads both settings only once."""
+    from ray import _raylet
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     with ExitStack() as stack:
         # Otherwise Ray swaps 127.0.0.1 for the machine's outward address.
         before = ray_constants.ENABLE_RAY_CLUSTER
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", before)
         ray_constants.ENABLE_RAY_CLUSTER = False
-        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-        if not os.environ.get("RAY_AUTH_TOKEN"):
-            stack.callback(os.environ.pop, "RAY_AUTH_TOKEN", None)
-            os.environ["RAY_AUTH_TOKEN"] = token
-        AuthenticationTokenLoader.instance().reset_cache()
+        # Ray has tokens since 2.52.
+        if loader := getattr(_raylet, "AuthenticationTokenLoader", None):
+            stack.callback(loader.instance().reset_cache)
+            stack.enter_context(environment({"RAY_AUTH_TOKEN": token}))
+            loader.instance().reset_cache()
         yield
 
 
@@ -83,6 +89,9 @@ def _start_node(cpus: int, gpus: int) -> Any:
     from ray._private import services, utils
     from ray._private.node import Node
     from ray._private.parameter import RayParams
+
+    if not hasattr(Node, "start_api_server"):
+        sys.exit("fairtune doesn't know how to keep this release of Ray off the network")
 
     class OfflineNode(Node):
         def start_api_server(self, *arguments: Any, **options: Any) -> None:

@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import os
 import pickle
 import sys
 import time
@@ -39,6 +40,9 @@ class PackTrainable(tune.Trainable):
         self._worker: str = config["worker"]
         self._relay = ray.get_actor(config["relay"])
         self._is_new = True
+        if not config["gpus"]:
+            # Newer releases of Ray leave every card visible to a worker that asks for none.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         _put_last_on_the_path(config["driver_folders"])
         here = ray.get_runtime_context()
         ready = Ready(self._worker, here.get_node_id())

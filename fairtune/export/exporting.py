@@ -25,7 +25,7 @@ from fairtune.analysis.rule_figures import with_rule
 from fairtune.analysis.selection import named_studies
 from fairtune.analysis.stored_data import is_on_a_table, table_of
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import FairtuneError, InputError
+from fairtune.errors import FairtuneError, InputError, write_error
 from fairtune.export.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.export.card import CARD_FILE, Facts, model_card
 from fairtune.export.card_columns import column_paragraphs
@@ -33,6 +33,7 @@ from fairtune.export.doubts import logged_certificate, warnings_about
 from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.export.package import save_mlflow_model
 from fairtune.export.rule_packing import add_rule
+from fairtune.export.verifying import fault_in_model
 from fairtune.metrics import Interval, Metric
 from fairtune.report.console import notice, warning
 from fairtune.report.fronts import limits_text, why_no_choice
@@ -160,21 +161,24 @@ def _facts(stored: Snapshot, row: Row, rule: Rule | None, asked: Mapping[str, Me
     )
 
 
-def _fault_in_weights(folder: SweepFolder, facts: Facts) -> str | None:
+def _fault_in_weights(stored: Snapshot, facts: Facts) -> str | None:
     """Why the run's stored weights can't be exported, if they can't."""
-    if not folder.model_path(facts.run_id).exists():
-        kept = facts.study.keep_models
-        return f"the weights of run {facts.run_id} weren't kept (keep_models: {kept})"
+    path, kept = stored.folder.model_path(facts.run_id), facts.study.keep_models
+    if not path.exists():
+        why = f"weren't kept (keep_models: {kept})" if kept != "all" else f"aren't in {path}"
+        return f"the weights of run {facts.run_id} {why}"
     try:
-        read_model_of(folder, facts.row)
+        read_model_of(stored.folder, facts.row)
+        model = ModelFile.read(path).with_paths_of(facts.study.settings)
     except InputError as error:
         return str(error)
-    return None
+    fault = fault_in_model(stored, stored.complete_row(facts.run_id, facts.study.name), model)
+    return fault and f"{path}: {fault}"
 
 
 def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
     folder, run_id = stored.folder, facts.run_id
-    fault = _fault_in_weights(folder, facts)
+    fault = _fault_in_weights(stored, facts)
     if fault and not retrain:
         again = ["fairtune", "export", facts.sweep, "--run", facts.model_id, "--retrain"]
         command = shlex.join([*again, "--to", str(to), "--results", str(folder.path.parent)])
@@ -201,7 +205,7 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
             (built / CARD_FILE).write_text(card, encoding="utf-8")
             built.replace(to)
     except OSError as error:
-        raise InputError(f"--to: {to} can't be written: {error.strerror}") from None
+        raise write_error(error, f"--to: {to} can't be written: {error.strerror}") from None
     return facts
 
 

@@ -64,16 +64,17 @@ class ModelFile:
         """The packages that predicting needs, beyond those that read the input."""
         return (*self.trainer.requirements, *self.about.get("requirements", ()))
 
+    def with_paths_of(self, latest: Mapping[str, Any]) -> Self:
+        """This model, with the files that it names where the study's `latest` settings say."""
+        moved = {key: latest[key] for key in self.trainer.settings.paths if key in latest}
+        return replace(self, about=self.about | {"settings": self.about["settings"] | moved})
+
     def bundled(self, path: Path, latest: Mapping[str, Any]) -> Self:
         """This model with all the weights that it needs. If it lacked any, `path` is rewritten.
 
         The study's `latest` settings tell where its files lie now.
         """
-        moved = {key: latest[key] for key in self.trainer.settings.paths if key in latest}
-        bundle, about = (
-            self.trainer.bundle,
-            self.about | {"settings": self.about["settings"] | moved},
-        )
+        bundle, about = self.trainer.bundle, self.with_paths_of(latest).about
         if bundle is None or (weights := bundle(self.weights, about)) is self.weights:
             return self
         Tensors(weights, self.about).write(path)

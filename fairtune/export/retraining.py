@@ -13,6 +13,7 @@ from fairtune.search.study import point_of
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import Artifacts
+from fairtune.store.mending import remedy_for_moved_file
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 from fairtune.trainers.protocol import Trained
@@ -22,6 +23,7 @@ def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dic
     """Train a run again and save its weights. Returns the run, with its metrics by split."""
     studies = stored.manifest.studies
     refusal = f"--retrain: run {row['run_id']} can't be trained again"
+    moved = remedy_for_moved_file(stored.folder)
     # Rounding depends on the pack, so that is trained whole.
     mates = [each for each in stored.rows if _pack_of(each) == _pack_of(row)]
     try:
@@ -31,11 +33,16 @@ def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dic
             for study in [studies[each["study"]]]
         }
     except ValidationError as error:
-        raise InputError(f"{refusal}: {first_fault(error)[1]}") from None
+        raise InputError(f"{refusal}: {first_fault(error)[1]}. {moved}") from None
     run = pack[row["run_id"]]
     if run.id != row["run_id"]:
         raise InputError(f"{refusal}: its trainer, or a file that it names, has changed since")
-    trained, data = train_here(studies[row["study"]], run, list(pack.values()))
+    try:
+        run.data.contents_hash()
+        run.params.files_for_nodes()
+    except InputError as error:
+        raise InputError(f"{refusal}: {error}. {moved}") from None
+    trained, data = train_here(studies[row["study"]], run, list(pack.values()), row.get("device"))
     model = Artifacts.of(run, trained, data).model
     if model is None:
         raise InputError(f"{refusal}: its trainer returns no weights")

@@ -41,6 +41,8 @@ class Capacity:
     """Whether it is the sweep's own Ray, on the driver's machine."""
     had_gpus: bool = False
     """Packs then wait for GPUs to come back, instead of crawling on what is left."""
+    gpu_fault: str | None = None
+    """Why a private Ray leaves this machine's GPUs out."""
 
     @property
     def total(self) -> Amount:
@@ -68,6 +70,7 @@ class Capacity:
                     f"{sweep.source}: resources.{key}: study {study.name} asks for {demand} "
                     f"a pack, but no node of {self.name} has that much ({nodes}). "
                     f"Ask for less, or {self._remedy}"
+                    + (f". {self.gpu_fault}" if self.gpu_fault and key == "gpus" else "")
                 )
 
     @property

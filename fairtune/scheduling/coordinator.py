@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairtune.analysis.trials import Trial
 from fairtune.scheduling.best_seeds import Companions
-from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.scheduling.equal_runs import EqualRuns
 from fairtune.scheduling.first_runs import FirstRuns
 from fairtune.scheduling.packs import Pack, PackQueue, pack_id
@@ -15,6 +15,7 @@ from fairtune.scheduling.starts import SharedStarts
 from fairtune.scheduling.update import Update
 from fairtune.scheduling.worker import PackResult
 from fairtune.search.study import Request, StudySearch
+from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.begun import Begun
 from fairtune.store.records import failure_record
@@ -66,13 +67,16 @@ class Coordinator:
         """Why the rest of the sweep isn't worth training, if it isn't."""
         return self._first_runs.common_failure()
 
-    def fit_to(self, capacity: Capacity, growth: int) -> int:
-        """Size packs for a cluster, and return how many may be out: `growth` times its slots."""
-        most = 1
+    def fit_to(self, capacity: Capacity, growth: int) -> dict[Amount, int]:
+        """Size packs for a cluster, and return how many of each demand may be out.
+
+        That is `growth` times as many as fit at once.
+        """
+        most = {}
         for search in self._searches.values():
-            slots = max(1, capacity.slots(search.study) * growth)
-            search.fit_to(slots, search.study.pack_width(capacity.demand(search.study).gpus > 0))
-            most = max(most, slots)
+            demand = capacity.demand(search.study)
+            most[demand] = max(1, capacity.slots(search.study) * growth)
+            search.fit_to(most[demand], search.study.pack_width(demand.gpus > 0))
         return most
 
     def on_start(self) -> Update:
@@ -81,11 +85,14 @@ class Coordinator:
         self._add_rows([], update)
         return update
 
-    def suggest(self) -> tuple[Pack | None, Update]:
+    def suggest(
+        self, has_room: Callable[[StudySpec], bool] = lambda study: True
+    ) -> tuple[Pack | None, Update]:
         """The next pack, or None if none can start yet, and the rows copied from equal runs."""
         update = Update()
-        while (pack := self._next_queued()) is None:
-            willing = [search for search in self._searches.values() if search.can_ask]
+        searches = [search for search in self._searches.values() if has_room(search.study)]
+        while (pack := self._next_queued(has_room)) is None:
+            willing = [search for search in searches if search.can_ask]
             if not willing:
                 return None, update
             search = min(willing, key=lambda search: search.turn)
@@ -124,9 +131,10 @@ class Coordinator:
         records = [failure_record(error, data)] * len(runs)
         return self._finish(pack, runs, replace(result, records=records))
 
-    def _next_queued(self) -> Pack | None:
+    def _next_queued(self, has_room: Callable[[StudySpec], bool]) -> Pack | None:
         """The first queued pack that needn't wait for another to train its start."""
-        return next(filter(None, map(self._starts.admit, iter(self._queue.pop, None))), None)
+        ready = iter(lambda: self._queue.pop(has_room), None)
+        return next(filter(None, map(self._starts.admit, ready)), None)
 
     def _enqueue(self, search: StudySearch, requests: Iterable[Request], update: Update) -> None:
         copies, new = self._equal_runs.add(requests)

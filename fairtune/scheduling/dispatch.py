@@ -2,13 +2,14 @@
 
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fairtune.data.dataset import Dataset
 from fairtune.errors import FairtuneError
 from fairtune.scheduling.activity import Activity
-from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.scheduling.coordinator import Coordinator
 from fairtune.scheduling.datasets import Datasets
 from fairtune.scheduling.engine import Assignment, Cluster
@@ -65,7 +66,7 @@ class Dispatcher:
         self._faulted: list[tuple[Outstanding, Fault, PackResult]] = []
         self._scored_on: dict[object, ScoredOn] = {}
         self._fitted_to: Capacity | None = None
-        self._most_out = 0
+        self._most_out: dict[Amount, int] = {}
         self._deadline: float | None = None
         self._noted: Begun = {}
         self._next_note = self._last_busy = self.clock()
@@ -92,9 +93,9 @@ class Dispatcher:
             self._fitted_to = capacity
             # An autoscaler adds nodes only for packs that are waiting.
             self._most_out = self.coordinator.fit_to(capacity, 2 if self.wait_for_nodes else 1)
-        if len(self.out) >= self._most_out or self._is_out_of_time():
+        if self._is_out_of_time() or not (with_room := self._demands_with_room(capacity)):
             return None
-        pack, update = self.coordinator.suggest()
+        pack, update = self.coordinator.suggest(lambda study: capacity.demand(study) in with_room)
         self.recorder.add(update)
         if pack is None:
             return None
@@ -183,6 +184,20 @@ class Dispatcher:
         if (begun := self.coordinator.begun) != self._noted:
             self._noted = begun
             self.recorder.add(Update(begun=begun))
+
+    def _demands_with_room(self, capacity: Capacity) -> set[Amount]:
+        """The demands of which another pack may go out.
+
+        A pack that has yet to get a GPU holds no CPU, so it doesn't hold up those that need none.
+        """
+        out = [(capacity.demand(each.assignment.pack.study), each) for each in self.out.values()]
+        on_cpus = sum(each.started is not None or not demand.gpus for demand, each in out)
+        counts, in_all = Counter(demand for demand, _ in out), max(self._most_out.values())
+        return {
+            demand
+            for demand, most in self._most_out.items()
+            if counts[demand] < most and (len(out) if demand.gpus else on_cpus) < in_all
+        }
 
     def _show_long_packs(self) -> None:
         latest = self.clock() - _SECONDS_BEFORE_SHOWN

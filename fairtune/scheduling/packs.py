@@ -88,11 +88,13 @@ class PackQueue:
             for pack in Pack(study, tuple(members), judged=frozenset(judged)).split(most):
                 self._enqueue(pack)
 
-    def pop(self) -> Pack | None:
-        """The next pack that is ready, cut to a width that fits in memory."""
-        if not self._ready:
+    def pop(self, has_room: Callable[[StudySpec], bool] = lambda study: True) -> Pack | None:
+        """The next ready pack of a study that has room, cut to a width that fits in memory."""
+        place = next((at for at, pack in enumerate(self._ready) if has_room(pack.study)), None)
+        if place is None:
             return None
-        pack = self._ready.popleft()
+        pack = self._ready[place]
+        del self._ready[place]
         first, *others = pack.split(self._widest.get(pack.kind, len(pack.runs)))
         self.put_first(others)
         return first

@@ -1,10 +1,13 @@
 """`keep_models: front`: deleting weights as soon as they are beaten, so the disk never fills."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from fairtune.analysis.fronts import own_front
-from fairtune.analysis.trials import Trial, trials_of
+from fairtune.analysis.trials import Trial, by_study, trials_of
+from fairtune.spec.model import StudySpec
+from fairtune.store.artifacts import gave_model
+from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 from fairtune.store.writer import SweepWriter
 
@@ -39,6 +42,22 @@ class Retention:
                 self._holders[run_id].discard((name, number))
                 if not self._holders[run_id]:
                     self._writer.delete_artifacts(run_id)
+
+
+def front_runs_without_weights(folder: SweepFolder, studies: Mapping[str, StudySpec]) -> set[str]:
+    """The ids of runs whose weights went while their trial was beaten, and which is no longer.
+
+    Further seeds change a trial's mean, and can bring it onto the front.
+    """
+    pruned = {name: study for name, study in studies.items() if study.keep_models == "front"}
+    rows = [row for row in folder.runs() if row["study"] in pruned] if pruned else []
+    return {
+        row["run_id"]
+        for name, trials in by_study(trials_of(rows, pruned)).items()
+        for trial in own_front(trials, pruned[name].searched.objectives)
+        for row in trial.rows
+        if gave_model(pruned[name], row) and not folder.model_path(row["run_id"]).exists()
+    }
 
 
 def _runs_in(*fronts: Iterable[Trial]) -> set[tuple[str, int]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fairtune.data.dataset import Dataset
-from fairtune.errors import FairtuneError, cause
+from fairtune.errors import FairtuneError, cause, is_out_of_memory
 from fairtune.metrics import Metrics
 from fairtune.scheduling.capacity import Amount
 from fairtune.scheduling.epoch_reporter import EpochReporter, Tell
@@ -26,9 +26,6 @@ from fairtune.store.rows import TRUTH
 from fairtune.store.soundness import mistake_in_weights
 from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
-
-# PyTorch's own error is told by its words: on the CPU, and from cuBLAS, it has no class.
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed")
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,9 +95,7 @@ def run_pack(
         torch.cuda.empty_cache()
     notices = []
     if demand.gpus and device == "cpu":
-        notices.append(
-            f"PyTorch finds no GPU on {node}, though Ray lists one; it trains on the CPU"
-        )
+        notices.append(f"{node} trains on the CPU, though Ray lists a GPU there: {why_no_gpu()}")
     if problem := (checkpoint and checkpoint.problem) or (start and start.problem):
         notices.append(f"checkpoints fail on {node}: {problem}")
     records = _records(pack, outcomes, data, reporter)
@@ -124,10 +119,17 @@ def prepared_device(study: StudySpec, demand: Amount) -> str:
     # PyTorch takes seconds to import, which neither the driver nor every trainer should pay.
     if not study.record.uses_torch:
         return "cuda" if demand.gpus else "cpu"
-    from fairtune.trainers.runtime import prepare_device, usable_gpus
+    from fairtune.trainers.runtime import find_gpus, prepare_device
 
-    use_gpu = demand.gpus > 0 and usable_gpus() > 0
+    use_gpu = demand.gpus > 0 and find_gpus().usable > 0
     return prepare_device(use_gpu=use_gpu, threads=max(1, int(demand.cpus)))
+
+
+def why_no_gpu() -> str:
+    """Why `prepared_device` gave the CPU where a GPU was asked for."""
+    from fairtune.trainers.runtime import find_gpus
+
+    return find_gpus().fault or "PyTorch finds no GPU"
 
 
 def _train_shared_model(pack: Pack, job: Job[Any]) -> Weights:
@@ -168,7 +170,7 @@ def _checkpoint_name(pack: Pack) -> str:
 
 
 def _cause_of(error: Exception, device: str, demand: Amount) -> Cause:
-    if not (isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))):
+    if not is_out_of_memory(error):
         return Cause.RAISED
     is_sharing = device == "cuda" and demand.gpus < 1
     return Cause.OUT_OF_SHARED_GPU_MEMORY if is_sharing else Cause.OUT_OF_MEMORY

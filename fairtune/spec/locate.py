@@ -23,7 +23,7 @@ def available(folder: Folder) -> dict[str, Path]:
     return {
         path.stem: path
         for root in (built_in(folder), Path(folder))
-        for path in sorted(root.glob("*"))
+        for path in sorted(root.glob("[!.]*"))
         if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
     }
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
+from fairtune.store.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.store.folder import SweepFolder
 
 
@@ -63,7 +63,6 @@ def log_certification(folder: SweepFolder, record: Certification) -> None:
 
 def read_certifications(folder: SweepFolder) -> list[Certification]:
     """The sweep's certifications, oldest first."""
-    records = [
-        read_model(path, Certification) for path in folder.certifications_path.glob("*.json")
-    ]
+    paths = visible_files(folder.certifications_path, ".json")
+    records = [read_model(path, Certification, "delete it and certify again") for path in paths]
     return sorted(records, key=lambda record: record.time)

@@ -20,6 +20,18 @@ FORMAT_KEY = "fairtune.format"
 UNFINISHED_SUFFIX = ".tmp"
 
 
+class DamagedFileError(InputError):
+    """The error for a stored file that can't be read. Whoever knows the remedy adds it."""
+
+    def __init__(self, path: Path, fault: Exception, remedy: str = "") -> None:
+        super().__init__(path, fault, remedy)
+
+    def __str__(self) -> str:
+        path, fault, remedy = self.args
+        first_line = str(fault).partition("\n")[0].rstrip(".")
+        return f"{path}: the file is damaged: {first_line}{remedy and '. '}{remedy}"
+
+
 def write_durably(path: Path, content: bytes) -> None:
     """Write a file so that after a crash it is either whole or as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,6 +49,11 @@ def write_durably(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def visible_files(folder: Path, ending: str) -> list[Path]:
+    """A folder's files with this ending, by name, without the `._NAME` that macOS adds to each."""
+    return sorted(folder.glob(f"[!.]*{ending}"))
 
 
 def write_table(path: Path, table: pa.Table) -> None:
@@ -57,21 +74,27 @@ def read_table(path: Path, *, text_as_codes: bool = False) -> pa.Table:
         content = pa.BufferReader(copy.getvalue())
         coded = pq.read_schema(content).names if text_as_codes else None
         table = pq.ParquetFile(content, read_dictionary=coded).read()
-    except pa.ArrowException as error:
-        raise InputError(f"{path}: the file is damaged: {error}") from None
+    except (pa.ArrowException, OSError) as error:
+        # Arrow raises an OSError with no number for a page that it can't decode.
+        if getattr(error, "errno", None):
+            raise
+        raise DamagedFileError(path, error) from None
     metadata: Mapping[bytes, bytes] = table.schema.metadata or {}
     check_format(path, int(metadata.get(FORMAT_KEY.encode(), FORMAT_VERSION)))
     return table
 
 
-def read_model(path: Path, model: type[M]) -> M:
-    """Read a JSON file. Raises `InputError` if it is damaged, or of a newer format."""
+def read_model(path: Path, model: type[M], otherwise: str = "delete it") -> M:
+    """Read a JSON file. Raises `InputError` if it is damaged, or of a newer format.
+
+    `otherwise` is the remedy for one that can't be restored.
+    """
     try:
         stored = json.loads(path.read_bytes())
         check_format(path, stored["format"])
         return model.model_validate(stored)
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: the file is damaged: {str(error).splitlines()[0]}") from None
+        raise DamagedFileError(path, error, f"Restore it from a copy, or {otherwise}") from None
 
 
 def check_format(path: Path, version: int) -> None:

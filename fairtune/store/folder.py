@@ -11,7 +11,14 @@ from filelock import FileLock, Timeout
 
 from fairtune.errors import InputError, match_name
 from fairtune.spec.model import Frozen, StudySpec
-from fairtune.store.files import FORMAT_VERSION, read_model, read_table
+from fairtune.store.files import (
+    FORMAT_VERSION,
+    DamagedFileError,
+    read_model,
+    read_table,
+    visible_files,
+)
+from fairtune.store.mending import remedy_for_table
 from fairtune.store.rows import COLUMNS, Row, key_of
 
 
@@ -100,10 +107,10 @@ class SweepFolder:
         return max(path.stat().st_mtime for path in paths if path.exists())
 
     def manifest(self) -> Manifest:
-        return read_model(self.manifest_path, Manifest)
+        return read_model(self.manifest_path, Manifest, "start a new sweep with --name")
 
     def parts(self, table: str) -> list[Path]:
-        return sorted(self.parts_path.glob(f"*.{table}.parquet"))
+        return visible_files(self.parts_path, f".{table}.parquet")
 
     def runs(self) -> list[Row]:
         """One row for each (study, trial, seed), in that order. A retry replaces a failure."""
@@ -117,13 +124,20 @@ class SweepFolder:
     def pieces(self, table: str) -> list[pa.Table]:
         """A table's main file and its unmerged parts, oldest first."""
         # Parts are read first: one that vanishes is in the main file by then.
-        read = partial(read_table, text_as_codes=table != "runs")
+        read = partial(self.read_piece, table)
         parts = []
         for path in self.parts(table):
             with suppress(FileNotFoundError):
                 parts.append(read(path))
         main = self.table_path(table)
         return [read(main), *parts] if main.exists() else parts
+
+    def read_piece(self, table: str, path: Path) -> pa.Table:
+        """Read a table's main file, or one of its parts."""
+        try:
+            return read_table(path, text_as_codes=table != "runs")
+        except DamagedFileError as error:
+            raise InputError(f"{error}. {remedy_for_table(self, table, is_there=True)}") from None
 
 
 def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[str]) -> pa.Table:

@@ -36,6 +36,9 @@ ROW_IDS = "row_ids"
 CAUTION = "caution"
 """The column that holds a trainer's warning about a run's figures."""
 
+TRAIN_AGAIN = "train_again"
+"""The key that marks a row in memory whose run has lost something that only training gives."""
+
 _GROUP = "group_"
 _WEIGHTS = ("weight", "squared_weight")
 """The columns of `counts.parquet` that hold `WeightSums`, where rows have sample weights."""
@@ -100,6 +103,8 @@ def key_of(row: Row) -> RowKey:
 
 def stands(row: Row, study: StudySpec | None, retry_failed: bool) -> bool:
     """Whether a stored row stays as it is. `study` is None if this launch leaves it out."""
+    if study and row.get(TRAIN_AGAIN):
+        return False
     if row["status"] == STOPPED:
         return study is None or study.early_stopping
     return row["status"] != FAILED or not retry_failed
@@ -190,7 +195,7 @@ def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
         {column.removeprefix(_GROUP): values for column, values in groups.items()},
         Criteria.from_json(json.loads(train[0].get(_CRITERIA) or "{}")),
     )
-    classes = [*vocabulary.classes, None]
+    classes = {name: code for code, name in enumerate([*vocabulary.classes, None])}
 
     def table(split: str, unit: str, summed: str = "count") -> Array:
         axes = groups if unit == "instance" else {}
@@ -198,7 +203,7 @@ def counts_from_rows(rows: Sequence[Row]) -> tuple[dict[str, Counts], Array]:
         dense = np.zeros(shape, np.int64 if summed == "count" else np.float64)
         for row in by_table[split, unit]:
             cell = [values.index(row[column]) for column, values in axes.items()]
-            labels = classes.index(row["label"]), classes.index(row["predicted"])
+            labels = classes[row["label"]], classes[row["predicted"]]
             dense[(*cell, *labels)] = row[summed]
         # The last class is null, which is every train row's prediction, and no bag's label.
         if split == "train":

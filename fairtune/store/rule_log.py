@@ -7,7 +7,7 @@ from typing import Any
 from fairtune.errors import InputError, quoted
 from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
+from fairtune.store.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 
@@ -35,7 +35,7 @@ def log_rules(folder: SweepFolder, rules: Mapping[str, Rule]) -> None:
 
 def logged_rule(folder: SweepFolder, wanted: str) -> Rule:
     """The rule of a model id. Raises `InputError` if there is none, or if it has changed."""
-    for path in sorted((folder.path / "rules").glob("*.json")):
+    for path in visible_files(folder.path / "rules", ".json"):
         if stored := read_model(path, _Rules).by_model_id.get(wanted):
             if not wanted.endswith((rule := Rule.from_json(stored)).id):
                 raise InputError(f"{path}: the file is damaged; delete it, and ask again")

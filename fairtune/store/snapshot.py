@@ -13,6 +13,7 @@ from fairtune.errors import InputError, quoted
 from fairtune.scores import Scores, Truth
 from fairtune.store.folder import SweepFolder, details_among
 from fairtune.store.group_models import StoredGroupModel
+from fairtune.store.losses import lost_counts, whole_runs
 from fairtune.store.rows import (
     COMPLETE,
     SCORES_CHECKSUM,
@@ -35,7 +36,7 @@ class Snapshot:
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
         self.manifest = folder.manifest()
-        self.rows = folder.runs()
+        self.rows = whole_runs(folder)
         self.group_models: dict[Path, StoredGroupModel] = {}
         """Those that were read or trained, by their file."""
         self.counts_under_rules: dict[tuple[str, str], Counts] = {}
@@ -121,7 +122,13 @@ class Snapshot:
             by_run = defaultdict(list)
             for row in details_among(self._count_pieces, "counts", new).to_pylist():
                 by_run[row["run_id"]].append(row)
+            if lacking := (new - by_run.keys()) & self._complete_runs:
+                raise lost_counts(self.folder, min(lacking))
             self._parsed |= {run_id: counts_from_rows(rows) for run_id, rows in by_run.items()}
+
+    @cached_property
+    def _complete_runs(self) -> set[str]:
+        return {row["run_id"] for row in self.rows if row["status"] == COMPLETE}
 
     @cached_property
     def _count_pieces(self) -> list[pa.Table]:

@@ -13,8 +13,13 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from fairtune.counts import Array
-from fairtune.errors import InputError
-from fairtune.store.files import FORMAT_KEY, FORMAT_VERSION, check_format, write_durably
+from fairtune.store.files import (
+    FORMAT_KEY,
+    FORMAT_VERSION,
+    DamagedFileError,
+    check_format,
+    write_durably,
+)
 
 _PREFIX = "fairtune."
 
@@ -52,5 +57,5 @@ class Tensors:
                 check_format(path, about.pop("format", FORMAT_VERSION))
                 arrays = {name: file.get_tensor(name) for name in filter(is_wanted, file.keys())}
         except (OSError, ValueError, TypeError, SafetensorError) as error:
-            raise InputError(f"{path}: the file is damaged: {error}") from None
+            raise DamagedFileError(path, error) from None
         return cls(arrays, about)

@@ -9,11 +9,12 @@ from importlib.metadata import version
 
 from filelock import Timeout
 
-from fairtune.errors import InputError
+from fairtune.errors import InputError, write_error
 from fairtune.spec.model import SweepSpec
 from fairtune.store.artifacts import Artifacts
 from fairtune.store.files import (
     UNFINISHED_SUFFIX,
+    DamagedFileError,
     write_durably,
     write_table,
 )
@@ -43,7 +44,7 @@ def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
             f"{folder.path}: this sweep is already running; wait for it, or use --name"
         ) from None
     except OSError as error:
-        raise InputError(f"{folder.path}: can't be written: {error.strerror}") from None
+        raise write_error(error, f"{folder.path}: can't be written: {error.strerror}") from None
     try:
         for leftover in folder.path.glob(f"**/.*{UNFINISHED_SUFFIX}"):
             leftover.unlink()
@@ -143,4 +144,7 @@ class SweepWriter:
         Tensors(weights, {}).write(self.folder.shared_model_path(shared_id))
 
     def load_shared_model(self, shared_id: str) -> Weights:
-        return dict(Tensors.read(self.folder.shared_model_path(shared_id)).arrays)
+        try:
+            return dict(Tensors.read(self.folder.shared_model_path(shared_id)).arrays)
+        except DamagedFileError as error:
+            raise InputError(f"{error}. Delete it, and the sweep trains it again") from None

@@ -1,14 +1,14 @@
 """Logging the report. It goes with a run, since MLflow keeps files nowhere else."""
 
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import RowKey
-from fairtune.tracking.connection import all_runs, artifacts_path, connect, database_path, local_uri
-from fairtune.tracking.new_store import ensure_store
+from fairtune.tracking.connection import all_runs, connect, database_path, local_uri
+from fairtune.tracking.homes import home_of
+from fairtune.tracking.local_store import ensure_store_opens
 from fairtune.tracking.records import SWEEP_TAG, key_in_tags
+from fairtune.tracking.remote import find_experiment
 from fairtune.tracking.ui import REPORT_TAG
 
 
@@ -18,9 +18,9 @@ def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) ->
     if uri is None:
         if not database_path(results).exists():
             return None
-        ensure_store(results)
+        ensure_store_opens(results)
     client = connect(uri or local_uri(results))
-    experiment = client.get_experiment_by_name(folder.name)
+    experiment = find_experiment(client, home_of(folder, uri))
     if experiment is None:
         return None
     # A study's name is compared here, not in the filter, where its quotes would be read.
@@ -31,19 +31,9 @@ def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) ->
     run = next((each for each in trial if key_in_tags(each.data.tags) == key), None)
     if run is None:
         return None
-    if uri is None:
-        _keep_files_here(folder, run.info.run_id)
     client.log_artifact(run.info.run_id, str(page))
     holders = f"{own} AND tags.`{REPORT_TAG}` = 'true'"
     for earlier in list(all_runs(client, experiment.experiment_id, holders)):
         client.delete_tag(earlier.info.run_id, REPORT_TAG)
     client.set_tag(run.info.run_id, REPORT_TAG, "true")
     return str(run.info.run_name)
-
-
-def _keep_files_here(folder: SweepFolder, run_id: str) -> None:
-    """MLflow stores absolute paths, so a copy of the results would write into the original."""
-    results = folder.path.parent
-    place = (artifacts_path(results) / folder.name / run_id / "artifacts").as_uri()
-    with closing(sqlite3.connect(database_path(results), timeout=30)) as database, database:
-        database.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", [place, run_id])

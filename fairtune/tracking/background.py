@@ -18,37 +18,76 @@ from fairtune.store.running import GrowingCurve
 from fairtune.tracking.patience import INTERRUPTED_SECONDS, LOCAL_WORK_SECONDS
 
 _POLL_SECONDS = 0.1
+_MOST_RESTARTS = 20
 
 
 @contextmanager
 def mirroring(
-    folder: SweepFolder, uri: str | None, warn: Callable[[str], None]
+    folder: SweepFolder, uri: str | None, warn: Callable[[str], None], experiment: str | None = None
 ) -> Iterator[Callable[[Sequence[Row | GrowingCurve]], None]]:
     """Keep MLflow up to date with a sweep during the block. A failure warns, once.
 
     Yields a function that takes stored rows and growing curves, and never waits.
     """
-    process = _MirrorProcess(folder, uri, warn)
+    mirror = _RestartingMirror((SweepFolder(folder.path.absolute()), uri, experiment), warn)
     is_interrupted = False
     try:
-        yield process.hand_over
+        yield mirror.hand_over
     except KeyboardInterrupt:
         is_interrupted = True
         raise
     finally:
-        process.finish(is_interrupted)
+        mirror.finish(is_interrupted)
+
+
+class _RestartingMirror:
+    """The mirror's process, and another if it is killed, which catches up from the store."""
+
+    def __init__(self, arguments: tuple[object, ...], warn: Callable[[str], None]) -> None:
+        self._arguments = arguments
+        self._warn = warn
+        self._has_warned = False
+        self._restarts = 0
+        self._process = _MirrorProcess(arguments, self._warn_once)
+
+    def hand_over(self, rows: Sequence[Row | GrowingCurve]) -> None:
+        if self._process.was_killed and self._restarts < _MOST_RESTARTS:
+            self._process.finish(is_interrupted=False)
+            self._restart()
+        self._process.hand_over(rows)
+
+    def finish(self, is_interrupted: bool) -> None:
+        while problem := self._process.finish(is_interrupted):
+            if is_interrupted or not self._process.was_killed or self._restarts == _MOST_RESTARTS:
+                self._warn_once(problem)
+                return
+            self._restart()
+
+    def _restart(self) -> None:
+        self._restarts += 1
+        self._process = _MirrorProcess(self._arguments, self._warn_once)
+
+    def _warn_once(self, problem: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            # The output may be closed, or its disk as full as MLflow's.
+            with suppress(OSError, SystemExit):
+                self._warn(
+                    f"MLflow is behind the stored results ({problem}); "
+                    "if it stays so, `fairtune sync` catches it up"
+                )
 
 
 class _MirrorProcess:
     """The driver's side of `follower`."""
 
-    def __init__(self, folder: SweepFolder, uri: str | None, warn: Callable[[str], None]) -> None:
+    def __init__(self, arguments: tuple[object, ...], warn: Callable[[str], None]) -> None:
         self._warn = warn
-        self._has_warned = False
+        self._is_cut_short = False
         self._last_sign = time.monotonic(), LOCAL_WORK_SECONDS
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         # Through the pipe, since anyone can read a command line.
-        self._outgoing.put(pickle.dumps((SweepFolder(folder.path.absolute()), uri)))
+        self._outgoing.put(pickle.dumps(arguments))
         own = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "fairtune.tracking.follower"],
@@ -68,28 +107,33 @@ class _MirrorProcess:
         self._sender = threading.Thread(target=self._send, args=[self._child.stdin], daemon=True)
         self._sender.start()
 
+    @property
+    def was_killed(self) -> bool:
+        """Whether a signal from elsewhere has ended it."""
+        return (self._child.poll() or 0) < 0 and not self._is_cut_short
+
     def hand_over(self, rows: Sequence[Row | GrowingCurve]) -> None:
         if self._listener.is_alive():
             self._outgoing.put(pickle.dumps(list(rows)))
 
-    def finish(self, is_interrupted: bool) -> None:
+    def finish(self, is_interrupted: bool) -> str | None:
+        """End the process, and say why MLflow may be behind, if it may."""
         self._outgoing.put(pickle.dumps(None))
         try:
             if is_interrupted:
                 self._listener.join(INTERRUPTED_SECONDS)
             else:
                 self._wait_while_it_gets_on()
-            is_cut_short = self._listener.is_alive()
+            self._is_cut_short = self._listener.is_alive()
         finally:
             self._child.kill()
             self._outgoing.put(None)
         self._listener.join()
         self._sender.join()
         status = self._child.wait()
-        if is_cut_short:
-            self._warn_once("interrupted" if is_interrupted else "it doesn't answer")
-        elif status:
-            self._warn_once(f"the mirror's process ended with status {status}")
+        if self._is_cut_short:
+            return "interrupted" if is_interrupted else "it doesn't answer"
+        return f"the mirror's process ended with status {status}" if status else None
 
     def _wait_while_it_gets_on(self) -> None:
         began = time.monotonic()
@@ -109,14 +153,6 @@ class _MirrorProcess:
         with pipe:
             for news in map(json.loads, pipe):
                 if isinstance(news, str):
-                    self._warn_once(news)
+                    self._warn(news)
                 else:
                     self._last_sign = time.monotonic(), news
-
-    def _warn_once(self, problem: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            self._warn(
-                f"MLflow is behind the stored results ({problem}); "
-                "if it stays so, `fairtune sync` catches it up"
-            )

@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from fairtune.errors import InputError
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
-_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _LONGEST_KEY = 250
 _RUNS_A_PAGE = 200
 
@@ -46,13 +45,9 @@ def local_uri(results: Path) -> str:
     return f"sqlite:///{quote(str(database_path(results)))}"
 
 
-def check_uri(uri: str | None) -> None:
-    # The message leaves the URI out: it may hold a password.
-    if uri is not None and uri.partition(":")[0].partition("+")[0] not in _SCHEMES:
-        raise InputError(
-            "--tracking-uri: expected an MLflow server or database, "
-            "like http://HOST:5000 or sqlite:///FILE"
-        )
+def scheme_of(uri: str) -> str:
+    """A URI's scheme, without a database's driver."""
+    return uri.partition(":")[0].partition("+")[0]
 
 
 def import_mlflow() -> None:
@@ -73,7 +68,7 @@ def connect(uri: str, expect: Expect = unwatched) -> "MlflowClient":
     import_mlflow()
     from mlflow import MlflowClient
 
-    if uri.startswith(("http", "databricks")):
+    if scheme_of(uri) not in DATABASES:
         return MlflowClient(uri)
     if not uri.startswith("sqlite"):
         _knock(uri)
@@ -98,11 +93,15 @@ def accepted_name(name: str) -> str:
     return re.sub(r"[^\w.\- :/]|^[./]|/(?=[./]|$)", "_", name[:_LONGEST_KEY])
 
 
-def all_runs(client: "MlflowClient", experiment: str, filter_string: str = "") -> Iterator["Run"]:
-    token = None
+def all_runs(
+    client: "MlflowClient", experiment: str, filter_string: str = "", deleted_too: bool = False
+) -> Iterator["Run"]:
+    from mlflow.entities import ViewType
+
+    token, view = None, ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
     while True:
         page = client.search_runs(
-            [experiment], filter_string, max_results=_RUNS_A_PAGE, page_token=token
+            [experiment], filter_string, view, max_results=_RUNS_A_PAGE, page_token=token
         )
         yield from page
         if not (token := page.token):

@@ -4,12 +4,17 @@ import os
 import re
 from urllib.parse import quote, unquote
 
+from fairtune.errors import FairtuneError
+
 _VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "DATABRICKS_TOKEN", "PGPASSWORD")
 _SHORTEST_FRAGMENT = 4
 
 
 def describe_failure(error: Exception, uri: str | None) -> str:
+    """An error as one line for a user."""
     problem = str(error)
+    if isinstance(error, FairtuneError):
+        return problem
     spellings = {
         spelling
         for secret in _secrets(uri or "")

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from fairtune.store.files import read_table
 from fairtune.store.folder import SweepFolder, details_among
 from fairtune.store.rows import Row
 
@@ -19,7 +18,7 @@ def pieces_holding(folder: SweepFolder, run_ids: Collection[str]) -> list[pa.Tab
             break
         # A part that vanishes is in the main file by then.
         with suppress(FileNotFoundError):
-            pieces.append(read_table(path, text_as_codes=True))
+            pieces.append(folder.read_piece("curves", path))
             for chunk in pieces[-1]["run_id"].chunks:
                 missing.difference_update(chunk.dictionary.to_pylist())
     return pieces[::-1]

@@ -1,8 +1,8 @@
 """The mirror's own process: it writes what the driver hands it, and retries what fails.
 
-Standard input carries pickles: the folder and URI, lists of rows and growing curves, and None for
-the end. Standard output carries JSON lines: a number of seconds (see `patience`), or a failure's
-description.
+Standard input carries pickles: the folder, URI and experiment; lists of rows and growing curves;
+and None for the end. Standard output carries JSON lines: a number of seconds (see `patience`), or
+a failure's description.
 """
 
 import json
@@ -30,9 +30,10 @@ _FAILURES_WORTH_TELLING = 2
 class Follower:
     """Catches MLflow up with a sweep's store, then writes its new rows in batches."""
 
-    def __init__(self, folder: SweepFolder, uri: str | None) -> None:
+    def __init__(self, folder: SweepFolder, uri: str | None, experiment: str | None) -> None:
         self._folder = folder
         self._uri = uri
+        self._experiment = experiment
         self._lock = mirror_lock(folder)
         self._waiting: queue.SimpleQueue[list[Row | GrowingCurve]] = queue.SimpleQueue()
         self._ending = threading.Event()
@@ -64,7 +65,7 @@ class Follower:
         # These rows are in the store, where catching up finds them.
         self._take()
         with self._lock:
-            mirror = Mirror(self._folder, self._uri, self._tell)
+            mirror = Mirror(self._folder, self._uri, self._tell, self._experiment)
             mirror.catch_up()
             self._failures_in_a_row = 0
             is_last = False

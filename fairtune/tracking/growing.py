@@ -54,6 +54,10 @@ class GrowingRuns:
         self._experiment.finish(run.id, record._replace(metrics=rest))
         return self._runs.pop(key).id
 
+    def ids_of(self, keys: Iterable[RowKey]) -> dict[RowKey, str]:
+        """The RUNNING runs of these rows."""
+        return {key: self._runs[key].id for key in keys if key in self._runs}
+
     def drop(self, keys: Iterable[RowKey] | None = None) -> None:
         """Delete these rows' RUNNING runs, or else all."""
         held = list(self._runs) if keys is None else [key for key in keys if key in self._runs]

@@ -6,19 +6,45 @@ import sqlite3
 import sys
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from fairtune.tracking.connection import artifacts_path, database_path
-from fairtune.tracking.new_store import ensure_store
-from fairtune.tracking.records import EXPERIMENT_KIND, HeldRun, Points, Record, now
+from fairtune.store.folder import SweepFolder
+from fairtune.tracking.connection import artifacts_path
+from fairtune.tracking.homes import ExperimentId, Home
+from fairtune.tracking.local_store import opened
+from fairtune.tracking.records import EXPERIMENT_KIND, SWEEP_TAG, HeldRun, Points, Record, now
 from fairtune.tracking.ui import FRONT_TAG
 
-# Another sweep, or the UI, may be in the middle of a transaction.
-_LOCK_SECONDS = 30
-
+# Newer releases also have a `workspace`, which takes its default.
+_KNOWN_COLUMNS = {
+    "experiments": "experiment_id name artifact_location lifecycle_stage creation_time "
+    "last_update_time",
+    "experiment_tags": "key value experiment_id",
+    "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
+    "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
+    "tags": "key value run_uuid",
+    "params": "key value run_uuid",
+    "metrics": "key value timestamp run_uuid step is_nan",
+    "latest_metrics": "key value timestamp run_uuid step is_nan",
+}
+_FIND_EXPERIMENT = """
+    SELECT experiment_id, creation_time, lifecycle_stage FROM (
+        SELECT 0 AS rank, * FROM experiments WHERE experiment_id = :id AND creation_time = :created
+        UNION ALL SELECT 1, * FROM experiments WHERE artifact_location = :files AND EXISTS (
+            SELECT 1 FROM runs JOIN tags USING (run_uuid)
+            WHERE runs.experiment_id = experiments.experiment_id AND key = :tag AND value = :sweep
+        )
+        UNION ALL SELECT 2, * FROM experiments WHERE name = :name
+    ) ORDER BY rank
+"""
+# As MLflow restores an experiment. A deleted one still holds its name.
+_RESTORE = (
+    "UPDATE experiments SET lifecycle_stage = 'active' WHERE experiment_id = ?",
+    "UPDATE runs SET lifecycle_stage = 'active', deleted_time = NULL WHERE experiment_id = ?",
+)
 _ADD_EXPERIMENT = """
-    INSERT OR IGNORE INTO experiments
+    INSERT INTO experiments
     (name, artifact_location, lifecycle_stage, creation_time, last_update_time)
     VALUES (:name, :files, 'active', :now, :now)
 """
@@ -37,29 +63,45 @@ _SET_LATEST = f"""
 """
 _SET_TEXT = "INSERT OR REPLACE INTO {} (run_uuid, key, value) VALUES (?, ?, ?)"
 _HELD_RUNS = """
-    SELECT run_uuid, status, end_time,
+    SELECT run_uuid, name, lifecycle_stage, status, end_time,
         (SELECT json_group_object(key, value) FROM tags WHERE tags.run_uuid = runs.run_uuid)
-    FROM runs WHERE experiment_id = ? AND lifecycle_stage = 'active'
+    FROM runs WHERE experiment_id = ?
 """
+
+
+def has_known_schema(results: Path) -> bool:
+    """Whether the tables that `LocalExperiment` writes have the very columns that it knows."""
+    query = "SELECT name FROM pragma_table_info(?) WHERE name != 'workspace'"
+    with opened(results) as database:
+        return all(
+            {name for [name] in database.execute(query, [table])} == set(columns.split())
+            for table, columns in _KNOWN_COLUMNS.items()
+        )
+
+
+def files_uri(folder: SweepFolder) -> str:
+    """Where the local store keeps a sweep's artifacts."""
+    return (artifacts_path(folder.path.parent) / folder.name).as_uri()
 
 
 class LocalExperiment:
     """Leaves the rows that MLflow's client would. A run appears whole, or not at all."""
 
-    def __init__(self, results: Path, name: str, tags: Mapping[str, str]) -> None:
-        ensure_store(results)
-        self._path = database_path(results)
-        self._files = (artifacts_path(results) / name).as_uri()
+    def __init__(self, folder: SweepFolder, home: Home, tags: Mapping[str, str]) -> None:
+        self._results = folder.path.parent
+        self._files = files_uri(folder)
+        wanted: dict[str, object] = {"name": home.name, "files": self._files, "now": now()}
+        number, created = home.id or (None, None)
+        # Without `mlflow.json`, only its runs tell that a renamed experiment is this sweep's.
+        sweep = folder.manifest().id if home == Home(name=folder.name) else None
+        wanted |= {"id": number, "created": created, "tag": SWEEP_TAG, "sweep": sweep}
         with self._transaction() as database:
-            database.execute(_ADD_EXPERIMENT, {"name": name, "files": self._files, "now": now()})
-            [self._id] = database.execute(
-                "SELECT experiment_id FROM experiments WHERE name = ?", [name]
-            ).fetchone()
-            # One that was deleted in the UI still holds its name.
-            database.execute(
-                "UPDATE experiments SET lifecycle_stage = 'active' WHERE experiment_id = ?",
-                [self._id],
-            )
+            if not database.execute(_FIND_EXPERIMENT, wanted).fetchone():
+                database.execute(_ADD_EXPERIMENT, wanted)
+            self._id, created, stage = database.execute(_FIND_EXPERIMENT, wanted).fetchone()
+            self.id = ExperimentId(str(self._id), created)
+            for statement in _RESTORE if stage != "active" else ():
+                database.execute(statement, [self._id])
             database.executemany(
                 "INSERT OR REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?,?,?)",
                 [(self._id, *tag) for tag in (EXPERIMENT_KIND | dict(tags)).items()],
@@ -68,7 +110,18 @@ class LocalExperiment:
     def runs(self) -> Iterable[HeldRun]:
         with self._transaction() as database:
             found = database.execute(_HELD_RUNS, [self._id]).fetchall()
-        return (HeldRun(run, status, ended, json.loads(tags)) for run, status, ended, tags in found)
+        return (
+            HeldRun(run, name or "", stage != "active", status, ended, json.loads(tags))
+            for run, name, stage, status, ended, tags in found
+        )
+
+    def tags_of(self, run: str) -> Mapping[str, str]:
+        with self._transaction() as database:
+            return dict(database.execute("SELECT key, value FROM tags WHERE run_uuid = ?", [run]))
+
+    def set_tags(self, run: str, tags: Mapping[str, str]) -> None:
+        with self._transaction() as database:
+            database.executemany(_SET_TEXT.format("tags"), [(run, *each) for each in tags.items()])
 
     def add(self, records: Sequence[Record]) -> list[str]:
         with self._transaction() as database:
@@ -118,7 +171,7 @@ class LocalExperiment:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path, timeout=_LOCK_SECONDS)) as database, database:
+        with opened(self._results) as database, database:
             database.execute("BEGIN IMMEDIATE")
             yield database
 

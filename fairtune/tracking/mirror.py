@@ -1,24 +1,34 @@
 """MLflow as a mirror of the Parquet store: exactly one run for each row."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from filelock import FileLock
 
-from fairtune.store.folder import SweepFolder
+from fairtune.errors import InputError
+from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.rows import FAILED, Row, RowKey, key_of
 from fairtune.store.running import GrowingCurve
+from fairtune.tracking.connection import local_uri
 from fairtune.tracking.curves import curves_in, pieces_holding
 from fairtune.tracking.fronts import GrowingFronts
 from fairtune.tracking.growing import GrowingRuns
-from fairtune.tracking.local import LocalExperiment
+from fairtune.tracking.homes import Home, home_of, note_home
+from fairtune.tracking.local import LocalExperiment, files_uri, has_known_schema
+from fairtune.tracking.local_store import ensure_store, ensure_store_opens
+from fairtune.tracking.matching import holdings
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 from fairtune.tracking.records import (
-    STATUSES,
     SWEEP_TAG,
     Experiment,
+    HeldRun,
+    Record,
     end_time,
+    identity_tags,
     key_in_tags,
     record_of,
+    users_tags,
 )
 from fairtune.tracking.remote import RemoteExperiment
 from fairtune.tracking.ui import FRONT_TAG, view_tags
@@ -35,22 +45,34 @@ def mirror_lock(folder: SweepFolder) -> FileLock:
 class Mirror:
     """A connection to the sweep's experiment. After any error, make a new one and catch up."""
 
-    def __init__(self, folder: SweepFolder, uri: str | None, expect: Expect = unwatched) -> None:
+    def __init__(
+        self,
+        folder: SweepFolder,
+        uri: str | None,
+        expect: Expect = unwatched,
+        experiment: str | None = None,
+    ) -> None:
         self._folder = folder
         self._manifest = folder.manifest()
         self._is_local = uri is None
         self._expect = expect
-        views = view_tags(list(self._manifest.studies.values()))
-        self._experiment: Experiment = (
-            LocalExperiment(folder.path.parent, folder.name, views)
-            if uri is None
-            else RemoteExperiment(uri, folder.name, views, expect)
-        )
+        home = home_of(folder, uri, experiment)
+        if experiment:
+            # At once, so that a later `sync` knows the name though MLflow is down now.
+            note_home(folder, uri, home)
+        self._experiment = self._opened(uri, home)
+        note_home(folder, uri, Home(name=home.name, id=self._experiment.id))
         self._fronts = GrowingFronts(self._manifest.studies)
         self._growing = GrowingRuns(self._manifest, self._experiment)
         self._tagged: set[RowKey] = set()
         self._run_ids: dict[RowKey, str] = {}
         self._end_times: dict[RowKey, int | None] = {}
+        self._notes: dict[RowKey | None, dict[str, str]] = defaultdict(dict)
+        """What users wrote on runs that others replace."""
+        self.deleted: set[RowKey] = set()
+        """The rows whose runs a user has deleted, which stay so."""
+        self.rowless = 0
+        """How many of the sweep's finished runs MLflow holds and the store lacks."""
 
     def catch_up(self) -> int:
         """Write the rows that MLflow lacks or holds unfinished, and return how many."""
@@ -58,24 +80,20 @@ class Mirror:
         rows = {key_of(row): row for row in self._folder.runs()}
         self._expect_mlflow()
         self._growing.drop()
-        self._tagged, self._run_ids, self._end_times = set(), {}, {}
-        # Deleted afterwards, or the server's pages would shift while they are read.
-        strays = []
-        for run in self._experiment.runs():
-            if run.tags.get(SWEEP_TAG) != self._manifest.id:
-                # Locally, that is a deleted sweep of the same name; on a server, someone else's.
-                if self._is_local and SWEEP_TAG in run.tags:
-                    strays.append(run.id)
-                continue
-            key = key_in_tags(run.tags)
-            held = run.tags["fairtune.run_id"], run.status, run.end_time
-            if key in self._run_ids or key not in rows or held != _when_whole(rows[key]):
-                strays.append(run.id)
-                continue
-            self._run_ids[key], self._end_times[key] = run.id, run.end_time
-            if FRONT_TAG in run.tags:
-                self._tagged.add(key)
-        self._experiment.delete(strays)
+        held = holdings(self._experiment.runs(), rows, self._manifest.id)
+        self._run_ids = {key: run.id for key, run in held.whole.items()}
+        self._end_times = {key: run.end_time for key, run in held.whole.items()}
+        self._tagged = {key for key, run in held.whole.items() if FRONT_TAG in run.tags}
+        self.deleted = {key for key, run in held.whole.items() if run.is_deleted}
+        self.rowless = sum(not run.is_deleted for run in held.rowless)
+        for run in sorted(held.stale, key=lambda run: run.end_time or math.inf):
+            self._notes[key_in_tags(run.tags)] |= users_tags(run.tags)
+        for key, run in held.whole.items():
+            lost = identity_tags(self._manifest.id, rows[key]).items() - run.tags.items()
+            if lost and not run.is_deleted:
+                self._experiment.set_tags(run.id, dict(lost))
+        strays = [*held.stale, *self._of_deleted_sweeps(held.foreign)]
+        self._experiment.delete([run.id for run in strays if not run.is_deleted])
         return self.write(list(rows.values()))
 
     def write(self, rows: Sequence[Row]) -> int:
@@ -111,32 +129,60 @@ class Mirror:
             for key, row in by_key.items()
         }
         self._expect_mlflow()
-        if retried := [self._run_ids[key] for key in by_key if key in self._run_ids]:
-            self._experiment.delete(retried)
+        retried = {key: self._run_ids[key] for key in by_key.keys() & self._run_ids.keys()}
+        self._keep_notes(retried)
+        if active := [run for key, run in retried.items() if key not in self.deleted]:
+            self._experiment.delete(active)
+        self.deleted -= by_key.keys()
         for key in by_key:
-            if finished := self._growing.finish(key, records[key]):
+            if finished := self._growing.finish(key, self._with_notes(key, records[key])):
                 self._run_ids[key] = finished
                 del records[key]
+        self._keep_notes(self._growing.ids_of(records))
         self._growing.drop(records)
-        added = self._experiment.add(list(records.values()))
+        added = self._experiment.add([self._with_notes(*each) for each in records.items()])
         self._run_ids.update(zip(records, added, strict=True))
         self._end_times |= {key: end_time(row) for key, row in by_key.items()}
-        self._tagged |= front & by_key.keys()
+        self._tagged = (self._tagged - by_key.keys()) | (front & by_key.keys())
+
+    def _keep_notes(self, runs: Mapping[RowKey, str]) -> None:
+        for key, run in runs.items():
+            self._notes[key] |= users_tags(self._experiment.tags_of(run))
+
+    def _with_notes(self, key: RowKey, record: Record) -> Record:
+        return record._replace(tags=self._notes.get(key, {}) | record.tags)
+
+    def _opened(self, uri: str | None, home: Home) -> Experiment:
+        views, results = view_tags(list(self._manifest.studies.values())), self._folder.path.parent
+        if uri is not None:
+            return RemoteExperiment(uri, home, views, self._expect)
+        ensure_store(results)
+        if has_known_schema(results):
+            return LocalExperiment(self._folder, home, views)
+        ensure_store_opens(results)
+        files = files_uri(self._folder)
+        return RemoteExperiment(local_uri(results), home, views, self._expect, files)
+
+    def _of_deleted_sweeps(self, foreign: Sequence[HeldRun]) -> list[HeldRun]:
+        """The runs of local sweeps whose folders are gone. On a server, they are someone else's."""
+        others = [run for run in foreign if self._is_local and SWEEP_TAG in run.tags]
+        try:
+            folders = sweep_folders(self._folder.path.parent) if others else []
+            living = {folder.manifest().id for folder in folders}
+        except InputError:
+            return []
+        return [run for run in others if run.tags[SWEEP_TAG] not in living]
 
     def _tag(self, front: set[RowKey]) -> None:
         self._expect_mlflow()
         if front != self._tagged:
-            leaving = [self._run_ids[key] for key in self._tagged - front]
-            joining = [self._run_ids[key] for key in front - self._tagged]
+            leaving = [self._run_ids[key] for key in self._tagged - front - self.deleted]
+            joining = [self._run_ids[key] for key in front - self._tagged - self.deleted]
             self._experiment.move_front(leaving, joining)
             self._tagged = front
 
     def _expect_mlflow(self) -> None:
         self._expect(LOCAL_WORK_SECONDS if self._is_local else ANSWER_SECONDS)
-
-
-def _when_whole(row: Row) -> tuple[str, str, int]:
-    return row["run_id"], STATUSES[row["status"]], end_time(row)
 
 
 def _trained(rows: Sequence[Row]) -> set[str]:

@@ -11,6 +11,7 @@ from fairtune.store.folder import Manifest
 from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
 from fairtune.store.running import GrowingCurve
 from fairtune.tracking.connection import accepted_name
+from fairtune.tracking.homes import ExperimentId
 from fairtune.tracking.ui import FRONT_TAG, colour_tag
 
 SWEEP_TAG = "fairtune.sweep_id"
@@ -18,7 +19,9 @@ SWEEP_TAG = "fairtune.sweep_id"
 EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUSES = {COMPLETE: "FINISHED", FAILED: "FAILED", STOPPED: "KILLED"}
 RUNNING = "RUNNING"
-_TAGGED_COLUMNS = ("run_id", "study", "trial", "seed", "node", "device", "error")
+_IDENTITY_COLUMNS = ("run_id", "study", "trial", "seed")
+_OTHER_COLUMNS = ("node", "device", "error")
+_NOTE_TAG = "mlflow.note.content"
 _LONGEST_NAME = 80
 _LONGEST_VALUE = 6000
 
@@ -38,7 +41,11 @@ class Record(NamedTuple):
 
 
 class HeldRun(NamedTuple):
+    """What the mirror reads of a run in MLflow."""
+
     id: str
+    name: str
+    is_deleted: bool
     status: str
     end_time: int | None
     tags: Mapping[str, str]
@@ -47,7 +54,14 @@ class HeldRun(NamedTuple):
 class Experiment(Protocol):
     """A sweep's experiment. Its runs are named by MLflow's ids."""
 
-    def runs(self) -> Iterable[HeldRun]: ...
+    id: ExperimentId
+
+    def runs(self) -> Iterable[HeldRun]:
+        """Its runs, with the deleted ones."""
+
+    def tags_of(self, run: str) -> Mapping[str, str]: ...
+
+    def set_tags(self, run: str, tags: Mapping[str, str]) -> None: ...
 
     def add(self, records: Sequence[Record]) -> list[str]: ...
 
@@ -75,9 +89,9 @@ def points_of(curve: Sequence[Row]) -> Points:
 def _begun(manifest: Manifest, row: Row, started: int, on_front: bool) -> Record:
     run = Trial(manifest.studies[row["study"]], [row])
     tags = {
-        SWEEP_TAG: manifest.id,
+        **identity_tags(manifest.id, row),
         **colour_tag(list(manifest.studies).index(row["study"])),
-        **{f"fairtune.{key}": row[key] for key in _TAGGED_COLUMNS if row.get(key) is not None},
+        **{f"fairtune.{key}": row[key] for key in _OTHER_COLUMNS if row.get(key) is not None},
         **({FRONT_TAG: "true"} if on_front else {}),
     }
     params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
@@ -108,8 +122,32 @@ def end_time(row: Row) -> int:
     return int(row["finished"] * 1000)
 
 
-def key_in_tags(tags: Mapping[str, str]) -> RowKey:
-    return RowKey(tags["fairtune.study"], int(tags["fairtune.trial"]), int(tags["fairtune.seed"]))
+def identity_tags(sweep_id: str, row: Row) -> dict[str, str]:
+    """The tags that say which row a run mirrors."""
+    return {SWEEP_TAG: sweep_id} | {f"fairtune.{key}": str(row[key]) for key in _IDENTITY_COLUMNS}
+
+
+def users_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    """The tags that a user wrote, with the run's description."""
+    return {
+        key: value
+        for key, value in tags.items()
+        if key == _NOTE_TAG or not key.startswith(("fairtune.", "mlflow."))
+    }
+
+
+def key_in_tags(tags: Mapping[str, str]) -> RowKey | None:
+    """The row that a run's tags name, unless a user has removed or spoilt one."""
+    try:
+        trial, seed = int(tags["fairtune.trial"]), int(tags["fairtune.seed"])
+        return RowKey(tags["fairtune.study"], trial, seed)
+    except (KeyError, ValueError):
+        return None
+
+
+def name_stem(row: Row) -> str:
+    """The start of a run's name in MLflow."""
+    return f"{row['study']}-{row['trial']}-seed{row['seed']}"
 
 
 def now() -> int:
@@ -130,7 +168,7 @@ def _texts(values: Mapping[str, object]) -> dict[str, str]:
 
 def _run_name(run: Trial) -> str:
     """Such as `rd-3-seed0 alpha=0.47 pooling=max`, with as many swept settings as fit."""
-    name = f"{run.study.name}-{run.number}-seed{run.rows[0]['seed']}"
+    name = name_stem(run.rows[0])
     for key, value in run.swept_settings.items():
         word = f" {key}={value:.3g}" if isinstance(value, float) else f" {key}={value}"
         if len(name + word) <= _LONGEST_NAME:

@@ -1,34 +1,79 @@
-"""An experiment behind `--tracking-uri`, written through MLflow's client."""
+"""An experiment that is written through MLflow's client."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fairtune.tracking.connection import all_runs, connect
+from fairtune.errors import InputError
+from fairtune.tracking.connection import all_runs, connect, scheme_of
+from fairtune.tracking.homes import ExperimentId, Home
 from fairtune.tracking.patience import ANSWER_SECONDS, Expect
 from fairtune.tracking.records import EXPERIMENT_KIND, RUNNING, HeldRun, Points, Record, now
 from fairtune.tracking.ui import FRONT_TAG
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def find_experiment(client: "MlflowClient", home: Home) -> Any:
+    """A sweep's experiment, by its id or else by its name. None if there is none."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        found = client.get_experiment(home.id.number) if home.id else None
+    except MlflowException as error:
+        # On a server that was set up anew, the id may be free, or someone else's.
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
+            raise
+        found = None
+    if found and ExperimentId(found.experiment_id, found.creation_time) == home.id:
+        return found
+    return client.get_experiment_by_name(home.name)
 
 
 class RemoteExperiment:
     """A run takes three requests, so a fault between them leaves it RUNNING."""
 
-    def __init__(self, uri: str, name: str, tags: Mapping[str, str], expect: Expect) -> None:
+    def __init__(
+        self,
+        uri: str,
+        home: Home,
+        tags: Mapping[str, str],
+        expect: Expect,
+        files: str | None = None,
+    ) -> None:
+        """`files` is where a new experiment keeps its artifacts, if not where the server says."""
+        if scheme_of(uri) == "databricks" and not home.name.startswith("/"):
+            raise InputError(
+                "Databricks names an experiment by an absolute path; add "
+                f"--experiment /Users/YOUR_LOGIN/{home.name}"
+            )
         self._expect = expect
         self._client = client = connect(uri, expect)
-        found = self._ask(client.get_experiment_by_name, name)
-        if found is None:
-            self._id = self._ask(client.create_experiment, name, tags=EXPERIMENT_KIND | dict(tags))
-            return
+        if (found := self._ask(find_experiment, client, home)) is None:
+            made = self._ask(
+                client.create_experiment, home.name, files, {**EXPERIMENT_KIND, **tags}
+            )
+            found = self._ask(client.get_experiment, made)
         self._id = found.experiment_id
+        self.id = ExperimentId(self._id, found.creation_time)
         if found.lifecycle_stage != "active":
             self._ask(client.restore_experiment, self._id)
         for key, value in tags.items() - found.tags.items():
             self._ask(client.set_experiment_tag, self._id, key, value)
 
     def runs(self) -> Iterator[HeldRun]:
-        for run in all_runs(self._client, self._id):
+        for run in all_runs(self._client, self._id, deleted_too=True):
             self._expect(ANSWER_SECONDS)
-            yield HeldRun(run.info.run_id, run.info.status, run.info.end_time, run.data.tags)
+            info, is_deleted = run.info, run.info.lifecycle_stage != "active"
+            name = info.run_name or ""
+            yield HeldRun(info.run_id, name, is_deleted, info.status, info.end_time, run.data.tags)
+
+    def tags_of(self, run: str) -> Mapping[str, str]:
+        return dict(self._ask(self._client.get_run, run).data.tags)
+
+    def set_tags(self, run: str, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            self._ask(self._client.set_tag, run, key, value, synchronous=True)
 
     def add(self, records: Sequence[Record]) -> list[str]:
         return [self._add(record) for record in records]

@@ -3,16 +3,17 @@
 import base64
 import colorsys
 import json
-import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from fairtune.data.dataset import SHOWN
 from fairtune.spec.model import StudySpec
-from fairtune.tracking.connection import accepted_name, artifacts_path, database_path, local_uri
+from fairtune.store.folder import sweep_folders
+from fairtune.tracking.connection import accepted_name, artifacts_path, local_uri
+from fairtune.tracking.homes import home_of
+from fairtune.tracking.local_store import opened
 
 FRONT_TAG = "fairtune.front"
 REPORT_TAG = "fairtune.report"
@@ -33,20 +34,26 @@ def server_command(results: Path, host: str, port: int) -> list[str]:
 
 
 def runs_pages(results: Path) -> dict[str, str]:
-    """Each experiment's table of runs in the UI, which by itself opens on language-model traces."""
+    """Each sweep's table of runs in the UI, which by itself opens on language-model traces."""
     query = """
-        SELECT name, experiments.experiment_id, key FROM experiments LEFT JOIN experiment_tags
-        ON experiments.experiment_id = experiment_tags.experiment_id AND key = ?
+        SELECT experiments.experiment_id, key FROM experiments LEFT JOIN experiment_tags
+        ON experiments.experiment_id = experiment_tags.experiment_id AND key = :view
         WHERE lifecycle_stage = 'active'
+        AND (experiments.experiment_id = :id AND creation_time = :created OR name = :name)
+        ORDER BY name = :name
     """
-    # Read directly, since importing MLflow's client takes seconds. A new store has no tables.
-    with suppress(sqlite3.Error), closing(sqlite3.connect(database_path(results))) as database:
-        return {
-            name: f"/#/experiments/{number}/runs?workflowType=machine_learning"
-            + (f"&viewStateShareKey={_FIRST_VIEW}" if view else "")
-            for name, number, view in database.execute(query, [_VIEW_TAG + _FIRST_VIEW])
-        }
-    return {}
+    pages = {}
+    # Read directly, since importing MLflow's client takes seconds.
+    with opened(results) as database:
+        for folder in sweep_folders(results):
+            home = home_of(folder, None)
+            number, created = home.id or (None, None)
+            wanted = {"view": _VIEW_TAG + _FIRST_VIEW, "id": number, "created": created}
+            if found := database.execute(query, wanted | {"name": home.name}).fetchone():
+                view = f"&viewStateShareKey={_FIRST_VIEW}" if found[1] else ""
+                page = f"/#/experiments/{found[0]}/runs?workflowType=machine_learning"
+                pages[folder.name] = page + view
+    return pages
 
 
 def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:

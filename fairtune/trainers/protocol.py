@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -57,6 +58,10 @@ class TrainerSettings(Settings):
 
     def check_together(self, data: Dataset) -> None:
         """The quick part of `check_on`, which is also called for combinations of swept values."""
+
+    def files_for_nodes(self) -> Mapping[str, Path]:
+        """The files of weights to send to a cluster's nodes, by a name for `node_copies`."""
+        return {}
 
     def pack_key(self) -> Hashable:
         """A key that is equal for runs which, with the same data and seed, can share a job."""

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from fairtune.analysis.fronts import choose, front_of, hypervolume
 from fairtune.analysis.pareto import find_pareto
 from fairtune.analysis.trials import Trial
+from fairtune.counts import Counts
 from fairtune.errors import InputError
 from fairtune.limits import Limit
 from fairtune.report.studies import show_grid
 from fairtune.spec.load import load_sweep
-from tests.helpers import made_up_row, only_study, store, write_sweep
+from tests.helpers import made_up_row, only_study, store, sweep_in_this_process, write_sweep
 
 OBJECTIVES = {"accuracy": "max", "rd": "min"}
 # Tenths, so that ties are common.
@@ -133,3 +134,23 @@ def test_a_grids_table_gives_mean_and_standard_deviation(stored, capsys):
     show_grid(folder.manifest().studies["sweep"], folder.runs())
     last_line = " ".join(capsys.readouterr().out.splitlines()[-1].split())
     assert last_line == "0.5 30 990" + " 0.800 ± 0.141 0.100 ± 0.000" * 2
+
+
+def test_of_many_classes_only_the_commonest_are_tried_as_the_floor(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import fairtune\n"
+        "def train(run):\n"
+        "    label = [*range(300), 217, 217] * 2\n"
+        "    group = [0] * 302 + [1] * 302\n"
+        "    said = fairtune.Predictions(label=label, predicted=label, group=group)\n"
+        "    return {'val': said, 'test': said}\n"
+    )
+    path = write_sweep(tmp_path, trainer="mine.py:train", data=None)
+    found, tried = sweep_in_this_process(path, mlflow=False, results=tmp_path), set()
+    if_always = Counts.if_always
+    monkeypatch.setattr(
+        Counts, "if_always", lambda it, code: tried.add(code) or if_always(it, code)
+    )
+    floor = found.pareto().floor
+    assert (floor.predicts, floor.test["accuracy"]) == ("217", pytest.approx(3 / 302))
+    assert len(tried) == 12

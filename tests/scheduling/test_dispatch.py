@@ -8,6 +8,7 @@ from fairtune.scheduling.capacity import Amount
 from fairtune.scheduling.packs import pack_id
 from fairtune.store.tensors import Tensors
 from tests.fake_engine import CORE, FakeEngine
+from tests.helpers import wait_until
 
 ONE_A_PACK = {"space": {"shape": list(range(10))}}
 
@@ -103,3 +104,27 @@ def test_a_stopped_trials_other_seeds_never_start_and_its_rungs_judge_later_runs
     rows = sweep(engine := FakeEngine(), keys=keys | wider)
     assert Counter(row["status"] for row in rows) == {"complete": 3, "stopped": 9}
     assert sum(engine.widths) == 2
+
+
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_a_study_that_waits_for_a_gpu_holds_up_none_that_needs_none(sweep, is_taken):
+    """The cluster has no GPU until later, or another job holds it."""
+    studies = {"gpu": {"resources": {"gpus": 0.5}}, "cpu": {"resources": {"gpus": 0}, "seeds": [1]}}
+    script = {100: lambda engine: engine.add_node(Amount(1, 1))}
+    engine = FakeEngine(Amount(2, is_taken), script=script)
+    fits = engine.nodes[0].has_room_for
+    engine.nodes[0].has_room_for = lambda demand: fits(demand) and not demand.gpus
+    rows = sweep(engine, keys=ONE_A_PACK | {"studies": studies}, wait_for_nodes=not is_taken)
+    assert [each.pack.study.name for each in engine.started] == ["cpu"] * 10 + ["gpu"] * 10
+    assert (len(rows), engine.most_at_once) == (20, 2)
+
+
+def test_runs_are_stored_while_nobody_reads_the_output(sweep, monkeypatch):
+    def blocked(*arguments):
+        wait_until(lambda: len(sweep.appended) == 10, 30)
+
+    def after_a_write(engine):
+        wait_until(lambda: sweep.appended)
+
+    monkeypatch.setattr("fairtune.report.progress.say", blocked)
+    assert len(sweep(FakeEngine(script={3: after_a_write}), keys=ONE_A_PACK)) == 10

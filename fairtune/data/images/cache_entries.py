@@ -21,6 +21,7 @@ _KINDS = {
     "features": re.compile(rf"{_FEATURES}\.features"),
     "unfinished features": re.compile(rf"{_FEATURES}\.parts"),
     "hashes": re.compile(r"(?P<contents>[0-9a-f]{32})\.digests"),
+    "weights": re.compile(r"(?P<contents>[0-9a-f]{32})\.weights(\.[^.]*)?"),
 }
 _DIGEST_BYTES = 8
 # Workers may be adding to a folder of parts while none holds its lock.
@@ -29,7 +30,7 @@ _SECONDS_UNTIL_ABANDONED = 3600
 
 @dataclass(frozen=True)
 class Entry:
-    """One split's decoded images or their features, or the hashes of a data set's files."""
+    """One split's decoded images or their features, a data set's hashes, or weights."""
 
     path: Path
     kind: str
@@ -61,7 +62,7 @@ def remove(entry: Entry) -> bool:
     try:
         with ExitStack() as held:
             # The lock file stays: with a new one, two processes could both hold the lock.
-            if entry.kind != "hashes":
+            if entry.kind not in ("hashes", "weights"):
                 held.enter_context(FileLock(path.with_suffix(".lock"), timeout=0))
             if _last_use(path) > entry.last_used:
                 return False

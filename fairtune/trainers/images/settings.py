@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from inspect import isclass
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_origin
 
 from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model, model_validator
@@ -17,7 +18,13 @@ from fairtune.plugins.importing import load
 from fairtune.settings import FieldError
 from fairtune.trainers.images.common_settings import CommonSettings
 from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
-from fairtune.trainers.images.weight_files import digests_of, published_weights
+from fairtune.trainers.images.weight_files import (
+    digests_of,
+    names_folder,
+    path_of,
+    published_name,
+    published_weights,
+)
 
 
 class ImageSettings(CommonSettings):
@@ -115,6 +122,16 @@ class ImageSettings(CommonSettings):
 
     def _reads_bias_labels(self, method: Any) -> bool:
         return bool(method.needs_bias_labels or (method.takes_head_epochs and self.balances_head))
+
+    def files_for_nodes(self) -> Mapping[str, Path]:
+        method = self.new_method()
+        own = (entry for key in method.weight_files for entry in getattr(method, key))
+        # The rest are folders, such as of concept images.
+        entries = [each for each in (*self.backbone_weights, *own) if not names_folder(each)]
+        files = {entry: path_of(entry) for entry in entries}
+        if self.pretrained and not self.backbone_weights:
+            files[published_name(self.backbone)] = published_weights(self.backbone)
+        return files
 
     def pack_key(self) -> Hashable:
         return (self.backbone, self.pretrained, self.backbone_weights) if self.freeze else ()

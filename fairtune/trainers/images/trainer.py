@@ -33,6 +33,7 @@ from fairtune.trainers.protocol import (
     diverged,
     epoch_figures,
 )
+from fairtune.trainers.runtime import repeatable_arithmetic
 
 _UNTRAINED = "a frozen backbone has its random starting weights, since pretrained is false"
 
@@ -86,10 +87,12 @@ def _method_of(job: Job[ImageSettings], progress: Progress) -> Iterator[ImageMet
     """The job's method. Within the block, the job's seed fixes PyTorch's global generators."""
     [settings] = job.settings
     method: ImageMethod = settings.new_method()
-    method.run = ImageRun(job, progress, method.needs_bias_labels)
+    with repeatable_arithmetic(job.device):
+        # It computes a frozen backbone's features.
+        method.run = ImageRun(job, progress, method.needs_bias_labels)
     gpus = [torch.cuda.current_device()] if job.device == "cuda" else []
     try:
-        with torch.random.fork_rng(devices=gpus):
+        with torch.random.fork_rng(devices=gpus), repeatable_arithmetic(job.device):
             # Not the seed itself, which would give a method's layers the network's first weights.
             torch.default_generator.manual_seed(job.seed + 3 * SEED_OFFSET)
             if gpus:

@@ -11,17 +11,25 @@ from fairtune.data.settings import file_hash
 from fairtune.data.values import Texts, as_texts
 from fairtune.errors import InputError, cause
 from fairtune.trainers.images.backbone_names import TIMM_NAMES
+from fairtune.trainers.node_copies import copy_path
 
 _HUB_FILE = "model.safetensors"
 _DIGEST = re.compile(r"#[0-9a-f]{16}$")
 
 
 def path_of(entry: str) -> Path:
-    """The file of a PATH#DIGEST entry. Raises `InputError` if its contents have changed."""
+    """The file of a PATH#DIGEST entry, or this node's copy. Raises `InputError` on a change."""
+    if (copy := copy_path(entry)).exists():
+        return copy
     path = Path(entry.rpartition("#")[0])
     if _entry(path) != entry:
         raise InputError(f"{path}: is not the file that the sweep started with")
     return path
+
+
+def names_folder(entry: str) -> bool:
+    """Whether a PATH#DIGEST entry is of a folder."""
+    return Path(entry.rpartition("#")[0]).is_dir()
 
 
 def digests_of(entries: tuple[str, ...]) -> list[str]:
@@ -59,6 +67,8 @@ def published_weights(backbone: str) -> Path:
     """The file of a backbone's published weights, downloaded once from the Hugging Face Hub."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    if (copy := copy_path(published_name(backbone))).exists():
+        return copy
     repository = _repository(backbone)
     if isinstance(cached := try_to_load_from_cache(repository, _HUB_FILE), str):
         return Path(cached)
@@ -70,6 +80,11 @@ def published_weights(backbone: str) -> Path:
             f"Fetch {_HUB_FILE} from https://huggingface.co/{repository}, "
             "and name the file in params.backbone_weights"
         ) from None
+
+
+def published_name(backbone: str) -> str:
+    """What nodes call their copy of a backbone's published weights."""
+    return f"{backbone}/{_HUB_FILE}"
 
 
 def _repository(backbone: str) -> str:

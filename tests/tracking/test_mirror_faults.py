@@ -16,7 +16,7 @@ import pytest
 import fairtune
 from fairtune import tracking
 from fairtune.spec.load import load_sweep
-from fairtune.tracking.new_store import ensure_store
+from fairtune.tracking.local_store import ensure_store
 from tests.helpers import (
     assert_mirrored,
     free_port,
@@ -317,3 +317,16 @@ def test_a_refusal_that_quotes_a_credential_is_shown_without_it(
     assert (len(warnings), synced.status) == (1, 1)
     assert "hunter" not in str([warnings, synced])
     assert leaks(tmp_path) == []
+
+
+@pytest.mark.parametrize("is_the_end", [False, True])
+def test_a_killed_mirror_is_replaced(tmp_path, name, is_the_end):
+    folder, _ = add_rows(tmp_path, name, range(3))
+    with tracking.mirroring(folder, None, pytest.fail) as mirror:
+        [child] = mirror_processes()
+        child.kill()
+        wait_until(lambda: child.status() == psutil.STATUS_ZOMBIE)
+        rows = add_rows(tmp_path, name, range(3, 6))[1]
+        if not is_the_end:
+            mirror(rows)
+    check(folder)

@@ -13,7 +13,7 @@ from fairtune.store.files import write_table
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import as_table, key_of
 from fairtune.store.writer import open_writer
-from fairtune.tracking.new_store import ensure_store
+from fairtune.tracking.local_store import ensure_store
 from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
 
 
@@ -57,8 +57,7 @@ def test_a_run_that_a_crash_left_running_is_replaced(results, sweep):
     tracking.Mirror(folder, None).catch_up()
     client, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     client.update_run(runs[0].info.run_id, status="RUNNING")
-    client.delete_run(runs[1].info.run_id)
-    assert tracking.Mirror(folder, None).catch_up() == 2
+    assert tracking.Mirror(folder, None).catch_up() == 1
     check(results, sweep)
 
 

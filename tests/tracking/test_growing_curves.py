@@ -7,7 +7,7 @@ from fairtune import tracking
 from fairtune.spec.load import load_sweep
 from fairtune.store.running import GrowingCurve
 from fairtune.store.writer import open_writer
-from fairtune.tracking.new_store import ensure_store
+from fairtune.tracking.local_store import ensure_store
 from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
 
 LOSSES = {1: 0.9, 2: 0.7, 3: 0.6, 4: 0.5}

@@ -1,0 +1,122 @@
+"""Checking, before an export, that a model still predicts val as its run's results say."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairtune.analysis.stored_data import data_of, is_on_a_table, is_on_images
+from fairtune.counts import Array
+from fairtune.data.dataset import Dataset
+from fairtune.data.images.cache import CachedImages
+from fairtune.errors import InputError, cause
+from fairtune.export.model_file import ModelFile
+from fairtune.report.console import notice
+from fairtune.spec.model import DATA_PREFIX
+from fairtune.store.rows import MODEL_CHECKSUM, Row, param_column
+from fairtune.store.snapshot import MissingScoresError, Snapshot
+
+# A row this close to a tie may fall either way by rounding, of which a deep network has more.
+_ROUNDING_IN_A_TABLE = 1e-4
+_ROUNDING_IN_IMAGES = 0.01
+_MOST_TIES = 0.01
+_IMAGES_SAMPLED = 256
+
+
+def fault_in_model(stored: Snapshot, row: Row, model: ModelFile) -> str | None:
+    """How the model differs from the run that the row records, if it does."""
+    if not _describes(model, row, stored):
+        return "it holds another run's model"
+    if (data := _data_at_hand(stored, row)) is None:
+        return None
+    try:
+        differing = _rows_that_differ(stored, row, model, data)
+    except ImportError as error:
+        notice(f"the model isn't tried on val, since it can't be loaded here: {cause(error)}")
+        return None
+    except InputError:
+        raise
+    except Exception as error:
+        return f"its model can't predict: {cause(error)[:200]}"
+    if differing:
+        return (
+            f"its model doesn't give the run's recorded counts on val: {differing:,} or more "
+            "rows differ. The file is damaged, or belongs to another run"
+        )
+    return None
+
+
+def _describes(model: ModelFile, row: Row, stored: Snapshot) -> bool:
+    """Whether the file names the row's seed and swept numbers. A checksum has settled that."""
+    if row.get(MODEL_CHECKSUM) is not None:
+        return True
+    settings, unused = model.about["settings"], model.about.get("unused", ())
+    space = stored.manifest.studies[row["study"]].space
+    swept = (key for key in space if key not in unused and not key.startswith(DATA_PREFIX))
+    pairs = [(settings.get(key), row[param_column(key)]) for key in swept]
+    pairs.append((model.about.get("seed"), row["seed"]))
+    return all(own == wanted for own, wanted in pairs if isinstance(own, int | float))
+
+
+def _data_at_hand(stored: Snapshot, row: Row) -> Dataset | None:
+    study = stored.manifest.studies[row["study"]]
+    if not (is_on_a_table(study) or is_on_images(study)):
+        return None
+    try:
+        data = data_of(study, row)
+    except InputError as error:
+        notice(f"the model isn't tried on val, since the data isn't at hand: {error}")
+        return None
+    # A trainer may have scored rows or groups of its own.
+    return data if data.scored_instances_hash() == row["scored_instances"] else None
+
+
+def _rows_that_differ(stored: Snapshot, row: Row, model: ModelFile, data: Dataset) -> int:
+    """The fewest val rows that the model must class otherwise than its run did, beyond ties."""
+    predictor, everyone = model.predictor(), np.arange(len(data["val"].y))
+    if not model.takes_images:
+        score = np.asarray(predictor.scores(data.table_rows("val")), float)
+        predicted, ties = _decided(score, predictor.threshold, _ROUNDING_IN_A_TABLE)
+    elif not hasattr(predictor, "probabilities_of_pixels"):
+        return 0
+    elif (recorded := _recorded_classes(stored, row)) is not None:
+        # All of val could take a CPU an hour.
+        sample = everyone[:: -(-len(everyone) // _IMAGES_SAMPLED)]
+        predicted, ties = _on_images(predictor, data, sample)
+        differs = predicted != recorded[sample]
+        return int(differs.sum()) - _excused(differs & ties)
+    else:
+        predicted, ties = _on_images(predictor, data, everyone)
+    counts = stored.counts([row["run_id"]])[row["run_id"]]["val"]
+    moved = np.abs(data.tally("val")(predicted).instances - counts.instances).sum() // 2
+    return max(0, int(moved) - _excused(ties))
+
+
+def _excused(ties: Array) -> int:
+    """How many rows may differ by rounding. Few, since a model of zeros ties on every row."""
+    return min(int(ties.sum()), math.ceil(_MOST_TIES * len(ties)))
+
+
+def _recorded_classes(stored: Snapshot, row: Row) -> Array | None:
+    try:
+        return stored.scores(row, "val").predicted
+    except MissingScoresError:
+        return None
+
+
+def _on_images(predictor: Any, data: Dataset, rows: Array) -> tuple[Array, Array]:
+    images: object = data["val"].x
+    if isinstance(images, CachedImages):
+        score = predictor.probabilities([Path(images.files[at]) for at in rows])
+    else:
+        score = predictor.probabilities_of_pixels(np.asarray(images)[rows])
+    return _decided(score, 0.5, _ROUNDING_IN_IMAGES)
+
+
+def _decided(score: Array, threshold: float, rounding: float) -> tuple[Array, Array]:
+    """Each row's class, and whether that hangs on rounding."""
+    if score.ndim == 1:
+        return (score >= threshold).astype(int), np.abs(score - threshold) < rounding
+    second, first = np.partition(score, -2, axis=1)[:, -2:].T
+    return score.argmax(axis=1), first - second < rounding

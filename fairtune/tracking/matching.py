@@ -1,0 +1,73 @@
+"""Telling which of an experiment's runs mirror which rows, whatever users have done to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fairtune.store.rows import Row, RowKey, key_of
+from fairtune.tracking.records import (
+    RUNNING,
+    STATUSES,
+    SWEEP_TAG,
+    HeldRun,
+    end_time,
+    identity_tags,
+    key_in_tags,
+    name_stem,
+    users_tags,
+)
+
+_TAGS_THAT_MUST_AGREE = 4
+
+
+@dataclass
+class Holdings:
+    """An experiment's runs, set against a sweep's rows. Deleted runs are among them."""
+
+    whole: dict[RowKey, HeldRun] = field(default_factory=dict)
+    """For each row, the run that mirrors it."""
+    stale: list[HeldRun] = field(default_factory=list)
+    """Unfinished runs, doubles, and those of rows that were trained again since."""
+    rowless: list[HeldRun] = field(default_factory=list)
+    """Finished runs of this sweep whose rows are gone. They may be all that is left of those."""
+    foreign: list[HeldRun] = field(default_factory=list)
+
+
+def holdings(runs: Iterable[HeldRun], rows: Mapping[RowKey, Row], sweep_id: str) -> Holdings:
+    """Sort an experiment's runs out."""
+    by_end = defaultdict(list)
+    for row in rows.values():
+        by_end[STATUSES[row["status"]], end_time(row)].append(row)
+    found = Holdings()
+    # Of doubles, the first stays.
+    for run in sorted(runs, key=lambda run: (run.is_deleted, -len(users_tags(run.tags)))):
+        owner = run.tags.get(SWEEP_TAG)
+        alike = by_end.get((run.status, run.end_time or 0), []) if owner in (None, sweep_id) else []
+        if key := _mirrored(run, alike, sweep_id):
+            if found.whole.setdefault(key, run) is not run:
+                found.stale.append(run)
+        elif owner != sweep_id:
+            found.foreign.append(run)
+        elif run.status == RUNNING or key_in_tags(run.tags) in rows:
+            found.stale.append(run)
+        else:
+            found.rowless.append(run)
+    return found
+
+
+def _mirrored(run: HeldRun, alike: Sequence[Row], sweep_id: str) -> RowKey | None:
+    """The row that a run mirrors, among those that ended in the same millisecond as it."""
+    key = key_in_tags(run.tags)
+    for row in alike:
+        if key_of(row) == key and row["run_id"] == run.tags.get("fairtune.run_id"):
+            return key
+    # A user has removed or changed a tag. The name settles it, unless that was changed too.
+    named = [row for row in alike if run.name.startswith(f"{name_stem(row)} ")]
+    named += [row for row in alike if run.name == name_stem(row)]
+    agreeing = [
+        row
+        for row in alike
+        if len(identity_tags(sweep_id, row).items() & run.tags.items()) >= _TAGS_THAT_MUST_AGREE
+    ]
+    candidates = named or agreeing
+    return key_of(candidates[0]) if len(candidates) == 1 else None
