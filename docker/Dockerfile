@@ -1,18 +1,22 @@
 # From the repository's root:
 #   docker build -f docker/Dockerfile -t fairtune:cpu .
 #   docker build -f docker/Dockerfile -t fairtune:cuda --build-arg TORCH_BACKEND=cu130 .
-FROM python:3.11-slim-bookworm
+# Any Debian or Ubuntu will do whose Python is 3.11 or later, and lets pip install beside it.
+ARG BASE=python:3.11-slim-bookworm
+FROM $BASE
 
-# KubeRay's probes call wget.
+# LightGBM needs OpenMP, and KubeRay's probes call wget.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends wget \
+    && apt-get install --yes --no-install-recommends libgomp1 wget \
     && rm -rf /var/lib/apt/lists/* \
     && pip install --no-cache-dir uv
 
 # PyTorch's CUDA build brings its own libraries, so one base serves both images.
+# Left empty, PyTorch comes from the same index as the rest, where only a mirror is reachable.
 ARG TORCH_BACKEND=cpu
 COPY pyproject.toml constraints.txt /source/
-RUN uv pip install --system --no-cache --compile-bytecode --torch-backend "$TORCH_BACKEND" \
+RUN uv pip install --system --no-cache --compile-bytecode \
+    ${TORCH_BACKEND:+--torch-backend "$TORCH_BACKEND"} \
     --requirements /source/pyproject.toml --extra cluster --constraints /source/constraints.txt
 COPY . /source
 RUN uv pip install --system --no-cache --compile-bytecode --no-deps /source

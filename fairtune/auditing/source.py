@@ -70,5 +70,6 @@ def _cells(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     if cells.dtype == np.float64:
         return cells
     # By way of text, so that a 32-bit 0.7 is at a threshold of 0.7.
-    texts = cells.astype("str")
+    # Before pandas 3, a null would become the text "None".
+    texts = cells.astype("str").mask(cells.isna())
     return texts.astype(float) if pd.api.types.is_float_dtype(cells) else texts

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 import ray
 
-from fairtune.engine.keeper import kept
+from fairtune.engine.keeper import CommandError, kept
 from fairtune.engine.scratch import folder_for_sockets
 from fairtune.engine.session import ray_session
 from fairtune.engine.versions import mismatch_in
@@ -51,7 +51,7 @@ def joined(address: str | None) -> Iterator[Capacity]:
 
 
 def _described(error: Exception) -> str:
-    report = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    report = error.output if isinstance(error, CommandError) else str(error)
     plainly = str(error) if isinstance(error, ChildProcessError) else cause(error)
     return mismatch_in(report) or plainly
 

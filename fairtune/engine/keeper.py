@@ -23,12 +23,20 @@ _SECONDS_TO_END = 3
 _SECONDS_TO_START = 120
 
 
+class CommandError(ChildProcessError):
+    """A kept command's failure. Its message is the last line of its `output`."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(output.strip().rpartition("\n")[2][:500] or "its process ended")
+        self.output = output
+
+
 @contextmanager
 def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Callable[[], str]]:
     """Run a command under a keeper. What it starts ends with the block, or with this process.
 
     Yields a function that waits for the command and gives its output. If the command fails, that
-    raises a `ChildProcessError` with the output's last line, and all of it as a note.
+    raises a `CommandError`.
     """
     keeper = subprocess.Popen(
         # With -P, a file in the working folder can't stand in for a module.
@@ -47,9 +55,7 @@ def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Cal
             raise ChildProcessError(f"no answer within {_SECONDS_TO_START} s")
         status, text = json.loads(keeper.stdout.readline() or '[1, ""]')
         if status:
-            error = ChildProcessError(text.strip().rpartition("\n")[2][:500] or "its process ended")
-            error.add_note(text)
-            raise error
+            raise CommandError(text)
         return str(text)
 
     try:

@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from filelock import FileLock
 
+from fairtune.errors import FairtuneError
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 
 if TYPE_CHECKING:
@@ -76,6 +78,14 @@ def connect(uri: str, expect: Expect = unwatched) -> "MlflowClient":
     expect(LOCAL_WORK_SECONDS)
     try:
         return MlflowClient(uri)
+    except ImportError as error:
+        if not (error.name or "").startswith("sqlalchemy"):
+            raise
+        # Older releases of MLflow allow SQLAlchemy 2.1, and then fail on it.
+        raise FairtuneError(
+            f"MLflow {version('mlflow')} doesn't work with SQLAlchemy {version('sqlalchemy')}; "
+            "run `pip install --upgrade mlflow`, or `pip install 'sqlalchemy<2.1'`"
+        ) from None
     finally:
         expect(ANSWER_SECONDS)
 

@@ -20,8 +20,8 @@ from fairtune.store.mending import results_option
 from fairtune.tracking.connection import (
     QUIET_ENVIRONMENT,
     artifacts_path,
+    connect,
     database_path,
-    import_mlflow,
     local_uri,
     store_lock,
 )
@@ -129,11 +129,8 @@ def _empty_store() -> sqlite3.Connection:
 
 
 def _migrated_store() -> bytes:
-    import_mlflow()
-    from mlflow import MlflowClient
-
     with TemporaryDirectory(prefix="fairtune-") as scratch:
-        MlflowClient(local_uri(Path(scratch)))
+        connect(local_uri(Path(scratch)))
         with closing(sqlite3.connect(database_path(Path(scratch)), isolation_level=None)) as store:
             # The default experiment names this working directory. MLflow makes it again.
             store.execute("PRAGMA secure_delete = ON")

@@ -151,6 +151,6 @@ def test_of_many_classes_only_the_commonest_are_tried_as_the_floor(tmp_path, mon
     monkeypatch.setattr(
         Counts, "if_always", lambda it, code: tried.add(code) or if_always(it, code)
     )
-    floor = found.pareto().floor
+    floor = found.pareto().comparisons[0].floor
     assert (floor.predicts, floor.test["accuracy"]) == ("217", pytest.approx(3 / 302))
     assert len(tried) == 12

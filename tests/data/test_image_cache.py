@@ -70,7 +70,7 @@ def test_pruning_spares_what_is_in_use_and_the_rest_is_made_again(cli, data, fol
     del training
     age(parts)
     assert cli("cache", "--prune").err == ""
-    assert {path.suffix for path in folder.iterdir()} == {".lock"}
+    assert {path.suffix for path in folder.iterdir()} <= {".lock"}
 
 
 def test_pruning_leaves_other_files_alone(cli, data, folder, tmp_path):

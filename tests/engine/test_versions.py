@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import fairtune
 from fairtune.engine.scratch import folder_for_sockets
 from fairtune.engine.versions import mismatch_in
 
@@ -23,7 +22,8 @@ def test_another_ray_is_one_pip_command():
 def test_another_python_is_a_new_environment_with_this_fairtune():
     advice = mismatch_in(report("2.50.1", "3.13.1"))
     assert "uv venv --python 3.13.1 cluster-env" in advice
-    assert f"'ray[tune]==2.50.1' {Path(fairtune.__file__).parents[1]};" in advice
+    source = shlex.split(advice.partition(";")[2].partition(";")[0])[-1]
+    assert (Path(source) / "fairtune/engine/versions.py").is_file()
 
 
 @pytest.mark.parametrize(("ray", "python"), [("2.9.3", "3.11.7"), ("2.50.1", "3.9.2")])

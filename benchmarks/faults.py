@@ -1,0 +1,236 @@
+"""Strike a sweep with seeded faults, resume it after each, and check what is left.
+
+python benchmarks/faults.py FOLDER [--faults 200] [--trainer trees]
+
+The full disk is a small file system in memory, which only root can mount.
+"""
+
+import argparse
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import yaml
+
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import RowKey, figures_of, key_of
+from fairtune.tracking import import_mlflow, local_uri
+
+STATUS_AFTER = {"kill driver": -9, "SIGHUP": 130, "closed pipe": 1, "full disk": 1}
+"""The faults that end the driver, with its exit status."""
+VICTIMS = {"kill worker": "ray::PackTrainable", "kill mirror": "fairtune.tracking.follower"}
+"""The faults that it outlasts, with a word of the process's command line."""
+KINDS = (*STATUS_AFTER, *VICTIMS)
+SWEEPS = {
+    "fmil": {
+        "data": {"name": "adult", "bags": "random"},
+        "params": {"epochs": 10, "hidden": 16},
+        "space": {"alpha": {"low": 0.4, "high": 1.0}},
+    },
+    "trees": {
+        "data": "adult",
+        "adjust": False,
+        "params": {"rounds": 40, "leaves": 8},
+        "space": {"lr": {"low": 0.05, "high": 0.5}},
+    },
+}
+_ENDLESS, _PACK = 10_000, 16
+_ROOM = "size=4g"
+_SECONDS_TO_VANISH = 10
+_SECONDS_TO_END = 60
+_MOST_SECONDS_AFTER_A_RESULT = 1.0
+_SECONDS_OF_START_UP = 5
+
+
+@dataclass
+class Findings:
+    runs: int = 0
+    struck: Counter[str] = field(default_factory=Counter)
+    faults: Counter[str] = field(default_factory=Counter)
+    largest_difference: float = 0.0
+    """From the undisturbed sweep, over every val and test figure and every curve."""
+
+
+def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: int = 0) -> Findings:
+    """Strike one sweep with these faults in turn, and compare it with an undisturbed one."""
+    (results := folder / "results").mkdir(parents=True)
+    sweep = {"trainer": trainer, "sampler": "random", **SWEEPS[trainer]}
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
+    calm, struck = (SweepFolder(results / name) for name in ("calm", "struck"))
+    findings, rng, left = Findings(), random.Random(seed), list(kinds)
+    seen: dict[RowKey, float] = {}
+    with ExitStack() as stack:
+        if "full disk" in kinds:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", _ROOM, "results", results], check=True)
+            stack.callback(subprocess.run, ["umount", "--lazy", results], check=True)
+        while left:
+            with _launched(folder, struck.name, _ENDLESS) as (driver, reader):
+                # A quarter of the driver's kills fall in start-up, and the rest among results.
+                is_early = left[0] == "kill driver" and rng.random() < 0.25
+                while left and driver.poll() is None:
+                    if not is_early:
+                        _wait_for_a_result(driver, struck)
+                    longest = _SECONDS_OF_START_UP if is_early else _MOST_SECONDS_AFTER_A_RESULT
+                    time.sleep(rng.uniform(0, longest))
+                    _note_rows(struck, seen, findings)
+                    _strike(left.pop(0), driver, reader, results, rng, findings)
+                driver.terminate()
+            _note_rows(struck, seen, findings)
+        # Whole packs, since rounding depends on a run's pack.
+        trials = (max((key.trial for key in seen), default=0) // _PACK + 2) * _PACK
+        for each in (struck, calm):
+            with _launched(folder, each.name, trials) as (driver, _):
+                findings.faults["failed sweeps"] += driver.wait() != 0
+        _note_rows(struck, seen, findings)
+        _compare(calm, struck, findings)
+        _compare_with_mlflow(struck, findings)
+    return findings
+
+
+@contextmanager
+def _launched(
+    folder: Path, name: str, trials: int
+) -> Iterator[tuple[subprocess.Popen[bytes], subprocess.Popen[bytes]]]:
+    """Yield a driver, and the process that reads its output."""
+    command = [sys.executable, "-m", "fairtune", "sweep", "sweep.yaml", "--name", name]
+    # Under nohup, the driver would inherit a deafness to SIGHUP.
+    command = ["env", "--default-signal=HUP", *command, "--trials", str(trials)]
+    with (
+        (folder / "output.log").open("a") as log,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log) as reader,
+        subprocess.Popen(command, cwd=folder, stdout=reader.stdin, stderr=reader.stdin) as driver,
+    ):
+        yield driver, reader
+
+
+def _wait_for_a_result(driver: subprocess.Popen[bytes], sweep: SweepFolder) -> None:
+    def newest_files() -> tuple[list[Path], float]:
+        return sweep.parts("runs")[-1:], sweep.updated() if sweep.exists() else 0
+
+    stored, files = len(sweep.runs()), newest_files()
+    while driver.poll() is None:
+        time.sleep(0.1)
+        if files != (files := newest_files()) and len(sweep.runs()) > stored:
+            return
+
+
+def _strike(
+    kind: str,
+    driver: subprocess.Popen[bytes],
+    reader: subprocess.Popen[bytes],
+    results: Path,
+    rng: random.Random,
+    findings: Findings,
+) -> None:
+    if driver.poll() is not None:
+        findings.faults["drivers that ended unasked"] += 1
+        return
+    findings.struck[kind] += 1
+    if kind in VICTIMS:
+        while not (found := _below(driver, VICTIMS[kind])) and driver.poll() is None:
+            time.sleep(0.1)
+        for victim in rng.sample(found, min(1, len(found))):
+            victim.kill()
+        return
+    below = _below(driver)
+    if kind == "full disk":
+        # Up to three pages are left, so that a write may also be cut in the middle.
+        size = shutil.disk_usage(results).used + rng.randrange(4) * 4096
+        while subprocess.run(_resized(results, f"size={size}"), capture_output=True).returncode:
+            size = shutil.disk_usage(results).used
+    elif kind == "closed pipe":
+        reader.kill()
+    else:
+        driver.send_signal(signal.SIGHUP if kind == "SIGHUP" else signal.SIGKILL)
+    status = driver.wait(_SECONDS_TO_END)
+    findings.faults[f"another exit status after {kind}"] += status != STATUS_AFTER[kind]
+    _, alive = psutil.wait_procs(below, timeout=_SECONDS_TO_VANISH)
+    findings.faults["orphans"] += sum(each.status() != psutil.STATUS_ZOMBIE for each in alive)
+    if kind == "full disk":
+        subprocess.run(_resized(results, _ROOM), check=True)
+
+
+def _resized(disk: Path, size: str) -> list[str]:
+    return ["mount", "-o", f"remount,{size}", str(disk)]
+
+
+def _below(driver: subprocess.Popen[bytes], word: str = "") -> list[psutil.Process]:
+    """The driver's processes that have this in their command line."""
+    found = []
+    for process in psutil.Process(driver.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if word in " ".join(process.cmdline()) else []
+    return found
+
+
+def _note_rows(sweep: SweepFolder, seen: dict[RowKey, float], findings: Findings) -> None:
+    now = {key_of(row): row["finished"] for row in sweep.runs()}
+    findings.faults["runs lost"] += len(seen.keys() - now.keys())
+    findings.faults["runs trained again"] += sum(now.get(key, at) != at for key, at in seen.items())
+    seen |= now
+
+
+def _compare(calm: SweepFolder, struck: SweepFolder, findings: Findings) -> None:
+    expected, found = (pd.read_parquet(each.table_path("runs")) for each in (calm, struck))
+    findings.runs = len(expected)
+    findings.faults["runs doubled"] += int(found["run_id"].duplicated().sum())
+    complete = found.query("status == 'complete'")["run_id"]
+    findings.faults["runs missing"] += len({*expected["run_id"]} - {*complete})
+    figures = [each.set_index("run_id").filter(regex="^(val|test)_") for each in (expected, found)]
+    # Losses show a difference in rounding, which seldom changes a prediction.
+    curves = [
+        pd.read_parquet(each.table_path("curves")).set_index(["run_id", "epoch"])
+        for each in (calm, struck)
+    ]
+    findings.largest_difference = max(
+        float((first - second).abs().max(axis=None)) for first, second in (figures, curves)
+    )
+    for table in ("curves", "counts"):
+        sizes = {len(pd.read_parquet(each.table_path(table))) for each in (calm, struck)}
+        findings.faults[f"{table} of another length"] += len(sizes) - 1
+
+
+def _compare_with_mlflow(sweep: SweepFolder, findings: Findings) -> None:
+    import_mlflow()
+    from mlflow import MlflowClient
+
+    client = MlflowClient(local_uri(sweep.path.parent))
+    experiment = client.get_experiment_by_name(sweep.name).experiment_id
+    runs = client.search_runs([experiment], max_results=50_000)
+    by_id = {run.data.tags["fairtune.run_id"]: run.data.metrics for run in runs}
+    rows = sweep.runs()
+    findings.faults["MLflow runs unfinished"] += sum(run.info.status != "FINISHED" for run in runs)
+    findings.faults["MLflow runs too many or too few"] += abs(len(runs) - len(rows))
+    findings.faults["MLflow runs that differ"] += sum(
+        not figures_of(row).items() <= by_id.get(row["run_id"], {}).items() for row in rows
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--trainer", choices=SWEEPS, default="trees")
+    given = parser.parse_args()
+    kinds = [KINDS[number % len(KINDS)] for number in range(given.faults)]
+    random.Random(0).shuffle(kinds)
+    findings = strike_and_resume(given.folder.absolute(), kinds, given.trainer)
+    print(f"{findings.runs} runs, struck by {dict(findings.struck)}")
+    for fault, count in findings.faults.items():
+        print(f"{fault}: {count}")
+    print(f"largest difference from the undisturbed sweep: {findings.largest_difference:g}")
+    sys.exit(bool(findings.faults.total() or findings.largest_difference))
+
+
+if __name__ == "__main__":
+    main()
