@@ -3,5 +3,5 @@
     driver (tuning, pool)  <->  relay (hosts Tune: experiment)  <->  workers (trainable)
 
 A Tune trial is a worker that trains one pack in each step, for as long as there are packs of its
-size. Only `private_ray` goes beyond Ray's public API.
+size. Only `private_ray` depends on more than Ray's public API.
 """

@@ -1,4 +1,4 @@
-"""Joining a cluster that someone else started, by Ray's public API and commands alone."""
+"""Joining a cluster that someone else started, by Ray's public API and commands."""
 
 import socket
 import sys
@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 import psutil
 import ray
 
-from fairtune.engine.keeper import CommandError, kept
+from fairtune.engine.keeper import kept
 from fairtune.engine.scratch import folder_for_sockets
 from fairtune.engine.session import ray_session
-from fairtune.engine.versions import mismatch_in
+from fairtune.engine.versions import check_versions, has_tokens, mismatch_in
 from fairtune.errors import InputError, cause, quoted
 from fairtune.scheduling.capacity import Amount, Capacity
 
@@ -51,9 +51,13 @@ def joined(address: str | None) -> Iterator[Capacity]:
 
 
 def _described(error: Exception) -> str:
-    report = error.output if isinstance(error, CommandError) else str(error)
-    plainly = str(error) if isinstance(error, ChildProcessError) else cause(error)
-    return mismatch_in(report) or plainly
+    problem = str(error) if isinstance(error, ChildProcessError) else cause(error)
+    if isinstance(error, ChildProcessError) and not has_tokens():
+        return (
+            f"{problem}. This Ray is too old for a cluster that asks for a token; install the "
+            "release that `ray --version` shows on the head: pip install 'ray[tune]==RELEASE'"
+        )
+    return mismatch_in(str(error)) or problem
 
 
 @contextmanager
@@ -68,6 +72,7 @@ def _node_here(address: str) -> Iterator[None]:
     # Ray itself retries a dead address for minutes.
     with socket.create_connection((target.hostname, target.port), _CONNECT_SECONDS) as knock:
         own_ip, head_ip = knock.getsockname()[0], knock.getpeername()[0]
+    check_versions(address)
     if _has_node_of(head_ip, target.port):
         yield
         return

@@ -23,20 +23,12 @@ _SECONDS_TO_END = 3
 _SECONDS_TO_START = 120
 
 
-class CommandError(ChildProcessError):
-    """A kept command's failure. Its message is the last line of its `output`."""
-
-    def __init__(self, output: str) -> None:
-        super().__init__(output.strip().rpartition("\n")[2][:500] or "its process ended")
-        self.output = output
-
-
 @contextmanager
 def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Callable[[], str]]:
     """Run a command under a keeper. What it starts ends with the block, or with this process.
 
     Yields a function that waits for the command and gives its output. If the command fails, that
-    raises a `CommandError`.
+    raises a `ChildProcessError` with the output's last line.
     """
     keeper = subprocess.Popen(
         # With -P, a file in the working folder can't stand in for a module.
@@ -55,7 +47,7 @@ def kept(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Cal
             raise ChildProcessError(f"no answer within {_SECONDS_TO_START} s")
         status, text = json.loads(keeper.stdout.readline() or '[1, ""]')
         if status:
-            raise CommandError(text)
+            raise ChildProcessError(text.strip().rpartition("\n")[2][:500] or "its process ended")
         return str(text)
 
     try:

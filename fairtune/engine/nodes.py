@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from fairtune.engine.head import Head
 from fairtune.engine.needs import Needs, lack_of_this_node
 from fairtune.errors import InputError
 from fairtune.scheduling.capacity import Amount, Capacity
@@ -38,6 +39,7 @@ class Nodes:
         self._alive: dict[str, dict[str, Any]] = {}
         self._checks: dict[str, ray.ObjectRef[str | None]] = {}
         self._next_look = 0.0
+        self._head = Head.of_this_process(capacity.is_private)
         self._has_started = False
 
     @property
@@ -63,9 +65,12 @@ class Nodes:
 
     def look(self, now: bool = False) -> None:
         """Note which nodes came, went or finished their check: at intervals, or else `now`."""
-        if self._needs is None or not (now or time.monotonic() >= self._next_look):
+        if not (now or time.monotonic() >= self._next_look):
             return
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        # Without a head, `ray.nodes` would never return.
+        if (self._head and not self._head.answers()) or self._needs is None:
+            return
         before, self._alive = self._alive, {n["NodeID"]: n for n in ray.nodes() if n["Alive"]}
         for node_id in before.keys() - self._alive.keys():
             self._checks.pop(node_id, None)

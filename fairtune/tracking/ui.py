@@ -5,8 +5,10 @@ import colorsys
 import json
 import zlib
 from collections.abc import Iterable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from fairtune.data.dataset import SHOWN
 from fairtune.spec.model import StudySpec
@@ -17,6 +19,7 @@ from fairtune.tracking.local_store import opened
 
 FRONT_TAG = "fairtune.front"
 REPORT_TAG = "fairtune.report"
+_FRONT = f"tags.`{FRONT_TAG}` = 'true'"
 _VIEW_TAG = "mlflow.sharedViewState."
 _FIRST_VIEW = "fairtune-front"
 _MOST_SETTINGS = 12
@@ -31,6 +34,11 @@ def server_command(results: Path, host: str, port: int) -> list[str]:
         *("--host", host, "--port", str(port), "--workers", "1"),
         *("--uvicorn-opts", "--log-level warning"),
     ]
+
+
+def has_saved_views() -> bool:
+    """Whether this MLflow's UI is known to read the views of `view_tags`."""
+    return tuple(map(int, version("mlflow").split(".")[:2])) >= (3, 18)
 
 
 def runs_pages(results: Path) -> dict[str, str]:
@@ -50,9 +58,10 @@ def runs_pages(results: Path) -> dict[str, str]:
             number, created = home.id or (None, None)
             wanted = {"view": _VIEW_TAG + _FIRST_VIEW, "id": number, "created": created}
             if found := database.execute(query, wanted | {"name": home.name}).fetchone():
-                view = f"&viewStateShareKey={_FIRST_VIEW}" if found[1] else ""
+                is_saved = found[1] and has_saved_views()
+                view = {"viewStateShareKey": _FIRST_VIEW} if is_saved else {"searchFilter": _FRONT}
                 page = f"/#/experiments/{found[0]}/runs?workflowType=machine_learning"
-                pages[folder.name] = page + view
+                pages[folder.name] = f"{page}&{urlencode(view)}"
     return pages
 
 
@@ -84,7 +93,7 @@ def view_tags(studies: Sequence[StudySpec]) -> dict[str, str]:
         "groupByKeys": [{"mode": "tag", "groupByData": "fairtune.study"}],
     }
     views: dict[str, tuple[str, dict[str, Any]]] = {
-        _FIRST_VIEW: ("Front", {"searchFilter": f"tags.`{FRONT_TAG}` = 'true'", **best_first}),
+        _FIRST_VIEW: ("Front", {"searchFilter": _FRONT, **best_first}),
         "fairtune-studies": ("By study", {"groupBy": by_study, "useGroupedValuesInCharts": False}),
         "fairtune-all": ("All runs", best_first),
     }

@@ -12,9 +12,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
 import fairtune
 from fairtune.tracking import local_uri
+from fairtune.trainers.images.building import blank_network
+from fairtune.trainers.images.network import weights_of
+from fairtune.trainers.images.settings import BaddSettings
 from tests.engine.watched import left_at_exit, watched_command
 from tests.helpers import assert_mirrored, started, wait_until, write_sweep
 from tests.hosts import network, why_no_hosts
@@ -34,9 +38,11 @@ def train(run):
         epoch += 1
         time.sleep(0.1)
         run.checkpoint.offer(lambda: saved.append(epoch) or str(epoch).encode())
+        if "cards" in run.params:
+            break
         if saved:
             (signs / socket.gethostname()).write_text(run.id)
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == run.params.get("cards", "0")
     assert "AWS_SECRET_ACCESS_KEY" not in os.environ
     said = {name: run.data[name].y for name in ("val", "test")}
     extra = {"resumed_at": resumed_at}
@@ -107,6 +113,13 @@ def write_images(folder):
     return {"name": "images", "path": "images.csv", "size": 16, **columns}
 
 
+def write_weights(folder):
+    """Where no node can see them."""
+    network = blank_network(BaddSettings(), 16, classes=2)
+    save_file(weights_of(network), folder / "start.safetensors")
+    return {"pretrained": True, "backbone_weights": "start.safetensors"}
+
+
 def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
     project, signs = cluster.project, cluster.shared
     one, two, stranger = cluster.workers
@@ -120,11 +133,17 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
             "space": {"n": [0, 1, 2, 3, 4, 5]},
             "resources": {"gpus": 1},
         },
+        "no-gpu": {
+            "trainer": "mine.py:train",
+            "data": adult,
+            "params": {"signs": str(signs), "cards": ""},
+            "resources": {"gpus": 0},
+        },
         "fmil": {"data": adult, "params": {"epochs": 1}, "resources": {"gpus": 1}},
         "badd": {
             "trainer": "badd",
             "data": write_images(project),
-            "params": {"epochs": 1, "bias_steps": 1},
+            "params": {"epochs": 1, "bias_steps": 1, **write_weights(project)},
             "objectives": ["accuracy"],
             "resources": {"gpus": 1},
         },
@@ -156,13 +175,13 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
 
     found = fairtune.load(results=project / "results")
     runs = pd.read_parquet(found.path / "runs.parquet").set_index("run_id", drop=False)
-    assert runs["status"].tolist() == ["complete"] * 8
+    assert runs["status"].tolist() == ["complete"] * 9
     assert runs.index.is_unique
     assert_mirrored(runs, local_uri(project / "results"), "sweep")
     assert runs["node"][victim] == f"one/{one.ip}"
     assert runs["val_resumed_at"][victim] > 0
     assert set(runs.query("study == 'own'")["device"]) == {"cuda"}
-    built_in = runs.query("study != 'own'").index
+    built_in = runs.query("study in ['fmil', 'badd']").index
     assert {path.stem for path in (found.path / "models").iterdir()} == set(built_in)
 
     again = ["--name", "again", "--study", "own"]

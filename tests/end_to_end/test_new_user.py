@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
@@ -15,6 +16,7 @@ from safetensors import safe_open
 
 import fairtune
 from fairtune.tracking import local_uri
+from fairtune.tracking.ui import has_saved_views
 from tests.helpers import (
     assert_mirrored,
     command,
@@ -38,7 +40,10 @@ def on_loopback(addresses):
 def swept(tmp_path_factory, stock_environment):
     folder, listening = tmp_path_factory.mktemp("user"), set()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with started(command(*SWEEP), cwd=folder, env=stock_environment, **pipes) as process:
+    # As a batch system sets it: too long for the paths of Ray's sockets.
+    env = stock_environment | {"TMPDIR": str(tmp_path_factory.mktemp("job") / ("x" * 58))}
+    Path(env["TMPDIR"]).mkdir()
+    with started(command(*SWEEP), cwd=folder, env=env, **pipes) as process:
         while process.poll() is None:
             listening |= listening_addresses(process)
             time.sleep(0.5)
@@ -180,6 +185,10 @@ def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
             page.locator(".ag-row input[type=checkbox]:visible").nth(row).check()
         page.get_by_role("button", name="Compare", exact=True).click()
         page.get_by_text("Comparing 2 Runs").wait_for()
+
+        assert (proxy.heard, on_loopback(listening_addresses(server))) == ([], True)
+        if not has_saved_views():
+            return
 
         page.goto(f"{link}&compareRunsMode=CHART")
         plot = page.get_by_test_id("experiment-view-compare-runs-card").filter(

@@ -15,6 +15,7 @@ from fairtune.tracking import local_uri
 from tests.engine.watched import left_at_exit, watched_command
 from tests.helpers import (
     assert_mirrored,
+    command,
     free_port,
     process_tree,
     run_command,
@@ -135,6 +136,20 @@ def test_a_sweep_joins_a_cluster_and_logs_to_a_server(tmp_path, stock_environmen
 
     assert "wrote 2 runs" in run_command("sync", cwd=tmp_path).stdout
     assert_mirrored(runs, local_uri(tmp_path / "results"), "sweep")
+
+
+def test_a_dead_head_ends_the_sweep_with_the_way_to_resume(tmp_path):
+    path = own_sweep(tmp_path)
+    (tmp_path / "stall").touch()
+    with started(command("sweep", path), cwd=tmp_path, stderr=subprocess.PIPE) as driver:
+        wait_until(lambda: len(SweepFolder(tmp_path / "results/sweep").runs()) == 3)
+        next(each for each in process_tree(driver) if each.name() == "gcs_server").kill()
+        last_line = driver.communicate(timeout=120)[1].splitlines()[-1]
+    assert (driver.returncode, last_line.startswith("Error: the embedded Ray has died")) == (
+        1,
+        True,
+    )
+    assert len(fairtune.load(results=tmp_path / "results").runs) == 3
 
 
 def test_a_dead_address_is_exit_2(cli, tmp_path):

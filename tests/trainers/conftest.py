@@ -64,7 +64,7 @@ def slim_backbones():
 
     def create_slim(name, **options):
         # Without weights, the real size costs nothing.
-        is_weightless = torch.get_default_device().type == "meta"
+        is_weightless = torch.empty(0).is_meta
         return create(name, **options | ({} if is_weightless else slim.get(name.split(".")[0], {})))
 
     with pytest.MonkeyPatch.context() as patch:

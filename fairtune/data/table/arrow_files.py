@@ -44,7 +44,7 @@ def open_feather(file: TableFile) -> Sheet:
     # The format doesn't state its size, so that is added up as it is unpacked.
     for batch in map(reader.get_batch, range(reader.num_record_batches)):
         parts = (each.indices if pa.types.is_dictionary(each.type) else each for each in batch)
-        size, rows = size + sum(each.nbytes for each in parts), rows + len(batch)
+        size, rows = size + sum(map(_bytes_of, parts)), rows + len(batch)
         check_size(file.path, rows=rows)
         file.check_expansion(size, cells=rows * batch.num_columns)
         batches.append(batch)
@@ -90,3 +90,9 @@ def _is_text(kind: pa.DataType) -> bool:
 def _is_nested(kind: pa.DataType) -> bool:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     return not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind))
+
+
+def _bytes_of(array: pa.Array) -> int:
+    # Older releases of PyArrow have no `nbytes` for the views of text that Polars writes.
+    is_view = pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type)
+    return int(array.get_total_buffer_size() if is_view else array.nbytes)

@@ -109,7 +109,9 @@ class Swin(TimmNetwork):
         )
 
     def adapted(self, published: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
-        return timm.models.swin_transformer.checkpoint_filter_fn(dict(published), self.body)
+        # Without a head, some releases of timm take the weights for an older layout.
+        headed = {"head.fc.weight": torch.empty(0), **published}
+        return timm.models.swin_transformer.checkpoint_filter_fn(headed, self.body)
 
 
 class VisionTransformer(TimmNetwork):
