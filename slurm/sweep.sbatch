@@ -25,7 +25,7 @@ scratch=$(mktemp -d "${LOCAL_TMP:-/tmp}/ray-XXXXXX")
 export RAY_TMPDIR=$scratch
 trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -rf "$scratch"' EXIT
 
-ip=$(getent ahostsv4 "$(hostname)" | awk '$1 !~ /^127\./ { print $1; exit }')
+ip=$(getent ahostsv4 "$(hostname)" | awk '$1 !~ /^127\./ { print $1; exit }' || true)
 free_port() { python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])'; }
 port=$(free_port)
 address=${ip:-$(hostname -I | cut -d' ' -f1)}:$port

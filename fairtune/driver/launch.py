@@ -15,7 +15,7 @@ from fairtune.report.console import notice, say
 from fairtune.report.formats import counted
 from fairtune.scheduling.capacity import Capacity
 from fairtune.scheduling.datasets import Datasets
-from fairtune.scheduling.retention import Retention, front_runs_without_weights
+from fairtune.scheduling.retention import Retention
 from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.losses import has_lost_runs
@@ -78,15 +78,18 @@ def _train(
 
     train_group_models(writer.folder, plan.sweep.studies.values(), datasets)
     capacity, tried = connect(), set[str]()
-    while train_what_is_left(plan, launch, datasets, writer, capacity):
-        if not (lacking := front_runs_without_weights(writer.folder, plan.sweep.studies) - tried):
+    while plan.runs_left:
+        if again := {row["run_id"] for row in plan.again}:
+            notice(f"training again {counted(len(again), 'run')} whose weights or counts are gone")
+        is_done = train_what_is_left(plan, launch, datasets, writer, capacity)
+        if not is_done or all(each.keep_models != "front" for each in plan.sweep.studies.values()):
             return
-        notice(
-            f"{counted(len(lacking), 'run')} came onto the front after `keep_models: front` had "
-            "deleted the weights; training again"
-        )
-        tried |= lacking
-        plan = make_plan(plan.sweep, writer.folder, launch.address, False, lacking)
+        # Further seeds may have brought a trial onto the front whose weights were deleted.
+        tried |= again
+        plan = make_plan(plan.sweep, writer.folder, launch.address, False, tried)
+        if plan.runs_left and launch.time_budget is not None:
+            notice("runs on the front lack their weights; run the sweep again to train those")
+            return
         launch = replace(launch, retry_failed=False)
 
 

@@ -9,6 +9,7 @@ from fairtune.engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.errors import InputError
 from fairtune.scheduling.best_seeds import with_companions_sized
 from fairtune.scheduling.capacity import Capacity
+from fairtune.scheduling.retention import front_runs_without_weights
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
 from fairtune.store.folder import SweepFolder
@@ -35,6 +36,12 @@ class Plan:
     def runs_left(self) -> int:
         return self.runs - sum(self.runs_done(name) for name in self.sweep.studies)
 
+    @property
+    def again(self) -> list[Row]:
+        """The complete rows, as they are stored, whose runs are to be trained again."""
+        marked = (row for row in self.stored if TRAIN_AGAIN in row)
+        return [{key: row[key] for key in row if key != TRAIN_AGAIN} for row in marked]
+
     def stored_of(self, study: str) -> list[Row]:
         return [row for row in self.stored if row["study"] == study]
 
@@ -53,16 +60,17 @@ def make_plan(
     folder: SweepFolder,
     address: str | None,
     retry_failed: bool,
-    again: Collection[str] = (),
+    tried: Collection[str] = (),
 ) -> Plan:
     """Set the asked sweep against its stored results. Raises `InputError` if they don't fit.
 
-    The runs whose ids are in `again` are trained anew.
+    A sweep with nothing else to do trains again the runs of its fronts whose weights were deleted,
+    but for those with an id in `tried`.
     """
     asked = with_shared_metrics(asked)
     sweep, stored = asked, []
     if folder.exists():
-        stored = _marked(folder, folder.runs(), retry_failed, again)
+        stored = _with_uncounted_marked(folder, asked, retry_failed)
         fruitless = asked.studies.keys() - {r["study"] for r in stored if r["status"] == COMPLETE}
         sweep = resumed(asked, folder.manifest().studies, fruitless, retry_failed)
     elif folder.table_path("runs").exists():
@@ -83,14 +91,20 @@ def make_plan(
     unfinished = [
         study for name, study in sweep.studies.items() if plan.runs_done(name) < plan.runs_of(name)
     ]
+    if stored and not unfinished:
+        lacking = front_runs_without_weights(folder, stored, sweep.studies).difference(tried)
+        return plan_of(_marked(stored, lacking))
     return plan_of(with_needed_figures(folder, stored, unfinished)) if stored else plan
 
 
-def _marked(
-    folder: SweepFolder, rows: list[Row], retry_failed: bool, again: Collection[str]
-) -> list[Row]:
-    """Mark the rows to train anew. Those without counts wait for `--retry-failed`."""
-    if (uncounted := runs_without_counts(folder, rows)) and not retry_failed:
+def _with_uncounted_marked(folder: SweepFolder, asked: SweepSpec, retry_failed: bool) -> list[Row]:
+    """The stored rows. Those of the asked studies that lack counts wait for `--retry-failed`."""
+    rows = folder.runs()
+    uncounted = runs_without_counts(folder, (row for row in rows if row["study"] in asked.studies))
+    if uncounted and not retry_failed:
         raise lost_counts(folder, min(uncounted))
-    marked = {*uncounted, *again}
-    return [row | {TRAIN_AGAIN: True} if row["run_id"] in marked else row for row in rows]
+    return _marked(rows, uncounted)
+
+
+def _marked(rows: list[Row], run_ids: Collection[str]) -> list[Row]:
+    return [row | {TRAIN_AGAIN: True} if row["run_id"] in run_ids else row for row in rows]

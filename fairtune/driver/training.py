@@ -46,7 +46,9 @@ def train_what_is_left(
     if not launch.wait_for_nodes:
         capacity.check(plan.sweep)
     storage = _storage(launch, writer, capacity)
-    needs = None if capacity.is_private else needs_of(datasets.typical_runs(studies), storage)
+    needs = None
+    if not capacity.is_private:
+        needs = needs_of(datasets.typical_runs(studies), storage, studies)
     nodes = Nodes(capacity, studies, needs, notice)
     say(f"Running on {capacity.name}: {capacity.total}")
     if capacity.gpu_fault:
@@ -92,6 +94,7 @@ def dispatching(
         plan.kept,
         lambda shared_id: writer.folder.shared_model_path(shared_id).exists(),
         has_storage=storage is not None,
+        again=plan.again,
     )
     retention = Retention(writer, plan.kept)
     with (

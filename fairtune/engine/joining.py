@@ -54,7 +54,7 @@ def _described(error: Exception) -> str:
     problem = str(error) if isinstance(error, ChildProcessError) else cause(error)
     if isinstance(error, ChildProcessError) and not has_tokens():
         return (
-            f"{problem}. This Ray is too old for a cluster that asks for a token; install the "
+            f"{problem}. If the cluster asks for a token, this Ray is too old; install the "
             "release that `ray --version` shows on the head: pip install 'ray[tune]==RELEASE'"
         )
     return mismatch_in(str(error)) or problem

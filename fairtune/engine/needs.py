@@ -15,10 +15,13 @@ from fairtune.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
 from fairtune.errors import FairtuneError, cause
+from fairtune.spec.model import StudySpec
+from fairtune.spec.probing import telling_runs
 from fairtune.spec.runs import RunSpec
 from fairtune.store.checkpoints import Storage
 from fairtune.store.files import write_durably
 from fairtune.trainers.node_copies import copy_path
+from fairtune.trainers.protocol import TrainerSettings
 
 PACKAGE = Path(__file__).parents[1]
 _MOST_IMAGE_BYTES_SENT = 10**9
@@ -39,16 +42,23 @@ class Needs:
     """Files of weights by their `node_copies` name: the driver's path, and the contents."""
 
 
-def needs_of(runs: Iterable[tuple[RunSpec, Dataset]], storage: Storage | None) -> Needs:
-    """What a node must have to train runs like these."""
+def needs_of(
+    runs: Iterable[tuple[RunSpec, Dataset]],
+    storage: Storage | None,
+    studies: Iterable[StudySpec] = (),
+) -> Needs:
+    """What a node must have to train runs like these, and the studies' files of weights."""
     outlines = []
     images: dict[Path, CachedImages] = {}
-    files: dict[str, Path] = {}
     for run, data in runs:
-        files |= run.params.files_for_nodes()
         outlines.append((run, replace(data, splits={}, recolour=None)))
         if not _can_be_sent(data):
             images |= {each.path: each for each in _image_files(data).values()}
+    files: dict[str, Path] = {}
+    for study in studies:
+        if study.record.settings.files_for_nodes is not TrainerSettings.files_for_nodes:
+            for run in telling_runs(study):
+                files |= run.params.files_for_nodes()
     sent = {
         name: (path, np.fromfile(path, np.uint8))
         for name, path in files.items()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from importlib.metadata import distribution, version
+from importlib.util import find_spec
 from urllib.parse import unquote
 
 from fairtune.errors import InputError, quoted
@@ -72,7 +73,9 @@ def _advice(ray: str, python: str) -> str:
         )
     wanted = f"ray[tune]=={ray}"
     if python == own_python:
-        command = shlex.join([sys.executable, "-m", "pip", "install", wanted])
+        by_pip = [sys.executable, "-m", "pip", "install"]
+        by_uv = ["uv", "pip", "install", "--python", sys.executable]
+        command = shlex.join([*(by_pip if find_spec("pip") else by_uv), wanted])
         return f"{facts}. To match it: {command}"
     create = shlex.join(["uv", "venv", "--python", python, "cluster-env"])
     install = shlex.join(["uv", "pip", "install", "--python", "cluster-env", wanted, _source()])

@@ -1,10 +1,12 @@
 """Checking, before an export, that a model still predicts val as its run's results say."""
 
+import io
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from fairtune.analysis.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.counts import Array
@@ -68,8 +70,10 @@ def _data_at_hand(stored: Snapshot, row: Row) -> Dataset | None:
     except InputError as error:
         notice(f"the model isn't tried on val, since the data isn't at hand: {error}")
         return None
-    # A trainer may have scored rows or groups of its own.
-    return data if data.scored_instances_hash() == row["scored_instances"] else None
+    if data.scored_instances_hash() != row["scored_instances"]:
+        notice("the model isn't tried on val, since its trainer scored rows or groups of its own")
+        return None
+    return data
 
 
 def _rows_that_differ(stored: Snapshot, row: Row, model: ModelFile, data: Dataset) -> int:
@@ -78,8 +82,6 @@ def _rows_that_differ(stored: Snapshot, row: Row, model: ModelFile, data: Datase
     if not model.takes_images:
         score = np.asarray(predictor.scores(data.table_rows("val")), float)
         predicted, ties = _decided(score, predictor.threshold, _ROUNDING_IN_A_TABLE)
-    elif not hasattr(predictor, "probabilities_of_pixels"):
-        return 0
     elif (recorded := _recorded_classes(stored, row)) is not None:
         # All of val could take a CPU an hour.
         sample = everyone[:: -(-len(everyone) // _IMAGES_SAMPLED)]
@@ -108,10 +110,15 @@ def _recorded_classes(stored: Snapshot, row: Row) -> Array | None:
 def _on_images(predictor: Any, data: Dataset, rows: Array) -> tuple[Array, Array]:
     images: object = data["val"].x
     if isinstance(images, CachedImages):
-        score = predictor.probabilities([Path(images.files[at]) for at in rows])
+        files: list[Path | bytes] = [Path(images.files[at]) for at in rows]
     else:
-        score = predictor.probabilities_of_pixels(np.asarray(images)[rows])
-    return _decided(score, 0.5, _ROUNDING_IN_IMAGES)
+        files = list(map(_as_png, np.asarray(images)[rows]))
+    return _decided(np.asarray(predictor.probabilities(files)), 0.5, _ROUNDING_IN_IMAGES)
+
+
+def _as_png(pixels: Array) -> bytes:
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png", compress_level=0)
+    return file.getvalue()
 
 
 def _decided(score: Array, threshold: float, rounding: float) -> tuple[Array, Array]:

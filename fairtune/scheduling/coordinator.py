@@ -19,7 +19,7 @@ from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.begun import Begun
 from fairtune.store.records import failure_record
-from fairtune.store.rows import STOPPED, Row
+from fairtune.store.rows import COMPLETE, STOPPED, Row, key_of
 from fairtune.trainers.protocol import ScoredOn
 
 _SECONDS_BETWEEN_FINISHES = 1e-6
@@ -37,8 +37,13 @@ class Coordinator:
         kept: Sequence[Row],
         has_shared_model: Callable[[str], bool],
         has_storage: bool = False,
+        again: Sequence[Row] = (),
     ) -> None:
-        """`kept` has the stored rows that aren't to be trained again. Starts need a storage."""
+        """`kept` has the stored rows that aren't to be trained again. Starts need a storage.
+
+        A row in `again` is complete, and stays as it is unless its run completes once more.
+        """
+        self._complete_before = {key_of(row): row for row in again}
         self._searches = {search.study.name: search for search in searches}
         self._equal_runs = EqualRuns(kept, {each.study.name: each.study for each in searches})
         self._queue = PackQueue(has_shared_model)
@@ -169,7 +174,7 @@ class Coordinator:
     def _add_rows(self, rows: Sequence[Row], update: Update) -> None:
         """Add the rows, and one for each seed that never starts since its trial is stopped."""
         known = len(update.trials)
-        self._tell_searches(rows, update)
+        self._tell_searches([self._unless_worse(row, update) for row in rows], update)
         never_started = {"status": STOPPED, "seconds": 0.0, "steps": 0}
         cancelled = [
             request.row(never_started | {"finished": self._now()})
@@ -179,6 +184,14 @@ class Coordinator:
         self._tell_searches(cancelled, update)
         self._companions.advance(update.trials[known:], update)
         update.spent_checkpoints += self._starts.spent()
+
+    def _unless_worse(self, row: Row, update: Update) -> Row:
+        if row["status"] == COMPLETE or not (before := self._complete_before.get(key_of(row))):
+            return row
+        why = row.get("error") or "it was stopped early"
+        update.notices.append(f"run {row['run_id']} can't be trained again, and stays: {why}")
+        update.records.pop(row["run_id"], None)
+        return before
 
     def _tell_searches(self, rows: Sequence[Row], update: Update) -> None:
         for row in rows:

@@ -44,13 +44,19 @@ class Retention:
                     self._writer.delete_artifacts(run_id)
 
 
-def front_runs_without_weights(folder: SweepFolder, studies: Mapping[str, StudySpec]) -> set[str]:
+def front_runs_without_weights(
+    folder: SweepFolder, stored: Iterable[Row], studies: Mapping[str, StudySpec]
+) -> set[str]:
     """The ids of runs whose weights went while their trial was beaten, and which is no longer.
 
     Further seeds change a trial's mean, and can bring it onto the front.
     """
-    pruned = {name: study for name, study in studies.items() if study.keep_models == "front"}
-    rows = [row for row in folder.runs() if row["study"] in pruned] if pruned else []
+    pruned = {
+        name: study
+        for name, study in studies.items()
+        if study.keep_models == "front" and len(study.seeds) > 1
+    }
+    rows = [row for row in stored if row["study"] in pruned]
     return {
         row["run_id"]
         for name, trials in by_study(trials_of(rows, pruned)).items()

@@ -26,7 +26,9 @@ def has_lost_runs(folder: SweepFolder, rows: list[Row]) -> bool:
         return False
     # A first merge writes it last, and until then the parts hold every run.
     merged = _run_ids(folder.pieces("counts")[:1])
-    return (not rows or not merged <= {row["run_id"] for row in rows}) and not path.exists()
+    is_lacking = not rows or not merged <= {row["run_id"] for row in rows}
+    # A running sweep may have merged since the rows were read.
+    return is_lacking and not path.exists()
 
 
 def runs_without_counts(folder: SweepFolder, rows: Iterable[Row]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,14 @@ def results_option(results: Path) -> list[str]:
 
 
 def sweep_again(folder: "SweepFolder", *options: str) -> str:
-    """The command that last trained the sweep, with further options."""
-    command = shlex.join(["fairtune", "sweep", "SWEEP_FILE", "--name", folder.name])
-    with suppress(InputError, IndexError):
-        command = read_launches(folder)[-1].command or command
-    return f"{command} {shlex.join([*options, *results_option(folder.path.parent)])}"
+    """The command that last trained the sweep, for all its stored studies, with further options."""
+    words = ["fairtune", "sweep", "SWEEP_FILE", "--name", folder.name]
+    with suppress(InputError, IndexError, ValueError):
+        words = shlex.split(read_launches(folder)[-1].command) or words
+        named = {word for before, word in pairwise(words) if before == "--study"}
+        for name, study in folder.manifest().studies.items() if named else ():
+            words += [] if name in named or study.best_of else ["--study", name]
+    return shlex.join([*words, *options, *results_option(folder.path.parent)])
 
 
 def remedy_for_table(folder: "SweepFolder", table: str, is_there: bool) -> str:

@@ -103,7 +103,7 @@ def key_of(row: Row) -> RowKey:
 
 def stands(row: Row, study: StudySpec | None, retry_failed: bool) -> bool:
     """Whether a stored row stays as it is. `study` is None if this launch leaves it out."""
-    if study and row.get(TRAIN_AGAIN):
+    if row.get(TRAIN_AGAIN):
         return False
     if row["status"] == STOPPED:
         return study is None or study.early_stopping

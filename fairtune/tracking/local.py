@@ -13,7 +13,15 @@ from fairtune.store.folder import SweepFolder
 from fairtune.tracking.connection import artifacts_path
 from fairtune.tracking.homes import ExperimentId, Home
 from fairtune.tracking.local_store import opened
-from fairtune.tracking.records import EXPERIMENT_KIND, SWEEP_TAG, HeldRun, Points, Record, now
+from fairtune.tracking.records import (
+    EXPERIMENT_KIND,
+    REPLACED_TAG,
+    SWEEP_TAG,
+    HeldRun,
+    Points,
+    Record,
+    now,
+)
 from fairtune.tracking.ui import FRONT_TAG
 
 # Newer releases also have a `workspace`, which takes its default.
@@ -144,6 +152,8 @@ class LocalExperiment:
 
     def delete(self, runs: Collection[str]) -> None:
         with self._transaction() as database:
+            marks = [(run, REPLACED_TAG, "true") for run in runs]
+            database.executemany(_SET_TEXT.format("tags"), marks)
             database.executemany(
                 "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
                 [(now(), run) for run in runs],

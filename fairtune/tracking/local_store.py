@@ -57,7 +57,7 @@ def ensure_store(results: Path) -> bool:
         if store.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
             empty.backup(store)
         _point_artifacts_here(store, results)
-        return _revision(store) == _revision(empty) or _upgraded(store)
+        return _revision(store) == _revision(empty) or _upgraded(results)
 
 
 def ensure_store_opens(results: Path) -> None:
@@ -85,14 +85,24 @@ def _revision(store: sqlite3.Connection) -> object:
     return store.execute("SELECT version_num FROM alembic_version").fetchall()
 
 
-def _upgraded(store: sqlite3.Connection) -> bool:
-    """Have MLflow migrate a copy of the store, which then takes its place."""
-    with TemporaryDirectory(prefix="fairtune-") as scratch, opened(Path(scratch)) as copy:
+def _upgraded(results: Path) -> bool:
+    """Have MLflow migrate a copy of the store, which then takes its place. The old one is kept."""
+    path = database_path(results)
+    with (
+        TemporaryDirectory(prefix="fairtune-") as scratch,
+        opened(Path(scratch)) as copy,
+        opened(results) as store,
+        opened(results) as guard,
+    ):
+        # Others wait with their writes, which the copy would lack.
+        guard.execute("BEGIN IMMEDIATE")
         store.backup(copy)
         command = [sys.executable, "-Pm", "mlflow", "db", "upgrade", local_uri(Path(scratch))]
         environment = QUIET_ENVIRONMENT | dict(os.environ)
         if subprocess.run(command, env=environment, capture_output=True).returncode:
             return False
+        write_durably(path.with_name(f"{path.name}.before-{version('mlflow')}"), store.serialize())
+        guard.rollback()
         copy.backup(store)
     return True
 

@@ -1,11 +1,13 @@
 """Telling which of an experiment's runs mirror which rows, whatever users have done to them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fairtune.store.rows import Row, RowKey, key_of
 from fairtune.tracking.records import (
+    REPLACED_TAG,
     RUNNING,
     STATUSES,
     SWEEP_TAG,
@@ -18,6 +20,7 @@ from fairtune.tracking.records import (
 )
 
 _TAGS_THAT_MUST_AGREE = 4
+_SWEEP_ID = re.compile("[0-9a-f]{32}")
 
 
 @dataclass
@@ -41,8 +44,9 @@ def holdings(runs: Iterable[HeldRun], rows: Mapping[RowKey, Row], sweep_id: str)
     found = Holdings()
     # Of doubles, the first stays.
     for run in sorted(runs, key=lambda run: (run.is_deleted, -len(users_tags(run.tags)))):
-        owner = run.tags.get(SWEEP_TAG)
-        alike = by_end.get((run.status, run.end_time or 0), []) if owner in (None, sweep_id) else []
+        owner = _owner(run, sweep_id)
+        may_mirror = owner in (None, sweep_id) and REPLACED_TAG not in run.tags
+        alike = by_end.get((run.status, run.end_time or 0), []) if may_mirror else []
         if key := _mirrored(run, alike, sweep_id):
             if found.whole.setdefault(key, run) is not run:
                 found.stale.append(run)
@@ -53,6 +57,12 @@ def holdings(runs: Iterable[HeldRun], rows: Mapping[RowKey, Row], sweep_id: str)
         else:
             found.rowless.append(run)
     return found
+
+
+def _owner(run: HeldRun, sweep_id: str) -> str | None:
+    """The id of the sweep that a run's tag names, unless a user has removed or spoilt that."""
+    named = run.tags.get(SWEEP_TAG, "")
+    return named if named == sweep_id or _SWEEP_ID.fullmatch(named) else None
 
 
 def _mirrored(run: HeldRun, alike: Sequence[Row], sweep_id: str) -> RowKey | None:

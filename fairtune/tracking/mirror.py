@@ -60,6 +60,7 @@ class Mirror:
         if experiment:
             # At once, so that a later `sync` knows the name though MLflow is down now.
             note_home(folder, uri, home)
+        self._is_own_experiment = self._is_local and home.name == folder.name
         self._experiment = self._opened(uri, home)
         note_home(folder, uri, Home(name=home.name, id=self._experiment.id))
         self._fronts = GrowingFronts(self._manifest.studies)
@@ -164,8 +165,8 @@ class Mirror:
         return RemoteExperiment(local_uri(results), home, views, self._expect, files)
 
     def _of_deleted_sweeps(self, foreign: Sequence[HeldRun]) -> list[HeldRun]:
-        """The runs of local sweeps whose folders are gone. On a server, they are someone else's."""
-        others = [run for run in foreign if self._is_local and SWEEP_TAG in run.tags]
+        """The runs of an earlier sweep of this name. In a shared experiment, they are another's."""
+        others = [run for run in foreign if self._is_own_experiment and SWEEP_TAG in run.tags]
         try:
             folders = sweep_folders(self._folder.path.parent) if others else []
             living = {folder.manifest().id for folder in folders}

@@ -15,6 +15,8 @@ from fairtune.tracking.homes import ExperimentId
 from fairtune.tracking.ui import FRONT_TAG, colour_tag
 
 SWEEP_TAG = "fairtune.sweep_id"
+REPLACED_TAG = "fairtune.replaced"
+"""On the runs that the mirror deletes, which it must not take for a user's deletions."""
 # Without a kind, the UI opens on its pages for language-model traces.
 EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUSES = {COMPLETE: "FINISHED", FAILED: "FAILED", STOPPED: "KILLED"}
@@ -71,7 +73,8 @@ class Experiment(Protocol):
     def finish(self, run: str, record: Record) -> None:
         """Give a RUNNING run the record's tags, points, status and end."""
 
-    def delete(self, runs: Collection[str]) -> None: ...
+    def delete(self, runs: Collection[str]) -> None:
+        """Mark runs with `REPLACED_TAG`, and delete them."""
 
     def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None: ...
 

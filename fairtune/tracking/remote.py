@@ -7,7 +7,15 @@ from fairtune.errors import InputError
 from fairtune.tracking.connection import all_runs, connect, scheme_of
 from fairtune.tracking.homes import ExperimentId, Home
 from fairtune.tracking.patience import ANSWER_SECONDS, Expect
-from fairtune.tracking.records import EXPERIMENT_KIND, RUNNING, HeldRun, Points, Record, now
+from fairtune.tracking.records import (
+    EXPERIMENT_KIND,
+    REPLACED_TAG,
+    RUNNING,
+    HeldRun,
+    Points,
+    Record,
+    now,
+)
 from fairtune.tracking.ui import FRONT_TAG
 
 if TYPE_CHECKING:
@@ -92,6 +100,7 @@ class RemoteExperiment:
 
     def delete(self, runs: Collection[str]) -> None:
         for run in runs:
+            self.set_tags(run, {REPLACED_TAG: "true"})
             self._ask(self._client.delete_run, run)
 
     def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None:

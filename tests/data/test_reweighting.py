@@ -1,11 +1,8 @@
 """`data.reweighting`: a share of audit as a fifth split."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
-from fairtune import TrainerSettings
 from fairtune.data.images.reweighting import with_reweighting
 from fairtune.data.images.settings import ImageTableSettings
 from fairtune.engine import needs
@@ -50,8 +47,7 @@ def test_other_nodes_get_its_pixels_or_its_files(keys, monkeypatch):
     images = data["reweighting"].x
     assert np.array_equal(needs.as_sent(data)["reweighting"].x, np.asarray(images))
     monkeypatch.setattr(needs, "_MOST_IMAGE_BYTES_SENT", 0)
-    run = SimpleNamespace(params=TrainerSettings())
-    assert images in needs.needs_of([(run, data)], None).images
+    assert images in needs.needs_of([(None, data)], None).images
 
 
 @pytest.mark.parametrize(("share", "expected"), [(0.01, "holds none"), (0.999, "leaves none")])

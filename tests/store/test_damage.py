@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import fairtune
+from fairtune.scheduling.retries import Cause, Fault
+from fairtune.scheduling.worker import PackResult, run_pack
 from fairtune.store.folder import SweepFolder
 from fairtune.store.tensors import Tensors
 from fairtune.tracking import local_uri
@@ -138,13 +140,48 @@ def test_weights_without_a_checksum_must_give_their_recorded_counts(cli, tmp_pat
     assert not Path("model").exists()
 
 
-def test_a_front_trial_has_all_its_weights_after_seeds_are_added(cli, tmp_path):
+@pytest.fixture
+def pruned(cli, tmp_path):
+    """A sweep of one seed whose beaten trials have lost their weights, and those that are kept."""
     keys = {"params": {"epochs": 2}, "space": {"hidden": list(range(4, 16))}, "sampler": "grid"}
     people(300).to_csv(table := tmp_path / "people.csv", index=False)
     path = write_sweep(tmp_path, data=table_data(table), keep_models="front", **keys)
     first = sweep_in_this_process(path, mlflow=False)
-    had_weights = {each.stem for each in (first.path / "models").iterdir()}
-    found = sweep_in_this_process(path, seeds=3)
+    return path, {each.stem for each in (first.path / "models").iterdir()}
+
+
+def test_a_run_that_fails_when_it_is_trained_again_stays_complete(pruned, capsys):
+    def fails_again(pack, *others):
+        is_again = pack.first.seed == 0
+        return (
+            PackResult(fault=Fault(Cause.RAISED, "boom")) if is_again else run_pack(pack, *others)
+        )
+
+    found = sweep_in_this_process(pruned[0], fails_again, mlflow=False, seeds=3)
+    assert "can't be trained again, and stays: boom" in capsys.readouterr().err
+    assert (set(found.runs["status"]), "train_again" in found.runs) == ({"complete"}, False)
+    assert found.pareto(max=0.9).choice
+
+
+def test_the_command_for_a_lost_table_covers_studies_that_were_run_apart(cli, tmp_path):
+    people().to_csv(table := tmp_path / "people.csv", index=False)
+    studies = {"a": {}, "same": {}, "b": {"params": {"epochs": 2}}, "never": {}}
+    path = write_sweep(tmp_path, data=table_data(table), params={"epochs": 1}, studies=studies)
+    for name in ("a", "same", "b"):
+        found = sweep_in_this_process(path, mlflow=False, studies=name)
+    (found.path / "counts.parquet").unlink()
+    sweep_in_this_process(path, mlflow=False, studies="a", retry_failed=True)
+    follow(cli, cli("pareto", "--study", "b").err)
+    assert (set(found.runs["study"]), "train_again" in found.runs) == ({"a", "same", "b"}, False)
+    assert cli("pareto").status == 0
+
+
+@pytest.mark.parametrize("budget", [None, "1h"])
+def test_a_front_trial_has_all_its_weights_after_seeds_are_added(pruned, budget):
+    path, had_weights = pruned
+    found = sweep_in_this_process(path, seeds=3, time_budget=budget)
+    if budget:
+        found = sweep_in_this_process(path, seeds=3)
     front = found.runs[found.runs["trial"].isin([each.trial for each in found.pareto().front])]
     assert not set(front.query("seed == 0")["run_id"]) <= had_weights
     assert set(front["run_id"]) <= {each.stem for each in (found.path / "models").iterdir()}

@@ -111,6 +111,7 @@ def test_a_deleted_experiment_comes_back_with_the_same_runs(mlflow):
         (["seed"], {}),
         (["sweep_id", "run_id", "study", "trial", "seed"], {}),
         ([], {"fairtune.trial": "2"}),
+        ([], {"fairtune.sweep_id": "mine"}),
         ([], {"fairtune.seed": "mine", "mlflow.runName": "my favourite"}),
     ],
 )
@@ -148,7 +149,18 @@ def test_sweeps_share_a_named_experiment_which_is_remembered(mlflow):
     assert [mlflow.sync(), mlflow.sync("--experiment", "/Users/me/fairness")] == [0, 0]
     [number] = {run.info.experiment_id for run in mlflow.runs()}
     assert mlflow.client.get_experiment(number).name == "/Users/me/fairness"
-    assert len(mlflow.runs()) == 6
+    shutil.rmtree(mlflow.results / "others")
+    assert (mlflow.sync(), len(mlflow.runs())) == (0, 6)
+
+
+def test_a_run_that_the_mirror_replaced_is_written_again_when_its_row_returns(mlflow):
+    folder = stored(mlflow.results)
+    first = folder.runs()[-1]
+    for row in (first, first | {"finished": 2e9}, first):
+        with open_writer(folder) as writer:
+            writer.append([row])
+        assert mlflow.sync() > 0
+        mlflow.check()
 
 
 def test_runs_whose_rows_are_gone_are_kept(mlflow):

@@ -1,6 +1,6 @@
 """A stored model, applied to image files as they were prepared for training."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,19 +39,12 @@ class ImagePredictor:
         if method.settings.freeze:
             self._network = WithBackbone(backbone_of_model(weights, about), self._network)
 
+    @torch.no_grad()
     def probabilities(self, images: Sequence[Path | bytes]) -> Array:
         """Predict each class's chance, by (image, class). An image is a file, or its contents."""
-        return self._of(len(images), lambda index: self._pixels(images, index))
-
-    def probabilities_of_pixels(self, pixels: Array) -> Array:
-        """The same for images that are decoded already, as a split holds them."""
-        return self._of(len(pixels), pixels.__getitem__)
-
-    @torch.no_grad()
-    def _of(self, count: int, pixels_at: Callable[[int], Array]) -> Array:
         found, step = [torch.empty(0, len(self.classes))], images_at_once(self._size)
-        for start in range(0, count, step):
-            batch = list(map(pixels_at, range(count)[start:][:step]))
+        for start in range(0, len(images), step):
+            batch = [self._pixels(images, index) for index in range(len(images))[start:][:step]]
             logits = self._network(centre_crop(torch.tensor(np.array(batch)), self._size))
             found.append(logits.softmax(dim=1))
         return torch.cat(found).numpy()
