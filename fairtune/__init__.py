@@ -1,8 +1,8 @@
 """Hyperparameter sweeps for fair machine learning.
 
-`sweep` runs one, `load` reopens its results, `predict` applies an exported model, and `audit`
-judges any model on a table. The other names are for a trainer, an image method or a metric of your
-own. For example::
+`sweep` runs one, `load` reopens its results, `compare` sets studies side by side, `predict` applies
+an exported model, and `audit` judges any model on a table. The other names are for a trainer, an
+image method or a metric of your own. For example::
 
     results = fairtune.sweep("fmil-adult")
     results.export("model", max=0.05, confidence=0.95)
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fairtune.api import Results, load, sweep
     from fairtune.auditing.audit import audit
     from fairtune.auditing.result import Audit
+    from fairtune.comparing.compare import compare
     from fairtune.data.dataset import TableRows
     from fairtune.export.predicting import predict
     from fairtune.metrics import Evaluation, Metric
@@ -43,6 +44,7 @@ __all__ = [
     "Trainer",
     "TrainerSettings",
     "audit",
+    "compare",
     "load",
     "predict",
     "sweep",
@@ -58,6 +60,7 @@ _HOMES = {
     "Run": "fairtune.trainers.own.interface",
     "Audit": "fairtune.auditing.result",
     "audit": "fairtune.auditing.audit",
+    "compare": "fairtune.comparing.compare",
     "predict": "fairtune.export.predicting",
 }
 

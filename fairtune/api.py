@@ -1,15 +1,17 @@
 """The Python interface. The commands are a thin layer over it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairtune.analysis.options import Options
-from fairtune.analysis.pareto import Pareto, find_pareto
+from fairtune.analysis.pareto import find_pareto
 from fairtune.driver.options import Launch, sweep_command
+from fairtune.errors import InputError
+from fairtune.notebook.inputs import Inputs
+from fairtune.notebook.shown import ShownPareto
 from fairtune.spec.load import load_sweep
-from fairtune.store.folder import SweepFolder, find_sweep
+from fairtune.store.folder import SweepFolder, find_sweep, results_path
 from fairtune.store.losses import whole_runs
 from fairtune.store.rows import as_table
 from fairtune.store.snapshot import Snapshot
@@ -36,6 +38,13 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({str(self.path)!r})"
+
+    def _repr_html_(self) -> str:
+        from fairtune.report.fragments import html_fragment
+        from fairtune.report.studies import standing_tables
+
+        studies, rows = self._folder.manifest().studies, whole_runs(self._folder)
+        return html_fragment(tables=list(standing_tables(f"Sweep {self.name}", studies, rows)))
 
     @property
     def name(self) -> str:
@@ -89,7 +98,7 @@ class Results:
         where: Mapping[str, Any] | None = None,
         adjust: bool | None = None,
         by_group: bool = False,
-    ) -> Pareto:
+    ) -> ShownPareto:
         """Find the Pareto fronts of two metrics on val and, given a limit, choose a model.
 
         Args:
@@ -113,7 +122,7 @@ class Results:
 
             results.pareto("rd", max=0.05, confidence=0.95).choice
         """
-        return find_pareto(
+        found = find_pareto(
             self._folder,
             metric or "",
             against=against,
@@ -126,6 +135,7 @@ class Results:
             adjust=adjust,
             by_group=by_group,
         )
+        return ShownPareto(**vars(found))
 
     def export(
         self, to: str | Path, *, run: str | None = None, retrain: bool = False, **options: Any
@@ -209,8 +219,9 @@ class Results:
 
 
 def sweep(
-    source: str | Path,
+    source: str | Path | Mapping[str, Any],
     *,
+    data: "pd.DataFrame | None" = None,
     name: str | None = None,
     set: Mapping[str, Any] | None = None,
     studies: str | Sequence[str] = (),
@@ -229,8 +240,10 @@ def sweep(
     """Run a sweep, or resume or extend the one of that name, and return its results.
 
     Args:
-        source: A sweep file, or the name of a built-in sweep.
-        name: The name of the results. By default the file's.
+        source: A sweep file, the name of a built-in sweep, or a dict with a file's keys, whose
+            `trainer` may be a function or a class.
+        data: A table in place of `data.path`. It is saved beside the results.
+        name: The name of the results. By default the file's, or `sweep`.
         set: Changes to the file, by dotted key, like `{"params.epochs": 10}`.
         studies: The studies to run. By default all.
         trials: How many trials each study has.
@@ -252,30 +265,38 @@ def sweep(
 
         results = fairtune.sweep("fmil-adult", trials=32, set={"params.epochs": 10})
     """
-    spec = load_sweep(
-        source,
-        name=name,
-        assignments=set,
-        studies=_listed(studies),
-        trials=trials,
-        seeds=seeds,
-        data_dir=data_dir,
-    )
-    command = sweep_command(source, name, set or {}, _listed(studies), trials, seeds)
+    is_file = isinstance(source, str | Path) and data is None
+    command = sweep_command(str(source), name, set or {}, _listed(studies), trials, seeds)
     launch = Launch.checked(
         results_path(results),
         address,
         tracking_uri,
         time_budget,
         retry_failed,
-        command,
+        command if is_file else "",
         storage,
         wait_for_nodes,
         experiment,
     )
-    from fairtune.driver.launch import run_sweep
+    inputs = Inputs(launch.results)
+    with inputs.removed_on_bad_input():
+        assignments = inputs.with_files(set or {})
+        if data is not None:
+            if "data.path" in assignments:
+                raise InputError("data: give a DataFrame or data.path, and not both")
+            assignments |= {"data.name": "table", "data.path": str(inputs.table(data))}
+        spec = load_sweep(
+            inputs.with_files(source) if isinstance(source, Mapping) else source,
+            name=name,
+            assignments=assignments,
+            studies=_listed(studies),
+            trials=trials,
+            seeds=seeds,
+            data_dir=data_dir,
+        )
+        from fairtune.driver.launch import run_sweep
 
-    return Results(run_sweep(spec, launch))
+        return Results(run_sweep(spec, launch))
 
 
 def load(name: str | None = None, *, results: str | Path | None = None) -> Results:
@@ -290,11 +311,6 @@ def load(name: str | None = None, *, results: str | Path | None = None) -> Resul
         fairtune.load("fmil-adult").runs
     """
     return Results(find_sweep(results_path(results), name))
-
-
-def results_path(given: str | Path | None) -> Path:
-    """The folder of all sweeps' results."""
-    return Path(given or os.environ.get("FAIRTUNE_RESULTS") or "results").expanduser()
 
 
 def _listed(given: str | Sequence[str]) -> Sequence[str]:

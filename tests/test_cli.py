@@ -189,3 +189,19 @@ def test_packs_wait_for_gpus_that_were_lost(tmp_path):
     bereft = Capacity("a cluster", (Amount(cpus=8, gpus=0),), had_gpus=True)
     assert bereft.slots(only_study(tmp_path)) == 0
     assert bereft.slots(only_study(tmp_path, resources={"gpus": 0})) == 8
+
+
+def test_pareto_leads_with_the_choice_and_is_short_unless_all_is_asked_for(cli, tmp_path):
+    sweep = load_sweep(write_sweep(tmp_path, studies={"usual": {"reference": True}, "fair": {}}))
+    rows = [
+        made_up_row(study, n, val={"accuracy": 0.8 + n / 1000, "rd": n / 1000})
+        for study in sweep.studies.values()
+        for n in range(60)
+    ]
+    store(tmp_path / "results", sweep, rows)
+    short, whole = (
+        cli("pareto", "--max", 0.033, *more).out.splitlines() for more in ([], ["--all"])
+    )
+    assert short[2].startswith("Choice for rd<=0.033: study fair, trial 33")
+    assert (len(short) <= 28, len(whole) > 120) == (True, True)
+    assert sum("(choice)" in line for line in short) == 1

@@ -35,11 +35,12 @@ def counts_of(stored: Snapshot, row: Row, split: str) -> Counts:
     if RULE not in row:
         return stored.counts([row["run_id"]])[row["run_id"]][split]
     if (key := (model_id_of(row), split)) not in stored.counts_under_rules:
-        stored.counts_under_rules[key] = _scores_of(stored, row, split).counts
+        stored.counts_under_rules[key] = scores_of(stored, row, split).counts
     return stored.counts_under_rules[key]
 
 
-def _scores_of(stored: Snapshot, row: Row, split: str) -> Scores:
+def scores_of(stored: Snapshot, row: Row, split: str) -> Scores:
+    """A complete run's scores on a split, under the row's rule if it has one."""
     scores = stored.audit_scores(row) if split == "audit" else stored.scores(row, split)
     return under_rule(stored, row, row[RULE], split, scores) if RULE in row else scores
 
@@ -55,7 +56,7 @@ def evaluation_of(stored: Snapshot, row: Row, split: str, metrics: Sequence[Metr
     if not by_row:
         return results
     try:
-        scores = _scores_of(stored, row, split)
+        scores = scores_of(stored, row, split)
     except MissingScoresError as error:
         raise MissingScoresError(f"{by_row[0].name} needs scores, and {error}") from None
     results = replace(results, scores=scores)
@@ -77,7 +78,7 @@ def sampled_evaluation_of(
     if results.scores is not None or not row.get(CLUSTERED):
         return results
     try:
-        return replace(results, scores=_scores_of(stored, row, split))
+        return replace(results, scores=scores_of(stored, row, split))
     except MissingScoresError as error:
         raise MissingScoresError(f"a test of clustered rows needs scores, and {error}") from None
 

@@ -8,6 +8,7 @@ from fairtune.auditing.changes import Changes
 from fairtune.auditing.figures import Group, Intervals
 from fairtune.auditing.verdicts import Verdict
 from fairtune.metrics import Catalog, Metrics
+from fairtune.report.fragments import html_fragment
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Audit:
     def holds(self) -> bool:
         """Whether every limit holds."""
         return all(each.verdict == "holds" for each in self.limits)
+
+    def _repr_html_(self) -> str:
+        # That module describes this class.
+        from fairtune.auditing.sections import about, headline, sections
+
+        parts = list(sections(self))
+        lines = [headline(self), *about(self), *(line for each in parts for line in each.sentences)]
+        tables = [table for each in parts for table in each.tables if not table.folded]
+        return html_fragment(lines, tables, self.notices)
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

@@ -11,6 +11,7 @@ from fairtune.cli import (
     audit,
     browse,
     cache,
+    compare,
     export,
     gradcam,
     mlflow_commands,
@@ -25,6 +26,7 @@ from fairtune.errors import FairtuneError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(sweep.sweep)
 app.command()(pareto.pareto)
+app.command()(compare.compare)
 app.command()(report.report)
 app.command()(export.export)
 app.command()(predict.predict)

@@ -36,12 +36,11 @@ def gradcam(
     data_dir: DataDir = None,
 ) -> None:
     """Draw where image models look: Grad-CAM maps of several runs, side by side."""
-    from fairtune.api import results_path
     from fairtune.driver.gradcam import grad_cam_grid
     from fairtune.report.console import show
     from fairtune.report.gradcam import save_grid
     from fairtune.spec.layers import parse_assignments
-    from fairtune.store.folder import find_sweep
+    from fairtune.store.folder import find_sweep, results_path
 
     check_figure_suffix("--to", to)
     folder = find_sweep(results_path(results), sweep)

@@ -22,10 +22,9 @@ def sync(
 ) -> None:
     """Bring MLflow up to date with a sweep's stored results."""
     from fairtune import tracking
-    from fairtune.api import results_path
     from fairtune.report.console import notice, show
     from fairtune.report.formats import counted
-    from fairtune.store.folder import find_sweep
+    from fairtune.store.folder import find_sweep, results_path
     from fairtune.store.losses import whole_runs
     from fairtune.store.writer import open_writer
 
@@ -62,8 +61,8 @@ def ui(
 ) -> None:
     """Serve MLflow's UI on these results, to this machine only."""
     from fairtune import tracking
-    from fairtune.api import results_path
     from fairtune.report.console import show
+    from fairtune.store.folder import results_path
 
     folder = results_path(results)
     if not tracking.database_path(folder).is_file():

@@ -41,6 +41,9 @@ def pareto(
     adjust: Adjust = None,
     by_group: ByGroup = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+    whole: Annotated[
+        bool, Option("--all", help="Print whole fronts, the references' too, and every study.")
+    ] = False,
     plot: Annotated[
         Path | None,
         Option(metavar="FILE", help="PNG, PDF or SVG; by default a PNG in the sweep's folder."),
@@ -75,7 +78,7 @@ def pareto(
         say(f"Sweep {found.sweep}")
         print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
     else:
-        show_pareto(found)
+        show_pareto(found, whole)
     for text in found.notices:
         notice(text)
     versus = "" if found.against == DEFAULT_AGAINST[0].name else f"-{found.against}"

@@ -71,7 +71,6 @@ def sweep(
     data_dir: DataDir = None,
 ) -> None:
     """Run a sweep, from its file or from a bare table. Running it again resumes or extends it."""
-    from fairtune.api import results_path
     from fairtune.cli.stopping import exiting_on_interrupt
     from fairtune.driver.bare_table import TableSweep, advising_options
     from fairtune.driver.options import Launch, sweep_command
@@ -80,6 +79,7 @@ def sweep(
     from fairtune.spec.bare_table import BareTable
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep, option_layers
+    from fairtune.store.folder import results_path
 
     assigned = parse_assignments(assignments or [], "--set")
     studies, limits, table = studies or [], limits or [], None

@@ -15,7 +15,7 @@ _UNLIMITED_WIDTH = 10_000
 
 def _console(stderr: bool) -> Console:
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
+    if not (console.is_terminal or console.is_jupyter):
         console.width = _UNLIMITED_WIDTH
     return console
 
@@ -31,12 +31,12 @@ def plain(text: object) -> str:
 
 def show(text: str = "", style: str = "") -> None:
     """Print a result on standard output."""
-    results.print(Text(plain(text), style), soft_wrap=True)
+    results.print(Text(plain(text), style), soft_wrap=not results.is_jupyter)
 
 
 def say(text: str, style: str = "") -> None:
     """Print a message on standard error."""
-    messages.print(Text(plain(text), style), soft_wrap=True)
+    messages.print(Text(plain(text), style), soft_wrap=not messages.is_jupyter)
 
 
 def notice(text: str) -> None:

@@ -10,36 +10,62 @@ from fairtune.analysis.usefulness import advice_on_rare_labels
 from fairtune.report.console import show, show_table
 from fairtune.report.formats import counted, figure, figure_within, settings_text, study_label
 from fairtune.report.rule_words import rule_text
+from fairtune.report.tables import Table
 from fairtune.rules.rule import Rule
 
-_MOST_PAIRS_SHOWN = 12
+_MOST_SHOWN = 12
 
 
-def show_pareto(pareto: Pareto) -> None:
-    """Print the fronts and the choice."""
+def show_pareto(pareto: Pareto, whole: bool = False) -> None:
+    """Print the choice and a short front or, if `whole`, all fronts and each study's summary."""
     show(f"Sweep {pareto.sweep}", "bold")
     if pareto.description:
         show(pareto.description.strip())
+    if lines := choice_lines(pareto):
+        show(f"\n{lines[0]}", "bold")
+        show("\n".join(f"  {line}" for line in lines[1:]))
     for comparison in pareto.comparisons:
-        _show_comparison(pareto, comparison)
-    if pareto.choice is None:
-        return
-    choice = pareto.choice
+        if whole or not comparison.front:
+            _show_studies(pareto, comparison)
+        if comparison.front:
+            _show(front_table(comparison, pareto, whole))
+        floor = comparison.floor
+        show(f"\nAlways predicting {floor.predicts}: {_scores_text(pareto, floor)}")
+    if not whole and (len(pareto.studies) > 1 or len(pareto.front) > _MOST_SHOWN):
+        show("Add --all for every model on the front, the references, and each study's summary.")
+
+
+def choice_lines(pareto: Pareto) -> list[str]:
+    """The choice in words, after a heading. Empty if there is none."""
+    if (choice := pareto.choice) is None:
+        return []
     kind = "Certified choice" if pareto.certificate else "Choice"
-    show(f"\n{kind} for {limits_text(pareto)}: study {choice.study}, trial {choice.trial}", "bold")
+    lines = [f"{kind} for {limits_text(pareto)}: study {choice.study}, trial {choice.trial}"]
     if choice.swept:
-        show(f"  {settings_text(choice.swept_settings)}")
+        lines.append(settings_text(choice.swept_settings))
     scores = _scores_text(pareto, choice)
     if pareto.certificate or choice.rule:
-        show(f"  {scores}")
-        show(f"  seed {choice.seed}, run {choice.run_id}")
+        lines += [scores, f"seed {choice.seed}, run {choice.run_id}"]
     else:
-        show(f"  {scores} (mean of {counted(choice.n_seeds, 'seed')})")
-        show(f"  best seed within the limits: {choice.seed}, run {choice.run_id}")
+        lines.append(f"{scores} (mean of {counted(choice.n_seeds, 'seed')})")
+        lines.append(f"best seed within the limits: {choice.seed}, run {choice.run_id}")
     if choice.rule:
-        show(f"  model {choice.model_id}: {rule_text(Rule.from_json(choice.rule))}")
+        lines.append(f"model {choice.model_id}: {rule_text(Rule.from_json(choice.rule))}")
     if pareto.certificate:
-        show(f"  {certificate_text(pareto.certificate)}")
+        lines.append(certificate_text(pareto.certificate))
+    return lines
+
+
+def front_table(comparison: Comparison, pareto: Pareto, whole: bool = False) -> Table:
+    """The pooled front on one set of data: the choice, and others spread evenly along it."""
+    title = f"Front of {pareto.against} against {pareto.metric}, found on val{_on(comparison)}"
+    front = comparison.front
+    if not whole and len(front) > _MOST_SHOWN:
+        step = (len(front) - 1) / (_MOST_SHOWN - 1)
+        places = {round(step * each) for each in range(_MOST_SHOWN)}
+        front = [each for at, each in enumerate(front) if at in places or _is_chosen(each, pareto)]
+        title += f" ({len(front)} of its {len(comparison.front)} models)"
+    return _table(title, front, pareto)
 
 
 def certificate_text(certificate: Certificate) -> str:
@@ -73,8 +99,12 @@ def why_no_choice(pareto: Pareto) -> str:
     )
 
 
-def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
-    on_data = f", on {settings_text(comparison.data)}" if comparison.data else ""
+def _on(comparison: Comparison) -> str:
+    return f", on {settings_text(comparison.data)}" if comparison.data else ""
+
+
+def _show_studies(pareto: Pareto, comparison: Comparison) -> None:
+    on_data = _on(comparison)
     show_table(
         f"Studies{on_data}",
         ["study", "trials", "on its front", "val hypervolume"],
@@ -90,24 +120,18 @@ def _show_comparison(pareto: Pareto, comparison: Comparison) -> None:
     )
     for study in comparison.studies:
         if study.reference:
-            _show_front(f"Front of the reference {study.study}{on_data}", study.front, pareto)
-    if comparison.front:
-        title = f"Front of {pareto.against} against {pareto.metric}, found on val{on_data}"
-        _show_front(title, comparison.front, pareto)
-    floor = comparison.floor
-    show(f"\nAlways predicting {floor.predicts}: {_scores_text(pareto, floor)}")
+            _show(_table(f"Front of the reference {study.study}{on_data}", study.front, pareto))
 
 
-def _show_front(title: str, front: Sequence[Candidate], pareto: Pareto) -> None:
+def _show(table: Table) -> None:
+    show_table(table.title, table.headers, table.rows)
+
+
+def _table(title: str, front: Sequence[Candidate], pareto: Pareto) -> Table:
     metrics = pareto.question.metrics
-    if any(member.rule for member in front) and len(front) > _MOST_PAIRS_SHOWN:
-        step = (len(front) - 1) / (_MOST_PAIRS_SHOWN - 1)
-        places = {round(step * each) for each in range(_MOST_PAIRS_SHOWN)}
-        whole = len(front)
-        front = [each for at, each in enumerate(front) if at in places or _is_chosen(each, pareto)]
-        title += f" ({len(front)} of its {whole} models; --json has all)"
     headers = [f"val {name}" for name in metrics] + [f"test {name} (95%)" for name in metrics]
-    show_table(
+    return Table(
+        "front",
         title,
         ["study", "trial", *headers, "settings"],
         [

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -36,14 +38,37 @@ _WIDTH, _LEGEND_WIDTH, _TITLE_HEIGHT = 12, 2.3, 0.75
 _CHARACTERS_AN_INCH = 12
 
 
+class ChartFigure(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def as_file(self, kind: str) -> bytes:
+        """The figure as a png, pdf or svg file."""
+        with _styled():
+            self.savefig(content := io.BytesIO(), format=kind, dpi=120)
+        return content.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.as_file("png")
+
+
 def chart_file(chart: Chart, kind: str) -> bytes:
     """Draw the chart as a png, pdf or svg file."""
-    rows, columns = chart.shape
-    height = rows * (4.2 if columns < 3 else 3.2) + _TITLE_HEIGHT
-    content = io.BytesIO()
+    return drawn(chart).as_file(kind)
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(figsize=(_WIDTH, height))
+        yield
+
+
+def drawn(chart: Chart) -> ChartFigure:
+    """Draw the chart."""
+    rows, columns = chart.shape
+    height = rows * (4.2 if columns < 3 else 3.2) + _TITLE_HEIGHT
+    with _styled():
+        figure = ChartFigure(figsize=(_WIDTH, height))
         top, right = 1 - _TITLE_HEIGHT / height, 1 - _LEGEND_WIDTH / _WIDTH
         # Fixed margins: a layout engine would draw the figure twice.
         figure.subplots_adjust(0.065, 0.85 / height, right, top, 0.1 * columns, 0.4)
@@ -57,16 +82,15 @@ def chart_file(chart: Chart, kind: str) -> bytes:
             legend.values(), labels, loc="upper left", bbox_to_anchor=(right, top), frameon=False
         )
         figure.suptitle(shortened(chart.title, 110), y=1 - 0.1 / height)
-        figure.savefig(content, format=kind, dpi=120)
-    return content.getvalue()
+    return figure
 
 
 def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
-    drawn = [(series.label, _draw_series(axes, series)) for series in panel.series]
+    artists = [(series.label, _draw_series(axes, series)) for series in panel.series]
     for rule in panel.rules:
         line = axes.axvline if rule.axis == "x" else axes.axhline
         look = {"color": GREY, "linestyle": ":"} if rule.dotted else {"color": INK, "lw": 0.8}
-        drawn.append((rule.label, line(rule.at, **look)))
+        artists.append((rule.label, line(rule.at, **look)))
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, xlim=panel.x_span, ylim=panel.y_span)
     # Placed outright: finding room for a title measures every tick.
     axes.set_title(shortened(panel.title, 60), y=1)
@@ -79,7 +103,7 @@ def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
         axes.grid(visible=False, axis="x")
     else:
         axes.locator_params("x", nbins=6)
-    return drawn
+    return artists
 
 
 def _draw_series(axes: Axes, series: Series) -> Artist:

@@ -1,7 +1,10 @@
 """Live progress of a sweep: a redrawn panel on a terminal, plain lines anywhere else."""
 
+import html
 import time
 from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -39,6 +42,8 @@ class Progress:
         self._causes: set[str] = set()
         self._fronts: dict[str, list[Trial]] = {}
         self._extend_fronts(stored)
+        self._cell: Any = None
+        """In a notebook, the handle of the output that shows all this."""
         self._live = Live(
             console=messages,
             get_renderable=self._panel,
@@ -48,13 +53,18 @@ class Progress:
         )
 
     def __enter__(self) -> "Progress":
-        if messages.is_interactive:
+        if messages.is_jupyter:
+            self._cell = import_module("IPython.display").display(
+                self._html(), raw=True, display_id=True
+            )
+        elif messages.is_interactive:
             self._live.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._live.stop()
-        say(self._summary(with_time_left=False))
+        if not self._updated_cell():
+            say(self._summary(with_time_left=False))
 
     def advance(self, rows: Sequence[Row], finished: Sequence[Trial], trained: int) -> None:
         """Take in finished rows. `trained` leaves out copies of equal runs, which took no time."""
@@ -69,7 +79,7 @@ class Progress:
         for row in rows:
             self._warn_about(row)
         self._extend_fronts(finished)
-        if not messages.is_interactive and now >= self._next_line:
+        if not (self._updated_cell() or messages.is_interactive) and now >= self._next_line:
             self._next_line = now + _SECONDS_BETWEEN_LINES
             study = rows[-1]["study"]
             front = [self._front_text(study)] if self._fronts.get(study) else []
@@ -78,6 +88,8 @@ class Progress:
     def show_running(self, packs: Sequence[RunningPack]) -> None:
         """Take in the long packs that are in training now."""
         self._running, now = packs, time.monotonic()
+        if self._updated_cell():
+            return
         if packs and not messages.is_interactive and now >= self._next_list:
             self._next_list = now + _SECONDS_BETWEEN_LISTS_OF_PACKS
             say("\n".join(self._summary_and_packs()))
@@ -128,6 +140,18 @@ class Progress:
             for trial in (front[0], front[-1])
         )
         return f"{study}: val front of {len(front)}, {' to '.join(ends)}"
+
+    def _updated_cell(self) -> bool:
+        """Redraw a notebook's output, and say whether there is one."""
+        if self._cell is not None:
+            self._cell.update(self._html(), raw=True)
+        return self._cell is not None
+
+    def _html(self) -> dict[str, str]:
+        fronts = [self._front_text(study) for study, front in self._fronts.items() if front]
+        text = "\n".join([*self._summary_and_packs(), *fronts])
+        bar = f'<progress value="{self._runs - self._left}" max="{self._runs}"></progress>'
+        return {"text/html": f"{bar}<pre>{html.escape(text)}</pre>", "text/plain": text}
 
     def _panel(self) -> RenderableType:
         fronts = [self._front_text(study) for study, front in self._fronts.items() if front]

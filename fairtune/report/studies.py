@@ -1,12 +1,13 @@
 """Studies as terminal tables: what they found, and how far along they are."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import Trial, in_grid_order, trials_of
 from fairtune.report.console import show_table
 from fairtune.report.formats import counted, figure, setting_text
+from fairtune.report.tables import Cell, Table
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row
 
@@ -56,13 +57,21 @@ def remark_on(trial: Trial) -> str:
 
 def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[Row]) -> None:
     """Print each study's runs by status, and why any failed."""
+    for table in standing_tables(title, studies, rows):
+        show_table(table.title, table.headers, table.rows)
+
+
+def standing_tables(
+    title: str, studies: Mapping[str, StudySpec], rows: Sequence[Row]
+) -> Iterator[Table]:
+    """Each study's runs by status, and why any failed."""
     shown = [
         COMPLETE,
         FAILED,
         *([STOPPED] if any(row["status"] == STOPPED for row in rows) else []),
     ]
 
-    def cells(study: StudySpec) -> list[object]:
+    def cells(study: StudySpec) -> list[Cell]:
         trials = trials_of(rows, {study.name: study})
         statuses = Counter(row["status"] for trial in trials for row in trial.rows)
         planned = len({*range(study.trials), *(trial.number for trial in trials)})
@@ -77,10 +86,12 @@ def show_standing(title: str, studies: Mapping[str, StudySpec], rows: Sequence[R
         ]
 
     headers = ["study", "sampler", "trials", "seeds", *shown, "to do", "on front"]
-    show_table(title, headers, map(cells, studies.values()))
+    yield Table("standing", title, headers, list(map(cells, studies.values())))
     causes = Counter(
         row["error"] for row in rows if row["status"] == FAILED and row["study"] in studies
     )
     if causes:
         listed = [[count, error] for error, count in causes.most_common(_CAUSES_SHOWN)]
-        show_table("Failures (--retry-failed runs them again)", ["runs", "cause"], listed)
+        yield Table(
+            "failures", "Failures (--retry-failed runs them again)", ["runs", "cause"], listed
+        )

@@ -26,7 +26,7 @@ _MAX_NAME_BYTES = 200
 
 
 def load_sweep(
-    source: str | Path,
+    source: str | Path | Mapping[str, Any],
     *,
     name: str | None = None,
     assignments: Mapping[str, Any] | None = None,
@@ -114,7 +114,10 @@ def read_sweep_form(path: Path) -> SweepForm:
     return validate(SweepForm, read_yaml(path), Place(str(path)))
 
 
-def _find_and_read(source: str | Path) -> tuple[Path, SweepForm]:
+def _find_and_read(source: str | Path | Mapping[str, Any]) -> tuple[Path, SweepForm]:
+    if isinstance(source, Mapping):
+        # As if it were a file of this name in the working folder.
+        return Path("sweep"), validate(SweepForm, dict(source), Place("sweep"))
     # A sweep file may well be saved as plain text, or as JSON.
     if table_stem(source) is not None and Path(source).suffix.lower() not in (".txt", ".json"):
         raise InputError(

@@ -1,5 +1,6 @@
 """Finding and reading a sweep's folder. Reading is safe while the sweep runs."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -167,6 +168,11 @@ def _booleans(values: list[bool]) -> pa.Array:
 def _decoded(batch: pa.RecordBatch) -> pa.Table:
     fields = [(each.name, getattr(each.type, "value_type", each.type)) for each in batch.schema]
     return pa.Table.from_batches([batch.cast(pa.schema(fields))])
+
+
+def results_path(given: str | Path | None) -> Path:
+    """The folder of all sweeps' results."""
+    return Path(given or os.environ.get("FAIRTUNE_RESULTS") or "results").expanduser()
 
 
 def sweep_folders(results: Path) -> list[SweepFolder]:

@@ -1,0 +1,61 @@
+"""`fairtune compare`."""
+
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fairtune.cli import options
+from fairtune.errors import InputError
+
+
+def compare(
+    sweeps: Annotated[list[str], Argument(metavar="SWEEP...", help="One or more stored sweeps.")],
+    studies: Annotated[
+        list[str] | None,
+        Option("--study", metavar="NAME", help="Repeatable; the first is the baseline."),
+    ] = None,
+    metric: options.Metric = None,
+    against: options.Against = None,
+    maximum: options.Maximum = None,
+    minimum: options.Minimum = None,
+    limits: options.Limits = None,
+    where: options.Where = None,
+    adjust: options.Adjust = None,
+    confidence: Annotated[float, Option(help="With which all intervals hold together.")] = 0.95,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    as_latex: Annotated[bool, Option("--latex", help="Print the table in LaTeX.")] = False,
+    results: options.ResultsDir = None,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Set studies side by side, each by its choice on val, with their differences on test."""
+    from fairtune.comparing.compare import compare as find
+    from fairtune.report.console import notice, show, show_table
+    from fairtune.report.tables import cell_text
+    from fairtune.spec.layers import parse_assignments
+
+    if as_json and as_latex:
+        raise InputError("--latex: give it or --json, and not both")
+    found = find(
+        sweeps,
+        metric,
+        against=against,
+        max=maximum,
+        min=minimum,
+        limits=limits or [],
+        studies=studies or [],
+        where=parse_assignments(where or [], "--where"),
+        adjust=adjust,
+        confidence=confidence,
+        results=results,
+    )
+    if as_json:
+        print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
+    elif as_latex:
+        print(found.to_latex(), end="")
+    else:
+        table = found.table
+        show_table(table.title, table.headers, (list(map(cell_text, row)) for row in table.rows))
+        show(f"\n{table.note}")
+    for text in found.notices:
+        notice(text)

@@ -1,0 +1,1 @@
+"""Studies side by side: each by its choice on val, with their differences on test."""

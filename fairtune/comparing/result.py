@@ -1,0 +1,106 @@
+"""What a comparison finds, and its table."""
+
+import statistics
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from fairtune.analysis.certificate import percent
+from fairtune.comparing.differences import Difference
+from fairtune.errors import Caution
+from fairtune.metrics import Direction, Metrics
+from fairtune.report.formats import counted, study_label
+from fairtune.report.fragments import html_fragment
+from fairtune.report.tables import Cell, Estimate, Table, as_latex
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One study in a comparison. Its figures are means over its seeds."""
+
+    name: str
+    sweep: str
+    study: str
+    reference: bool
+    model_ids: list[str]
+    """One for each seed. Empty if it has no choice."""
+    val: Metrics
+    test: Metrics
+    test_by_seed: dict[str, list[float | None]]
+    differences: dict[str, Difference]
+    """By metric, its figure on test minus the baseline's."""
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `compare` finds. The first of `studies` is the baseline."""
+
+    metrics: dict[str, Direction]
+    limits: list[str]
+    confidence: float
+    studies: list[Standing]
+    notices: list[str]
+
+    def verdict(self, study: Standing, metric: str) -> str | None:
+        """`better` or `worse` than the baseline, or `unclear`. None without an interval."""
+        found = study.differences.get(metric)
+        if found is None or found.interval is None:
+            return None
+        is_better = (found.value > 0) == (self.metrics[metric] == "max")
+        return ("better" if is_better else "worse") if found.is_clear else "unclear"
+
+    @property
+    def table(self) -> Table:
+        """A row for each study, with its figures on test and their differences."""
+        headers = [word for name in self.metrics for word in (name, "difference", "verdict")]
+        rows: list[list[Cell]] = [
+            [
+                study_label(each.name, each.reference),
+                len(each.model_ids),
+                *(cell for name in self.metrics for cell in self._cells(each, name)),
+            ]
+            for each in self.studies
+        ]
+        within = f" with {' and '.join(self.limits)}" if self.limits else ""
+        differences = sum(len(each.differences) for each in self.studies)
+        return Table(
+            "comparison",
+            f"On test, each study by its best {next(iter(self.metrics))} on val{within}",
+            ["study", "seeds", *headers],
+            rows,
+            f"± is the standard deviation over seeds. Differences are from {self.studies[0].name}. "
+            f"The intervals of all {counted(differences, 'difference')} hold together with "
+            f"{percent(self.confidence)} confidence, over test rows and seeds. An unclear verdict "
+            "doesn't show that two studies are equal.",
+        )
+
+    def to_latex(self) -> str:
+        """The table as a LaTeX tabular, for booktabs."""
+        return as_latex(self.table)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `fairtune compare --json` prints."""
+        studies = list(map(asdict, self.studies))
+        for standing, shown in zip(self.studies, studies, strict=True):
+            for name, found in shown["differences"].items():
+                found["verdict"] = self.verdict(standing, name)
+        return {
+            "baseline": self.studies[0].name,
+            "metrics": list(self.metrics),
+            "limits": self.limits,
+            "confidence": self.confidence,
+            "studies": studies,
+            "warnings": [each for each in self.notices if isinstance(each, Caution)],
+        }
+
+    def __repr__(self) -> str:
+        return f"Comparison of {', '.join(each.name for each in self.studies)}"
+
+    def _repr_html_(self) -> str:
+        return html_fragment(tables=[self.table], notices=self.notices)
+
+    def _cells(self, study: Standing, metric: str) -> list[Cell]:
+        seeds = [each for each in study.test_by_seed.get(metric, ()) if each is not None]
+        own = Estimate(study.test.get(metric), statistics.stdev(seeds) if len(seeds) > 1 else None)
+        found = study.differences.get(metric)
+        gap = Estimate(found.value, interval=found.interval) if found else None
+        return [own, gap, self.verdict(study, metric)]

@@ -1,0 +1,1 @@
+"""What a notebook gives a sweep in place of files, and how results show there."""
