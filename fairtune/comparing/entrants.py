@@ -129,7 +129,10 @@ def _choice(stored: Snapshot, question: Question, trials: Sequence[Trial]) -> li
     """The chosen trial's runs, or with decision rules each seed's own choice."""
     objectives, limits = question.objectives, question.limits
     if not question.adjusts(trials[0].study):
-        choice = choose(rankable(trials, objectives), objectives, limits)
+        ranked = rankable(trials, objectives)
+        # What `best_seeds` repeats has won already, and its mean mustn't lose to one lucky seed.
+        repeated = [trial for trial in ranked if trial.study.best_of]
+        choice = choose(repeated, objectives, limits) or choose(ranked, objectives, limits)
         return list(choice[0].rows) if choice else []
     by_seed = defaultdict(list)
     for run in (run for trial in trials for run in trial.runs()):
