@@ -2,15 +2,16 @@
 
 import math
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fairtune.analysis.agreement import other_meaning
-from fairtune.analysis.candidates import Candidate, candidates_of
+from fairtune.analysis.candidates import Candidate, Chosen, candidates_of
 from fairtune.analysis.certificate import logged_verdict
 from fairtune.analysis.defaults import as_report_takes, lead_study, pair_of
-from fairtune.analysis.fronts import choose, front_of
+from fairtune.analysis.fronts import choose, front_of, is_constant
 from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Comparison, Pareto, find_fronts, with_choice, with_verdict
 from fairtune.analysis.question import Question, ask
@@ -55,6 +56,28 @@ class Findings:
             return None
         row = self.stored.complete_row(choice.run_id, choice.study)
         return row | ({RULE: Rule.from_json(choice.rule)} if choice.rule else {})
+
+    @property
+    def nearest_miss(self) -> Trial | None:
+        """Where no model keeps the limits on val, the usable one that is closest to them."""
+        pareto = self.pareto
+        if pareto.choice or pareto.shortfall or len(pareto.contenders) != 1 or not pareto.limits:
+            return None
+
+        def excess(trial: Trial) -> float:
+            broken = (limit for limit in pareto.limits if not limit.holds(trial.val))
+            values = ((trial.val.get(limit.metric), limit.bound) for limit in broken)
+            return sum(math.inf if own is None else abs(own - bound) for own, bound in values)
+
+        pool = pareto.contenders[0].pool
+        usable = (each for each in pool if each.rows[0]["deployable"] and not is_constant(each))
+        return min(usable, key=excess, default=None)
+
+    @property
+    def runs_left(self) -> int:
+        """How many runs the report's studies have yet to train."""
+        stored = Counter(row["study"] for row in self.stored.rows)
+        return sum(max(0, each.runs - stored[name]) for name, each in self.studies.items())
 
     def export_command(self, results: str | None = None) -> str | None:
         """The command that exports the chosen model itself, with its certificate if it has one."""
@@ -142,12 +165,24 @@ def _chosen_now(stored: Snapshot, options: Options) -> tuple[Pareto, str]:
         fronts.notices.extend(
             other_meaning(stored, fronts.question, given, "pareto and export ask")
         )
+    asks_for_a_gap = given.metric or len(lead_study(stored, options).objectives) > 1
+    if not (fronts.limits or asks_for_a_gap):
+        return _with_the_best(fronts, stored), assumed
     if not fronts.limits and (limit := _usual_limit(fronts)):
         fronts = replace(fronts, question=replace(fronts.question, limits=[limit]))
         assumed = f"No limit was given, so this report assumes {limit}; --max or --limit sets one."
     if len(fronts.contenders) > 1 and options.confidence is None:
         return fronts, assumed
     return with_choice(fronts, stored), assumed
+
+
+def _with_the_best(fronts: Pareto, stored: Snapshot) -> Pareto:
+    """The fronts of a sweep that asks nothing of fairness, with its best model as the choice."""
+    pools = [each.pool for each in fronts.contenders]
+    if len(pools) != 1 or not (best := choose(pools[0], fronts.question.objectives, [])):
+        return fronts
+    [candidate] = candidates_of([best[0]], stored, fronts.question.records)
+    return replace(fronts, choice=Chosen.of(candidate, best[1]))
 
 
 def _usual_limit(fronts: Pareto) -> Limit | None:

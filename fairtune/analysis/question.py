@@ -196,7 +196,9 @@ def _selected_trials(
 ) -> list[Trial]:
     trials = with_most_seeds(trials_of(stored.rows, studies))
     if not any(trial.is_complete for trial in trials):
-        raise FairtuneError(f"no trial of {stored.folder.name} is complete; see `fairtune status`")
+        named = f"study {', '.join(studies)}"
+        what = stored.folder.name if studies.keys() == stored.manifest.studies.keys() else named
+        raise FairtuneError(f"no trial of {what} is complete; see `fairtune status`")
     trials = matching(trials, where)
     if not any(trial.is_complete for trial in trials):
         raise FairtuneError(f"none of the selected trials of {stored.folder.name} is complete")

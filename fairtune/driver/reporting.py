@@ -42,13 +42,20 @@ def _write(findings: Findings, to: Path | None) -> Path:
     folder = to or findings.stored.folder.path
     files = build_report(findings, importances)
     try:
-        # Only the sweep's own folder is cleared of an earlier report: `to` may hold other work.
-        for part in [] if to else [TABLES, FIGURES]:
-            for stale in (folder / part).glob("*.*"):
-                stale.unlink()
+        for stale in _earlier_files(folder, is_own=to is None):
+            stale.unlink()
         for path, content in files.items():
             write_durably(folder / path, content)
     except OSError as error:
         problem = f"the report can't be written: {error.strerror}; choose another with --to"
         raise write_error(error, f"{folder}: {problem}") from None
     return folder / PAGE
+
+
+def _earlier_files(folder: Path, is_own: bool) -> list[Path]:
+    """An earlier report's tables and figures. In a user's folder, those that its page links to."""
+    there = [path for part in (TABLES, FIGURES) for path in (folder / part).glob("*.*")]
+    if is_own:
+        return there
+    page = (folder / PAGE).read_text("utf-8", "replace") if (folder / PAGE).exists() else ""
+    return [path for path in there if f'data-file="{path.parent.name}/{path.name}"' in page]

@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 from fairtune.analysis.evaluations import counts_of
@@ -12,19 +11,17 @@ from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Pareto, find_fronts, with_choice
 from fairtune.analysis.question import ask
 from fairtune.analysis.trials import Trial
-from fairtune.counts import Counts
 from fairtune.errors import FairtuneError
 from fairtune.limits import Limit
 from fairtune.report.console import notice, show, warning
 from fairtune.report.fronts import why_no_choice
+from fairtune.report.group_words import rates_in_words
 from fairtune.report.rule_words import rule_text
 from fairtune.report.sections.words import amount, limits_in_words
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import SPLIT_FAULT
 from fairtune.store.rule_log import model_id_of
 from fairtune.store.snapshot import Snapshot
-
-_MOST_GROUPS_NAMED = 4
 
 
 def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
@@ -90,7 +87,7 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
         beside = f"no limit gives {amount(against, free.test.get(found.against))}, and {beside}"
     yield f"In {against.words}, {beside}."
     if best.rule:
-        yield from _rates(counts_of(stored, best.rows[0], "test"))
+        yield from rates_in_words(counts_of(stored, best.rows[0], "test"))
         yield f"Model {model_id_of(best.rows[0])} uses {rule_text(best.rule)}."
     if found.limits:
         remedy = "; --confidence picks one that is certified not to"
@@ -99,18 +96,3 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
 
 def _can_be_certified(trial: Trial) -> bool:
     return not trial.rows[0].get(SPLIT_FAULT)
-
-
-def _rates(counts: Counts) -> Iterator[str]:
-    """For each attribute, how often its groups get the second class; of many, the extremes."""
-    vocabulary = counts.vocabulary
-    for attribute, names in vocabulary.attributes.items():
-        tables = vocabulary.by_group(attribute, counts.weighted)
-        groups = compress(zip(names, tables, strict=True), vocabulary.compared(attribute))
-        rates = sorted(
-            (table[:, 1].sum() / table.sum(), name) for name, table in groups if table.any()
-        )
-        shown = rates if len(rates) <= _MOST_GROUPS_NAMED else [rates[0], rates[-1]]
-        joiner = ", " if len(shown) == len(rates) else " up to "
-        listed = joiner.join(f"{rate:.1%} of {name}" for rate, name in shown)
-        yield f"By {attribute}, it predicts {vocabulary.classes[1]} for {listed}."

@@ -56,7 +56,16 @@ class Code:
     folded: bool = False
 
 
-Block = Text | Cards | Code | Table | Chart
+@dataclass(frozen=True)
+class Slider:
+    """A control that shows one of several paragraphs."""
+
+    title: str
+    stops: Sequence[str]
+    start: int
+
+
+Block = Text | Cards | Code | Slider | Table | Chart
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,7 @@ def report_files(
             ]
         if isinstance(block, Chart):
             view["number"] = len(figures)
-            figures.append(plotly_figure(block))
+            figures.append(plotly_figure(block) | {"panels": len(block.panels)})
             view["downloads"] = [
                 download("PDF", FIGURES, block.name, "pdf", chart_file(block, "pdf"))
             ]

@@ -2,6 +2,7 @@ import html
 import re
 import shlex
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,19 @@ from playwright.sync_api import sync_playwright
 import fairtune
 from fairtune.analysis.findings import findings_of
 from fairtune.analysis.question import Options
-from fairtune.counts import Vocabulary
+from fairtune.counts import Tally, Vocabulary
+from fairtune.report.charts import Chart
+from fairtune.report.page import Text
+from fairtune.report.sections.ablations import ablation_blocks
 from fairtune.report.sections.choice import choice_blocks
+from fairtune.report.sections.groups import group_blocks
 from fairtune.report.sections.record import reproduction_blocks
 from fairtune.report.sections.search import importance_blocks
 from fairtune.search.importance import importances
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
 from fairtune.store.snapshot import Snapshot
-from tests.helpers import write_sweep
+from tests.helpers import BINARY, write_sweep
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data
 
@@ -203,7 +208,7 @@ def test_the_lead_says_when_there_is_no_choice_or_several(tmp_path):
         {"val": counts_with(0.8, 0.02), "point": {"data.seed": seed}, "scored_instances": str(seed)}
         for seed in (0, 1)
     ]
-    folder = store_trials(tmp_path, trials, space={"data.seed": [0, 1]})
+    folder = store_trials(tmp_path, trials, space={"data.seed": [0, 1]}, sampler="grid")
     headline, *_, choices = choice_blocks(findings(folder))
     assert "--where" in headline.text
     assert [row[0] for row in choices.rows] == ["data.seed=0", "data.seed=1"]
@@ -251,3 +256,101 @@ def test_what_the_certificate_costs_is_told_from_what_the_limit_does(tmp_path):
     text = " ".join(getattr(block, "text", "") for block in said)
     assert "That costs 6.0 points" in text
     assert "safety margin costs 5.0 points" in text
+
+
+def lead_of(folder, **options):
+    return [each.text for each in choice_blocks(findings(folder, **options)) if type(each) is Text]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (390, 750)])
+def test_the_first_screen_has_the_rates_and_the_verdict_and_the_page_scrolls(report, width, height):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": width, "height": height}, offline=True)
+        page.goto(report.as_uri())
+        page.locator(".chart").last.locator(".trace").first.wait_for(state="attached")
+        rates, verdict = page.locator(".headline").all()
+        groups = table(report, "groups-sex")
+        for name, rate in zip(
+            ODD_GROUPS.attributes["../sex"], groups["predicted positive"], strict=True
+        ):
+            assert f"{rate:.1%} of {name}" in rates.text_content()
+        assert "with 95% confidence" in verdict.text_content()
+        assert sum(verdict.bounding_box()[each] for each in ("y", "height")) <= height
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for chart in page.locator(".chart").all():
+            labels = chart.locator(".annotation-text, .legend, [class*=xtitle], [class*=ytitle]")
+            boxes = [
+                box for each in labels.all() if (box := each.bounding_box()) and box["width"] > 5
+            ]
+            assert not any(overlap(*pair) for pair in combinations(set_of(boxes), 2))
+        assert page.evaluate("document.getElementById('chart-0').layout.dragmode === false") == (
+            width < 700
+        )
+
+        shown = page.locator(".slider p:visible")
+        assert "at 5 points or less" in shown.text_content()
+        page.locator(".slider input").fill("0")
+        assert re.search("at 1 points or less.*trial 0.*not certified", shown.text_content())
+        page.get_by_role("link", name="Failures").click()
+        assert 0 <= page.get_by_role("heading", name="Failures").bounding_box()["y"] + 1 < height
+
+
+def set_of(boxes):
+    return {(box["x"], box["y"], box["width"], box["height"]) for box in boxes}
+
+
+def overlap(first, second):
+    return all(
+        min(first[at] + first[at + 2], second[at] + second[at + 2]) > max(first[at], second[at]) + 1
+        for at in (0, 1)
+    )
+
+
+def test_an_unfinished_sweep_says_so_first(tmp_path):
+    trials = [{"val": counts_with(0.8, 0.01), "point": {"hidden": 4}}]
+    folder = store_trials(tmp_path, trials, space={"hidden": [4, 8, 16]}, sampler="grid")
+    assert lead_of(folder)[0].startswith("The sweep is unfinished, with 2 runs to go")
+
+
+def test_a_limit_that_breaks_on_test_is_in_the_headline_with_its_tiny_groups(tmp_path):
+    test = Tally(BINARY, label=np.array([0, 1, 1, 1]), group={"sex": np.array([0, 1, 1, 1])})
+    trials = [{"val": counts_with(0.8, 0.01), "test": test(np.array([0, 1, 1, 1]))}]
+    said = " ".join(lead_of(store_trials(tmp_path, trials), maximum=0.2)[:3])
+    assert "0.0% of f (only 0 of 1 rows) and 100.0% of m (only 3 of 3 rows)" in said
+    assert "on test is 100.0 points, which breaks the limit" in said
+
+
+def test_without_a_choice_it_gives_the_nearest_miss_and_its_rates(tmp_path):
+    trials = [{"val": counts_with(0.9, 0.3)}, {"val": counts_with(0.8, 0.1)}]
+    folder = store_trials(tmp_path, trials)
+    assert re.search(
+        "The nearest is .* trial 1: .* 10.0 points", " ".join(lead_of(folder, maximum=0.01))
+    )
+    *_, rates = group_blocks(findings(folder, maximum=0.01))
+    assert rates.title.startswith("The nearest miss by sex")
+
+
+def test_a_setting_with_no_effect_shows_none_though_cells_have_failed(tmp_path):
+    points = [{"hidden": hidden, "lr": lr} for hidden in (4, 8) for lr in (0.1, 0.2)]
+    trials = [{"point": each, "val": counts_with(0.6 + each["lr"], 0.01)} for each in points[:3]]
+    space = {"hidden": [4, 8], "lr": [0.1, 0.2]}
+    folder = store_trials(tmp_path, trials, space=space, sampler="grid")
+    [chart] = [each for each in ablation_blocks(findings(folder)) if type(each) is Chart]
+    by_hidden, _, by_lr, _ = (panel.series[0].y for panel in chart.panels)
+    assert (by_hidden, by_lr) == (pytest.approx([0.7, 0.7]), pytest.approx([0.7, 0.8]))
+
+
+def test_one_objective_gets_no_limit_and_a_second_report_leaves_nothing_of_the_first(tmp_path, cli):
+    trials = [{"val": counts_with(0.9, 0.3)}, {"val": counts_with(0.8, 0.01)}]
+    store_trials(tmp_path, trials, objectives=["accuracy"])
+    assert cli("report", "--to", "out").status == 0
+    words = words_of(tmp_path / "out/report.html")
+    assert "best in accuracy, as no limit was given" in words
+    assert "accuracy on test is 90.0%" in words
+    assert not re.search("assumes|breaks the limit", words)
+    before = set((tmp_path / "out").rglob("*.*"))
+    assert cli("report", "--to", "out", "--metric", "worst_group_accuracy").status == 0
+    gone = {path.stem for path in before - set((tmp_path / "out").rglob("*.*"))}
+    assert gone == {"other-limits", "front-accuracy-rd"}

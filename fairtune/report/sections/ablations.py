@@ -63,16 +63,15 @@ def _grid(trials: Sequence[Trial], asked: Sequence[str]) -> Iterator[Block]:
     metrics = list(dict.fromkeys([*asked, *study.objectives]))
     panels = []
     for key in study.space:
-        groups = defaultdict(list)
-        for trial in trials:
-            if trial.is_complete:
-                groups[trial.settings[key]].append(trial)
+        groups = _like_with_like(trials, key)
         if 1 < len(groups) <= _MOST_CATEGORIES:
             names = list(map(setting_text, groups))
             panels += [_panel(key, names, list(groups.values()), metric) for metric in metrics]
     name, title = f"ablation-{study.name}", f"Study {study.name}"
     if panels:
         averaged = " Each point averages over the other settings." if len(study.space) > 1 else ""
+        if averaged and sum(each.is_complete for each in trials) < study.trials:
+            averaged += " Those that aren't complete at every value shown are left out."
         yield Chart(name, title, panels, _spread_note(trials) + averaged, min(len(metrics), 3))
     remarks = [remark_on(trial) for trial in trials]
     rows: list[list[Cell]] = [
@@ -88,6 +87,21 @@ def _grid(trials: Sequence[Trial], asked: Sequence[str]) -> Iterator[Block]:
     seeds = counted(len(study.seeds), "seed")
     over = f"Mean ± standard deviation over {seeds}." if len(study.seeds) > 1 else f"{seeds}."
     yield Table(name, f"{title}, in figures" if panels else title, headers, rows, over)
+
+
+def _like_with_like(trials: Sequence[Trial], key: str) -> dict[object, list[Trial]]:
+    """By a setting's value, the complete trials whose other settings are complete at every value.
+
+    An average over all survivors would show the other settings' effect as this one's.
+    """
+    cells: dict[object, dict[str, Trial]] = defaultdict(dict)
+    for trial in filter(lambda each: each.is_complete, trials):
+        others = repr([value for name, value in trial.swept_settings.items() if name != key])
+        cells[trial.settings[key]][others] = trial
+    shared = [
+        each for each in next(iter(cells.values()), ()) if all(each in c for c in cells.values())
+    ]
+    return {value: [own[each] for each in shared] for value, own in cells.items() if shared}
 
 
 def _spread_note(trials: Sequence[Trial]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fairtune.analysis.candidates import Candidate, Chosen
 from fairtune.analysis.certificate import percent
+from fairtune.analysis.evaluations import counts_of
 from fairtune.analysis.findings import Findings, best_within
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Pareto
@@ -12,8 +13,10 @@ from fairtune.limits import Limit
 from fairtune.metrics import Metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
+from fairtune.report.group_words import rates_in_words
 from fairtune.report.page import Block, Card, Cards, Code, Text
 from fairtune.report.rule_words import legal_caution, rule_text
+from fairtune.report.sections.slider import limit_slider
 from fairtune.report.sections.words import (
     amount,
     limits_in_words,
@@ -23,6 +26,7 @@ from fairtune.report.sections.words import (
 )
 from fairtune.report.tables import Cell, Estimate, Table
 from fairtune.rules.rule import Rule
+from fairtune.store.rows import Row
 
 _OTHER_GAPS = (0.01, 0.02, 0.05, 0.1, 0.2)
 _NOTABLE = 0.02
@@ -31,7 +35,13 @@ _NOTABLE = 0.02
 def choice_blocks(findings: Findings) -> Iterator[Block]:
     """The report's lead: the choice, its cost, the warnings and the alternatives."""
     pareto = findings.pareto
-    if pareto.choice and findings.unlimited:
+    if findings.runs_left:
+        left = counted(findings.runs_left, "run")
+        yield Text(
+            f"The sweep is unfinished, with {left} to go, so all this may change.", "warning"
+        )
+    if pareto.choice and findings.unlimited and (row := findings.chosen_row):
+        yield Text(_rates(findings, row, "the chosen model"), "headline")
         yield from _the_choice(pareto, pareto.choice, findings.unlimited)
     elif len(pareto.contenders) > 1:
         yield Text(
@@ -41,6 +51,8 @@ def choice_blocks(findings: Findings) -> Iterator[Block]:
         )
     elif pareto.limits or not pareto.front:
         yield Text(sentence(why_no_choice(pareto)), "headline")
+        if miss := findings.nearest_miss:
+            yield Text(_about_the_miss(findings, miss))
     else:
         yield Text("No model can be chosen: the best are constant or need the bias.", "headline")
     if findings.assumed:
@@ -53,6 +65,7 @@ def choice_blocks(findings: Findings) -> Iterator[Block]:
         yield _choices_by_data(pareto)
     elif findings.unlimited:
         yield _comparison(pareto, findings.unlimited)
+        yield from limit_slider(pareto)
         if pareto.question.catalog[pareto.metric].is_gap:
             yield _other_limits(pareto)
 
@@ -70,12 +83,17 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
             f"with no limit, the best model reaches {reached}, "
             f"and its {metric.words} is {amount(metric, unlimited.test.get(metric.name))}."
         )
-    surety = f"with {percent(certificate.confidence)} confidence" if certificate else "on val"
-    yield Text(
-        f"The chosen model keeps {limits_in_words(pareto.limits, catalog)} {surety}, and its "
-        f"{against.words} on test is {amount(against, choice.test.get(against.name))}. {price}",
-        "headline",
-    )
+    if not pareto.limits:
+        best = f"It is the best in {against.words}, as no limit was given."
+        yield Text(f"{best} {_on_test(pareto, choice)}", "headline")
+        yield Cards([_card(choice, each) for each in pareto.question.records.values()])
+        yield from _which_run(pareto, choice)
+        return
+    surety = "on the validation rows, which chose it"
+    if certificate:
+        surety = f"with {percent(certificate.confidence)} confidence"
+    kept = limits_in_words(pareto.limits, catalog)
+    yield Text(f"It keeps {kept} {surety}. {_on_test(pareto, choice)} {price}", "headline")
     if certificate:
         rows = f"confidence, from {certificate.audit_size:,} audit rows"
         guarantee = Card("Certificate", percent(certificate.confidence), rows)
@@ -91,13 +109,57 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
     )
     if certificate:
         yield from _price_of_certainty(pareto, choice)
+    yield from _which_run(pareto, choice)
+    yield from _other_gaps(pareto, choice, unlimited)
+
+
+def _rates(findings: Findings, row: Row, subject: str) -> str:
+    label = findings.stored.manifest.studies[row["study"]].settings.get("data.label")
+    rates = rates_in_words(counts_of(findings.stored, row, "test"), label, subject)
+    return " ".join([*rates, "That is on test rows, which it had never seen."])
+
+
+def _on_test(pareto: Pareto, choice: Candidate) -> str:
+    """The choice's own figures on test, with any limit that they break."""
+    broken = {limit.metric for limit in pareto.limits if not limit.holds(choice.test)}
+    names = [*(name for name in pareto.question.metrics if name != pareto.against), pareto.against]
+    figures = (
+        f"{metric.words} on test is {amount(metric, choice.test.get(name))}"
+        + (", which breaks the limit" if name in broken else "")
+        for name in names
+        for metric in [pareto.question.catalog[name]]
+    )
+    return f"Its {', and its '.join(figures)}."
+
+
+def _about_the_miss(findings: Findings, miss: Trial) -> str:
+    figures = (
+        f"{metric.words} is {amount(metric, miss.val.get(name))}"
+        for name, metric in findings.question.records.items()
+    )
+    return (
+        f"The nearest is study {miss.study.name}, trial {miss.number}: on the validation rows its "
+        f"{', and its '.join(figures)}. {_rates(findings, miss.rows[0], 'it')}"
+    )
+
+
+def _which_run(pareto: Pareto, choice: Chosen) -> Iterator[Block]:
+    certificate = pareto.certificate
     settings = f" ({settings_text(choice.swept_settings)})" if choice.swept else ""
-    over = f" Figures are means of {choice.n_seeds} seeds." if choice.n_seeds > 1 else ""
+    over = (
+        f" The rates are its own, and other figures are means of {choice.n_seeds} seeds."
+        if choice.n_seeds > 1
+        else ""
+    )
     yield Text(
         f"It is run {choice.run_id}: study {choice.study}, trial {choice.trial}{settings}, seed "
-        f"{choice.seed}.{over} Models are chosen on the validation data (val); the test data "
-        "played no part in that."
-        + (" The certificate holds for data like the audit rows." if certificate else "")
+        f"{choice.seed}.{over} Models are chosen on the validation rows (val), and judged on the "
+        "test rows, which played no part in that. A point is a percentage point."
+        + (
+            " The certificate is from a third set, the audit rows, and holds for data like them."
+            if certificate
+            else ""
+        )
     )
     if choice.rule:
         rule = Rule.from_json(choice.rule)
@@ -105,8 +167,10 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
             f"As model {choice.model_id}, it turns that run's scores into predictions by "
             f"{rule_text(rule)}. {legal_caution(rule)}".strip()
         )
-    if broken := [limit for limit in pareto.limits if not limit.holds(choice.test)]:
-        yield Text(f"On test it does not keep {limits_in_words(broken, catalog)}.", "warning")
+
+
+def _other_gaps(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterator[Block]:
+    catalog = pareto.question.catalog
     for gap in (each for each in catalog.metrics if catalog[each.name].is_gap):
         after, before = choice.test.get(gap.name), unlimited.test.get(gap.name)
         is_asked = gap.name in pareto.question.metrics
@@ -207,10 +271,11 @@ def _choices_by_data(pareto: Pareto) -> Table:
         for each in pareto.contenders
         if (best := best_within(each, question, pareto.limits))
     ]
+    kept = f" that keeps {limits_in_words(pareto.limits, catalog)}" if pareto.limits else ""
     missing = len(pareto.contenders) - len(rows)
     return Table(
         "choice",
-        f"The best trial that keeps {limits_in_words(pareto.limits, catalog)} on val",
+        f"The best trial{kept} on val",
         ["data", "study", "trial", *score_headers(question.metrics)],
         rows,
         f"On {counted(missing, 'set')} of data no model does." if missing else "",

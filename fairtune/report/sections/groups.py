@@ -10,6 +10,7 @@ from fairtune.report.charts import Chart, Panel, Series, colour, dodged
 from fairtune.report.page import Block
 from fairtune.report.sections.words import sentence
 from fairtune.report.tables import Cell, Estimate, Table, cell_text
+from fairtune.store.rule_log import RULE, model_id_of
 from fairtune.store.snapshot import MissingScoresError
 
 _MOST_GROUPS_AS_COLOURS = 5
@@ -17,19 +18,22 @@ _MOST_GROUPS_AS_COLOURS = 5
 
 def group_blocks(findings: Findings) -> Iterator[Block]:
     """For each protected attribute and their combination, the chosen run's rates by group."""
-    choice, row = findings.pareto.choice, findings.chosen_row
-    if choice is None or row is None:
+    choice, miss = findings.pareto.choice, findings.nearest_miss
+    if (row := miss.rows[0] if miss else findings.chosen_row) is None:
         return
     try:
         test, has_intervals = sampled_evaluation_of(findings.stored, row, "test", []), True
     except MissingScoresError:
         test, has_intervals = evaluation_of(findings.stored, row, "test", []), False
-    about = f"{'Model' if choice.rule else 'Run'} {choice.model_id} on test."
+    about = f"{'Model' if RULE in row else 'Run'} {model_id_of(row)} on test."
+    subject = "The chosen run" if choice else "The nearest miss"
     for grouping in test.counts.vocabulary.groupings:
-        yield from _blocks_of(grouping, test, about, has_intervals)
+        yield from _blocks_of(grouping, test, subject, about, has_intervals)
 
 
-def _blocks_of(grouping: str, test: Evaluation, about: str, has_intervals: bool) -> Iterator[Block]:
+def _blocks_of(
+    grouping: str, test: Evaluation, subject: str, about: str, has_intervals: bool
+) -> Iterator[Block]:
     counts, vocabulary = test.counts, test.counts.vocabulary
     groups = [
         name if is_compared else f"{name} (left out)"
@@ -41,7 +45,7 @@ def _blocks_of(grouping: str, test: Evaluation, about: str, has_intervals: bool)
         name: [Estimate(rate, interval=ends if has_intervals else None) for rate, ends in each]
         for name, each in rates_by_group(counts, grouping, test.scores).items()
     }
-    name, title = f"groups-{grouping}", f"The chosen run by {grouping}"
+    name, title = f"groups-{grouping}", f"{subject} by {grouping}"
     if counts.weights is not None:
         about += " Rates use the sample weights."
     if rates:
