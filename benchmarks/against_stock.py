@@ -1,6 +1,6 @@
 """The same FMIL sweep by fairtune, tracked, and by the stock stack, with and without MLflow.
 
-python benchmarks/against_stock.py [--runs 256]
+python benchmarks/against_stock.py [--runs 256] [--tracked-only]
 
 The sides take turns on an otherwise idle machine. Times are of the whole process. The val figures
 show that all sides do the same work; they differ by what the sampler happens to try.
@@ -76,7 +76,7 @@ def described(cost: Cost, val: np.ndarray) -> str:
     )
 
 
-def main(scratch: Path, runs: int) -> None:
+def main(scratch: Path, runs: int, tracked_only: bool) -> None:
     def new_folder() -> Path:
         return Path(tempfile.mkdtemp(dir=scratch))
 
@@ -84,7 +84,8 @@ def main(scratch: Path, runs: int) -> None:
     print(f"fairtune, tracked: {described(own, val)}", flush=True)
     first = seconds_to_first_result(new_folder())
     print(f"first result of `fairtune sweep fmil-adult`: {first:.1f} s", flush=True)
-    for name, options in {"untracked": [], "with MLflow's callback": ["--mlflow"]}.items():
+    sides = {"untracked": [], "with MLflow's callback": ["--mlflow"]}
+    for name, options in list(sides.items())[tracked_only:]:
         cost, val = by_stock(new_folder(), runs, *options)
         print(
             f"stock, {name}: {described(cost, val)}; {cost.seconds / own.seconds:.1f} times "
@@ -96,5 +97,7 @@ def main(scratch: Path, runs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=256)
+    parser.add_argument("--tracked-only", action="store_true")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), parser.parse_args().runs)
+        main(Path(scratch), given.runs, given.tracked_only)
