@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 
 from fairtune.analysis.trials import trials_of
-from fairtune.driver.background import in_background
 from fairtune.driver.options import Launch
 from fairtune.driver.plan import Plan
 from fairtune.engine.needs import needs_of
@@ -101,8 +100,6 @@ def dispatching(
         Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         deleting_in_background(storage) as delete,
         noting_running(writer.folder) as note_running,
-        # Printing waits for as long as nobody reads the output, and storing mustn't.
-        in_background("fairtune-terminal") as later,
     ):
 
         def tidy(update: Update) -> None:
@@ -125,7 +122,7 @@ def dispatching(
         def show(update: Update) -> None:
             if update.running is not None:
                 note_running(update.running)
-            later(partial(print_news, replace(update, records={}), len(update.records)))
+            recorder.aside(partial(print_news, replace(update, records={}), len(update.records)))
 
         with Recorder(writer, [tell_mlflow, tidy, show]).running() as recorder:
             dispatcher = Dispatcher(
@@ -136,7 +133,7 @@ def dispatching(
                 writer=writer,
                 recorder=recorder,
                 storage=storage,
-                notice=lambda text: later(partial(notice, text)),
+                notice=lambda text: recorder.aside(partial(notice, text)),
                 time_budget=launch.time_budget,
                 wait_for_nodes=launch.wait_for_nodes,
                 clock=clock,

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from weakref import WeakSet
 
@@ -33,9 +34,9 @@ def wait_for_all_writes() -> None:
 class Recorder:
     """Writes updates to the store in order, and then tells its listeners.
 
-    If a listener fails, as printing to a closed pipe does, storing goes on. If storing fails,
-    nothing more is stored, since later rows may be copies of those that were lost. Either way
-    `check` raises, which ends the sweep.
+    If a listener or a call `aside` fails, as printing to a closed pipe does, storing goes on. If
+    storing fails, nothing more is stored, since later rows may be copies of those that were lost.
+    Either way `check` raises, which ends the sweep.
     """
 
     def __init__(self, writer: SweepWriter, listeners: Sequence[Listener]) -> None:
@@ -47,6 +48,7 @@ class Recorder:
         self._is_closing = False
         self._has_ended = False
         self._failure: BaseException | None = None
+        self._aside = ThreadPoolExecutor(1, "fairtune-terminal")
         _recorders.add(self)
 
     @contextmanager
@@ -63,6 +65,7 @@ class Recorder:
                 self._changed.notify_all()
             if thread.is_alive():
                 thread.join()
+            self._aside.shutdown()
         self.check()
 
     def add(self, update: Update) -> None:
@@ -76,6 +79,14 @@ class Recorder:
             if self._is_full():
                 self._changed.notify_all()
                 self._changed.wait_for(lambda: not self._is_full())
+
+    def aside(self, call: Callable[[], object]) -> None:
+        """Make a call on another thread, in turn. Printing waits while nobody reads the output."""
+
+        def note_failure(done: Future[object]) -> None:
+            self._failure = self._failure or done.exception()
+
+        self._aside.submit(call).add_done_callback(note_failure)
 
     def wait_for_writes(self) -> None:
         """Wait until all that was added is stored, or never will be."""
