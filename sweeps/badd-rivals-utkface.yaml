@@ -6,7 +6,6 @@ data: {name: biased-utkface, size: 112, reweighting: 0.5}
 params:
   backbone: vit_small_patch14_dinov2.lvd142m
   freeze: true
-  width: 4
   epochs: 6
   mixed_precision: true
 sampler: grid
