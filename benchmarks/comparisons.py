@@ -22,7 +22,7 @@ CASES = {
     "seeds that differ much": {"seed_noise": 0.3},
     "people with 10 rows each": {"cluster": 10},
     "five studies": {"studies": 5, "seed_noise": 0.1},
-    "a real lead of about 3 points": {"lead": 0.3},
+    "a method that really is better": {"lead": 0.3},
 }
 
 
