@@ -44,7 +44,13 @@ def artifacts_path(results: Path) -> Path:
 
 
 def local_uri(results: Path) -> str:
-    return f"sqlite:///{quote(str(database_path(results)))}"
+    """The address of the results' own store. SQLAlchemy reads escapes in it only since 2.1."""
+    path = str(database_path(results))
+    if not version("sqlalchemy").startswith("2.0."):
+        return f"sqlite:///{quote(path)}"
+    if "?" in path:
+        raise FairtuneError(f"{path}: SQLAlchemy 2.0 can't open a path with a ?; rename the folder")
+    return f"sqlite:///{path}"
 
 
 def scheme_of(uri: str) -> str:
