@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fairtune.environment import environment
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import RowKey
 from fairtune.tracking.connection import all_runs, connect, database_path, local_uri
@@ -31,7 +32,9 @@ def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) ->
     run = next((each for each in trial if key_in_tags(each.data.tags) == key), None)
     if run is None:
         return None
-    client.log_artifact(run.info.run_id, str(page))
+    # Older releases of MLflow find a server's artifacts by this, and not by the client's address.
+    with environment({"MLFLOW_TRACKING_URI": uri} if uri else {}):
+        client.log_artifact(run.info.run_id, str(page))
     holders = f"{own} AND tags.`{REPORT_TAG}` = 'true'"
     for earlier in list(all_runs(client, experiment.experiment_id, holders)):
         client.delete_tag(earlier.info.run_id, REPORT_TAG)
