@@ -82,7 +82,10 @@ class Mirror:
         self._expect_mlflow()
         self._growing.drop()
         held = holdings(self._experiment.runs(), rows, self._manifest.id)
-        self._run_ids = {key: run.id for key, run in held.whole.items()}
+        # A run without a row is replaced like any other, should its row be trained again.
+        rowless = ((key_in_tags(run.tags), run.id) for run in held.rowless if not run.is_deleted)
+        self._run_ids = {key: run for key, run in rowless if key}
+        self._run_ids |= {key: run.id for key, run in held.whole.items()}
         self._end_times = {key: run.end_time for key, run in held.whole.items()}
         self._tagged = {key for key, run in held.whole.items() if FRONT_TAG in run.tags}
         self.deleted = {key for key, run in held.whole.items() if run.is_deleted}

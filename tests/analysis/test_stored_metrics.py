@@ -119,7 +119,7 @@ def test_every_run_is_measured_by_auc_and_by_the_users_metric(swept):
 def test_a_users_metric_is_certified_by_its_own_test_and_told_in_its_own_words(swept):
     found = findings(swept, "lowest_recall", limits=["lowest_recall>=0.9"], confidence=0.95)
     assert found.pareto.choice.params | {"cut": 0.3, "noise": 0.2} == found.pareto.choice.params
-    headline, *blocks = choice_blocks(found)
+    _, headline, *blocks = choice_blocks(found)
     assert "keeps the lowest recall at 90% or more with 95% confidence" in headline.text
     assert "lowest_recall is the lowest share" in blocks[-1].note
     assert "bag" not in repr([blocks, *reproduction_blocks(found)]).replace(str(Path.cwd()), "")
@@ -263,7 +263,7 @@ def test_a_trainers_own_auc_keeps_its_direction_and_range_and_gets_no_words(tmp_
     found = findings_of(Snapshot(folder), Options(""))
     assert (found.pareto.choice.test["auc"], [*found.pareto.choice.test_interval]) == (60, ["rd"])
     assert found.pareto.studies[0].hypervolume is None
-    assert "keeps the auc at 65 or less" in next(choice_blocks(found)).text
+    assert "keeps the auc at 65 or less" in list(choice_blocks(found))[2].text
 
 
 def test_a_trainers_own_auc_is_never_ranked_with_the_metric(tmp_path):

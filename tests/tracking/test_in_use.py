@@ -171,6 +171,18 @@ def test_runs_whose_rows_are_gone_are_kept(mlflow):
     assert (mlflow.sync(), len(mlflow.runs())) == (0, 3)
 
 
+def test_a_run_without_a_row_is_replaced_when_the_row_is_trained_again(tmp_path):
+    folder = stored(tmp_path)
+    tracking.Mirror(folder, None).catch_up()
+    rows = [row | {"finished": 2e9} for row in folder.runs()]
+    folder.table_path("runs").unlink()
+    (mirror := tracking.Mirror(folder, None)).catch_up()
+    with open_writer(folder) as writer:
+        writer.append(rows)
+    assert mirror.write(rows) == 3
+    assert_mirrored(fairtune.load(results=tmp_path).runs, tracking.local_uri(tmp_path), "loans")
+
+
 def test_a_new_database_that_reuses_the_id_is_no_home(tmp_path):
     first, second = (stored(tmp_path, name) for name in ("first", "second"))
     tracking.Mirror(first, None).catch_up()
