@@ -121,7 +121,7 @@ def test_a_users_metric_is_certified_by_its_own_test_and_told_in_its_own_words(s
     assert found.pareto.choice.params | {"cut": 0.3, "noise": 0.2} == found.pareto.choice.params
     _, headline, *blocks = choice_blocks(found)
     assert "keeps the lowest recall at 90% or more with 95% confidence" in headline.text
-    assert "lowest_recall is the lowest share" in blocks[-1].note
+    assert "lowest_recall is the lowest share" in blocks[-2].note
     assert "bag" not in repr([blocks, *reproduction_blocks(found)]).replace(str(Path.cwd()), "")
     assert findings(swept).pareto.certificate == found.pareto.certificate
 
