@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +34,8 @@ QUIET_ENVIRONMENT = {
 DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _LONGEST_KEY = 250
 _RUNS_A_PAGE = 200
+# Older releases of MLflow leave this empty folder wherever a database is opened.
+_DEFAULT_ARTIFACTS = Path("mlruns")
 
 
 def database_path(results: Path) -> Path:
@@ -82,6 +85,7 @@ def connect(uri: str, expect: Expect = unwatched) -> "MlflowClient":
         _knock(uri)
     # A new database is migrated now, which must not be cut short.
     expect(LOCAL_WORK_SECONDS)
+    was_there = _DEFAULT_ARTIFACTS.exists()
     try:
         return MlflowClient(uri)
     except ImportError as error:
@@ -94,6 +98,9 @@ def connect(uri: str, expect: Expect = unwatched) -> "MlflowClient":
         ) from None
     finally:
         expect(ANSWER_SECONDS)
+        if not was_there:
+            with suppress(OSError):
+                _DEFAULT_ARTIFACTS.rmdir()
 
 
 def _knock(database_uri: str) -> None:

@@ -73,7 +73,7 @@ def test_progress_is_plain_lines_without_rays_chatter(swept):
     assert "\x1b" not in swept.out + swept.err
 
 
-def test_it_writes_only_the_results_folder(swept):
+def test_it_writes_only_the_results_folder(swept, reported):
     assert [path.name for path in swept.folder.iterdir()] == ["results"]
 
 
@@ -179,6 +179,7 @@ def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
         page.goto(link)
         page.get_by_text(f"{len(front)} matching runs").wait_for()
         names = page.get_by_role("link", name=re.compile(r"-seed\d alpha="))
+        expect(names).to_have_count(len(front), timeout=60_000)
         assert {name.split()[0] for name in names.all_text_contents()} == front
 
         for row in (0, 1):
