@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairtune.analysis.options import Options
+from fairtune.analysis.options import Options, as_list
 from fairtune.analysis.pareto import find_pareto
 from fairtune.driver.options import Launch, sweep_command
 from fairtune.errors import InputError
@@ -15,7 +15,7 @@ from fairtune.store.folder import SweepFolder, find_sweep, results_path
 from fairtune.store.losses import whole_runs
 from fairtune.store.rows import as_table
 from fairtune.store.snapshot import Snapshot
-from fairtune.tracking import check_uri
+from fairtune.tracking import check_uri, mark_choice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -128,24 +128,37 @@ class Results:
             against=against,
             maximum=max,
             minimum=min,
-            limits=_listed(limits),
+            limits=as_list(limits),
             confidence=confidence,
-            studies=_listed(studies),
+            studies=as_list(studies),
             where=where or {},
             adjust=adjust,
             by_group=by_group,
         )
+        if found.certificate and found.choice:
+            from fairtune.driver.tracked_choice import failure_noted
+
+            with failure_noted("the certificate", None):
+                mark_choice(self._folder, None, vars(found.choice))
         return ShownPareto(**vars(found))
 
     def export(
-        self, to: str | Path, *, run: str | None = None, retrain: bool = False, **options: Any
+        self,
+        to: str | Path,
+        *,
+        run: str | None = None,
+        retrain: bool = False,
+        tracking_uri: str | None = None,
+        **options: Any,
     ) -> "Facts":
-        """Write a model as an MLflow model with a model card.
+        """Write a model as an MLflow model with a model card, and log it to MLflow.
 
         Args:
             to: A new or empty folder.
-            run: A `model_id`, or the start of a `run_id`. Without it, `options` choose the model.
+            run: A `model_id`, the start of a `run_id`, or MLflow's id of a run. Without it,
+                `options` choose the model.
             retrain: Train the run again if its weights weren't kept, or are damaged.
+            tracking_uri: The MLflow server to log to. By default the store beside the results.
             **options: The arguments of `pareto`, with a limit unless the sweep has its own.
 
         Returns:
@@ -156,8 +169,13 @@ class Results:
             results.export("model", max=0.05, confidence=0.95)
         """
         from fairtune.export.exporting import export
+        from fairtune.export.tracked import log_export, own_id
 
-        return export(self._folder, Path(to).expanduser(), run, self.pareto, options, retrain)
+        check_uri(tracking_uri)
+        to, run = Path(to).expanduser(), run and own_id(self._folder, tracking_uri, run)
+        facts = export(self._folder, to, run, self.pareto, options, retrain)
+        log_export(self._folder, tracking_uri, facts, to)
+        return facts
 
     def report(
         self,
@@ -202,20 +220,18 @@ class Results:
             metric or "",
             against,
             max,
-            tuple(_listed(limits)),
+            tuple(as_list(limits)),
             confidence,
-            tuple(_listed(studies)),
+            tuple(as_list(studies)),
             where or {},
             min,
             adjust,
             by_group,
         )
-        from fairtune.analysis.findings import findings_of
+        from fairtune.driver.reporting import report_sweep
 
-        findings = findings_of(Snapshot(self._folder), options)
-        from fairtune.driver.reporting import publish_report
-
-        return publish_report(findings, Path(to).expanduser() if to else None, tracking_uri)
+        folder = Path(to).expanduser() if to else None
+        return report_sweep(Snapshot(self._folder), options, folder, tracking_uri)
 
 
 def sweep(
@@ -265,15 +281,16 @@ def sweep(
 
         results = fairtune.sweep("fmil-adult", trials=32, set={"params.epochs": 10})
     """
-    is_file = isinstance(source, str | Path) and data is None
-    command = sweep_command(str(source), name, set or {}, _listed(studies), trials, seeds)
+    command = ""
+    if isinstance(source, str | Path) and data is None:
+        command = sweep_command(str(source), name, set or {}, as_list(studies), trials, seeds)
     launch = Launch.checked(
         results_path(results),
         address,
         tracking_uri,
         time_budget,
         retry_failed,
-        command if is_file else "",
+        command,
         storage,
         wait_for_nodes,
         experiment,
@@ -289,7 +306,7 @@ def sweep(
             inputs.with_files(source) if isinstance(source, Mapping) else source,
             name=name,
             assignments=assignments,
-            studies=_listed(studies),
+            studies=as_list(studies),
             trials=trials,
             seeds=seeds,
             data_dir=data_dir,
@@ -311,7 +328,3 @@ def load(name: str | None = None, *, results: str | Path | None = None) -> Resul
         fairtune.load("fmil-adult").runs
     """
     return Results(find_sweep(results_path(results), name))
-
-
-def _listed(given: str | Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given

@@ -216,3 +216,11 @@ def assert_mirrored(runs, uri, experiment):
         # Trees have this on their curve alone.
         logged.pop("val_loss", None)
         assert logged == figures
+
+
+def assert_compiles(tables, folder):
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + "\n%s\\end{document}"
+    (folder / "paper.tex").write_text(paper % tables)
+    latex = ["pdflatex", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(latex, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout

@@ -76,6 +76,17 @@ class Verdict:
     """That of the certified run."""
 
 
+def certificate_text(certificate: Certificate) -> str:
+    """What a certificate promises, and on what evidence."""
+    unchecked = f". But {certificate.unchecked}" if certificate.unchecked else ""
+    plural = "" if certificate.candidates == 1 else "s"
+    return (
+        f"{' and '.join(certificate.limits)} holds with {percent(certificate.confidence)} "
+        f"confidence, by a test on {certificate.audit_size:,} audit rows that "
+        f"{certificate.passed} of {certificate.candidates:,} candidate{plural} passed{unchecked}"
+    )
+
+
 def certify(stored: Snapshot, trials: Sequence[Trial], question: Question) -> Verdict:
     """Certify the best run that passes on audit, and log that use of the audit data.
 

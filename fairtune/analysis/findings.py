@@ -202,11 +202,16 @@ def _usual_limit(fronts: Pareto) -> Limit | None:
 def _unlimited(pareto: Pareto, stored: Snapshot) -> Candidate | None:
     if len(pareto.contenders) != 1:
         return None
-    pool = pareto.contenders[0].pool
+    pool = blind_to_groups(pareto.contenders[0].pool) or pareto.contenders[0].pool
     # Like is compared with like: a certified choice is one run, and a plain one a trial.
     rivals = [run for trial in pool for run in trial.runs()] if pareto.certificate else pool
     best = choose(rivals, pareto.question.objectives, [])
     return best and candidates_of([best[0]], stored, pareto.question.records)[0]
+
+
+def blind_to_groups(pool: Sequence[Trial]) -> list[Trial]:
+    """The candidates whose rule, if any, takes no account of groups: those of no limit."""
+    return [each for each in pool if not (each.rule and each.rule.shifts)]
 
 
 def best_within(

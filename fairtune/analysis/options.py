@@ -25,3 +25,8 @@ class Options:
     @property
     def has_limits(self) -> bool:
         return bool(self.limits) or self.maximum is not None or self.minimum is not None
+
+
+def as_list(given: str | Sequence[str]) -> list[str]:
+    """An argument that takes one text or several, as a list."""
+    return [given] if isinstance(given, str) else list(given)

@@ -9,10 +9,10 @@ from fairtune.analysis.evaluations import counts_of, evaluation_of, own_numbers,
 from fairtune.analysis.fronts import Objectives
 from fairtune.analysis.names import MetricNames
 from fairtune.analysis.options import Options
-from fairtune.analysis.selection import matching, named_studies
+from fairtune.analysis.selection import NothingCompleteError, matching, named_studies
 from fairtune.analysis.trials import Trial, trials_of, with_most_seeds
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import Caution, FairtuneError, InputError
+from fairtune.errors import Caution, InputError
 from fairtune.limits import Limit, check_bound
 from fairtune.metrics import Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST
@@ -198,10 +198,11 @@ def _selected_trials(
     if not any(trial.is_complete for trial in trials):
         named = f"study {', '.join(studies)}"
         what = stored.folder.name if studies.keys() == stored.manifest.studies.keys() else named
-        raise FairtuneError(f"no trial of {what} is complete; see `fairtune status`")
+        raise NothingCompleteError(f"no trial of {what} is complete; see `fairtune status`", trials)
     trials = matching(trials, where)
     if not any(trial.is_complete for trial in trials):
-        raise FairtuneError(f"none of the selected trials of {stored.folder.name} is complete")
+        problem = f"none of the selected trials of {stored.folder.name} is complete"
+        raise NothingCompleteError(problem, trials)
     return trials
 
 

@@ -5,12 +5,20 @@ from typing import Any
 
 from fairtune.analysis.trials import Trial
 from fairtune.data.values import unpacked
-from fairtune.errors import InputError, match_name, quoted
+from fairtune.errors import FairtuneError, InputError, match_name, quoted
 from fairtune.spec.model import DATA_PREFIX, StudySpec
 from fairtune.spec.places import Place
 from fairtune.store.rows import param_column
 
 _VALUES_LISTED = 12
+
+
+class NothingCompleteError(FairtuneError):
+    """The error for a selection of trials of which none has all its seeds complete."""
+
+    def __init__(self, message: str, trials: Sequence[Trial] = ()) -> None:
+        super().__init__(message)
+        self.trials = trials
 
 
 def named_studies(studies: Mapping[str, StudySpec], names: Sequence[str]) -> dict[str, StudySpec]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairtune.auditing.settings import AuditSettings
 from fairtune.data.table.column import Column
+from fairtune.data.table.frames import with_index_as_columns
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
@@ -42,9 +43,8 @@ def read_source(
 
 
 def _from_frame(frame: pd.DataFrame, needed: Needed, wanted: set[str], all_read: bool) -> Table:
-    """Messages number its rows from 1. The named levels of its index count as columns."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(levels) if levels else frame
+    """Messages number its rows from 1."""
+    frame = with_index_as_columns(frame)
     headers = list(map(str, frame))
     keys = list(map(column_key, headers))
     for asker, name in needed:

@@ -19,6 +19,7 @@ from fairtune.cli.options import (
     ResultsDir,
     StoredSweep,
     Studies,
+    TrackingUri,
     Where,
 )
 
@@ -28,7 +29,7 @@ def export(
     sweep: StoredSweep = None,
     run: Annotated[
         str | None,
-        Option(metavar="ID", help="This run_id or model_id, instead of a choice under limits."),
+        Option(metavar="ID", help="A run_id, model_id or MLflow's run id, instead of a choice."),
     ] = None,
     metric: Metric = None,
     against: Against = None,
@@ -43,14 +44,15 @@ def export(
     retrain: Annotated[
         bool, Option("--retrain", help="Train the run again if its weights are gone or damaged.")
     ] = False,
+    tracking_uri: TrackingUri = None,
     results: ResultsDir = None,
     data_dir: DataDir = None,
 ) -> None:
     """Write the chosen run as an MLflow model, with a model card."""
+    from fairtune.analysis.certificate import certificate_text
     from fairtune.api import load
     from fairtune.report.console import say, show
     from fairtune.report.formats import figure
-    from fairtune.report.fronts import certificate_text
     from fairtune.report.rule_words import rule_text
     from fairtune.spec.layers import parse_assignments
 
@@ -70,6 +72,7 @@ def export(
         adjust=adjust,
         by_group=by_group,
         retrain=retrain,
+        tracking_uri=tracking_uri,
     )
     row = exported.row
     show(f"Run {exported.run_id}: study {row['study']}, trial {row['trial']}, seed {row['seed']}")
@@ -79,6 +82,8 @@ def export(
     for split, figures in exported.metrics.items():
         shown = (f"{name} {figure(figures[name])}" for name in names if name in figures)
         show(f"  {split + ':':5} {', '.join(shown)}")
+    for sentence in exported.rates:
+        show(f"  {sentence}")
     if exported.certificate:
         show(f"  {certificate_text(exported.certificate)}")
     show(f"Model: {to}, described in its MODEL_CARD.md")

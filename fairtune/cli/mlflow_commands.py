@@ -79,8 +79,11 @@ def ui(
         tracking.ensure_store_opens(folder)
     site = f"http://{LOOPBACK}:{port}"
     show(f"Starting MLflow on {site} (a few seconds); Ctrl-C stops it.")
+    chosen = tracking.chosen_pages(folder)
     for name, page in tracking.runs_pages(folder).items():
         show(f"  {name}: {site}{page}")
+        if name in chosen:
+            show(f"    its chosen run: {site}{chosen[name]}")
     command = tracking.server_command(folder, LOOPBACK, port)
     environment = tracking.QUIET_ENVIRONMENT | {"PYTHONWARNINGS": "ignore"} | dict(os.environ)
     os.execve(sys.executable, [sys.executable, *command], environment)

@@ -1,13 +1,15 @@
 """Comparing studies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fairtune.analysis.evaluations import own_numbers, scores_of
-from fairtune.analysis.options import Options
+from fairtune.analysis.options import Options, as_list
 from fairtune.analysis.trials import Means
 from fairtune.comparing.differences import (
     Difference,
@@ -22,6 +24,7 @@ from fairtune.counts import Array
 from fairtune.errors import Caution, InputError, titled
 from fairtune.metrics import Direction
 from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.scores import Truth
 from fairtune.store.folder import find_sweep, results_path
 from fairtune.store.rows import CLUSTERED
 from fairtune.store.rule_log import model_id_of
@@ -63,14 +66,14 @@ def compare(
         raise InputError(f"--confidence: expected a number from 0.5 to below 1, got {confidence}")
     if against is None and metric in [each.name for each in DEFAULT_AGAINST] and max is min is None:
         against, metric = metric, None
-    folders = {find_sweep(results_path(results), name): None for name in _listed(sweeps)}
+    folders = {find_sweep(results_path(results), name): None for name in as_list(sweeps)}
     options = Options(
         metric or "",
         against,
         max,
-        _listed(limits),
+        as_list(limits),
         None,
-        _listed(studies),
+        as_list(studies),
         where or {},
         min,
         adjust,
@@ -78,7 +81,8 @@ def compare(
     entrants = entrants_of(list(map(Snapshot, folders)), options)
     question = entrants[0].question
     notices = [text for each in entrants for text in titled(each.name, _notices_of(each))]
-    figures = [_figures_of(each, entrants, notices) for each in entrants]
+    clustered = cache(partial(_clustered_truth, entrants))
+    figures = [_figures_of(each, question.metrics, clustered, notices) for each in entrants]
     among = sum(len(each.keys() & figures[0].keys()) for each in figures[1:])
     standings = [
         _standing(
@@ -115,10 +119,6 @@ def compare(
     )
 
 
-def _listed(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
-
-
 def _notices_of(entrant: Entrant) -> list[str]:
     if not entrant.chosen:
         return [*entrant.notices, "it has no model that can be chosen on val, within the limits"]
@@ -131,32 +131,41 @@ def _notices_of(entrant: Entrant) -> list[str]:
 
 
 def _figures_of(
-    entrant: Entrant, everyone: Sequence[Entrant], notices: list[str]
+    entrant: Entrant,
+    metrics: Sequence[str],
+    clustered: Callable[[], Truth | None],
+    notices: list[str],
 ) -> dict[str, Figures]:
     """A study's defined figures on test. One that can have no interval adds to the notices."""
     found = {}
-    for name in everyone[0].question.metrics if entrant.chosen else ():
+    for name in metrics if entrant.chosen else ():
         by_seed = np.array([row.get(f"test_{name}") for row in entrant.chosen], float)
         if np.isnan(by_seed).any():
             continue
         try:
-            found[name] = Figures(by_seed, _resampled(entrant, name, everyone))
+            found[name] = Figures(by_seed, _resampled(entrant, name, clustered()))
         except MissingScoresError as error:
             found[name] = Figures(by_seed, None)
             notices.append(f"{entrant.name}: {name} has no interval, since {error}")
     return found
 
 
-def _resampled(entrant: Entrant, name: str, everyone: Sequence[Entrant]) -> Array:
+def _clustered_truth(entrants: Sequence[Entrant]) -> Truth | None:
+    """The test rows with their clusters. Pairing needs the same parts for all who are compared."""
+    knowing = [each for each in entrants if each.chosen and each.chosen[0].get(CLUSTERED)]
+    for each in knowing[1:]:
+        with suppress(MissingScoresError):
+            return each.stored.scores(each.chosen[0], "test").truth
+    # This one may raise: intervals that ignore known clusters would be too narrow.
+    return knowing[0].stored.scores(knowing[0].chosen[0], "test").truth if knowing else None
+
+
+def _resampled(entrant: Entrant, name: str, clustered: Truth | None) -> Array:
     metric, stored, first = entrant.question.catalog[name], entrant.stored, entrant.chosen[0]
     if not metric.is_computed or name in own_numbers(first):
         raise MissingScoresError("it is a trainer's own number, which can't be had row by row")
     seeds = [scores_of(stored, row, "test") for row in entrant.chosen]
-    # Pairing needs the same parts for all, and only some studies may know the clusters.
-    truths = [seeds[0].truth]
-    for other in (each for each in everyone if each.chosen and each.chosen[0].get(CLUSTERED)):
-        truths.append(other.stored.scores(other.chosen[0], "test").truth)
-    parts = parts_of_rows(truths[-1], by_bag="bags" in metric.needs)
+    parts = parts_of_rows(clustered or seeds[0].truth, by_bag="bags" in metric.needs)
     found = without_each_part(metric, seeds, parts, stored.train_counts(first["run_id"]))
     if found is None:
         raise MissingScoresError("test has too few rows or clusters in some group")

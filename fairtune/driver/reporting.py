@@ -1,17 +1,23 @@
 """Writing a sweep's report, and handing it to MLflow."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from fairtune.analysis.findings import Findings
-from fairtune.errors import write_error
+from fairtune.analysis.findings import Findings, findings_of
+from fairtune.analysis.options import Options
+from fairtune.analysis.selection import NothingCompleteError
+from fairtune.driver.tracked_choice import LACKS_THE_RUN, announce_choice, failure_noted
+from fairtune.errors import FairtuneError, write_error
 from fairtune.report.console import notice, say, show, warning
-from fairtune.report.contents import build_report
+from fairtune.report.contents import build_failure_report, build_report
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.page import FIGURES, PAGE, TABLES
 from fairtune.search.importance import importances
 from fairtune.store.files import write_durably
-from fairtune.store.rows import RowKey, key_of
-from fairtune.tracking import describe_failure, log_report, note_unused_variable
+from fairtune.store.folder import SweepFolder
+from fairtune.store.rows import FAILED, RowKey, key_of
+from fairtune.store.snapshot import Snapshot
+from fairtune.tracking import log_report, note_unused_variable
 
 
 def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None) -> Path:
@@ -20,27 +26,37 @@ def publish_report(findings: Findings, to: Path | None, tracking_uri: str | None
         notice(text)
     if findings.question.confidence and not findings.pareto.choice:
         warning(why_no_choice(findings.pareto))
-    page, results = _write(findings, to), findings.stored.folder.path.parent
+    page = _write(build_report(findings, importances), findings.stored.folder, to)
+    results = findings.stored.folder.path.parent
     if command := findings.export_command(None if results == Path("results") else str(results)):
         show(f"To export the report's model: {command}")
     choice, first = findings.pareto.choice, findings.leaders[0].rows[0]
     key = RowKey(choice.study, choice.trial, choice.seed) if choice else key_of(first)
     note_unused_variable(tracking_uri, notice)
-    try:
-        holder = log_report(findings.stored.folder, tracking_uri, key, page)
-    except Exception as error:
-        notice(f"the report isn't logged to MLflow ({describe_failure(error, tracking_uri)})")
-        return page
-    if holder is None:
-        notice("the report isn't logged, as MLflow lacks this sweep's runs; see `fairtune sync`")
-    else:
-        say(f"Logged to MLflow, among the artifacts of run {holder}")
+    with failure_noted("the report", tracking_uri):
+        if holder := log_report(findings.stored.folder, tracking_uri, key, page):
+            say(f"Logged to MLflow, among the artifacts of run {holder}")
+            if row := findings.chosen_row:
+                announce_choice(findings.stored.folder, tracking_uri, row | key._asdict())
+        else:
+            notice(f"the report isn't logged, {LACKS_THE_RUN}")
     return page
 
 
-def _write(findings: Findings, to: Path | None) -> Path:
-    folder = to or findings.stored.folder.path
-    files = build_report(findings, importances)
+def report_sweep(stored: Snapshot, options: Options, to: Path | None, uri: str | None) -> Path:
+    """Answer the options in a report. With no complete trial, write the failures, and raise."""
+    try:
+        findings = findings_of(stored, options)
+    except NothingCompleteError as error:
+        if any(row["status"] == FAILED for trial in error.trials for row in trial.rows):
+            page = _write(build_failure_report(stored, error.trials), stored.folder, to)
+            raise FairtuneError(f"{error}. The failures are in {page}") from None
+        raise
+    return publish_report(findings, to, uri)
+
+
+def _write(files: Mapping[Path, bytes], sweep: SweepFolder, to: Path | None) -> Path:
+    folder = to or sweep.path
     try:
         for stale in _earlier_files(folder, is_own=to is None):
             stale.unlink()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import PurePath
 
-from fairtune.analysis.certificate import WEIGHTED_TEST, Certificate
+from fairtune.analysis.certificate import WEIGHTED_TEST, Certificate, certificate_text
 from fairtune.analysis.evaluations import own_numbers
 from fairtune.counts import Array, Counts
 from fairtune.export import markdown
@@ -16,7 +16,7 @@ from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
 from fairtune.metrics.by_group import left_out_words
 from fairtune.metrics.inference import interval
 from fairtune.report.formats import counted, figure, figure_within, settings_text
-from fairtune.report.fronts import certificate_text
+from fairtune.report.group_words import label_of, rates_in_words
 from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.rules.rule import Rule
 from fairtune.spec.model import DATA_PATHS, StudySpec, without_bag_keys
@@ -62,6 +62,11 @@ class Facts:
     def model_id(self) -> str:
         return model_id_of(self.row)
 
+    @property
+    def rates(self) -> list[str]:
+        """How it treats each group on test, in the report's words."""
+        return list(rates_in_words(self.counts["test"], label_of(self.study)))
+
 
 def model_card(facts: Facts, model: ModelFile, columns: Sequence[str] = ()) -> str:
     """Write the card of an exported model, as Markdown. `columns` are that section's paragraphs."""
@@ -87,6 +92,8 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
         f"Trial {row['trial']}, seed {row['seed']} of study {code(row['study'])} in sweep "
         f"{code(facts.sweep)}, exported by fairtune {version('fairtune')}.{chosen}"
     )
+    if facts.rates:
+        yield f"On test rows, which it had never seen: {' '.join(map(code, facts.rates))}"
     if facts.is_another_model:
         yield "It was trained again and differs from the recorded run. The figures are its own."
     if row["constant"]:

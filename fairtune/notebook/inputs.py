@@ -36,13 +36,14 @@ class Inputs:
         return found
 
     def table(self, frame: Any) -> Path:
-        """Save a DataFrame. The named levels of its index count as columns."""
+        """Save a DataFrame."""
         import pandas as pd
+
+        from fairtune.data.table.frames import with_index_as_columns
 
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"data: expected a pandas DataFrame, got a {type(frame).__name__}")
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = (frame.reset_index(levels) if levels else frame).rename(columns=str)
+        frame = with_index_as_columns(frame).rename(columns=str)
         try:
             # Parquet takes one type for a column.
             frame = frame.astype({name: "string" for name in frame if frame[name].dtype == object})

@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from fairtune.analysis.findings import Findings
+from fairtune.analysis.trials import Trial, by_study
 from fairtune.report.formats import counted
-from fairtune.report.page import Section, report_files
+from fairtune.report.page import Section, Text, report_files
 from fairtune.report.sections.ablations import ablation_blocks
 from fairtune.report.sections.choice import choice_blocks
 from fairtune.report.sections.columns import column_blocks
@@ -15,6 +17,7 @@ from fairtune.report.sections.fronts import front_blocks
 from fairtune.report.sections.groups import group_blocks
 from fairtune.report.sections.record import failure_blocks, reproduction_blocks
 from fairtune.report.sections.search import Importances, hypervolume_blocks, importance_blocks
+from fairtune.store.snapshot import Snapshot
 
 
 def build_report(findings: Findings, importances: Importances) -> dict[Path, bytes]:
@@ -28,18 +31,26 @@ def build_report(findings: Findings, importances: Importances) -> dict[Path, byt
         "Which settings mattered": importance_blocks(findings, importances),
         "Progress": hypervolume_blocks(findings),
         "Curves": curve_blocks(findings),
-        "Failures": failure_blocks(findings),
+        "Failures": failure_blocks(findings.stored, findings.question.trials),
         "Reproducing it": reproduction_blocks(findings),
     }
     sections = [Section(title, list(each)) for title, each in blocks.items()]
-    return report_files(findings.pareto.sweep, _about(findings), [s for s in sections if s.blocks])
+    about = _about(findings.stored, findings.question.trials)
+    return report_files(findings.pareto.sweep, about, [s for s in sections if s.blocks])
 
 
-def _about(findings: Findings) -> list[str]:
-    trials = findings.question.trials
+def build_failure_report(stored: Snapshot, trials: Sequence[Trial]) -> dict[Path, bytes]:
+    """The report of trials of which none is complete: what went wrong with them."""
+    studies = ", ".join(by_study(trials))
+    lead = Text(f"No model can be chosen, since no trial of {studies} is complete.", "headline")
+    section = Section("Failures", [lead, *failure_blocks(stored, trials)])
+    return report_files(stored.folder.name, _about(stored, trials), [section])
+
+
+def _about(stored: Snapshot, trials: Sequence[Trial]) -> list[str]:
     rows = [row for trial in trials for row in trial.rows]
     statuses = Counter(row["status"] for row in rows)
     runs = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     day = time.strftime("%Y-%m-%d", time.localtime(max(row["finished"] for row in rows)))
     size = f"{counted(len(trials), 'trial')} and {counted(len(rows), 'run')} ({runs}), up to {day}"
-    return [line for line in (findings.pareto.description.strip(), size) if line]
+    return [line for line in (stored.manifest.description.strip(), size) if line]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fairtune.analysis.candidates import Candidate
-from fairtune.analysis.certificate import Certificate, percent
+from fairtune.analysis.certificate import certificate_text, percent
 from fairtune.analysis.floor import Floor
 from fairtune.analysis.pareto import Comparison, Pareto
 from fairtune.analysis.usefulness import advice_on_rare_labels
@@ -66,16 +66,6 @@ def front_table(comparison: Comparison, pareto: Pareto, whole: bool = False) -> 
         front = [each for at, each in enumerate(front) if at in places or _is_chosen(each, pareto)]
         title += f" ({len(front)} of its {len(comparison.front)} models)"
     return _table(title, front, pareto)
-
-
-def certificate_text(certificate: Certificate) -> str:
-    """What a certificate promises, and on what evidence."""
-    unchecked = f". But {certificate.unchecked}" if certificate.unchecked else ""
-    return (
-        f"{' and '.join(certificate.limits)} holds with {percent(certificate.confidence)} "
-        f"confidence, by a test on {certificate.audit_size:,} audit rows that "
-        f"{certificate.passed} of {counted(certificate.candidates, 'candidate')} passed{unchecked}"
-    )
 
 
 def limits_text(pareto: Pareto) -> str:

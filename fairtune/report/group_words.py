@@ -1,4 +1,4 @@
-"""How a model treats each group, in words: for the terminal and the report alike."""
+"""How a model treats each group, in words: for the terminal, the report and the card."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.counts import Counts
+from fairtune.spec.model import StudySpec
 
 _MOST_GROUPS_NAMED = 4
 _FEW_ROWS = 30
@@ -20,6 +21,11 @@ class _Rate(NamedTuple):
     def __str__(self) -> str:
         few = f" (only {self.hits} of {self.rows} rows)" if self.rows < _FEW_ROWS else ""
         return f"{self.share:.1%} of {self.group}{few}"
+
+
+def label_of(study: StudySpec) -> str | None:
+    """The column that a study predicts, if its data names one."""
+    return study.settings.get("data.label")
 
 
 def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it") -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairtune.analysis.evaluations import counts_of
-from fairtune.analysis.findings import USUAL_GAP, best_within
+from fairtune.analysis.findings import USUAL_GAP, best_within, blind_to_groups
 from fairtune.analysis.options import Options
 from fairtune.analysis.pareto import Pareto, find_fronts, with_choice
 from fairtune.analysis.question import ask
@@ -15,7 +15,7 @@ from fairtune.errors import FairtuneError
 from fairtune.limits import Limit
 from fairtune.report.console import notice, show, warning
 from fairtune.report.fronts import why_no_choice
-from fairtune.report.group_words import rates_in_words
+from fairtune.report.group_words import label_of, rates_in_words
 from fairtune.report.rule_words import rule_text
 from fairtune.report.sections.words import amount, limits_in_words
 from fairtune.store.folder import SweepFolder
@@ -62,7 +62,7 @@ def show_choice(folder: SweepFolder, results: Path | None = None) -> None:
 def _best(found: Pareto, limits: Sequence[Limit]) -> Trial | None:
     """The choice under these limits. Without any, its rule takes no account of groups."""
     [comparison] = found.contenders
-    pool = [each for each in comparison.pool if limits or not (each.rule and each.rule.shifts)]
+    pool = comparison.pool if limits else blind_to_groups(comparison.pool)
     return best_within(replace(comparison, pool=pool), found.question, limits)
 
 
@@ -87,7 +87,7 @@ def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
         beside = f"no limit gives {amount(against, free.test.get(found.against))}, and {beside}"
     yield f"In {against.words}, {beside}."
     if best.rule:
-        yield from rates_in_words(counts_of(stored, best.rows[0], "test"))
+        yield from rates_in_words(counts_of(stored, best.rows[0], "test"), label_of(best.study))
         yield f"Model {model_id_of(best.rows[0])} uses {rule_text(best.rule)}."
     if found.limits:
         remedy = "; --confidence picks one that is certified not to"

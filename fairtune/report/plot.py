@@ -1,8 +1,9 @@
 """Charts as PNG, PDF or SVG."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +37,7 @@ _LOOKS: dict[Style, dict[str, Any]] = {
 }
 _WIDTH, _LEGEND_WIDTH, _TITLE_HEIGHT = 12, 2.3, 0.75
 _CHARACTERS_AN_INCH = 12
+_LONGEST_TILTED, _LONGEST_NAME, _LEGEND_LINE = 12, 80, 18
 
 
 class ChartFigure(Figure):
@@ -66,23 +68,40 @@ def _styled() -> Iterator[None]:
 def drawn(chart: Chart) -> ChartFigure:
     """Draw the chart."""
     rows, columns = chart.shape
-    height = rows * (4.2 if columns < 3 else 3.2) + _TITLE_HEIGHT
+    panel_height = 4.2 if columns < 3 else 3.2
+    panel_width = (_WIDTH - _LEGEND_WIDTH - 1) / (columns + 0.1 * columns * (columns - 1))
+    below = max(_room_for_upright(panel.categories, panel_width) for panel in chart.panels)
+    height = rows * (panel_height + below) + _TITLE_HEIGHT
     with _styled():
         figure = ChartFigure(figsize=(_WIDTH, height))
         top, right = 1 - _TITLE_HEIGHT / height, 1 - _LEGEND_WIDTH / _WIDTH
         # Fixed margins: a layout engine would draw the figure twice.
-        figure.subplots_adjust(0.065, 0.85 / height, right, top, 0.1 * columns, 0.4)
+        figure.subplots_adjust(
+            0.065,
+            (0.85 + below) / height,
+            right,
+            top,
+            0.1 * columns,
+            0.4 + 1.4 * below / panel_height,
+        )
         legend: dict[str, Artist] = {}
         for place, panel in enumerate(chart.panels, start=1):
             for label, artist in _draw(figure.add_subplot(rows, columns, place), panel):
                 legend.setdefault(label, artist)
         # Named outright, since Matplotlib would skip a label that starts with an underscore.
-        labels = [shortened(label, 26) for label in legend]
+        labels = [textwrap.fill(shortened(label, _LONGEST_NAME), _LEGEND_LINE) for label in legend]
         figure.legend(
             legend.values(), labels, loc="upper left", bbox_to_anchor=(right, top), frameon=False
         )
         figure.suptitle(shortened(chart.title, 110), y=1 - 0.1 / height)
     return figure
+
+
+def _room_for_upright(names: Sequence[str], panel_width: float) -> float:
+    """The inches that names need beneath a panel, if they are too long to be tilted."""
+    longest = min(max(map(len, names), default=0), _LONGEST_NAME)
+    fits = longest <= _LONGEST_TILTED or longest * len(names) <= panel_width * _CHARACTERS_AN_INCH
+    return 0 if fits else longest / _CHARACTERS_AN_INCH
 
 
 def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
@@ -95,9 +114,12 @@ def _draw(axes: Axes, panel: Panel) -> list[tuple[str, Artist]]:
     # Placed outright: finding room for a title measures every tick.
     axes.set_title(shortened(panel.title, 60), y=1)
     if panel.categories:
-        names = [shortened(name, 22) for name in panel.categories]
-        room = axes.get_position().width * _WIDTH * _CHARACTERS_AN_INCH / len(names)
+        names = [shortened(name, _LONGEST_NAME) for name in panel.categories]
+        width = axes.get_position().width * _WIDTH
+        room = width * _CHARACTERS_AN_INCH / len(names)
         tilt = {"rotation": 25, "ha": "right"} if max(map(len, names)) > room else {}
+        if _room_for_upright(names, width):
+            tilt = {"rotation": 90}
         axes.set_xticks(range(len(names)), names, **tilt)  # type: ignore[arg-type]
         axes.set_xlim(-0.6, len(names) - 0.4)
         axes.grid(visible=False, axis="x")

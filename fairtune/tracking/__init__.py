@@ -1,7 +1,8 @@
 """All that knows MLflow's tracking. MLflow itself is imported only when it is used."""
 
-from fairtune.tracking.artifacts import log_report
+from fairtune.tracking.artifacts import log_model, log_report
 from fairtune.tracking.background import mirroring
+from fairtune.tracking.choices import ChosenRun, is_mlflow_id, mark_choice, run_id_behind
 from fairtune.tracking.connection import (
     QUIET_ENVIRONMENT,
     database_path,
@@ -12,22 +13,28 @@ from fairtune.tracking.credentials import describe_failure
 from fairtune.tracking.local_store import ensure_store_opens
 from fairtune.tracking.mirror import Mirror, mirror_lock
 from fairtune.tracking.options import check_experiment, check_uri, note_unused_variable
-from fairtune.tracking.ui import runs_pages, server_command
+from fairtune.tracking.ui import chosen_pages, runs_pages, server_command
 
 __all__ = [
     "QUIET_ENVIRONMENT",
+    "ChosenRun",
     "Mirror",
     "check_experiment",
     "check_uri",
+    "chosen_pages",
     "database_path",
     "describe_failure",
     "ensure_store_opens",
     "import_mlflow",
+    "is_mlflow_id",
     "local_uri",
+    "log_model",
     "log_report",
+    "mark_choice",
     "mirror_lock",
     "mirroring",
     "note_unused_variable",
+    "run_id_behind",
     "runs_pages",
     "server_command",
 ]

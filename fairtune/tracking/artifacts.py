@@ -1,42 +1,78 @@
-"""Logging the report. It goes with a run, since MLflow keeps files nowhere else."""
+"""Logging a report and an exported model. MLflow keeps files only with a run or a model."""
 
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairtune.environment import environment
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import RowKey
-from fairtune.tracking.connection import all_runs, connect, database_path, local_uri
-from fairtune.tracking.homes import home_of
+from fairtune.tracking.choices import ChosenRun
+from fairtune.tracking.connection import connect, local_uri
+from fairtune.tracking.experiments import existing_experiment
 from fairtune.tracking.local_store import ensure_store_opens
-from fairtune.tracking.records import SWEEP_TAG, key_in_tags
-from fairtune.tracking.remote import find_experiment
+from fairtune.tracking.records import key_in_tags, own_runs
 from fairtune.tracking.ui import REPORT_TAG
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_CONTENTS_TAG = "fairtune.contents"
+_MODEL_NAME = "model"
 
 
 def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) -> str | None:
     """Returns the name of the run that now holds the page, or None if MLflow lacks that run."""
-    results = folder.path.parent
+    if (experiment := existing_experiment(folder, uri)) is None:
+        return None
+    sweep_id = folder.manifest().id
+    trial = own_runs(experiment, sweep_id, "fairtune.trial", str(key.trial))
+    if (run := next((each for each in trial if key_in_tags(each.tags) == key), None)) is None:
+        return None
+    with _client(folder, uri) as client:
+        client.log_artifact(run.id, str(page))
+    earlier = own_runs(experiment, sweep_id, REPORT_TAG, "true")
+    experiment.move_tag(REPORT_TAG, [each.id for each in earlier], [run.id])
+    return run.name
+
+
+def log_model(
+    folder: SweepFolder, uri: str | None, run: ChosenRun, model: Path, tags: Mapping[str, str]
+) -> str:
+    """Log an exported model as the run's output, unless it has that very one. Returns its URI."""
+    contents = _digest(model)
+    with _client(folder, uri) as client:
+        from mlflow.entities import LoggedModelOutput
+
+        same = f"tags.`{_CONTENTS_TAG}` = '{contents}'"
+        for logged in client.search_logged_models([run.experiment], same):
+            if logged.source_run_id == run.id:
+                return str(logged.model_uri)
+        logged = client.create_logged_model(run.experiment, _MODEL_NAME, run.id, dict(tags))
+        client.log_model_artifacts(logged.model_id, str(model))
+        client.finalize_logged_model(logged.model_id, "READY")
+        client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, 0)])
+        # Last, so that a model whose upload broke off is never taken for whole.
+        client.set_logged_model_tags(logged.model_id, {_CONTENTS_TAG: contents})
+    return str(logged.model_uri)
+
+
+@contextmanager
+def _client(folder: SweepFolder, uri: str | None) -> Iterator["MlflowClient"]:
     if uri is None:
-        if not database_path(results).exists():
-            return None
-        ensure_store_opens(results)
-    client = connect(uri or local_uri(results))
-    experiment = find_experiment(client, home_of(folder, uri))
-    if experiment is None:
-        return None
-    # A study's name is compared here, not in the filter, where its quotes would be read.
-    own = f"tags.`{SWEEP_TAG}` = '{folder.manifest().id}'"
-    trial = all_runs(
-        client, experiment.experiment_id, f"{own} AND tags.`fairtune.trial` = '{key.trial}'"
-    )
-    run = next((each for each in trial if key_in_tags(each.data.tags) == key), None)
-    if run is None:
-        return None
+        ensure_store_opens(folder.path.parent)
+    client = connect(uri or local_uri(folder.path.parent))
     # Older releases of MLflow find a server's artifacts by this, and not by the client's address.
     with environment({"MLFLOW_TRACKING_URI": uri} if uri else {}):
-        client.log_artifact(run.info.run_id, str(page))
-    holders = f"{own} AND tags.`{REPORT_TAG}` = 'true'"
-    for earlier in list(all_runs(client, experiment.experiment_id, holders)):
-        client.delete_tag(earlier.info.run_id, REPORT_TAG)
-    client.set_tag(run.info.run_id, REPORT_TAG, "true")
-    return str(run.info.run_name)
+        yield client
+
+
+def _digest(model: Path) -> str:
+    """A hash of a model's files, but for MLmodel, which holds the time of the export."""
+    digest = hashlib.sha256()
+    for path in sorted(model.rglob("*")):
+        if path.is_file() and path.name != "MLmodel":
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:32]

@@ -8,6 +8,7 @@ from fairtune.analysis.fronts import own_front
 from fairtune.analysis.trials import Trial, by_study
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import Row, RowKey, key_of
+from fairtune.tracking.overview import Seeds, is_ablation, overview_of
 
 _COLUMNS = (*RowKey._fields, "status", "scored_instances", "scored_bags")
 
@@ -43,3 +44,14 @@ class GrowingFronts:
         return {
             key_of(row) for front in self._fronts.values() for trial in front for row in trial.rows
         }
+
+    @property
+    def overview(self) -> set[RowKey]:
+        """The keys of the rows that the UI opens on: ablations whole, and other studies' fronts."""
+        return overview_of(map(self._worth_showing, self._studies.values()))
+
+    def _worth_showing(self, study: StudySpec) -> list[Seeds]:
+        if is_ablation(study):
+            trials = (self._seeds.get((study.name, number), {}) for number in range(study.trials))
+            return [list(map(key_of, rows.values())) for rows in trials if rows]
+        return [list(map(key_of, trial.rows)) for trial in self._fronts[study.name]]

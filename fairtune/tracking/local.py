@@ -22,7 +22,6 @@ from fairtune.tracking.records import (
     Record,
     now,
 )
-from fairtune.tracking.ui import FRONT_TAG
 
 # Newer releases also have a `workspace`, which takes its default.
 _KNOWN_COLUMNS = {
@@ -75,6 +74,10 @@ _HELD_RUNS = """
         (SELECT json_group_object(key, value) FROM tags WHERE tags.run_uuid = runs.run_uuid)
     FROM runs WHERE experiment_id = ?
 """
+_TAGGED_RUNS = f"""
+    {_HELD_RUNS} AND lifecycle_stage = 'active'
+    AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = ? AND value = ?)
+"""
 
 
 def has_known_schema(results: Path) -> bool:
@@ -92,17 +95,28 @@ def files_uri(folder: SweepFolder) -> str:
     return (artifacts_path(folder.path.parent) / folder.name).as_uri()
 
 
+def is_active(folder: SweepFolder, home: Home) -> bool:
+    """Whether the local store has the sweep's experiment, and not as deleted."""
+    with opened(folder.path.parent) as database:
+        found = database.execute(_FIND_EXPERIMENT, _wanted(folder, home)).fetchone()
+    return found is not None and found[2] == "active"
+
+
+def _wanted(folder: SweepFolder, home: Home) -> dict[str, object]:
+    number, created = home.id or (None, None)
+    # Without `mlflow.json`, only its runs tell that a renamed experiment is this sweep's.
+    sweep = folder.manifest().id if home == Home(name=folder.name) else None
+    by_runs = {"files": files_uri(folder), "tag": SWEEP_TAG, "sweep": sweep}
+    return {"id": number, "created": created, "name": home.name, **by_runs}
+
+
 class LocalExperiment:
     """Leaves the rows that MLflow's client would. A run appears whole, or not at all."""
 
     def __init__(self, folder: SweepFolder, home: Home, tags: Mapping[str, str]) -> None:
         self._results = folder.path.parent
         self._files = files_uri(folder)
-        wanted: dict[str, object] = {"name": home.name, "files": self._files, "now": now()}
-        number, created = home.id or (None, None)
-        # Without `mlflow.json`, only its runs tell that a renamed experiment is this sweep's.
-        sweep = folder.manifest().id if home == Home(name=folder.name) else None
-        wanted |= {"id": number, "created": created, "tag": SWEEP_TAG, "sweep": sweep}
+        wanted = _wanted(folder, home) | {"now": now()}
         with self._transaction() as database:
             if not database.execute(_FIND_EXPERIMENT, wanted).fetchone():
                 database.execute(_ADD_EXPERIMENT, wanted)
@@ -116,8 +130,14 @@ class LocalExperiment:
             )
 
     def runs(self) -> Iterable[HeldRun]:
+        return self._held(_HELD_RUNS)
+
+    def runs_tagged(self, tag: str, value: str) -> Iterable[HeldRun]:
+        return self._held(_TAGGED_RUNS, tag, value)
+
+    def _held(self, query: str, *arguments: str) -> Iterable[HeldRun]:
         with self._transaction() as database:
-            found = database.execute(_HELD_RUNS, [self._id]).fetchall()
+            found = database.execute(query, [self._id, *arguments]).fetchall()
         return (
             HeldRun(run, name or "", stage != "active", status, ended, json.loads(tags))
             for run, name, stage, status, ended, tags in found
@@ -159,15 +179,13 @@ class LocalExperiment:
                 [(now(), run) for run in runs],
             )
 
-    def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None:
+    def move_tag(self, tag: str, leaving: Collection[str], joining: Collection[str]) -> None:
         with self._transaction() as database:
             database.executemany(
                 "DELETE FROM tags WHERE key = ? AND run_uuid = ?",
-                [(FRONT_TAG, run) for run in leaving],
+                [(tag, run) for run in leaving],
             )
-            database.executemany(
-                _SET_TEXT.format("tags"), [(run, FRONT_TAG, "true") for run in joining]
-            )
+            database.executemany(_SET_TEXT.format("tags"), [(run, tag, "true") for run in joining])
 
     def _add(self, database: sqlite3.Connection, record: Record) -> str:
         run = uuid.uuid4().hex

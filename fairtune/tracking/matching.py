@@ -35,6 +35,10 @@ class Holdings:
     """Finished runs of this sweep whose rows are gone. They may be all that is left of those."""
     foreign: list[HeldRun] = field(default_factory=list)
 
+    def with_tag(self, tag: str) -> set[RowKey]:
+        """The rows whose runs have this tag."""
+        return {key for key, run in self.whole.items() if tag in run.tags}
+
 
 def holdings(runs: Iterable[HeldRun], rows: Mapping[RowKey, Row], sweep_id: str) -> Holdings:
     """Sort an experiment's runs out."""

@@ -10,28 +10,26 @@ from fairtune.errors import InputError
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.rows import FAILED, Row, RowKey, key_of
 from fairtune.store.running import GrowingCurve
-from fairtune.tracking.connection import local_uri
+from fairtune.tracking.certificates import tag_certificates
 from fairtune.tracking.curves import curves_in, pieces_holding
+from fairtune.tracking.experiments import open_experiment
 from fairtune.tracking.fronts import GrowingFronts
 from fairtune.tracking.growing import GrowingRuns
 from fairtune.tracking.homes import Home, home_of, note_home
-from fairtune.tracking.local import LocalExperiment, files_uri, has_known_schema
-from fairtune.tracking.local_store import ensure_store, ensure_store_opens
 from fairtune.tracking.matching import holdings
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 from fairtune.tracking.records import (
     SWEEP_TAG,
-    Experiment,
     HeldRun,
     Record,
     end_time,
     identity_tags,
     key_in_tags,
     record_of,
+    reference_tag,
     users_tags,
 )
-from fairtune.tracking.remote import RemoteExperiment
-from fairtune.tracking.ui import FRONT_TAG, view_tags
+from fairtune.tracking.ui import CERTIFIED_TAG, CHOSEN_TAG, FRONT_TAG, OVERVIEW_TAG, view_tags
 
 # Bounds the memory, and the time that another sweep waits for the same database.
 _RUNS_A_BATCH = 128
@@ -61,11 +59,14 @@ class Mirror:
             # At once, so that a later `sync` knows the name though MLflow is down now.
             note_home(folder, uri, home)
         self._is_own_experiment = self._is_local and home.name == folder.name
-        self._experiment = self._opened(uri, home)
+        views = view_tags(list(self._manifest.studies.values()))
+        self._experiment = open_experiment(folder, uri, home, views, expect)
         note_home(folder, uri, Home(name=home.name, id=self._experiment.id))
         self._fronts = GrowingFronts(self._manifest.studies)
         self._growing = GrowingRuns(self._manifest, self._experiment)
-        self._tagged: set[RowKey] = set()
+        self._tagged: dict[str, set[RowKey]] = {FRONT_TAG: set(), OVERVIEW_TAG: set()}
+        self._picked: set[RowKey] = set()
+        """The chosen and the certified rows, which stay in the overview."""
         self._run_ids: dict[RowKey, str] = {}
         self._end_times: dict[RowKey, int | None] = {}
         self._notes: dict[RowKey | None, dict[str, str]] = defaultdict(dict)
@@ -87,33 +88,42 @@ class Mirror:
         self._run_ids = {key: run for key, run in rowless if key}
         self._run_ids |= {key: run.id for key, run in held.whole.items()}
         self._end_times = {key: run.end_time for key, run in held.whole.items()}
-        self._tagged = {key for key, run in held.whole.items() if FRONT_TAG in run.tags}
+        self._tagged = {tag: held.with_tag(tag) for tag in self._tagged}
+        self._picked = held.with_tag(CHOSEN_TAG) | held.with_tag(CERTIFIED_TAG)
         self.deleted = {key for key, run in held.whole.items() if run.is_deleted}
         self.rowless = sum(not run.is_deleted for run in held.rowless)
         for run in sorted(held.stale, key=lambda run: run.end_time or math.inf):
             self._notes[key_in_tags(run.tags)] |= users_tags(run.tags)
         for key, run in held.whole.items():
-            lost = identity_tags(self._manifest.id, rows[key]).items() - run.tags.items()
-            if lost and not run.is_deleted:
+            due = identity_tags(self._manifest.id, rows[key])
+            due |= reference_tag(self._manifest.studies[key.study])
+            if (lost := due.items() - run.tags.items()) and not run.is_deleted:
                 self._experiment.set_tags(run.id, dict(lost))
         strays = [*held.stale, *self._of_deleted_sweeps(held.foreign)]
         self._experiment.delete([run.id for run in strays if not run.is_deleted])
-        return self.write(list(rows.values()))
+        written = self.write(list(rows.values()))
+        self._expect(LOCAL_WORK_SECONDS)
+        certified = {run.id for run in tag_certificates(self._folder, self._experiment)}
+        self._picked |= {key for key, run in self._run_ids.items() if run in certified}
+        return written
 
     def write(self, rows: Sequence[Row]) -> int:
         """Writing a row twice leaves one run."""
         self._expect(LOCAL_WORK_SECONDS)
         latest = {key_of(row): row for row in rows}
         self._fronts.add(latest.values())
-        front = self._fronts.members
+        members = {
+            FRONT_TAG: self._fronts.members,
+            OVERVIEW_TAG: self._fronts.overview | self._picked,
+        }
         new = [row for key, row in latest.items() if self._end_times.get(key) != end_time(row)]
         pieces = pieces_holding(self._folder, _trained(new))
         for start in range(0, len(new), _RUNS_A_BATCH):
             batch = new[start : start + _RUNS_A_BATCH]
-            self._add(batch, curves_in(pieces, _trained(batch)), front)
+            self._add(batch, curves_in(pieces, _trained(batch)), members)
         self._expect_mlflow()
         self._growing.drop(latest)
-        self._tag(front)
+        self._tag(members)
         return len(new)
 
     def extend(self, curves: Sequence[GrowingCurve]) -> None:
@@ -126,11 +136,14 @@ class Mirror:
         self._expect_mlflow()
         self._growing.drop()
 
-    def _add(self, rows: Sequence[Row], curves: dict[str, list[Row]], front: set[RowKey]) -> None:
+    def _add(
+        self, rows: Sequence[Row], curves: dict[str, list[Row]], members: Mapping[str, set[RowKey]]
+    ) -> None:
         by_key = {key_of(row): row for row in rows}
         records = {
-            key: record_of(self._manifest, row, curves.get(row["run_id"], []), key in front)
+            key: record_of(self._manifest, row, curves.get(row["run_id"], []), marks)
             for key, row in by_key.items()
+            for marks in [[tag for tag, keys in members.items() if key in keys]]
         }
         self._expect_mlflow()
         retried = {key: self._run_ids[key] for key in by_key.keys() & self._run_ids.keys()}
@@ -147,7 +160,8 @@ class Mirror:
         added = self._experiment.add([self._with_notes(*each) for each in records.items()])
         self._run_ids.update(zip(records, added, strict=True))
         self._end_times |= {key: end_time(row) for key, row in by_key.items()}
-        self._tagged = (self._tagged - by_key.keys()) | (front & by_key.keys())
+        for tag, keys in members.items():
+            self._tagged[tag] = (self._tagged[tag] - by_key.keys()) | (keys & by_key.keys())
 
     def _keep_notes(self, runs: Mapping[RowKey, str]) -> None:
         for key, run in runs.items():
@@ -155,17 +169,6 @@ class Mirror:
 
     def _with_notes(self, key: RowKey, record: Record) -> Record:
         return record._replace(tags=self._notes.get(key, {}) | record.tags)
-
-    def _opened(self, uri: str | None, home: Home) -> Experiment:
-        views, results = view_tags(list(self._manifest.studies.values())), self._folder.path.parent
-        if uri is not None:
-            return RemoteExperiment(uri, home, views, self._expect)
-        ensure_store(results)
-        if has_known_schema(results):
-            return LocalExperiment(self._folder, home, views)
-        ensure_store_opens(results)
-        files = files_uri(self._folder)
-        return RemoteExperiment(local_uri(results), home, views, self._expect, files)
 
     def _of_deleted_sweeps(self, foreign: Sequence[HeldRun]) -> list[HeldRun]:
         """The runs of an earlier sweep of this name. In a shared experiment, they are another's."""
@@ -177,13 +180,14 @@ class Mirror:
             return []
         return [run for run in others if run.tags[SWEEP_TAG] not in living]
 
-    def _tag(self, front: set[RowKey]) -> None:
+    def _tag(self, members: Mapping[str, set[RowKey]]) -> None:
         self._expect_mlflow()
-        if front != self._tagged:
-            leaving = [self._run_ids[key] for key in self._tagged - front - self.deleted]
-            joining = [self._run_ids[key] for key in front - self._tagged - self.deleted]
-            self._experiment.move_front(leaving, joining)
-            self._tagged = front
+        for tag, keys in members.items():
+            if keys != (tagged := self._tagged[tag]):
+                leaving = [self._run_ids[key] for key in tagged - keys - self.deleted]
+                joining = [self._run_ids[key] for key in keys - tagged - self.deleted]
+                self._experiment.move_tag(tag, leaving, joining)
+                self._tagged[tag] = keys
 
     def _expect_mlflow(self) -> None:
         self._expect(LOCAL_WORK_SECONDS if self._is_local else ANSWER_SECONDS)

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fairtune.analysis.trials import Trial
-from fairtune.spec.model import DATA_PATHS, DATA_PREFIX
+from fairtune.spec.model import DATA_PATHS, DATA_PREFIX, StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import Manifest
 from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
 from fairtune.store.running import GrowingCurve
 from fairtune.tracking.connection import accepted_name
 from fairtune.tracking.homes import ExperimentId
-from fairtune.tracking.ui import FRONT_TAG, colour_tag
+from fairtune.tracking.ui import REFERENCE_TAG, colour_tag
 
 SWEEP_TAG = "fairtune.sweep_id"
 REPLACED_TAG = "fairtune.replaced"
@@ -25,7 +25,7 @@ _IDENTITY_COLUMNS = ("run_id", "study", "trial", "seed")
 _OTHER_COLUMNS = ("node", "device", "error")
 _NOTE_TAG = "mlflow.note.content"
 _LONGEST_NAME = 80
-_LONGEST_VALUE = 6000
+LONGEST_VALUE = 6000
 
 Points = dict[int, dict[str, float]]
 """A run's figures by step."""
@@ -61,7 +61,11 @@ class Experiment(Protocol):
     def runs(self) -> Iterable[HeldRun]:
         """Its runs, with the deleted ones."""
 
-    def tags_of(self, run: str) -> Mapping[str, str]: ...
+    def runs_tagged(self, tag: str, value: str) -> Iterable[HeldRun]:
+        """Its runs with this tag, but for deleted ones. The value holds no quote."""
+
+    def tags_of(self, run: str) -> Mapping[str, str]:
+        """Empty if there is no such run."""
 
     def set_tags(self, run: str, tags: Mapping[str, str]) -> None: ...
 
@@ -76,12 +80,20 @@ class Experiment(Protocol):
     def delete(self, runs: Collection[str]) -> None:
         """Mark runs with `REPLACED_TAG`, and delete them."""
 
-    def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None: ...
+    def move_tag(self, tag: str, leaving: Collection[str], joining: Collection[str]) -> None:
+        """Take a tag from some runs, and then set it to `true` on others."""
+
+
+def own_runs(experiment: Experiment, sweep_id: str, tag: str, value: str) -> list[HeldRun]:
+    """A sweep's runs with this tag. Other sweeps may share its experiment."""
+    return [
+        run for run in experiment.runs_tagged(tag, value) if run.tags.get(SWEEP_TAG) == sweep_id
+    ]
 
 
 def running_record(manifest: Manifest, curve: GrowingCurve) -> Record:
     """What MLflow first holds of a run in training. Its points follow."""
-    return _begun(manifest, curve.row, int(curve.started * 1000), on_front=False)
+    return _begun(manifest, curve.row, int(curve.started * 1000), marks=())
 
 
 def points_of(curve: Sequence[Row]) -> Points:
@@ -89,20 +101,21 @@ def points_of(curve: Sequence[Row]) -> Points:
     return _accepted({epoch["epoch"]: figures_of(epoch) for epoch in curve})
 
 
-def _begun(manifest: Manifest, row: Row, started: int, on_front: bool) -> Record:
+def _begun(manifest: Manifest, row: Row, started: int, marks: Iterable[str]) -> Record:
     run = Trial(manifest.studies[row["study"]], [row])
     tags = {
         **identity_tags(manifest.id, row),
-        **colour_tag(list(manifest.studies).index(row["study"])),
+        **colour_tag(manifest.studies, row["study"], row["trial"]),
+        **reference_tag(run.study),
         **{f"fairtune.{key}": row[key] for key in _OTHER_COLUMNS if row.get(key) is not None},
-        **({FRONT_TAG: "true"} if on_front else {}),
+        **dict.fromkeys(marks, "true"),
     }
     params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
     return Record(_run_name(run), RUNNING, started, None, _texts(tags), _texts(params), {})
 
 
-def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool) -> Record:
-    """What MLflow holds of a stored row and its curve."""
+def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], marks: Iterable[str]) -> Record:
+    """What MLflow holds of a stored row and its curve. `marks` are its tags that are `true`."""
     # The final figures are the last epoch's, so they share its step and MLflow shows them.
     by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
     if row["status"] == STOPPED:
@@ -115,7 +128,7 @@ def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], on_front: bool
     by_step[last] = by_step.get(last, {}) | figures_of(row)
     ended = end_time(row)
     started = ended - int((row["seconds"] or 0) * 1000)
-    begun = _begun(manifest, row, started, on_front)
+    begun = _begun(manifest, row, started, marks)
     return begun._replace(
         status=STATUSES[row["status"]], end_time=ended, metrics=_accepted(by_step)
     )
@@ -128,6 +141,11 @@ def end_time(row: Row) -> int:
 def identity_tags(sweep_id: str, row: Row) -> dict[str, str]:
     """The tags that say which row a run mirrors."""
     return {SWEEP_TAG: sweep_id} | {f"fairtune.{key}": str(row[key]) for key in _IDENTITY_COLUMNS}
+
+
+def reference_tag(study: StudySpec) -> dict[str, str]:
+    """The tag of a study that is there for comparison, and is never chosen."""
+    return {REFERENCE_TAG: "true"} if study.reference else {}
 
 
 def users_tags(tags: Mapping[str, str]) -> dict[str, str]:
@@ -166,7 +184,7 @@ def _accepted(points: Points) -> Points:
 
 
 def _texts(values: Mapping[str, object]) -> dict[str, str]:
-    return {accepted_name(name): str(value)[:_LONGEST_VALUE] for name, value in values.items()}
+    return {accepted_name(name): str(value)[:LONGEST_VALUE] for name, value in values.items()}
 
 
 def _run_name(run: Trial) -> str:
@@ -176,7 +194,7 @@ def _run_name(run: Trial) -> str:
         word = f" {key}={value:.3g}" if isinstance(value, float) else f" {key}={value}"
         if len(name + word) <= _LONGEST_NAME:
             name += word
-    return name
+    return f"{name} (reference)" if run.study.reference else name
 
 
 def _settings_in_effect(run: Trial) -> dict[str, Any]:

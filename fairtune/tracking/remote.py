@@ -16,7 +16,6 @@ from fairtune.tracking.records import (
     Record,
     now,
 )
-from fairtune.tracking.ui import FRONT_TAG
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -70,14 +69,27 @@ class RemoteExperiment:
             self._ask(client.set_experiment_tag, self._id, key, value)
 
     def runs(self) -> Iterator[HeldRun]:
-        for run in all_runs(self._client, self._id, deleted_too=True):
+        return self._held("", deleted_too=True)
+
+    def runs_tagged(self, tag: str, value: str) -> Iterator[HeldRun]:
+        return self._held(f"tags.`{tag}` = '{value}'", deleted_too=False)
+
+    def _held(self, filter_string: str, deleted_too: bool) -> Iterator[HeldRun]:
+        for run in all_runs(self._client, self._id, filter_string, deleted_too):
             self._expect(ANSWER_SECONDS)
             info, is_deleted = run.info, run.info.lifecycle_stage != "active"
             name = info.run_name or ""
             yield HeldRun(info.run_id, name, is_deleted, info.status, info.end_time, run.data.tags)
 
     def tags_of(self, run: str) -> Mapping[str, str]:
-        return dict(self._ask(self._client.get_run, run).data.tags)
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return dict(self._ask(self._client.get_run, run).data.tags)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return {}
 
     def set_tags(self, run: str, tags: Mapping[str, str]) -> None:
         for key, value in tags.items():
@@ -103,11 +115,11 @@ class RemoteExperiment:
             self.set_tags(run, {REPLACED_TAG: "true"})
             self._ask(self._client.delete_run, run)
 
-    def move_front(self, leaving: Collection[str], joining: Collection[str]) -> None:
+    def move_tag(self, tag: str, leaving: Collection[str], joining: Collection[str]) -> None:
         for run in leaving:
-            self._ask(self._client.delete_tag, run, FRONT_TAG)
+            self._ask(self._client.delete_tag, run, tag)
         for run in joining:
-            self._ask(self._client.set_tag, run, FRONT_TAG, "true", synchronous=True)
+            self._ask(self._client.set_tag, run, tag, "true", synchronous=True)
 
     def _add(self, record: Record) -> str:
         from mlflow.entities import Param

@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from benchmarks.comparisons import VOCABULARY, calls_a_difference
 from fairtune.comparing.differences import Figures, difference, parts_of_rows, without_each_part
 from fairtune.metrics import BUILT_IN
 from fairtune.scores import Scores, Truth
-from tests.helpers import sweep_in_this_process, write_sweep
+from tests.helpers import assert_compiles, sweep_in_this_process, write_sweep
 
 ODD = r"50%_of $x$ & \more"
 TRAINER = """
@@ -106,12 +105,7 @@ def test_what_does_not_compare_is_refused(results, cli, arguments, expected):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs Debian's texlive-latex-recommended")
 def test_the_latex_table_compiles(results, cli, tmp_path):
     table = cli("compare", "first", "--latex", "--results", results).out
-    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + "\n%s\\end{document}"
-    (tmp_path / "paper.tex").write_text(paper % table)
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout
+    assert_compiles(table, tmp_path)
     assert "better" in table
 
 

@@ -163,6 +163,7 @@ def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
         found.pareto(gap, studies=study).studies[0].front for study, gap in objectives.items()
     ]
     front = {f"{m.study}-{m.trial}-seed{seed}" for each in fronts for m in each for seed in (0, 1)}
+    front.add(reported.split()[0])
     assert len(front) < 24
     with (
         serving_ui(swept.results, stock_environment) as (server, url),
@@ -176,6 +177,7 @@ def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
         page.route(lambda asked: not asked.startswith(url), lambda route: route.abort())
         server.stdout.readline()
         link = server.stdout.readline().strip().removeprefix("fmil-adult: ")
+        chosen_link = server.stdout.readline().strip().removeprefix("its chosen run: ")
         page.goto(link)
         page.get_by_text(f"{len(front)} matching runs").wait_for()
         names = page.get_by_role("link", name=re.compile(r"-seed\d alpha="))
@@ -197,11 +199,17 @@ def test_in_the_ui_one_filters_to_the_front_compares_and_plots(
         )
         expect(plot.locator(".scatterlayer .point")).to_have_count(len(front), timeout=60_000)
 
-        page.goto(link.replace("fairtune-front", "fairtune-studies"))
+        page.goto(chosen_link)
+        page.get_by_text(re.compile("rd<=0.15 holds with 95% confidence")).first.wait_for()
+
+        page.goto(link.replace("fairtune-overview", "fairtune-studies"))
         expect(page.get_by_text(re.compile("^Group: "))).to_have_count(3, timeout=60_000)
         page.get_by_role("link", name=reported).click()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html").first.click()
-        page.frame_locator("iframe").locator("#chart-0 .trace").first.wait_for(state="attached")
+        framed = page.frame_locator("iframe")
+        framed.locator("#chart-0 .trace").first.wait_for(state="attached")
+        framed.locator("nav").get_by_text("Reproducing it").click()
+        expect(framed.get_by_role("heading", name="Reproducing it")).to_be_in_viewport()
         assert on_loopback(listening_addresses(server))
     assert proxy.heard == []

@@ -58,12 +58,16 @@ def swept(folder, **options):
 
 
 def check_use(cli, found, url):
-    """The report is logged, and a rename and a deletion are respected."""
+    """The report and a model are logged, and a rename and a deletion are respected."""
     assert_mirrored(found.runs, url, "sweep")
     assert "Logged to MLflow" in cli("report", "--tracking-uri", url).err
     client, runs = mlflow_runs(url, "sweep")
     [holder] = [run.info for run in runs if "fairtune.report" in run.data.tags]
     assert [each.path for each in client.list_artifacts(holder.run_id)] == ["report.html"]
+    shown = cli("export", "--run", holder.run_id, "--to", "model", "--tracking-uri", url)
+    assert f"{url}/#/experiments/{holder.experiment_id}/runs/{holder.run_id}" in shown.err
+    [logged] = client.search_logged_models([holder.experiment_id])
+    assert f"Logged to MLflow as {logged.model_uri}" in shown.err
     client.rename_experiment(holder.experiment_id, "renamed")
     client.delete_run(holder.run_id)
     assert "wrote 0 runs" in cli("sync", "--tracking-uri", url).out

@@ -15,6 +15,7 @@ from fairtune.analysis.question import Options
 from fairtune.counts import Tally, Vocabulary
 from fairtune.report.charts import Chart
 from fairtune.report.page import Text
+from fairtune.report.plot import drawn
 from fairtune.report.sections.ablations import ablation_blocks
 from fairtune.report.sections.choice import choice_blocks
 from fairtune.report.sections.groups import group_blocks
@@ -24,7 +25,7 @@ from fairtune.search.importance import importances
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
 from fairtune.store.snapshot import Snapshot
-from tests.helpers import BINARY, write_sweep
+from tests.helpers import BINARY, assert_compiles, write_sweep
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data
 
@@ -354,3 +355,37 @@ def test_one_objective_gets_no_limit_and_a_second_report_leaves_nothing_of_the_f
     assert cli("report", "--to", "out", "--metric", "worst_group_accuracy").status == 0
     gone = {path.stem for path in before - set((tmp_path / "out").rglob("*.*"))}
     assert gone == {"other-limits", "front-accuracy-rd"}
+
+
+def test_a_study_with_no_complete_trial_gets_a_page_of_its_failures(tmp_path, cli):
+    sweep = load_sweep(write_sweep(tmp_path, studies={"good": {}, "bad": {}}))
+    runs = [made_up_run(each, 0, 0, {}, val=counts_with(0.8, 0)) for each in sweep.studies.values()]
+    runs[1][0].update(status="failed", error="MemoryError: too wide")
+    page = store_runs(tmp_path / "results", sweep, runs).path / "report.html"
+    shown = cli("report", "--study", "bad")
+    assert (shown.status, "no trial of study bad is complete" in shown.err) == (1, True)
+    assert "sweep/report.html" in shown.err
+    assert "no trial of bad is complete" in words_of(page)
+    assert table(page, "failures")["cause"].tolist() == ["MemoryError: too wide"]
+
+
+@pytest.mark.parametrize("groups", [2, 8])
+def test_long_names_of_groups_are_whole_in_a_figures_file(tmp_path, groups):
+    names = [f"Native Hawaiian or Other Pacific Islander & Woman {n}" for n in range(groups)]
+    label, group = np.arange(800) % 2, {"origin": np.arange(800) // 2 % groups}
+    val = Tally(Vocabulary(("no", "yes"), {"origin": tuple(names)}), label=label, group=group)
+    folder = store_trials(tmp_path, [{"val": val(label)}])
+    figure = drawn(next(group_blocks(findings(folder))))
+    figure.draw_without_rendering()
+    texts = [*figure.legends[0].texts, *(t for axes in figure.axes for t in axes.get_xticklabels())]
+    assert set(names) <= {" ".join(text.get_text().split()) for text in texts}
+    boxes = [text.get_window_extent() for text in texts]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(axes.bbox.overlaps(box) for axes in figure.axes for box in boxes)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs Debian's texlive-latex-recommended")
+def test_every_latex_table_compiles(report, tmp_path):
+    tables = [path.read_text() for path in report.parent.glob("tables/*.tex")]
+    assert len(tables) > 7
+    assert_compiles("\n".join(tables), tmp_path)

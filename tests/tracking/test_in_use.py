@@ -219,7 +219,7 @@ def test_a_schema_that_is_not_known_is_written_by_mlflows_client(tmp_path, monke
     ensure_store(tmp_path)
     with closing(sqlite3.connect(tracking.database_path(tmp_path))) as database:
         database.execute("ALTER TABLE metrics ADD COLUMN from_a_later_release TEXT")
-    monkeypatch.setattr("fairtune.tracking.mirror.LocalExperiment", None)
+    monkeypatch.setattr("fairtune.tracking.experiments.LocalExperiment", None)
     assert tracking.Mirror(folder, None).catch_up() == 3
     assert_mirrored(fairtune.load(results=tmp_path).runs, tracking.local_uri(tmp_path), "loans")
     _, runs = mlflow_runs(tracking.local_uri(tmp_path), "loans")

@@ -217,6 +217,13 @@ def test_groups_keep_the_datas_names_unless_they_are_the_trainers_own(
     vocabulary = trained.counts["val"].vocabulary
     assert (list(vocabulary.attributes), trained.scored_on is None) == (attributes, as_the_data)
     assert vocabulary.attributes.get("sex", ("female", "male")) == ("female", "male")
+    if "both" in attributes:
+        both = zip(vocabulary.attributes["both"], trained.counts["val"].instances, strict=True)
+        sizes = table.tally("val")(table["val"].y).instances.sum(axis=(2, 3))
+        sexes, owners = table.vocabulary.attributes.values()
+        assert {name: counts.sum() for name, counts in both} == {
+            f"{sexes[sex]} & {owners[owner]}": size for (sex, owner), size in np.ndenumerate(sizes)
+        }
     assert compute_metrics(trained.counts["audit"])["bag_accuracy"] == 1
 
 

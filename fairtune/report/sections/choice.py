@@ -13,7 +13,7 @@ from fairtune.limits import Limit
 from fairtune.metrics import Metric
 from fairtune.report.formats import counted, settings_text
 from fairtune.report.fronts import why_no_choice
-from fairtune.report.group_words import rates_in_words
+from fairtune.report.group_words import label_of, rates_in_words
 from fairtune.report.page import Block, Card, Cards, Code, Text
 from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.report.sections.slider import limit_slider
@@ -114,7 +114,7 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
 
 
 def _rates(findings: Findings, row: Row, subject: str) -> str:
-    label = findings.stored.manifest.studies[row["study"]].settings.get("data.label")
+    label = label_of(findings.stored.manifest.studies[row["study"]])
     rates = rates_in_words(counts_of(findings.stored, row, "test"), label, subject)
     return " ".join([*rates, "That is on test rows, which it had never seen."])
 
@@ -170,16 +170,19 @@ def _which_run(pareto: Pareto, choice: Chosen) -> Iterator[Block]:
 
 
 def _other_gaps(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterator[Block]:
-    catalog = pareto.question.catalog
+    catalog, widened = pareto.question.catalog, []
     for gap in (each for each in catalog.metrics if catalog[each.name].is_gap):
         after, before = choice.test.get(gap.name), unlimited.test.get(gap.name)
         is_asked = gap.name in pareto.question.metrics
         if not is_asked and after and before and after > before + _NOTABLE:
-            yield Text(
-                f"One kind of fairness can cost another: its {gap.words} ({gap.name}) on test is "
-                f"{amount(gap, after)}, against {amount(gap, before)} with no limit.",
-                "warning",
+            widened.append(
+                f"its {gap.words} ({gap.name}) is {amount(gap, after)}, against "
+                f"{amount(gap, before)} with no limit"
             )
+    if widened:
+        yield Text(
+            f"One kind of fairness can cost another. On test {'; '.join(widened)}.", "warning"
+        )
 
 
 def _price_of_certainty(pareto: Pareto, choice: Chosen) -> Iterator[Block]:

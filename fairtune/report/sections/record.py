@@ -1,7 +1,7 @@
 """What failed, and what it takes to get these results again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,19 +19,20 @@ from fairtune.spec.runs import split_settings
 from fairtune.spec.text_values import from_text
 from fairtune.store.launches import installed_versions, read_launches
 from fairtune.store.rows import FAILED
+from fairtune.store.snapshot import Snapshot
 
 
-def failure_blocks(findings: Findings) -> Iterator[Block]:
-    """The failed runs, by cause."""
+def failure_blocks(stored: Snapshot, trials: Sequence[Trial]) -> Iterator[Block]:
+    """These trials' failed runs, by cause."""
     by_cause: dict[tuple[str, str], list[Trial]] = defaultdict(list)
-    for trial in findings.question.trials:
+    for trial in trials:
         for row in trial.rows:
             if row["status"] == FAILED:
                 by_cause[row["study"], row["error"]].append(trial)
     listed = sum(map(len, by_cause.values()))
     if by_cause:
         yield _failure_table(by_cause, listed)
-    if unlisted := sum(row["status"] == FAILED for row in findings.stored.rows) - listed:
+    if unlisted := sum(row["status"] == FAILED for row in stored.rows) - listed:
         yield Text(
             f"Among the trials that this report leaves out, {counted(unlisted, 'run')} failed; "
             "fairtune status gives the causes."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -177,26 +178,39 @@ def _groups(
             f"group has {' × '.join(map(str, sizes))} values; the limit is {MAX_GROUPS} for an "
             f"attribute and {MAX_COMBINATIONS:,} combinations, so merge them into bands"
         )
-    return found, {
+    codes = {
         name: {attribute: _codes(each.groups[attribute], found[attribute]) for attribute in found}
         for name, each in returned.items()
     }
+    for attribute in (each for each in found if known and _is_combined(each, returned, known)):
+        combined = list(map(" & ".join, product(*known["val"].group_names.values())))
+        found[attribute] = tuple(
+            combined[int(code)] if code.isdigit() else code for code in found[attribute]
+        )
+    return found, codes
+
+
+def _is_combined(
+    given: str, returned: Mapping[str, Returned], known: Mapping[str, RunSplit]
+) -> bool:
+    """Whether a trainer's attribute is `split.group`, the combinations of the data's attributes."""
+    return all(
+        np.array_equal(returned[name].groups[given], split.group) for name, split in known.items()
+    )
 
 
 def _as_in_the_data(returned: Mapping[str, Returned], known: Mapping[str, RunSplit]) -> list[str]:
     """The data's attributes that the trainer's groups are, or none if it has groups of its own."""
     every = list(known["val"].group_names)
 
-    def matches(given: str, attribute: str | None) -> bool:
+    def matches(given: str, attribute: str) -> bool:
         return all(
-            np.array_equal(
-                returned[name].groups[given], split.groups[attribute] if attribute else split.group
-            )
+            np.array_equal(returned[name].groups[given], split.groups[attribute])
             for name, split in known.items()
         )
 
     given = list(returned["val"].groups)
-    if not given or (given == [LONE_ATTRIBUTE] and matches(given[0], None)):
+    if not given or (given == [LONE_ATTRIBUTE] and _is_combined(given[0], returned, known)):
         return every
     chosen = [each for each in every if any(matches(name, each) for name in given)]
     return chosen if len(chosen) >= len(given) else []

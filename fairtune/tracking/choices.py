@@ -1,0 +1,70 @@
+"""The chosen run in MLflow: marking it, its page, and the run behind one of MLflow's own ids."""
+
+import re
+from typing import NamedTuple
+
+from fairtune.errors import InputError
+from fairtune.store.folder import SweepFolder, sweep_folders
+from fairtune.store.rows import Row, key_of
+from fairtune.tracking.certificates import tag_certificates
+from fairtune.tracking.connection import scheme_of
+from fairtune.tracking.experiments import existing_experiment
+from fairtune.tracking.records import SWEEP_TAG, key_in_tags, own_runs
+from fairtune.tracking.ui import CHOSEN_TAG, LOOPBACK, OVERVIEW_TAG, USUAL_PORT, run_page
+
+_MLFLOW_ID = re.compile("[0-9a-f]{32}")
+
+
+class ChosenRun(NamedTuple):
+    """The chosen run, as MLflow knows it."""
+
+    experiment: str
+    id: str
+    name: str
+    link: str | None
+    """None where MLflow is a database or a service whose UI's address isn't known."""
+
+
+def mark_choice(folder: SweepFolder, uri: str | None, row: Row) -> ChosenRun | None:
+    """Tag this run as the choice, and all certified runs as such. None if MLflow lacks it."""
+    if (experiment := existing_experiment(folder, uri)) is None:
+        return None
+    tag_certificates(folder, experiment)
+    sweep_id = folder.manifest().id
+    alike = own_runs(experiment, sweep_id, "fairtune.run_id", row["run_id"])
+    if (run := next((r for r in alike if key_in_tags(r.tags) == key_of(row)), None)) is None:
+        return None
+    earlier = own_runs(experiment, sweep_id, CHOSEN_TAG, "true")
+    experiment.move_tag(CHOSEN_TAG, [each.id for each in earlier], [run.id])
+    experiment.move_tag(OVERVIEW_TAG, [], [run.id])
+    site, number = _site(uri), experiment.id.number
+    return ChosenRun(number, run.id, run.name, site and site + run_page(number, run.id))
+
+
+def is_mlflow_id(written: str) -> bool:
+    """Whether an id is as long as MLflow's. fairtune's own are shorter."""
+    return _MLFLOW_ID.fullmatch(written) is not None
+
+
+def run_id_behind(folder: SweepFolder, uri: str | None, mlflow_id: str) -> str:
+    """The run_id of the run that MLflow knows by this id. Raises `InputError` if there is none."""
+    for sweep in [folder, *sweep_folders(folder.path.parent)]:
+        experiment = existing_experiment(sweep, uri)
+        tags = experiment.tags_of(mlflow_id) if experiment else {}
+        if tags.get(SWEEP_TAG) == sweep.manifest().id and "fairtune.run_id" in tags:
+            if sweep.name == folder.name:
+                return tags["fairtune.run_id"]
+            raise InputError(
+                f"--run: MLflow's run {mlflow_id} is of sweep {sweep.name}, not of {folder.name}; "
+                "name that sweep"
+            )
+    elsewhere = "" if uri else "; if it is on a server, add --tracking-uri"
+    raise InputError(f"--run: MLflow has no run {mlflow_id} of sweep {folder.name}{elsewhere}")
+
+
+def _site(uri: str | None) -> str | None:
+    if uri is None:
+        return f"http://{LOOPBACK}:{USUAL_PORT}"
+    if scheme_of(uri) not in ("http", "https"):
+        return None
+    return re.sub(r"://.*@", "://", uri).partition("?")[0].rstrip("/")

@@ -1,0 +1,41 @@
+"""Opening a sweep's experiment, in bulk where it is local and through MLflow's client otherwise."""
+
+from collections.abc import Mapping
+
+from fairtune.store.folder import SweepFolder
+from fairtune.tracking.connection import connect, database_path, local_uri
+from fairtune.tracking.homes import Home, home_of
+from fairtune.tracking.local import LocalExperiment, files_uri, has_known_schema, is_active
+from fairtune.tracking.local_store import ensure_store, ensure_store_opens
+from fairtune.tracking.patience import Expect, unwatched
+from fairtune.tracking.records import Experiment
+from fairtune.tracking.remote import RemoteExperiment, find_experiment
+
+
+def open_experiment(
+    folder: SweepFolder, uri: str | None, home: Home, tags: Mapping[str, str], expect: Expect
+) -> Experiment:
+    """The sweep's experiment, which is made or restored if need be."""
+    if uri is not None:
+        return RemoteExperiment(uri, home, tags, expect)
+    results = folder.path.parent
+    ensure_store(results)
+    if has_known_schema(results):
+        return LocalExperiment(folder, home, tags)
+    ensure_store_opens(results)
+    return RemoteExperiment(local_uri(results), home, tags, expect, files_uri(folder))
+
+
+def existing_experiment(folder: SweepFolder, uri: str | None) -> Experiment | None:
+    """The sweep's experiment, unless MLflow lacks it or a user has deleted it."""
+    results, home = folder.path.parent, home_of(folder, uri)
+    if uri is None:
+        if not database_path(results).exists():
+            return None
+        if has_known_schema(results):
+            return LocalExperiment(folder, home, {}) if is_active(folder, home) else None
+        ensure_store_opens(results)
+    uri = uri or local_uri(results)
+    found = find_experiment(connect(uri), home)
+    is_there = found and found.lifecycle_stage == "active"
+    return RemoteExperiment(uri, home, {}, unwatched) if is_there else None
