@@ -1,6 +1,16 @@
-"""The tables and figures of docs/fmil-results.md, from the sweeps that the page lists.
+"""The tables and figures of docs/fmil-results.md, from these sweeps.
 
 python benchmarks/fmil_paper.py RESULTS_FOLDER FIGURES_FOLDER
+
+fairtune sweep fmil-paper-adult
+fairtune sweep fmil-paper-acs      # downloads Georgia; or --set data.path=FOLDER
+fairtune sweep fmil-paper-adult --name adult-fixed --set params.threshold=0.5 --trials 24
+fairtune sweep fmil-paper-acs --name acs-fixed --set params.threshold=0.5 --trials 24
+for n in 1 2 3 4; do fairtune sweep fmil-paper-adult --name adult-data-$n --set data.seed=$n
+    --study={fmil,fmil-warm,fattmil,fattmil-warm,noisy-or-warm,faab,faar}-eo; done    # one line
+fairtune sweep fmil-bag-size
+
+The page's ACS figures come from folktables' export of the 2018 data.
 """
 
 import sys

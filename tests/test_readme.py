@@ -1,13 +1,16 @@
-"""The README's commands for a user's own table, as they are written."""
+"""The README's commands, as they are written."""
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
-from tests.helpers import without_ray
+from fairtune.data import biased_mnist as mnist_module
+from tests.helpers import first_rows, serving_ui, without_ray
 
 README = Path(__file__).parents[1] / "README.md"
 
@@ -33,3 +36,41 @@ def test_a_table_becomes_a_certified_model_that_passes_its_audit(cli):
         assert shown.status == 0, shown.err
     assert len(pd.read_csv("predictions.csv")) == 6000
     assert "95% confidence" in Path("model/MODEL_CARD.md").read_text()
+
+
+def test_the_research_commands_work_on_smaller_sweeps_of_the_same_names(
+    cli, biased_mnist, monkeypatch
+):
+    monkeypatch.setattr(mnist_module, "load", lambda *_: first_rows(biased_mnist, 128, 200))
+    Path("sweeps").mkdir()
+    smaller = {
+        "badd-ablations": {"params": {"epochs": 1, "bias_steps": 1}},
+        "fmil-adult": {"trials": 8, "seeds": [0]},
+    }
+    for name, keys in smaller.items():
+        whole = yaml.safe_load((README.parent / f"sweeps/{name}.yaml").read_text())
+        Path(f"sweeps/{name}.yaml").write_text(yaml.safe_dump(whole | keys, sort_keys=False))
+
+    section = README.read_text().partition("## Research methods")[2].partition("\n## ")[0]
+    dry_run = ["make", "--dry-run", "--assume-old=install", "run"]
+    recipe = subprocess.check_output(dry_run, cwd=README.parent, text=True)
+    section = re.sub("^make run.*", recipe.replace(".venv/bin/", ""), section, flags=re.MULTILINE)
+    printed = []
+    for words in (
+        shlex.split(each, comments=True)
+        for each in re.findall("^fairtune (.*)", section, re.MULTILINE)
+    ):
+        if words == ["ui"]:
+            with serving_ui(Path("results").absolute()) as (server, url):
+                assert url in server.stdout.readline()
+                assert server.stdout.readline().startswith(f"  badd-ablations: {url}")
+            continue
+        with without_ray():
+            shown = cli(*words)
+        assert shown.status == 0, shown.err
+        printed.append(shown.out)
+    _, compared, _, front, certified = printed
+    assert "Differences are from vanilla" in compared
+    assert "Choice for rd<=0.05" in front
+    assert len(front.splitlines()) <= 30
+    assert "rd<=0.05 holds with 95% confidence" in certified

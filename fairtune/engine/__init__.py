@@ -5,3 +5,8 @@
 A Tune trial is a worker that trains one pack in each step, for as long as there are packs of its
 size. Only `private_ray` depends on more than Ray's public API.
 """
+
+import logging
+
+# In a notebook Ray asks for widgets that fairtune doesn't use.
+logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)

@@ -22,6 +22,7 @@ def test_the_example_runs_and_shows_tables_plots_and_a_progress_bar(tmp_path):
         for cell in notebook.cells
         if cell.cell_type == "code"
     ]
+    assert "ipywidgets" not in nbformat.writes(notebook)
     swept, front, plot, compared, audited = shown[2:]
     bars = [each["text/html"] for each in swept if "<progress" in each["text/html"]]
     assert [bar.partition("</progress>")[0] for bar in bars] == ['<progress value="8" max="8">']

@@ -1,5 +1,11 @@
 """BiasCon with BiasBalance (Hong and Yang, "Unbiased Classification through Bias-Contrastive and
-Bias-Balanced Learning")."""
+Bias-Balanced Learning").
+
+Here the head reads features of length 1, and cross-entropy always has the weight 1: where the
+authors' is 0.01, multiply their other weight and their weight decay by 100. Their `biascon_weight`
+is then 100, and their `biascon_jitter` 0.8. Frozen, the second batch has one view of each image,
+not turned.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""DISC (Wu et al., "Discover and Cure: Concept-aware Mitigation of Spurious Correlation")."""
+"""DISC (Wu et al., "Discover and Cure: Concept-aware Mitigation of Spurious Correlation").
+
+Here a concept's direction is a difference of mean features, environments are paired anew every
+epoch, and cells aren't reweighted.
+"""
 
 from __future__ import annotations
 

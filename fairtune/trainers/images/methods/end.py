@@ -1,5 +1,9 @@
 """EnD (Tartaglione et al., "Entangling and Disentangling Deep Representations for Bias
-Correction")."""
+Correction").
+
+Here the head reads features of length 1, which end in tanh except in a fine-tuned timm model. Every
+pair of two different images counts once.
+"""
 
 from __future__ import annotations
 

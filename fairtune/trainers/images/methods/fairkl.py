@@ -1,4 +1,8 @@
-"""FairKL (Barbano et al., "Unbiased Supervised Contrastive Learning")."""
+"""FairKL (Barbano et al., "Unbiased Supervised Contrastive Learning").
+
+Here the head reads features of length 1, which end in tanh except in a fine-tuned timm model. Every
+pair of two different images counts once, and spreads are over a set's own pairs.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,9 @@
 """FLAC (Sarridis et al., "Fairness-Aware Representation Learning by Suppressing Attribute-Class
-Associations")."""
+Associations").
+
+Here the head reads features of length 1, and cross-entropy always has the weight 1: where the
+authors' is 0.01, multiply their other weight and their weight decay by 100.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""JTT (Liu et al., "Just Train Twice")."""
+"""JTT (Liu et al., "Just Train Twice").
+
+Here errors are drawn more often, not copied.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Learned-mixin with an entropy penalty (Clark et al., "Don't Take the Easy Way Out")."""
+"""Learned-mixin with an entropy penalty (Clark et al., "Don't Take the Easy Way Out").
+
+Here the gate is trained.
+"""
 
 from __future__ import annotations
 

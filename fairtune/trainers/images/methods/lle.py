@@ -1,5 +1,9 @@
 """LLE (Li et al., "A Whac-A-Mole Dilemma: Shortcuts Come in Multiples Where Mitigating One
-Amplifies Others")."""
+Amplifies Others").
+
+Here the head that tells the kinds apart reads detached features. A function of `lle_augment` gets
+the images before any crop or `augment`, and None for the files of the MNIST sets.
+"""
 
 from __future__ import annotations
 

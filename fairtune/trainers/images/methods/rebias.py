@@ -1,4 +1,8 @@
-"""ReBias (Bahng et al., "Learning De-biased Representations with Biased Representations")."""
+"""ReBias (Bahng et al., "Learning De-biased Representations with Biased Representations").
+
+Here both networks move at once on one batch, and don't take turns. The kernel is as wide as the
+batch's median distance, not 1.
+"""
 
 from __future__ import annotations
 

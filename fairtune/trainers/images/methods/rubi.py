@@ -1,4 +1,7 @@
-"""RUBi (Cadene et al., "Reducing Unimodal Biases for Visual Question Answering")."""
+"""RUBi (Cadene et al., "Reducing Unimodal Biases for Visual Question Answering").
+
+Here the mask's layer is trained.
+"""
 
 from __future__ import annotations
 
