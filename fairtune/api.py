@@ -139,7 +139,7 @@ class Results:
             from fairtune.driver.tracked_choice import failure_noted
 
             with failure_noted("the certificate", None):
-                mark_choice(self._folder, None, vars(found.choice))
+                mark_choice(self._folder, None, vars(found.choice), str(found.choice.model_id))
         return ShownPareto(**vars(found))
 
     def export(
@@ -172,7 +172,8 @@ class Results:
         from fairtune.export.tracked import log_export, own_id
 
         check_uri(tracking_uri)
-        to, run = Path(to).expanduser(), run and own_id(self._folder, tracking_uri, run)
+        to = Path(to).expanduser()
+        run = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))
         facts = export(self._folder, to, run, self.pareto, options, retrain)
         log_export(self._folder, tracking_uri, facts, to)
         return facts

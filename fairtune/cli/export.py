@@ -78,9 +78,8 @@ def export(
     show(f"Run {exported.run_id}: study {row['study']}, trial {row['trial']}, seed {row['seed']}")
     if exported.rule:
         show(f"  model {exported.model_id}: {rule_text(exported.rule)}")
-    names = dict.fromkeys([*exported.study.objectives, *exported.asked])
     for split, figures in exported.metrics.items():
-        shown = (f"{name} {figure(figures[name])}" for name in names if name in figures)
+        shown = (f"{name} {figure(figures[name])}" for name in exported.goals if name in figures)
         show(f"  {split + ':':5} {', '.join(shown)}")
     for sentence in exported.rates:
         show(f"  {sentence}")

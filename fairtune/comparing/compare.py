@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -31,8 +31,15 @@ from fairtune.store.rule_log import model_id_of
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 
+class Stored(Protocol):
+    """A sweep's results."""
+
+    @property
+    def path(self) -> Path: ...
+
+
 def compare(
-    sweeps: str | Sequence[str],
+    sweeps: str | Sequence[str | Stored],
     metric: str | None = None,
     *,
     against: str | None = None,
@@ -50,7 +57,7 @@ def compare(
     The first study is the baseline. The other arguments choose as those of `Results.pareto` do.
 
     Args:
-        sweeps: The names of stored sweeps.
+        sweeps: Stored sweeps, by name or as `sweep` and `load` return them.
         studies: The studies to compare, as `STUDY` or `SWEEP/STUDY`, in order. By default all.
         confidence: With which all intervals hold together.
         results: The folder of all sweeps' results.
@@ -66,7 +73,13 @@ def compare(
         raise InputError(f"--confidence: expected a number from 0.5 to below 1, got {confidence}")
     if against is None and metric in [each.name for each in DEFAULT_AGAINST] and max is min is None:
         against, metric = metric, None
-    folders = {find_sweep(results_path(results), name): None for name in as_list(sweeps)}
+    places = (
+        (results_path(results), each)
+        if isinstance(each, str)
+        else (each.path.parent, each.path.name)
+        for each in ([sweeps] if isinstance(sweeps, str) else sweeps)
+    )
+    folders = dict.fromkeys(find_sweep(*place) for place in places)
     options = Options(
         metric or "",
         against,
@@ -121,9 +134,12 @@ def compare(
 
 def _notices_of(entrant: Entrant) -> list[str]:
     if not entrant.chosen:
-        return [*entrant.notices, "it has no model that can be chosen on val, within the limits"]
+        lack = "it has no model that can be chosen on val, within the limits"
+        by_seed = entrant.question.adjusts(entrant.study) and len(entrant.study.seeds) > 1
+        return [*entrant.notices, f"{lack}, for one seed or more" if by_seed else lack]
     test = Means(entrant.chosen, "test")
-    broken = (limit for limit in entrant.question.limits if not limit.holds(test))
+    defined = (limit for limit in entrant.question.limits if test.get(limit.metric) is not None)
+    broken = (limit for limit in defined if not limit.holds(test))
     return [
         *entrant.notices,
         *(Caution(f"its choice doesn't keep {each} on test") for each in broken),

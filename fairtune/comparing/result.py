@@ -74,8 +74,9 @@ class Comparison:
         )
 
     def to_latex(self) -> str:
-        """The table as a LaTeX tabular, for booktabs."""
-        return as_latex(self.table)
+        """The table as a LaTeX tabular, for booktabs, below a comment that says what it shows."""
+        table = self.table
+        return f"% {' '.join(f'{table.title}. {table.note}'.split())}\n{as_latex(table)}"
 
     def to_dict(self) -> dict[str, Any]:
         """What `fairtune compare --json` prints."""

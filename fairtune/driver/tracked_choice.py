@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from fairtune.report.console import notice, say
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
+from fairtune.store.rule_log import model_id_of
 from fairtune.tracking import ChosenRun, describe_failure, mark_choice
 
 LACKS_THE_RUN = "as MLflow lacks this sweep's runs; see `fairtune sync`"
@@ -22,7 +23,7 @@ def failure_noted(what: str, uri: str | None) -> Iterator[None]:
 
 def announce_choice(folder: SweepFolder, uri: str | None, row: Row) -> ChosenRun | None:
     """Mark the chosen run in MLflow, and say where it is."""
-    if run := mark_choice(folder, uri, row):
+    if run := mark_choice(folder, uri, row, model_id_of(row)):
         served = "" if uri else ", once `fairtune ui` runs"
         say(f"The chosen run in MLflow{served}: {run.link or run.id}")
     return run

@@ -63,6 +63,11 @@ class Facts:
         return model_id_of(self.row)
 
     @property
+    def goals(self) -> list[str]:
+        """The metrics that its study searched for, or that the export named."""
+        return list(dict.fromkeys([*self.study.objectives, *self.asked]))
+
+    @property
     def rates(self) -> list[str]:
         """How it treats each group on test, in the report's words."""
         return list(rates_in_words(self.counts["test"], label_of(self.study)))

@@ -39,6 +39,7 @@ class Inputs:
         """Save a DataFrame."""
         import pandas as pd
 
+        from fairtune.data.table.arrow_files import NOMINAL_KEY
         from fairtune.data.table.frames import with_index_as_columns
 
         if not isinstance(frame, pd.DataFrame):
@@ -48,7 +49,10 @@ class Inputs:
             # Parquet takes one type for a column.
             frame = frame.astype({name: "string" for name in frame if frame[name].dtype == object})
             rows = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()
-            contents = repr(list(frame)).encode() + rows
+            # Parquet would store categories of numbers as plain numbers.
+            coded = frame.select_dtypes("category")
+            frame.attrs = {NOMINAL_KEY: [name for name in coded if not coded[name].cat.ordered]}
+            contents = repr([list(frame), frame.attrs]).encode() + rows
             return self._saved(contents, "data.parquet", lambda: frame.to_parquet(index=False))
         except (ValueError, TypeError, AttributeError, NotImplementedError) as error:
             twice = frame.columns[frame.columns.duplicated()]

@@ -20,6 +20,10 @@ class Front(list[Candidate]):
         super().__init__(member for each in pareto.comparisons for member in each.front)
         self._pareto = pareto
 
+    def __reduce__(self) -> tuple[type, tuple[list[Candidate]]]:
+        # Its question holds functions, which can't be pickled.
+        return list, (list(self),)
+
     def __repr__(self) -> str:
         return f"<front of {counted(len(self), 'model')} of {self._pareto.sweep}>"
 

@@ -20,7 +20,8 @@ class _Rate(NamedTuple):
 
     def __str__(self) -> str:
         few = f" (only {self.hits} of {self.rows} rows)" if self.rows < _FEW_ROWS else ""
-        return f"{self.share:.1%} of {self.group}{few}"
+        who = f"group {self.group}" if self.group.isdigit() else self.group
+        return f"{self.share:.1%} of {who}{few}"
 
 
 def label_of(study: StudySpec) -> str | None:
@@ -29,16 +30,18 @@ def label_of(study: StudySpec) -> str | None:
 
 
 def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it") -> Iterator[str]:
-    """For each grouping that is judged, how often its groups get the second class.
+    """For each grouping that is judged, how often its groups get the favourable class.
 
     Of many classes, it is how often they get the right one. Of many groups, the extremes are named.
     """
     vocabulary, is_binary = counts.vocabulary, len(counts.vocabulary.classes) == 2
-    what = f"{label} {vocabulary.classes[1]}" if label else vocabulary.classes[1]
+    wanted = vocabulary.criteria.favourable
+    what = " ".join(filter(None, [label, vocabulary.classes[wanted]]))
+    what += "" if wanted == 1 else " (the favourable outcome)"
     says = f"predicts {what}" if is_binary else f"gets {label or 'the class'} right"
     for grouping in vocabulary.plain_groupings:
         (hits, rows), (weight_hit, weight) = (
-            _hits_and_rows(vocabulary.by_group(grouping, table), is_binary)
+            _hits_and_rows(vocabulary.by_group(grouping, table), wanted if is_binary else None)
             for table in (counts.instances, counts.weighted)
         )
         rates = sorted(
@@ -51,10 +54,16 @@ def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it"
         elif rates:
             listed = " and ".join(filter(None, [", ".join(map(str, rates[:-1])), str(rates[-1])]))
             yield f"By {grouping}, {subject} {says} for {listed}."
+        compared = zip(
+            vocabulary.groupings[grouping], vocabulary.compared(grouping), rows, strict=True
+        )
+        if absent := [name for name, counts, size in compared if counts and not size]:
+            more = ", and others" if len(absent) > _MOST_GROUPS_NAMED else ""
+            yield f"There is no row of {', '.join(absent[:_MOST_GROUPS_NAMED])}{more}."
 
 
-def _hits_and_rows(by_group: np.ndarray, is_binary: bool) -> tuple[np.ndarray, np.ndarray]:
-    if is_binary:
-        return by_group[..., 1].sum(axis=1), by_group.sum(axis=(1, 2))
+def _hits_and_rows(by_group: np.ndarray, wanted: int | None) -> tuple[np.ndarray, np.ndarray]:
+    if wanted is not None:
+        return by_group[..., wanted].sum(axis=1), by_group.sum(axis=(1, 2))
     labelled = by_group[:, :-1]
     return labelled.trace(axis1=1, axis2=2), labelled.sum(axis=(1, 2))

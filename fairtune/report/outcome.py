@@ -17,7 +17,7 @@ from fairtune.report.console import notice, show, warning
 from fairtune.report.fronts import why_no_choice
 from fairtune.report.group_words import label_of, rates_in_words
 from fairtune.report.rule_words import rule_text
-from fairtune.report.sections.words import amount, limits_in_words
+from fairtune.report.sections.words import amount, figures_on_test, limits_in_words
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import SPLIT_FAULT
 from fairtune.store.rule_log import model_id_of
@@ -75,12 +75,8 @@ def _headline(found: Pareto, best: Trial) -> str:
 
 
 def _account(found: Pareto, best: Trial, stored: Snapshot) -> Iterator[str]:
-    records, comparison = found.question.records, found.contenders[0]
-    against = records[found.against]
-    figures = (
-        f"{each.words} {amount(each, best.test.get(name))}" for name, each in records.items()
-    )
-    yield f"On the test rows, which played no part in choosing it: {', '.join(figures)}."
+    against, comparison = found.question.records[found.against], found.contenders[0]
+    yield f"{figures_on_test(found.question, best.test)} Test played no part in choosing it."
     floor = amount(against, comparison.floor.test.get(found.against))
     beside = f"always predicting {comparison.floor.predicts} gives {floor}"
     if found.limits and (free := _best(found, [])):

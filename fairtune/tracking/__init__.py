@@ -1,8 +1,8 @@
 """All that knows MLflow's tracking. MLflow itself is imported only when it is used."""
 
-from fairtune.tracking.artifacts import log_model, log_report
+from fairtune.tracking.artifacts import ModelEntry, log_model, log_report
 from fairtune.tracking.background import mirroring
-from fairtune.tracking.choices import ChosenRun, is_mlflow_id, mark_choice, run_id_behind
+from fairtune.tracking.choices import ChosenRun, is_mlflow_id, mark_choice, model_behind
 from fairtune.tracking.connection import (
     QUIET_ENVIRONMENT,
     database_path,
@@ -19,6 +19,7 @@ __all__ = [
     "QUIET_ENVIRONMENT",
     "ChosenRun",
     "Mirror",
+    "ModelEntry",
     "check_experiment",
     "check_uri",
     "chosen_pages",
@@ -33,8 +34,8 @@ __all__ = [
     "mark_choice",
     "mirror_lock",
     "mirroring",
+    "model_behind",
     "note_unused_variable",
-    "run_id_behind",
     "runs_pages",
     "server_command",
 ]

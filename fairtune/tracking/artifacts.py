@@ -1,10 +1,9 @@
 """Logging a report and an exported model. MLflow keeps files only with a run or a model."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fairtune.environment import environment
 from fairtune.store.folder import SweepFolder
@@ -20,7 +19,16 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _CONTENTS_TAG = "fairtune.contents"
-_MODEL_NAME = "model"
+
+
+class ModelEntry(NamedTuple):
+    """An exported model, as MLflow lists it."""
+
+    folder: Path
+    name: str
+    params: Mapping[str, str]
+    contents: str
+    """A hash that is equal for two exports of the same model."""
 
 
 def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) -> str | None:
@@ -38,24 +46,23 @@ def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) ->
     return run.name
 
 
-def log_model(
-    folder: SweepFolder, uri: str | None, run: ChosenRun, model: Path, tags: Mapping[str, str]
-) -> str:
+def log_model(folder: SweepFolder, uri: str | None, run: ChosenRun, model: ModelEntry) -> str:
     """Log an exported model as the run's output, unless it has that very one. Returns its URI."""
-    contents = _digest(model)
     with _client(folder, uri) as client:
         from mlflow.entities import LoggedModelOutput
 
-        same = f"tags.`{_CONTENTS_TAG}` = '{contents}'"
+        same = f"tags.`{_CONTENTS_TAG}` = '{model.contents}'"
         for logged in client.search_logged_models([run.experiment], same):
             if logged.source_run_id == run.id:
                 return str(logged.model_uri)
-        logged = client.create_logged_model(run.experiment, _MODEL_NAME, run.id, dict(tags))
-        client.log_model_artifacts(logged.model_id, str(model))
+        logged = client.create_logged_model(
+            run.experiment, model.name, run.id, params=dict(model.params)
+        )
+        client.log_model_artifacts(logged.model_id, str(model.folder))
         client.finalize_logged_model(logged.model_id, "READY")
         client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, 0)])
         # Last, so that a model whose upload broke off is never taken for whole.
-        client.set_logged_model_tags(logged.model_id, {_CONTENTS_TAG: contents})
+        client.set_logged_model_tags(logged.model_id, {_CONTENTS_TAG: model.contents})
     return str(logged.model_uri)
 
 
@@ -67,12 +74,3 @@ def _client(folder: SweepFolder, uri: str | None) -> Iterator["MlflowClient"]:
     # Older releases of MLflow find a server's artifacts by this, and not by the client's address.
     with environment({"MLFLOW_TRACKING_URI": uri} if uri else {}):
         yield client
-
-
-def _digest(model: Path) -> str:
-    """A hash of a model's files, but for MLmodel, which holds the time of the export."""
-    digest = hashlib.sha256()
-    for path in sorted(model.rglob("*")):
-        if path.is_file() and path.name != "MLmodel":
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:32]

@@ -10,7 +10,15 @@ from fairtune.tracking.certificates import tag_certificates
 from fairtune.tracking.connection import scheme_of
 from fairtune.tracking.experiments import existing_experiment
 from fairtune.tracking.records import SWEEP_TAG, key_in_tags, own_runs
-from fairtune.tracking.ui import CHOSEN_TAG, LOOPBACK, OVERVIEW_TAG, USUAL_PORT, run_page
+from fairtune.tracking.ui import (
+    CERTIFIED_TAG,
+    CHOSEN_TAG,
+    LOOPBACK,
+    MODEL_TAG,
+    OVERVIEW_TAG,
+    USUAL_PORT,
+    run_page,
+)
 
 _MLFLOW_ID = re.compile("[0-9a-f]{32}")
 
@@ -25,7 +33,7 @@ class ChosenRun(NamedTuple):
     """None where MLflow is a database or a service whose UI's address isn't known."""
 
 
-def mark_choice(folder: SweepFolder, uri: str | None, row: Row) -> ChosenRun | None:
+def mark_choice(folder: SweepFolder, uri: str | None, row: Row, model_id: str) -> ChosenRun | None:
     """Tag this run as the choice, and all certified runs as such. None if MLflow lacks it."""
     if (experiment := existing_experiment(folder, uri)) is None:
         return None
@@ -36,7 +44,8 @@ def mark_choice(folder: SweepFolder, uri: str | None, row: Row) -> ChosenRun | N
         return None
     earlier = own_runs(experiment, sweep_id, CHOSEN_TAG, "true")
     experiment.move_tag(CHOSEN_TAG, [each.id for each in earlier], [run.id])
-    experiment.move_tag(OVERVIEW_TAG, [], [run.id])
+    model = {} if CERTIFIED_TAG in run.tags else {MODEL_TAG: model_id}
+    experiment.set_tags(run.id, {OVERVIEW_TAG: "true", **model})
     site, number = _site(uri), experiment.id.number
     return ChosenRun(number, run.id, run.name, site and site + run_page(number, run.id))
 
@@ -46,14 +55,17 @@ def is_mlflow_id(written: str) -> bool:
     return _MLFLOW_ID.fullmatch(written) is not None
 
 
-def run_id_behind(folder: SweepFolder, uri: str | None, mlflow_id: str) -> str:
-    """The run_id of the run that MLflow knows by this id. Raises `InputError` if there is none."""
+def model_behind(folder: SweepFolder, uri: str | None, mlflow_id: str) -> str:
+    """The id of the certified or chosen model of MLflow's run, or else its run_id.
+
+    Raises `InputError` if the sweep has no such run.
+    """
     for sweep in [folder, *sweep_folders(folder.path.parent)]:
         experiment = existing_experiment(sweep, uri)
         tags = experiment.tags_of(mlflow_id) if experiment else {}
         if tags.get(SWEEP_TAG) == sweep.manifest().id and "fairtune.run_id" in tags:
             if sweep.name == folder.name:
-                return tags["fairtune.run_id"]
+                return tags.get(MODEL_TAG, tags["fairtune.run_id"])
             raise InputError(
                 f"--run: MLflow's run {mlflow_id} is of sweep {sweep.name}, not of {folder.name}; "
                 "name that sweep"

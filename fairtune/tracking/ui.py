@@ -30,6 +30,8 @@ REFERENCE_TAG = "fairtune.reference"
 CHOSEN_TAG = "fairtune.chosen"
 CERTIFIED_TAG = "fairtune.certified"
 CERTIFICATE_TAG = "fairtune.certificate"
+MODEL_TAG = "fairtune.model_id"
+"""The run's certified model or else its chosen one, which may have a decision rule."""
 _OVERVIEW, _FRONT = ("fairtune-overview", OVERVIEW_TAG), ("fairtune-front", FRONT_TAG)
 _WORKFLOW = "workflowType=machine_learning"
 _VIEW_TAG = "mlflow.sharedViewState."

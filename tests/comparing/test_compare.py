@@ -107,6 +107,12 @@ def test_the_latex_table_compiles(results, cli, tmp_path):
     table = cli("compare", "first", "--latex", "--results", results).out
     assert_compiles(table, tmp_path)
     assert "better" in table
+    assert "Differences are from base" in table.splitlines()[0]
+
+
+def test_it_takes_loaded_results_from_anywhere(results):
+    loaded = [fairtune.load(name, results=results) for name in ("one-seed", "more-seeds")]
+    assert [each.name for each in fairtune.compare(loaded).studies] == ["one-seed", "more-seeds"]
 
 
 def test_over_rows_the_interval_is_the_paired_t_tests():

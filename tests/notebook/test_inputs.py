@@ -1,6 +1,7 @@
 """A sweep of a dict, a DataFrame and code from cells."""
 
 import linecache
+import pickle
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -113,3 +114,10 @@ def test_a_function_takes_along_what_it_uses_and_no_more(cells):
 def test_what_cannot_travel_is_named(cells, cell, expected):
     with pytest.raises(fairtune.InputError, match=expected):
         module_source(cells(cell).train)
+
+
+def test_a_category_of_numbers_stays_one_and_a_front_can_be_pickled(frame, capsys):
+    zoned = frame.assign(zone=pd.Categorical(frame.index % 7 * 10))
+    front = swept(data=zoned).pareto().front
+    assert "'zone'" in capsys.readouterr().err.partition("categories:")[2].splitlines()[0]
+    assert (zoned.attrs, pickle.loads(pickle.dumps(front))) == ({}, list(front))

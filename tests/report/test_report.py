@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 import fairtune
 from fairtune.analysis.findings import findings_of
 from fairtune.analysis.question import Options
-from fairtune.counts import Tally, Vocabulary
+from fairtune.counts import Criteria, Tally, Vocabulary
 from fairtune.report.charts import Chart
 from fairtune.report.page import Text
 from fairtune.report.plot import drawn
@@ -389,3 +389,16 @@ def test_every_latex_table_compiles(report, tmp_path):
     tables = [path.read_text() for path in report.parent.glob("tables/*.tex")]
     assert len(tables) > 7
     assert_compiles("\n".join(tables), tmp_path)
+
+
+def test_the_rates_are_of_the_favourable_class_and_an_absent_group_breaks_no_limit(tmp_path):
+    vocabulary = Vocabulary(("no", "yes"), {"sex": ("f", "m", "x")}, Criteria(favourable=0))
+    label = np.arange(300) % 4 // 3
+    val, test = (
+        Tally(vocabulary, label=label, group={"sex": np.arange(300) // size})(label)
+        for size in (100, 200)
+    )
+    said = " ".join(lead_of(store_trials(tmp_path, [{"val": val, "test": test}]), maximum=0.2))
+    assert "predicts no (the favourable outcome) for 75.0% of f and 75.0% of m" in said
+    assert "There is no row of x." in said
+    assert "undefined, so the limit can't be checked there" in said

@@ -251,6 +251,6 @@ def test_without_a_limit_the_sweep_ends_with_one_threshold_for_everybody(tmp_pat
 def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
     show_choice(SweepFolder(results.path))
     out, choice = capsys.readouterr().out, results.pareto().choice
-    assert f"accuracy {choice.test['accuracy']:.1%}" in out
+    assert f"accuracy on test is {choice.test['accuracy']:.1%}" in out
     assert choice.model_id in out
     assert "Next: fairtune export loans --confidence 0.95 --to model" in out

@@ -102,7 +102,7 @@ def test_an_export_is_logged_once_and_can_be_registered_and_loaded(mlflow, cli):
     mlflow.run("export", *CERTIFY, "--to", "again")
     [logged] = mlflow.client.search_logged_models([run.info.experiment_id])
     assert (logged.source_run_id, str(logged.status)) == (run.info.run_id, "READY")
-    assert logged.tags["fairtune.certificate"] in run.data.tags["fairtune.certificate"]
+    assert logged.params["certificate at export"] in run.data.tags["fairtune.certificate"]
     assert f"Logged to MLflow as {logged.model_uri}" in shown.err
 
     people = pd.read_parquet(BUNDLED / "adult.parquet")[:200]
@@ -161,3 +161,20 @@ def test_an_export_is_whole_though_mlflow_is_broken(trained, cli, tmp_path):
     shown = cli("export", *CERTIFY, "--to", "model")
     assert (shown.status, Path("model/MODEL_CARD.md").exists()) == (0, True)
     assert "the model isn't logged to MLflow" in shown.err
+
+
+def test_a_run_that_is_certified_with_a_rule_says_so_and_exports_with_it(mlflow):
+    mlflow.run("report", *CERTIFY, "--adjust")
+    [run] = mlflow.tagged("certified")
+    tags = run.data.tags
+    assert tags["fairtune.certified"] == "only with its rule"
+    bare = mlflow.run("export", "--run", run.info.run_id, "--no-adjust", "--to", "bare")
+    assert "confidence" not in bare.out
+    shown = mlflow.run("export", "--run", run.info.run_id, "--to", "model")
+    assert f"model {tags['fairtune.model_id']}:" in shown.out
+    assert "rd<=0.1 holds with 95% confidence" in shown.out
+    logged = mlflow.client.search_logged_models([run.info.experiment_id])
+    assert {each.name: each.params["certificate at export"][:7] for each in logged} == {
+        tags["fairtune.model_id"]: "rd<=0.1",
+        tags["fairtune.run_id"]: "none",
+    }

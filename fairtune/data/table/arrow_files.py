@@ -1,5 +1,6 @@
 """Parquet and Feather files, whose numbers stay numbers."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ import pyarrow.parquet as pq
 
 from fairtune.data.table.sheet import Body, Header, Sheet, check_size, nested_error
 from fairtune.data.table.table_file import TableFile
+
+NOMINAL_KEY = "fairtune.nominal"
+"""In the `attrs` of a DataFrame that is saved for a sweep: its columns of categories."""
 
 
 def open_parquet(file: TableFile) -> Sheet:
@@ -80,7 +84,10 @@ def _sheet(
         return Body(frame, np.arange(len(frame)) + 1)
 
     nested = [place for place, kind in enumerate(schema.types) if _is_nested(kind)]
-    return Sheet(file.path.name, [schema.names], body, has_names=True, nested=nested)
+    nominal = json.loads((schema.metadata or {}).get(b"PANDAS_ATTRS", "{}")).get(NOMINAL_KEY, ())
+    return Sheet(
+        file.path.name, [schema.names], body, has_names=True, nested=nested, nominal=nominal
+    )
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -19,6 +19,7 @@ from fairtune.report.rule_words import legal_caution, rule_text
 from fairtune.report.sections.slider import limit_slider
 from fairtune.report.sections.words import (
     amount,
+    figures_on_test,
     limits_in_words,
     score_headers,
     scores_over_seeds,
@@ -27,6 +28,7 @@ from fairtune.report.sections.words import (
 from fairtune.report.tables import Cell, Estimate, Table
 from fairtune.rules.rule import Rule
 from fairtune.store.rows import Row
+from fairtune.store.rule_log import model_id_of
 
 _OTHER_GAPS = (0.01, 0.02, 0.05, 0.1, 0.2)
 _NOTABLE = 0.02
@@ -85,7 +87,7 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
         )
     if not pareto.limits:
         best = f"It is the best in {against.words}, as no limit was given."
-        yield Text(f"{best} {_on_test(pareto, choice)}", "headline")
+        yield Text(f"{best} {figures_on_test(pareto.question, choice.test)}", "headline")
         yield Cards([_card(choice, each) for each in pareto.question.records.values()])
         yield from _which_run(pareto, choice)
         return
@@ -93,7 +95,10 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: Candidate) -> Iterato
     if certificate:
         surety = f"with {percent(certificate.confidence)} confidence"
     kept = limits_in_words(pareto.limits, catalog)
-    yield Text(f"It keeps {kept} {surety}. {_on_test(pareto, choice)} {price}", "headline")
+    yield Text(
+        f"It keeps {kept} {surety}. {figures_on_test(pareto.question, choice.test)} {price}",
+        "headline",
+    )
     if certificate:
         rows = f"confidence, from {certificate.audit_size:,} audit rows"
         guarantee = Card("Certificate", percent(certificate.confidence), rows)
@@ -117,19 +122,6 @@ def _rates(findings: Findings, row: Row, subject: str) -> str:
     label = label_of(findings.stored.manifest.studies[row["study"]])
     rates = rates_in_words(counts_of(findings.stored, row, "test"), label, subject)
     return " ".join([*rates, "That is on test rows, which it had never seen."])
-
-
-def _on_test(pareto: Pareto, choice: Candidate) -> str:
-    """The choice's own figures on test, with any limit that they break."""
-    broken = {limit.metric for limit in pareto.limits if not limit.holds(choice.test)}
-    names = [*(name for name in pareto.question.metrics if name != pareto.against), pareto.against]
-    figures = (
-        f"{metric.words} on test is {amount(metric, choice.test.get(name))}"
-        + (", which breaks the limit" if name in broken else "")
-        for name in names
-        for metric in [pareto.question.catalog[name]]
-    )
-    return f"Its {', and its '.join(figures)}."
 
 
 def _about_the_miss(findings: Findings, miss: Trial) -> str:
@@ -247,15 +239,17 @@ def _comparison(pareto: Pareto, unlimited: Candidate) -> Table:
 def _other_limits(pareto: Pareto) -> Table:
     question = pareto.question
     others = [limit for limit in pareto.limits if limit.metric != pareto.metric]
+    has_rules = any(each.rule for each in pareto.contenders[0].pool)
     rows: list[list[Cell]] = []
     for limit in (Limit(pareto.metric, "<=", gap) for gap in _OTHER_GAPS):
         if best := best_within(pareto.contenders[0], question, [limit, *others]):
             scores = scores_over_seeds(best, question.metrics)
-            rows.append([str(limit), best.study.name, best.number, *scores])
+            model = [model_id_of(best.rows[0])] if has_rules else []
+            rows.append([str(limit), best.study.name, best.number, *scores, *model])
     return Table(
         "other-limits",
         "What other limits would give",
-        ["limit", "study", "trial", *score_headers(question.metrics)],
+        ["limit", "study", "trial", *score_headers(question.metrics), *["model"] * has_rules],
         rows,
         "The best trial within each limit on val, uncertified. ± is the deviation over seeds.",
         folded=True,

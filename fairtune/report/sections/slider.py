@@ -10,6 +10,7 @@ from fairtune.analysis.pareto import Pareto
 from fairtune.limits import Limit
 from fairtune.report.page import Slider
 from fairtune.report.sections.words import amount, limits_in_words
+from fairtune.store.rule_log import model_id_of
 
 _MOST_STOPS = 25
 
@@ -30,9 +31,11 @@ def limit_slider(pareto: Pareto) -> Iterator[Slider]:
         limits = [Limit(pareto.metric, "<=" if is_gap else ">=", bound), *others]
         if best := best_within(comparison, question, limits):
             against = question.catalog[pareto.against]
+            which = f"study {best.study.name}, trial {best.number}"
+            which += f" with a rule, as model {model_id_of(best.rows[0])}" if best.rule else ""
             stops[bound] = (
                 f"To keep {limits_in_words(limits, question.catalog)} on the validation rows, take "
-                f"study {best.study.name}, trial {best.number}. On test its {metric.words} is "
+                f"{which}. On test its {metric.words} is "
                 f"{amount(metric, best.test.get(pareto.metric))}, and its {against.words} "
                 f"{amount(against, best.test.get(pareto.against))}. This is not certified."
             )

@@ -1,7 +1,8 @@
 """Metrics and trials, as the sections put them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from fairtune.analysis.question import Question
 from fairtune.analysis.trials import Trial
 from fairtune.data.dataset import SHOWN
 from fairtune.limits import Limit
@@ -27,6 +28,22 @@ def limits_in_words(limits: Sequence[Limit], catalog: Catalog) -> str:
         return f"the {metric.words} at {bound} or {'less' if limit.operator == '<=' else 'more'}"
 
     return " and ".join(map(words, limits))
+
+
+def figures_on_test(question: Question, test: Mapping[str, float | None]) -> str:
+    """A model's own figures on test, with any limit that they break."""
+
+    def words(name: str) -> str:
+        metric, limits = question.catalog[name], [e for e in question.limits if e.metric == name]
+        said = f"{metric.words} on test is {amount(metric, test.get(name))}"
+        if all(limit.holds(test) for limit in limits):
+            return said
+        if test.get(name) is None:
+            return f"{said}, so the limit can't be checked there"
+        return f"{said}, which breaks the limit"
+
+    names = sorted(question.metrics, key=lambda name: name == question.against)
+    return f"Its {', and its '.join(map(words, names))}."
 
 
 def sentence(text: str) -> str:
