@@ -195,7 +195,7 @@ def test_the_card_has_the_rates_and_the_certificate_but_no_audit_figure(fmil, fo
     is_positive = fairtune.predict(folder / "fmil", women)["prediction"] == ">50K"
     rates = [is_positive, *(is_positive[women["income"] == each] for each in (">50K", "<=50K"))]
     [row] = [line for line in card.splitlines() if "Female" in line and "|" in line]
-    assert re.search(r"By sex, it predicts >50K for [\d.]+% of Female and [\d.]+% of Male", card)
+    assert re.search(f"By sex, it predicts >50K for .*{is_positive.mean():.1%} of Female", card)
     assert all(f"| {each.mean():.3f}" in row for each in rates)
     assert "0.1 holds with 95% confidence, by a test on 6,513 audit rows" in card
     assert not [line for line in card.splitlines() if line.startswith("|") and "audit" in line]
