@@ -21,6 +21,8 @@ PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 BASE = """
     --variant=apt --include=python3-pip,python-is-python3,ca-certificates --skip=output/dev
 """
+# Without overlays, the build holds several copies of PyTorch's CUDA libraries at once.
+ROOM_GB = 35
 
 
 def call(*command, **options):
@@ -36,6 +38,8 @@ def buildah():
         pytest.skip(f"needs Debian's {missing[0]}")
     if subprocess.run(["unshare", "--mount", "--net", "true"], capture_output=True).returncode:
         pytest.skip("building without a container engine needs root")
+    if shutil.disk_usage(tempfile.gettempdir()).free < ROOM_GB * 10**9:
+        pytest.skip(f"needs {ROOM_GB} GB free for temporary files")
     with tempfile.TemporaryDirectory(prefix="images") as folder:
         yield ["buildah", f"--root={folder}/all", f"--runroot={folder}/run", "--storage-driver=vfs"]
 
