@@ -93,7 +93,7 @@ def fit(module, loss_of, loader, epochs, lr, weight_decay, is_mixed, cosine=True
 
 def bias_features(settings, train: Digits):
     """A function from a batch's images and bias labels to b."""
-    if not settings.adds_bias:
+    if settings.method != "badd":
         return lambda images, bias: None
     if settings.bias_source == "projection":
         vectors = torch.randn(CLASSES, CHANNELS[settings.layer - 1], 1, 1)
@@ -116,11 +116,12 @@ def test_accuracy(run: RunSpec) -> float:
     settings, data = run.params, run.data.load()
     train = Digits(data["train"], settings.bias_noise, data.seed)
     bias_of = bias_features(settings, train)
-    model = Compact(settings.layer, settings.adds_bias and settings.fusion != "add")
+    fusion = settings.fusion if settings.method == "badd" else None
+    model = Compact(settings.layer, fusion.startswith("concat")) if fusion else Compact()
 
     @torch.no_grad()
     def as_deployed(images: Tensor, bias: Tensor) -> Tensor:
-        return model.features(images, bias_of(images, bias) if settings.keeps_bias else None)
+        return model.features(images, bias_of(images, bias) if fusion == "concat_keep" else None)
 
     @torch.no_grad()
     def accuracy(split: str) -> float:
