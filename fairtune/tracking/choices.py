@@ -8,6 +8,7 @@ from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.rows import Row, key_of
 from fairtune.tracking.certificates import tag_certificates
 from fairtune.tracking.connection import scheme_of
+from fairtune.tracking.credentials import bare_address
 from fairtune.tracking.experiments import existing_experiment
 from fairtune.tracking.records import SWEEP_TAG, key_in_tags, own_runs
 from fairtune.tracking.ui import (
@@ -79,4 +80,4 @@ def _site(uri: str | None) -> str | None:
         return f"http://{LOOPBACK}:{USUAL_PORT}"
     if scheme_of(uri) not in ("http", "https"):
         return None
-    return re.sub(r"://.*@", "://", uri).partition("?")[0].rstrip("/")
+    return bare_address(uri)

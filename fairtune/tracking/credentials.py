@@ -25,6 +25,11 @@ def describe_failure(error: Exception, uri: str | None) -> str:
     return f"{type(error).__name__}: {' '.join(problem.split())}"[:300]
 
 
+def bare_address(uri: str) -> str:
+    """A URI without its login and its query, either of which may hold a secret."""
+    return re.sub(r"://.*@", "://", uri).partition("?")[0].rstrip("/")
+
+
 def _secrets(uri: str) -> list[str]:
     """The password, a token in the user's place, the query, and what the environment holds."""
     login = re.search(r"://(.*)@", uri)

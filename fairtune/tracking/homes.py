@@ -1,7 +1,6 @@
 """`mlflow.json`: which experiment holds a sweep in each MLflow, so that a rename can't lose it."""
 
 import hashlib
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from fairtune.errors import InputError
 from fairtune.spec.model import Frozen
 from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
+from fairtune.tracking.credentials import bare_address
 
 
 class ExperimentId(NamedTuple):
@@ -60,5 +60,4 @@ def _server(uri: str | None) -> str:
     """A name for an MLflow that stays when its password changes, and doesn't give that away."""
     if uri is None:
         return "local"
-    address = re.sub(r"://.*@", "://", uri).partition("?")[0].rstrip("/")
-    return hashlib.sha256(address.encode()).hexdigest()[:16]
+    return hashlib.sha256(bare_address(uri).encode()).hexdigest()[:16]
