@@ -24,14 +24,14 @@ from oxonfair import DataDict, FairPredictor, group_metrics
 from threadpoolctl import threadpool_limits
 
 import fairtune
-from fairtune.analysis.stored_data import table_of
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import Dataset
 from fairtune.data.sources import AdultSettings
 from fairtune.rules.group_model import GroupGuesser, train_group_model
 from fairtune.rules.rule import chances_in
+from fairtune.selection.stored_data import table_of
 from fairtune.store.folder import SweepFolder
-from fairtune.store.tensors import Tensors
 from fairtune.trainers.trees.features import categorical_columns, tree_matrix
 from fairtune.trainers.trees.predictor import TreesPredictor
 from fairtune.trainers.trees.settings import TreesSettings

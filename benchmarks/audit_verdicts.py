@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.auditing.verdicts import judge
-from fairtune.counts import Vocabulary
-from fairtune.limits import Limit
+from fairtune.core.counts import Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN
-from fairtune.scores import Scores, Truth
+from fairtune.metrics.limits import Limit
 
 
 class Case(NamedTuple):

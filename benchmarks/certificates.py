@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairtune.analysis.fronts import choose
-from fairtune.analysis.pareto_testing import candidates_among, passing_runs, testing_order
-from fairtune.analysis.trials import Trial
-from fairtune.counts import Counts, Vocabulary
-from fairtune.limits import Limit
+from fairtune.core.counts import Counts, Vocabulary
 from fairtune.metrics import BUILT_IN, Evaluation
+from fairtune.metrics.limits import Limit
+from fairtune.selection.fronts import choose
+from fairtune.selection.pareto_testing import candidates_among, passing_runs, testing_order
+from fairtune.selection.trials import Trial
 
 CANDIDATES = 200
 CONFIDENCE = 0.95

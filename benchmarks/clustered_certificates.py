@@ -15,17 +15,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairtune.analysis.pareto_testing import lowest_margin, passing_runs
-from fairtune.counts import Vocabulary
-from fairtune.limits import Limit
+from fairtune.core.counts import Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.inference import p_value
+from fairtune.metrics.limits import Limit
 from fairtune.metrics.measuring import figure
 from fairtune.rules.calibration import Calibration, sigmoid
 from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.paths import group_rules
 from fairtune.rules.rule import true_groups
-from fairtune.scores import Scores, Truth
+from fairtune.selection.pareto_testing import lowest_margin, passing_runs
 
 CONFIDENCE = 0.95
 SEED = 0

@@ -8,10 +8,10 @@ import argparse
 import numpy as np
 
 from fairtune.comparing.differences import Figures, difference, parts_of_rows, without_each_part
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.measuring import figure
-from fairtune.scores import Scores, Truth
 
 VOCABULARY = Vocabulary(("no", "yes"), {"sex": ("f", "m")})
 METRICS = [BUILT_IN["accuracy"], BUILT_IN["rd"]]

@@ -13,12 +13,12 @@ import pyarrow as pa
 import yaml
 from timing import measure
 
-from fairtune.analysis.pareto import find_pareto
-from fairtune.counts import Counts, Vocabulary
+from fairtune.core.counts import Counts, Vocabulary
+from fairtune.core.files import write_table
 from fairtune.metrics import compute_metrics
+from fairtune.selection.pareto import find_pareto
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from fairtune.store.files import write_table
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import as_table, count_rows, param_column
 from fairtune.store.writer import open_writer

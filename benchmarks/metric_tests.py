@@ -13,11 +13,11 @@ from itertools import product
 
 import numpy as np
 
-from fairtune.counts import Costs, Criteria, Vocabulary
+from fairtune.core.counts import Costs, Criteria, Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.inference import interval, p_value
 from fairtune.metrics.measuring import figure
-from fairtune.scores import Scores, Truth
 
 POPULATION = 400_000
 CONFIDENCE = 0.95

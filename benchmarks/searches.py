@@ -11,17 +11,17 @@ import moocore
 import numpy as np
 import yaml
 
-from fairtune.analysis.fronts import own_front
-from fairtune.analysis.trials import trials_of
-from fairtune.driver.options import Launch
-from fairtune.driver.plan import make_plan
-from fairtune.driver.training import dispatching
-from fairtune.scheduling.capacity import Amount, Capacity
-from fairtune.scheduling.datasets import Datasets
+from fairtune.selection.fronts import own_front
+from fairtune.selection.trials import trials_of
 from fairtune.spec.load import load_sweep
 from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import open_writer
+from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.options import Launch
+from fairtune.tuning.plan import make_plan
+from fairtune.tuning.scheduling.capacity import Amount, Capacity
+from fairtune.tuning.training import dispatching
 
 SLOTS = 2
 """Packs out at a time, so that suggestions are as stale as on two cores."""

@@ -12,7 +12,7 @@ image method or a metric of your own. For example::
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fairtune.errors import FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
     from fairtune.api import Results, load, sweep
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from fairtune.auditing.result import Audit
     from fairtune.comparing.compare import compare
     from fairtune.data.dataset import TableRows
-    from fairtune.export.predicting import predict
     from fairtune.metrics import Evaluation, Metric
+    from fairtune.model.predicting import predict
     from fairtune.trainers.images.method import ImageMethod
     from fairtune.trainers.own.interface import Predictions, Run
     from fairtune.trainers.protocol import Failed, Job, Trained, TrainerSettings
@@ -61,7 +61,7 @@ _HOMES = {
     "Audit": "fairtune.auditing.result",
     "audit": "fairtune.auditing.audit",
     "compare": "fairtune.comparing.compare",
-    "predict": "fairtune.export.predicting",
+    "predict": "fairtune.model.predicting",
 }
 
 

@@ -4,23 +4,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairtune.analysis.options import Options, as_list
-from fairtune.analysis.pareto import find_pareto
-from fairtune.driver.options import Launch, sweep_command
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.notebook.inputs import Inputs
 from fairtune.notebook.shown import ShownPareto
+from fairtune.selection.options import Options, as_list
+from fairtune.selection.pareto import find_pareto
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder, find_sweep, results_path
 from fairtune.store.losses import whole_runs
 from fairtune.store.rows import as_table
 from fairtune.store.snapshot import Snapshot
 from fairtune.tracking import check_uri, mark_choice
+from fairtune.tuning.options import Launch, sweep_command
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairtune.export.card import Facts
+    from fairtune.views.card import Facts
 
 
 class Results:
@@ -40,8 +40,8 @@ class Results:
         return f"Results({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
-        from fairtune.report.fragments import html_fragment
-        from fairtune.report.studies import standing_tables
+        from fairtune.views.fragments import html_fragment
+        from fairtune.views.studies import standing_tables
 
         studies, rows = self._folder.manifest().studies, whole_runs(self._folder)
         return html_fragment(tables=list(standing_tables(f"Sweep {self.name}", studies, rows)))
@@ -136,7 +136,7 @@ class Results:
             by_group=by_group,
         )
         if found.certificate and found.choice:
-            from fairtune.driver.tracked_choice import failure_noted
+            from fairtune.tuning.tracked_choice import failure_noted
 
             with failure_noted("the certificate", None):
                 mark_choice(self._folder, None, vars(found.choice), str(found.choice.model_id))
@@ -229,7 +229,7 @@ class Results:
             adjust,
             by_group,
         )
-        from fairtune.driver.reporting import report_sweep
+        from fairtune.tuning.reporting import report_sweep
 
         folder = Path(to).expanduser() if to else None
         return report_sweep(Snapshot(self._folder), options, folder, tracking_uri)
@@ -312,7 +312,7 @@ def sweep(
             seeds=seeds,
             data_dir=data_dir,
         )
-        from fairtune.driver.launch import run_sweep
+        from fairtune.tuning.launch import run_sweep
 
         return Results(run_sweep(spec, launch))
 

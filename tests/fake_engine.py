@@ -4,8 +4,8 @@ import pickle
 from dataclasses import dataclass, field
 from functools import partial
 
-from fairtune.scheduling.capacity import Amount, Capacity
-from fairtune.scheduling.worker import run_pack
+from fairtune.tuning.scheduling.capacity import Amount, Capacity
+from fairtune.tuning.scheduling.worker import run_pack
 
 CORE = Amount(1, 0)
 _SECONDS_TO_CHECK_A_NODE = 3

@@ -14,15 +14,15 @@ import psutil
 import yaml
 
 import fairtune
-from fairtune.counts import Tally, Vocabulary
+from fairtune.core.counts import Tally, Vocabulary
 from fairtune.data.dataset import Split
 from fairtune.metrics import compute_metrics
-from fairtune.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import count_rows, param_column
 from fairtune.store.writer import open_writer
+from fairtune.tuning.scheduling.worker import run_pack
 from tests.fake_engine import FakeEngine
 
 BINARY = Vocabulary(("no", "yes"), {"sex": ("f", "m")})
@@ -104,10 +104,10 @@ def without_ray(train=run_pack, mlflow=True):
 
     started = nullcontext(lambda: FakeEngine().capacity)
     with ExitStack() as patches:
-        patches.enter_context(patch("fairtune.driver.launch.starting", lambda *_: started))
-        patches.enter_context(patch("fairtune.driver.training.run_packs", run_packs))
+        patches.enter_context(patch("fairtune.tuning.launch.starting", lambda *_: started))
+        patches.enter_context(patch("fairtune.tuning.training.run_packs", run_packs))
         for module in [] if mlflow else ["launch", "training"]:
-            no_mirror = patch(f"fairtune.driver.{module}.mirroring", lambda *_: nullcontext(len))
+            no_mirror = patch(f"fairtune.tuning.{module}.mirroring", lambda *_: nullcontext(len))
             patches.enter_context(no_mirror)
         yield
 

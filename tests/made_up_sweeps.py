@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.counts import Counts
+from fairtune.core.counts import Counts
 from fairtune.metrics import compute_metrics
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from fairtune.counts import UNKNOWN, Vocabulary
+from fairtune.core.counts import UNKNOWN, Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
 from fairtune.metrics.inference import interval
-from fairtune.scores import Scores, Truth
 
 
 def scored(label, score, classes=2):

@@ -123,14 +123,14 @@ FAULTS = [
 
 @pytest.mark.parametrize(("arguments", "expected"), FAULTS, ids=[each[1] for each in FAULTS])
 def test_bad_input_is_refused_before_ray_starts(cli, tmp_path, arguments, expected):
-    with patch("fairtune.driver.launch.starting", side_effect=AssertionError):
+    with patch("fairtune.tuning.launch.starting", side_effect=AssertionError):
         shown = cli(*arguments)
     assert (shown.status, expected in shown.err) == (2, True), shown.err
     assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
 
 
 def test_a_sweep_files_table_is_checked_before_ray_starts(cli, tmp_path):
-    with patch("fairtune.driver.launch.starting", side_effect=AssertionError):
+    with patch("fairtune.tuning.launch.starting", side_effect=AssertionError):
         assert cli("sweep", write_sweep(tmp_path, data=TABLE | {"label": "rch"})).status == 2
 
 

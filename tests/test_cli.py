@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from fairtune.scheduling.capacity import Amount, Capacity
 from fairtune.spec.load import load_sweep
+from fairtune.tuning.scheduling.capacity import Amount, Capacity
 from tests.helpers import made_up_row, only_study, store, write_sweep
 from tests.tables import people, table_data
 

@@ -10,9 +10,9 @@ from pandas.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
 import fairtune
+from fairtune.core.files import FORMAT_VERSION
 from fairtune.data.sources import BUNDLED
 from fairtune.store.certifications import read_certifications
-from fairtune.store.files import FORMAT_VERSION
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import assert_mirrored, sweep_in_this_process

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairtune.driver.gradcam import grad_cam_grid
+from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, pets

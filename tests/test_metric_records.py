@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
+from fairtune.core.plugins.code import read_code
+from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, is_reserved, measure
-from fairtune.plugins.code import read_code
-from fairtune.scheduling.datasets import Datasets
-from fairtune.scores import Truth
+from fairtune.tuning.datasets import Datasets
 from tests.helpers import BINARY, only_study
 from tests.made_up_sweeps import own_trainer, write_metric
 

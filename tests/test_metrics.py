@@ -4,7 +4,7 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairtune.counts import UNKNOWN, Tally, Vocabulary
+from fairtune.core.counts import UNKNOWN, Tally, Vocabulary
 from fairtune.metrics import compute_metrics
 from tests.helpers import BINARY
 

@@ -24,8 +24,8 @@ from fairtune.auditing.sample import Sample, read_sample
 from fairtune.auditing.settings import KEYS, audit_settings, stated_keys
 from fairtune.auditing.source import FRAME
 from fairtune.auditing.verdicts import Verdict, judge
-from fairtune.counts import UNKNOWN
-from fairtune.errors import Caution, InputError, how_to_set, quoted
+from fairtune.core.counts import UNKNOWN
+from fairtune.core.errors import Caution, InputError, how_to_set, quoted
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.catalog import DEFAULT_METRIC
 

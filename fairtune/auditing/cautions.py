@@ -7,11 +7,11 @@ import numpy as np
 
 from fairtune.auditing.figures import Group, Intervals
 from fairtune.auditing.sample import Sample
-from fairtune.counts import UNKNOWN, Counts
-from fairtune.errors import Caution, quoted
+from fairtune.core.counts import UNKNOWN, Counts
+from fairtune.core.errors import Caution, quoted
+from fairtune.core.text import counted
 from fairtune.metrics import Evaluation, Metric
 from fairtune.metrics.measuring import figure
-from fairtune.report.formats import counted
 
 Groups = Mapping[str, Mapping[str, Group]]
 

@@ -9,10 +9,10 @@ from fairtune.auditing.exported import Exported
 from fairtune.auditing.figures import Group, Intervals
 from fairtune.auditing.old_cards import share_of
 from fairtune.auditing.sample import Sample
+from fairtune.core.errors import Caution
 from fairtune.data.table.column import NO, YES, listed, value_keys
-from fairtune.errors import Caution
-from fairtune.export.baseline import Baseline, Figure, GroupBaseline
 from fairtune.metrics import BUILT_IN, Interval, Metrics
+from fairtune.model.baseline import Baseline, Figure, GroupBaseline
 
 
 @dataclass(frozen=True)

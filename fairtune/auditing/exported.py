@@ -11,7 +11,8 @@ import yaml
 from fairtune.auditing.old_cards import baseline_on_card
 from fairtune.auditing.outcomes import classes_spelt
 from fairtune.auditing.settings import KEYS, AuditSettings, audit_settings
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause, quoted
 from fairtune.data.classes import Classes
 from fairtune.data.images.files import named_files
 from fairtune.data.settings import file_hash
@@ -20,11 +21,10 @@ from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups
 from fairtune.data.values import as_texts
-from fairtune.errors import InputError, cause, quoted
-from fairtune.export.baseline import BASELINE_KEY, Baseline
-from fairtune.export.image_model import ImageModel
-from fairtune.export.model_file import ModelFile
-from fairtune.export.table_model import TableModel
+from fairtune.model.baseline import BASELINE_KEY, Baseline
+from fairtune.model.image_model import ImageModel
+from fairtune.model.model_file import ModelFile
+from fairtune.model.table_model import TableModel
 from fairtune.spec.places import Given, Place
 from fairtune.spec.runs import split_settings
 

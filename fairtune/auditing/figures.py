@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array, Rates, Vocabulary
+from fairtune.core.counts import UNKNOWN, Array, Rates, Vocabulary
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN, Catalog, Evaluation, Interval, Metric, Metrics
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figures
 from fairtune.metrics.rates import LowestRate, fields_of
 from fairtune.metrics.record import FRACTION, Need
-from fairtune.scores import Scores, Truth
 
 Intervals = dict[str, Interval | None]
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairtune.errors import unknown
-from fairtune.limits import Limit, check_bound
+from fairtune.core.errors import unknown
+from fairtune.core.plugins.code import names_code, read_code
 from fairtune.metrics import Catalog
 from fairtune.metrics.catalog import folded
+from fairtune.metrics.limits import Limit, check_bound
 from fairtune.metrics.user_files import load_metric
-from fairtune.plugins.code import names_code, read_code
 from fairtune.spec.places import Place
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import Rates
-from fairtune.export.baseline import Baseline, Figure, GroupBaseline
+from fairtune.core.counts import Rates
 from fairtune.metrics.rates import wilson
+from fairtune.model.baseline import Baseline, Figure, GroupBaseline
 
 _CARD = "MODEL_CARD.md"
 _FIGURE = re.compile(r"(-?\d+\.\d+)(?: \[(-?\d+\.\d+), (-?\d+\.\d+)\])?")

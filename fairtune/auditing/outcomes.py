@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from fairtune.auditing.settings import AuditSettings
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.data.table.labels import range_names, read_labels
@@ -15,7 +16,6 @@ from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.ranges import DecimalMarks, Selection
 from fairtune.data.table.reader import Table
-from fairtune.errors import InputError, quoted
 
 _USUAL_THRESHOLD = 0.5
 

@@ -9,17 +9,17 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from fairtune.auditing.result import Audit
 from fairtune.auditing.sections import about, headline, sections
-from fairtune.errors import Caution, write_error
-from fairtune.report.formats import figure
-from fairtune.report.tables import Cell, Estimate, cell_text
-from fairtune.store.files import write_durably
+from fairtune.core.errors import Caution, write_error
+from fairtune.core.files import write_durably
+from fairtune.core.text import figure
+from fairtune.views.tables import Cell, Estimate, cell_text
 
 PAGE = "audit.html"
 
 
 def write_page(found: Audit, folder: Path) -> Path:
     """Write the page into the folder, and return its path. Raises `InputError` if it can't."""
-    loaders = [PackageLoader(package) for package in ("fairtune.auditing", "fairtune.report")]
+    loaders = [PackageLoader(package) for package in ("fairtune.auditing", "fairtune.views")]
     environment = Environment(
         loader=ChoiceLoader(loaders), autoescape=True, undefined=StrictUndefined
     )

@@ -8,7 +8,7 @@ from fairtune.auditing.changes import Changes
 from fairtune.auditing.figures import Group, Intervals
 from fairtune.auditing.verdicts import Verdict
 from fairtune.metrics import Catalog, Metrics
-from fairtune.report.fragments import html_fragment
+from fairtune.views.fragments import html_fragment
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from fairtune.auditing import outcomes
 from fairtune.auditing.exported import Exported, Output
 from fairtune.auditing.settings import AuditSettings
 from fairtune.auditing.source import read_source
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import Caution, InputError, quoted
+from fairtune.core.scores import Scores, Truth
 from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary
 from fairtune.data.dataset import Split
@@ -23,8 +25,6 @@ from fairtune.data.table.missing import with_missing
 from fairtune.data.table.reader import Table
 from fairtune.data.table.rows import without_ignored
 from fairtune.data.table.weights import read_weights
-from fairtune.errors import Caution, InputError, quoted
-from fairtune.scores import Scores, Truth
 
 _MAY_BE_ABSENT = {
     "label": "so the metrics that need labels are null; --label names another",

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fairtune.auditing.changes import Change, Changes
 from fairtune.auditing.figures import Group
 from fairtune.auditing.result import Audit
+from fairtune.core.errors import quoted
+from fairtune.core.text import counted
 from fairtune.data.table.column import listed
-from fairtune.errors import quoted
-from fairtune.report.formats import counted
-from fairtune.report.tables import Cell, Estimate, Table
+from fairtune.views.tables import Cell, Estimate, Table
 
 _MAIN_RATES = {
     "favourable_rate": "favourable prediction",

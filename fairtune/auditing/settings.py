@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.settings import FieldError
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.values import Text
-from fairtune.errors import InputError, quoted
-from fairtune.settings import FieldError
 from fairtune.spec.layers import SET
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Given, Place, validate_each

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fairtune.auditing.settings import AuditSettings
+from fairtune.core.errors import InputError, quoted, unknown
 from fairtune.data.table.column import Column
 from fairtune.data.table.frames import with_index_as_columns
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table, read_table
-from fairtune.errors import InputError, quoted, unknown
 
 FRAME = "the DataFrame"
 

@@ -2,8 +2,8 @@
 
 from fairtune.auditing.result import Audit
 from fairtune.auditing.sections import about, headline, sections
-from fairtune.report.console import show, show_table
-from fairtune.report.tables import cell_text
+from fairtune.views.console import show, show_table
+from fairtune.views.tables import cell_text
 
 
 def show_audit(found: Audit) -> None:

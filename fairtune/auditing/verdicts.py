@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 
 from fairtune.auditing.sample import Sample
-from fairtune.counts import Array, Counts, WeightSums
-from fairtune.limits import Limit
+from fairtune.core.counts import Array, Counts, WeightSums
+from fairtune.core.scores import Scores
 from fairtune.metrics import Evaluation, Metric
 from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.inference import ignored_design, interval, p_value, why_untested
+from fairtune.metrics.limits import Limit
 from fairtune.metrics.measuring import figure, lacking, lacks_labels, parts_of
 from fairtune.metrics.undefined import why_undefined
-from fairtune.scores import Scores
 
 Word = Literal["holds", "broken", "undecided"]
 

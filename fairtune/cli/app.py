@@ -21,7 +21,7 @@ from fairtune.cli import (
     sweep,
     train,
 )
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(sweep.sweep)
@@ -67,7 +67,7 @@ def main() -> None:
     try:
         app(prog_name="fairtune")
     except FairtuneError as error:
-        from fairtune.report.console import say
+        from fairtune.views.console import say
 
         say(f"Error: {error}", "red")
         sys.exit(error.exit_status)

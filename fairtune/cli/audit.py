@@ -61,8 +61,8 @@ def audit(
     """Measure how fair any model is on a table. Exits 1 unless every limit holds."""
     from fairtune.auditing import audit as auditing
     from fairtune.auditing.terminal import show_audit
-    from fairtune.report.console import notice, say
     from fairtune.spec.layers import parse_assignments
+    from fairtune.views.console import notice, say
 
     notices: list[str] = []
     found = auditing.audit(

@@ -3,16 +3,16 @@
 import time
 
 from fairtune.cli.options import DataDir, ResultsDir, StoredSweep
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 
 
 def list_sweeps(results: ResultsDir = None, data_dir: DataDir = None) -> None:
     """List the sweeps that can be run, and those that have results."""
-    from fairtune.report.console import show, show_table
     from fairtune.spec.load import read_sweep_form
     from fairtune.spec.locate import available
     from fairtune.store.folder import results_path, sweep_folders
     from fairtune.store.losses import whole_runs
+    from fairtune.views.console import show, show_table
 
     runnable = []
     for name, path in available("sweeps").items():
@@ -39,12 +39,12 @@ def list_sweeps(results: ResultsDir = None, data_dir: DataDir = None) -> None:
 
 def status(sweep: StoredSweep = None, results: ResultsDir = None, data_dir: DataDir = None) -> None:
     """Show how far a sweep has come, what it is training, and why any run failed."""
-    from fairtune.report.console import show
-    from fairtune.report.running import running_lines
-    from fairtune.report.studies import show_standing
     from fairtune.store.folder import find_sweep, results_path
     from fairtune.store.losses import whole_runs
     from fairtune.store.running import read_running
+    from fairtune.views.console import show
+    from fairtune.views.running import running_lines
+    from fairtune.views.studies import show_standing
 
     folder = find_sweep(results_path(results), sweep)
     title = f"Sweep {folder.name} ({'running' if folder.is_running() else 'not running'})"

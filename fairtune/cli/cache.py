@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from fairtune.cli.options import DataDir, ResultsDir
-from fairtune.errors import FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
     from fairtune.data.images.cache_entries import Entry
@@ -29,8 +29,8 @@ def cache(
     """List or prune the cache of decoded images and features. A sweep remakes what it needs."""
     from fairtune.data.images.cache_entries import cache_entries, remove
     from fairtune.data.images.digests import cache_folder
-    from fairtune.report.console import notice
     from fairtune.spec.durations import parse_duration
+    from fairtune.views.console import notice
 
     try:
         age = None if older_than is None else parse_duration(older_than)
@@ -57,7 +57,7 @@ def cache(
 
 
 def _show(entries: Sequence["Entry"], title: str, older_than: str | None) -> None:
-    from fairtune.report.console import show, show_table
+    from fairtune.views.console import show, show_table
 
     title += f", unused for {older_than}" if older_than else ""
     if not entries:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairtune.cli import options
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 
 
 def compare(
@@ -30,9 +30,9 @@ def compare(
 ) -> None:
     """Set studies side by side, each by its choice on val, with their differences on test."""
     from fairtune.comparing.compare import compare as find
-    from fairtune.report.console import notice, show, show_table
-    from fairtune.report.tables import cell_text
     from fairtune.spec.layers import parse_assignments
+    from fairtune.views.console import notice, show, show_table
+    from fairtune.views.tables import cell_text
 
     if as_json and as_latex:
         raise InputError("--latex: give it or --json, and not both")

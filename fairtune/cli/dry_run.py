@@ -1,16 +1,16 @@
 """What `fairtune sweep --dry-run` prints."""
 
-from fairtune.driver.data_checks import check_data
-from fairtune.driver.options import Launch
-from fairtune.driver.plan import Plan, make_plan
-from fairtune.driver.used_settings import unused_settings
-from fairtune.report.console import notice, show, show_table
-from fairtune.report.formats import counted, settings_text
-from fairtune.scheduling.datasets import Datasets
+from fairtune.core.text import counted, settings_text
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import database_path, note_unused_variable
+from fairtune.tuning.data_checks import check_data
+from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.options import Launch
+from fairtune.tuning.plan import Plan, make_plan
+from fairtune.tuning.used_settings import unused_settings
+from fairtune.views.console import notice, show, show_table
 
 
 def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:

@@ -49,12 +49,12 @@ def export(
     data_dir: DataDir = None,
 ) -> None:
     """Write the chosen run as an MLflow model, with a model card."""
-    from fairtune.analysis.certificate import certificate_text
     from fairtune.api import load
-    from fairtune.report.console import say, show
-    from fairtune.report.formats import figure
-    from fairtune.report.rule_words import rule_text
+    from fairtune.core.text import figure
+    from fairtune.selection.certificate import certificate_text
     from fairtune.spec.layers import parse_assignments
+    from fairtune.views.console import say, show
+    from fairtune.views.rule_words import rule_text
 
     stored = load(sweep, results=results)
     say(f"Sweep {stored.name}")

@@ -13,7 +13,7 @@ from fairtune.cli.options import (
     Where,
     check_figure_suffix,
 )
-from fairtune.errors import write_error
+from fairtune.core.errors import write_error
 
 
 def gradcam(
@@ -36,11 +36,11 @@ def gradcam(
     data_dir: DataDir = None,
 ) -> None:
     """Draw where image models look: Grad-CAM maps of several runs, side by side."""
-    from fairtune.driver.gradcam import grad_cam_grid
-    from fairtune.report.console import show
-    from fairtune.report.gradcam import save_grid
+    from fairtune.explain.gradcam import grad_cam_grid
     from fairtune.spec.layers import parse_assignments
     from fairtune.store.folder import find_sweep, results_path
+    from fairtune.views.console import show
+    from fairtune.views.gradcam import save_grid
 
     check_figure_suffix("--to", to)
     folder = find_sweep(results_path(results), sweep)

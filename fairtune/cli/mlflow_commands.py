@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from fairtune.cli.options import DataDir, Experiment, ResultsDir, StoredSweep, TrackingUri
-from fairtune.errors import FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
 
 LOOPBACK = "127.0.0.1"
 
@@ -22,11 +22,11 @@ def sync(
 ) -> None:
     """Bring MLflow up to date with a sweep's stored results."""
     from fairtune import tracking
-    from fairtune.report.console import notice, show
-    from fairtune.report.formats import counted
+    from fairtune.core.text import counted
     from fairtune.store.folder import find_sweep, results_path
     from fairtune.store.losses import whole_runs
     from fairtune.store.writer import open_writer
+    from fairtune.views.console import notice, show
 
     tracking.check_uri(tracking_uri)
     tracking.check_experiment(experiment)
@@ -61,8 +61,8 @@ def ui(
 ) -> None:
     """Serve MLflow's UI on these results, to this machine only."""
     from fairtune import tracking
-    from fairtune.report.console import show
     from fairtune.store.folder import results_path
+    from fairtune.views.console import show
 
     folder = results_path(results)
     if not tracking.database_path(folder).is_file():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 
 Source = Annotated[
     str, Argument(metavar="NAME|FILE", help="A sweep in ./sweeps, a built-in one, or a YAML file.")

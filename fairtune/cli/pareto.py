@@ -22,10 +22,10 @@ from fairtune.cli.options import (
     Where,
     check_figure_suffix,
 )
-from fairtune.errors import FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
-    from fairtune.analysis.pareto import Pareto
+    from fairtune.selection.pareto import Pareto
 
 
 def pareto(
@@ -54,9 +54,9 @@ def pareto(
     """Show a sweep's Pareto front, and choose a model under a limit."""
     from fairtune.api import load
     from fairtune.metrics.catalog import DEFAULT_AGAINST
-    from fairtune.report.console import notice, say
-    from fairtune.report.fronts import show_pareto, why_no_choice
     from fairtune.spec.layers import parse_assignments
+    from fairtune.views.console import notice, say
+    from fairtune.views.fronts import show_pareto, why_no_choice
 
     check_figure_suffix("--plot", plot)
     if plot is not None and not plot.parent.is_dir():
@@ -88,9 +88,9 @@ def pareto(
 
 
 def _save_plot(found: "Pareto", path: Path) -> None:
-    from fairtune.report.console import notice, say
-    from fairtune.report.front_chart import MAX_PANEL_ROWS, front_chart
-    from fairtune.report.plot import chart_file
+    from fairtune.views.console import notice, say
+    from fairtune.views.front_chart import MAX_PANEL_ROWS, front_chart
+    from fairtune.views.plot import chart_file
 
     try:
         path.write_bytes(chart_file(front_chart(found), path.suffix.lower()[1:]))

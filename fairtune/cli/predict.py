@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fairtune.cli.options import DataDir, ResultsDir
-from fairtune.errors import InputError, write_error
+from fairtune.core.errors import InputError, write_error
 
 
 def predict(
@@ -34,10 +34,10 @@ def predict(
     data_dir: DataDir = None,
 ) -> None:
     """Predict for raw rows or image files with an exported model."""
-    from fairtune.export import predicting
-    from fairtune.report.console import notice, say
-    from fairtune.report.formats import counted
-    from fairtune.store.files import write_durably
+    from fairtune.core.files import write_durably
+    from fairtune.core.text import counted
+    from fairtune.model import predicting
+    from fairtune.views.console import notice, say
 
     if to.suffix.lower() != ".csv":
         raise InputError(f"--to: {to} must end in .csv")

@@ -29,8 +29,8 @@ def report(
 ) -> None:
     """Write a sweep's report: one HTML file, with its tables and figures beside it."""
     from fairtune.api import load
-    from fairtune.report.console import show
     from fairtune.spec.layers import parse_assignments
+    from fairtune.views.console import show
 
     stored = load(sweep, results=results)
     page = stored.report(

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 from typer import Exit
 
-from fairtune.report.console import say
-from fairtune.scheduling.recorder import wait_for_all_writes
+from fairtune.tuning.scheduling.recorder import wait_for_all_writes
+from fairtune.views.console import say
 
 _INTERRUPTED = 130
 _SECONDS_OF_GRACE = 8

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from fairtune.cli.options import Assignments, DataDir, Experiment, ResultsDir, Studies, TrackingUri
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -72,14 +72,14 @@ def sweep(
 ) -> None:
     """Run a sweep, from its file or from a bare table. Running it again resumes or extends it."""
     from fairtune.cli.stopping import exiting_on_interrupt
-    from fairtune.driver.bare_table import TableSweep, advising_options
-    from fairtune.driver.options import Launch, sweep_command
-    from fairtune.report.console import notice
-    from fairtune.scheduling.datasets import Datasets
     from fairtune.spec.bare_table import BareTable
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep, option_layers
     from fairtune.store.folder import results_path
+    from fairtune.tuning.bare_table import TableSweep, advising_options
+    from fairtune.tuning.datasets import Datasets
+    from fairtune.tuning.options import Launch, sweep_command
+    from fairtune.views.console import notice
 
     assigned = parse_assignments(assignments or [], "--set")
     studies, limits, table = studies or [], limits or [], None
@@ -122,18 +122,18 @@ def sweep(
 
             show_plan(spec, launch, datasets)
             return
-        from fairtune.driver.launch import run_sweep
+        from fairtune.tuning.launch import run_sweep
 
         folder = run_sweep(spec, launch, datasets, once_checked)
     _show_outcome(spec, folder, results)
 
 
 def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
-    from fairtune.analysis.defaults import adjusting_study
     from fairtune.metrics.catalog import BUILT_IN, DEFAULT_METRIC
-    from fairtune.report.console import show
-    from fairtune.report.studies import show_grid, show_standing
+    from fairtune.selection.defaults import adjusting_study
     from fairtune.store.rows import COMPLETE
+    from fairtune.views.console import show
+    from fairtune.views.studies import show_grid, show_standing
 
     studies = {
         name: study for name, study in folder.manifest().studies.items() if name in spec.studies
@@ -148,7 +148,7 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     if spec.description:
         show(f"\n{spec.description.strip()}")
     if adjusting_study(studies.values()):
-        from fairtune.report.outcome import show_choice
+        from fairtune.views.outcome import show_choice
 
         show_choice(folder, results)
         return

@@ -15,10 +15,10 @@ def train(
     data_dir: DataDir = None,
 ) -> None:
     """Train one run in this process, for debugging. Nothing is stored."""
-    from fairtune.report.console import show_table
-    from fairtune.report.formats import figure
+    from fairtune.core.text import figure
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep
+    from fairtune.views.console import show_table
 
     spec = load_sweep(
         source,
@@ -26,7 +26,7 @@ def train(
         studies=[study] if study else [],
         data_dir=data_dir,
     )
-    from fairtune.driver.single import train_once
+    from fairtune.tuning.single import train_once
 
     by_split = train_once(spec)
     names = dict.fromkeys(name for metrics in by_split.values() for name in metrics)

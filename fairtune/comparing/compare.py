@@ -8,9 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fairtune.analysis.evaluations import own_numbers, scores_of
-from fairtune.analysis.options import Options, as_list
-from fairtune.analysis.trials import Means
 from fairtune.comparing.differences import (
     Difference,
     Figures,
@@ -20,11 +17,14 @@ from fairtune.comparing.differences import (
 )
 from fairtune.comparing.entrants import Entrant, entrants_of
 from fairtune.comparing.result import Comparison, Standing
-from fairtune.counts import Array
-from fairtune.errors import Caution, InputError, titled
+from fairtune.core.counts import Array
+from fairtune.core.errors import Caution, InputError, titled
+from fairtune.core.scores import Truth
 from fairtune.metrics import Direction
 from fairtune.metrics.catalog import DEFAULT_AGAINST
-from fairtune.scores import Truth
+from fairtune.selection.evaluations import own_numbers, scores_of
+from fairtune.selection.options import Options, as_list
+from fairtune.selection.trials import Means
 from fairtune.store.folder import find_sweep, results_path
 from fairtune.store.rows import CLUSTERED
 from fairtune.store.rule_log import model_id_of

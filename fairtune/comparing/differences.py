@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
-from fairtune.counts import Array, clusters_of_bags
+from fairtune.core.counts import Array, clusters_of_bags
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import Evaluation, Interval, Metric
 from fairtune.metrics.measuring import figure
-from fairtune.scores import Scores, Truth
 
 _MOST_PARTS = 100
 _FEWEST_PARTS = 10

@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from fairtune.analysis.adjusting import Adjuster
-from fairtune.analysis.doubts import about_the_data
-from fairtune.analysis.fronts import choose, comparable_groups, rankable
-from fairtune.analysis.options import Options
-from fairtune.analysis.question import Question, ask
-from fairtune.analysis.selection import data_labels
-from fairtune.analysis.trials import Trial
-from fairtune.errors import Caution, InputError, match_name
-from fairtune.report.formats import assignment_text, counted
+from fairtune.core.errors import Caution, InputError, match_name
+from fairtune.core.text import assignment_text, counted
+from fairtune.selection.adjusting import Adjuster
+from fairtune.selection.doubts import about_the_data
+from fairtune.selection.fronts import choose, comparable_groups, rankable
+from fairtune.selection.options import Options
+from fairtune.selection.question import Question, ask
+from fairtune.selection.selection import data_labels
+from fairtune.selection.trials import Trial
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot

@@ -4,13 +4,13 @@ import statistics
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fairtune.analysis.certificate import percent
 from fairtune.comparing.differences import Difference
-from fairtune.errors import Caution
+from fairtune.core.errors import Caution
+from fairtune.core.text import counted, study_label
 from fairtune.metrics import Direction, Metrics
-from fairtune.report.formats import counted, study_label
-from fairtune.report.fragments import html_fragment
-from fairtune.report.tables import Cell, Estimate, Table, as_latex
+from fairtune.selection.certificate import percent
+from fairtune.views.fragments import html_fragment
+from fairtune.views.tables import Cell, Estimate, Table, as_latex
 
 
 @dataclass(frozen=True)

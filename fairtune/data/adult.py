@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS, Dataset
 from fairtune.data.population import Population

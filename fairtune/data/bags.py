@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import Split
 
 MAX_CLUSTERS = 500

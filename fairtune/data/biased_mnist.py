@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.sources import BiasedMnistSettings
 

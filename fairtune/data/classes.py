@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairtune.core.errors import quoted
 from fairtune.data.table.column import listed, value_keys
-from fairtune.errors import quoted
 
 
 @dataclass(frozen=True)

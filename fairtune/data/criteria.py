@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairtune.counts import Array, Criteria, Vocabulary
+from fairtune.core.counts import Array, Criteria, Vocabulary
+from fairtune.core.errors import InputError
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import TabularSettings
 from fairtune.data.table.column import listed
-from fairtune.errors import InputError
 
 
 def judged_vocabulary(

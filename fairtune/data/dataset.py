@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Criteria, Tally, Vocabulary, has_unknown
-from fairtune.errors import FairtuneError
+from fairtune.core.counts import Array, Criteria, Tally, Vocabulary, has_unknown
+from fairtune.core.errors import FairtuneError
+from fairtune.core.scores import Truth
 from fairtune.metrics import conflicts
-from fairtune.scores import Truth
 
 SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]

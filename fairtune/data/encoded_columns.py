@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import TableRows
 
 

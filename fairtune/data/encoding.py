@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 
 MAX_CATEGORIES = 1000
 MISSING = ""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import Caution
 from fairtune.data.dataset import Dataset
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.table.column import listed
 from fairtune.data.table.names import column_key
-from fairtune.errors import Caution
 
 NEARLY = 0.85
 """The share of a constant guess's errors that a column must avoid: Goodman and Kruskal's lambda."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import model_serializer
 
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 

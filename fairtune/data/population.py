@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
 from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary, left_out_notices
@@ -14,7 +15,6 @@ from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
 from fairtune.data.settings import TabularSettings
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import InputError
 
 
 @dataclass(frozen=True)

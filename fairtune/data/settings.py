@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
-from fairtune.counts import Costs
+from fairtune.core.counts import Costs
+from fairtune.core.errors import InputError
+from fairtune.core.settings import Integer, Number, Seed, Settings
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.reweighting import with_reweighting
 from fairtune.data.values import NO_CLUSTER, ClusterKey, CostsText, Text
-from fairtune.errors import InputError
-from fairtune.settings import Integer, Number, Seed, Settings
 
 DataKind = Literal["table", "bags", "images"]
 

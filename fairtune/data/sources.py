@@ -5,6 +5,8 @@ from typing import ClassVar
 
 from pydantic import Field, field_validator
 
+from fairtune.core.errors import match_name
+from fairtune.core.settings import Number
 from fairtune.data.acs.settings import AcsIncomeSettings
 from fairtune.data.images.settings import (
     CelebASettings,
@@ -17,8 +19,6 @@ from fairtune.data.images.settings import (
 from fairtune.data.settings import DataSettings, ImageDataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import match_name
-from fairtune.settings import Number
 
 BUNDLED = Path(__file__).parent / "bundled"
 

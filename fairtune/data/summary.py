@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
 from fairtune.data.table.column import COLUMNS_LISTED, listed

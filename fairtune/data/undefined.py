@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fairtune.core.plugins.code import Code
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.metrics import BUILT_IN, Evaluation, Metric, Metrics, measure, shift_metrics
@@ -12,8 +14,6 @@ from fairtune.metrics.catalog import MAIN
 from fairtune.metrics.measuring import figures
 from fairtune.metrics.record import Need
 from fairtune.metrics.undefined import spread_evenly, why_undefined
-from fairtune.plugins.code import Code
-from fairtune.scores import Scores
 
 NEED_WORDS: dict[Need, str] = {
     "bags": "bags",

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from fairtune.counts import Costs
+from fairtune.core.counts import Costs
+from fairtune.core.errors import match_name, quoted
 from fairtune.data.dataset import SPLITS
-from fairtune.errors import match_name, quoted
 
 DEFAULT_FRACTIONS = (0.55, 0.15, 0.15, 0.15)
 NO_CLUSTER = "none"

@@ -1,12 +1,12 @@
 """The certificate and the warnings of a model that is exported by its id."""
 
-from fairtune.analysis.certificate import Certificate, logged_verdict
-from fairtune.analysis.doubts import about_the_data, about_the_model, about_val
-from fairtune.analysis.findings import as_certified
-from fairtune.analysis.options import Options
-from fairtune.analysis.question import ask
-from fairtune.analysis.trials import Trial
-from fairtune.errors import Caution, FairtuneError
+from fairtune.core.errors import Caution, FairtuneError
+from fairtune.selection.certificate import Certificate, logged_verdict
+from fairtune.selection.doubts import about_the_data, about_the_model, about_val
+from fairtune.selection.findings import as_certified
+from fairtune.selection.options import Options
+from fairtune.selection.question import ask
+from fairtune.selection.trials import Trial
 from fairtune.store.certifications import Certification, read_certifications
 from fairtune.store.rows import Row
 from fairtune.store.rule_log import model_id_of

@@ -11,39 +11,39 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.analysis.defaults import adjusting_study
-from fairtune.analysis.evaluations import (
+from fairtune.core.errors import FairtuneError, InputError, write_error
+from fairtune.data.dataset import SHOWN
+from fairtune.export.doubts import logged_certificate, warnings_about
+from fairtune.export.package import save_mlflow_model
+from fairtune.export.rule_packing import add_rule
+from fairtune.export.verifying import fault_in_model
+from fairtune.metrics import Interval, Metric
+from fairtune.model.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
+from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
+from fairtune.rules.rule import Rule, has_rule
+from fairtune.selection.defaults import adjusting_study
+from fairtune.selection.evaluations import (
     counts_of,
     evaluation_of,
     own_numbers,
     run_figures,
     with_figures,
 )
-from fairtune.analysis.names import MetricNames
-from fairtune.analysis.pareto import Pareto
-from fairtune.analysis.rule_figures import with_rule
-from fairtune.analysis.selection import named_studies
-from fairtune.analysis.stored_data import is_on_a_table, table_of
-from fairtune.data.dataset import SHOWN
-from fairtune.errors import FairtuneError, InputError, write_error
-from fairtune.export.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
-from fairtune.export.card import CARD_FILE, Facts, model_card
-from fairtune.export.card_columns import column_paragraphs
-from fairtune.export.doubts import logged_certificate, warnings_about
-from fairtune.export.model_file import WEIGHTS_FILE, ModelFile
-from fairtune.export.package import save_mlflow_model
-from fairtune.export.rule_packing import add_rule
-from fairtune.export.verifying import fault_in_model
-from fairtune.metrics import Interval, Metric
-from fairtune.report.console import notice, warning
-from fairtune.report.fronts import limits_text, why_no_choice
-from fairtune.rules.rule import Rule, has_rule
+from fairtune.selection.names import MetricNames
+from fairtune.selection.pareto import Pareto
+from fairtune.selection.rule_figures import with_rule
+from fairtune.selection.selection import named_studies
+from fairtune.selection.stored_data import is_on_a_table, table_of
 from fairtune.spec.places import Place
 from fairtune.store.artifacts import gave_model, read_model_of
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 from fairtune.store.rule_log import logged_rule
 from fairtune.store.snapshot import Snapshot
+from fairtune.views.card import CARD_FILE, Facts, model_card
+from fairtune.views.card_columns import column_paragraphs
+from fairtune.views.console import notice, warning
+from fairtune.views.fronts import limits_text, why_no_choice
 
 _NO_GROUPS_IN_IMAGES = "a rule by group reads a protected column, so only a table's model takes one"
 

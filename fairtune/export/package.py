@@ -7,15 +7,15 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from fairtune.environment import environment
-from fairtune.errors import InputError, quoted
-from fairtune.export.model_file import ModelFile
-from fairtune.export.output import OUTPUT_TYPES
-from fairtune.export.table_model import TableModel
+from fairtune.core.environment import environment
+from fairtune.core.errors import InputError, quoted
+from fairtune.model.model_file import ModelFile
+from fairtune.model.output import OUTPUT_TYPES
+from fairtune.model.table_model import TableModel
 from fairtune.tracking import import_mlflow
 
 _PACKAGE = Path(__file__).parents[1]
-_LOADER = Path(__file__).with_name("fairtune_model.py")
+_LOADER = _PACKAGE / "model" / "fairtune_model.py"
 _FOR_ANY = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 _FOR_TABLES = ("clevercsv", "python-calamine")
 _FOR_IMAGES = (*_FOR_TABLES, "pillow", "platformdirs")

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from fairtune.errors import InputError
-from fairtune.export.model_file import ModelFile
-from fairtune.export.table_model import TableModel
+from fairtune.core.errors import InputError
+from fairtune.model.model_file import ModelFile
+from fairtune.model.table_model import TableModel
 
 
 class Served:
@@ -19,7 +19,7 @@ class Served:
         file = ModelFile.read(Path(path))
         self._predict: Callable[..., pd.DataFrame]
         if file.takes_images:
-            from fairtune.export.image_model import ImageModel
+            from fairtune.model.image_model import ImageModel
 
             self._predict = ImageModel(file).predict_frame
         else:

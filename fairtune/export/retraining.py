@@ -5,11 +5,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from fairtune.core.errors import InputError
 from fairtune.data.dataset import SHOWN
-from fairtune.driver.single import train_here
-from fairtune.errors import InputError
 from fairtune.metrics import Metrics
-from fairtune.search.study import point_of
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import Artifacts
@@ -17,6 +15,8 @@ from fairtune.store.mending import remedy_for_moved_file
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
 from fairtune.trainers.protocol import Trained
+from fairtune.tuning.search.study import point_of
+from fairtune.tuning.single import train_here
 
 
 def train_again(stored: Snapshot, row: Row, weights: Path) -> tuple[Trained, dict[str, Metrics]]:

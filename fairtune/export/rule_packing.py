@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from fairtune.analysis.evaluations import counts_of
-from fairtune.analysis.group_chances import group_model_of
-from fairtune.analysis.stored_data import data_settings
+from fairtune.core.tensors import Tensors
 from fairtune.data.table.groups import attribute_name
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
-from fairtune.export.decision import RULE_KEY
+from fairtune.model.decision import RULE_KEY
 from fairtune.rules.rule import Rule
+from fairtune.selection.evaluations import counts_of
+from fairtune.selection.group_chances import group_model_of
+from fairtune.selection.stored_data import data_settings
 from fairtune.store.rows import Row
 from fairtune.store.snapshot import Snapshot
-from fairtune.store.tensors import Tensors
 
 
 def add_rule(weights: Path, stored: Snapshot, row: Row, rule: Rule) -> None:

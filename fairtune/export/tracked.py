@@ -3,16 +3,12 @@
 import hashlib
 from pathlib import Path
 
-from fairtune.analysis.certificate import certificate_text
-from fairtune.driver.tracked_choice import LACKS_THE_RUN, announce_choice, failure_noted
-from fairtune.errors import FairtuneError
-from fairtune.export.card import CARD_FILE, Facts
-from fairtune.export.model_file import WEIGHTS_FILE
-from fairtune.report.console import notice, say
-from fairtune.report.formats import figure
-from fairtune.report.rule_words import rule_text
+from fairtune.core.errors import FairtuneError
+from fairtune.core.tensors import Tensors
+from fairtune.core.text import figure
+from fairtune.model.model_file import WEIGHTS_FILE
+from fairtune.selection.certificate import certificate_text
 from fairtune.store.folder import SweepFolder
-from fairtune.store.tensors import Tensors
 from fairtune.tracking import (
     ModelEntry,
     describe_failure,
@@ -22,6 +18,10 @@ from fairtune.tracking import (
     note_unused_variable,
 )
 from fairtune.tracking.connection import accepted_name
+from fairtune.tuning.tracked_choice import LACKS_THE_RUN, announce_choice, failure_noted
+from fairtune.views.card import CARD_FILE, Facts
+from fairtune.views.console import notice, say
+from fairtune.views.rule_words import rule_text
 
 
 def own_id(folder: SweepFolder, uri: str | None, written: str, adjust: bool | None) -> str:

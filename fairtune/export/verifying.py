@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fairtune.analysis.stored_data import data_of, is_on_a_table, is_on_images
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
-from fairtune.errors import InputError, cause
-from fairtune.export.model_file import ModelFile
-from fairtune.report.console import notice
+from fairtune.model.model_file import ModelFile
+from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.store.rows import MODEL_CHECKSUM, Row, param_column
 from fairtune.store.snapshot import MissingScoresError, Snapshot
+from fairtune.views.console import notice
 
 # A row this close to a tie may fall either way by rounding, of which a deep network has more.
 _ROUNDING_IN_A_TABLE = 1e-4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of, interval_of_a_sum
 from fairtune.metrics.record import FRACTION, Interval, Metric

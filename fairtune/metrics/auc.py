@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.metrics.clusters import error_of_a_sum
 from fairtune.metrics.effective import has_too_few_clusters
 from fairtune.metrics.evaluation import Evaluation

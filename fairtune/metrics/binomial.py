@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 
 _TAIL = 1e-7
 """The most probability that lies beyond `_reach`, on either side."""

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Array, Counts, Rates, Vocabulary
-from fairtune.errors import quoted
+from fairtune.core.counts import Array, Counts, Rates, Vocabulary
+from fairtune.core.errors import quoted
+from fairtune.core.scores import Scores
 from fairtune.metrics.effective import Effective
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.rates import wilson
 from fairtune.metrics.record import Interval
-from fairtune.scores import Scores
 
 _GROUPS_NAMED = 12
 

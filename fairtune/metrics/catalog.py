@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
+from fairtune.core.plugins.code import Code
 from fairtune.metrics import accuracy, auc, classification, cost, parity, probabilities, shift
 from fairtune.metrics.record import Metric
 from fairtune.metrics.user_files import load_metric
-from fairtune.plugins.code import Code
 
 
 @dataclass(frozen=True)

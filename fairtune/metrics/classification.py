@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.binomial import gap_p_value, gap_score
 from fairtune.metrics.effective import Effective, misses, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation

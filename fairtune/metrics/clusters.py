@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Counts, Rates
+from fairtune.core.counts import Array, Counts, Rates
 from fairtune.metrics.evaluation import Evaluation
 
 MOST_CLASSES = 20

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.binomial import cost_p_value
 from fairtune.metrics.clusters import spread_of
 from fairtune.metrics.effective import Effective, effective_size, is_too_few, out_of, rounded_up

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.clusters import MOST_CLASSES, as_if_alike, spread_of
 from fairtune.metrics.evaluation import Evaluation
 

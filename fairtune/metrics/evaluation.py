@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array, Counts, weights_of_bags
-from fairtune.scores import Scores
+from fairtune.core.counts import UNKNOWN, Array, Counts, weights_of_bags
+from fairtune.core.scores import Scores
 
 LEVEL = 0.95
 """The usual coverage of an interval."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.binomial import gap_p_value, gap_score, ratio_p_value, ratio_score
 from fairtune.metrics.effective import Effective, ordered_pairs, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation

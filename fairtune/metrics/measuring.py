@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from fairtune.counts import Array, Counts
+from fairtune.core.counts import Array, Counts
+from fairtune.core.plugins.code import Code
+from fairtune.core.scores import Scores
 from fairtune.metrics.catalog import BUILT_IN, MAIN, ON_CURVES
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric, Metrics, Need
-from fairtune.plugins.code import Code
-from fairtune.scores import Scores
 
 _GIVEN: dict[Need, Callable[[Evaluation], object]] = {
     "two classes": lambda results: len(results.counts.vocabulary.classes) == 2 or None,

@@ -1,6 +1,6 @@
 """How unequally protected groups are treated: in predictions, in errors and in precision."""
 
-from fairtune.counts import Rates
+from fairtune.core.counts import Rates
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.group_pairs import LargestGap, LowestRatio
 from fairtune.metrics.rates import fields_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Array, clusters_of_bags
+from fairtune.core.counts import Array, clusters_of_bags
 from fairtune.metrics.clusters import error_of_a_sum
 from fairtune.metrics.effective import has_too_few_clusters, is_too_few, ordered_pairs
 from fairtune.metrics.evaluation import Evaluation

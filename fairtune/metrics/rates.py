@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Rates
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.binomial import rate_p_value, rate_score
 from fairtune.metrics.effective import Effective, rounded_down
 from fairtune.metrics.evaluation import Evaluation

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from fairtune.counts import Array
-from fairtune.errors import quoted, unknown
+from fairtune.core.counts import Array
+from fairtune.core.errors import quoted, unknown
 from fairtune.metrics.evaluation import Evaluation
 
 Direction = Literal["max", "min"]

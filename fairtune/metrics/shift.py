@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import FRACTION, Metric
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Counts
-from fairtune.errors import quoted
+from fairtune.core.counts import Counts
+from fairtune.core.errors import quoted
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric
 

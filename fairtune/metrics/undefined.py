@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairtune.counts import Counts
-from fairtune.errors import quoted
+from fairtune.core.counts import Counts
+from fairtune.core.errors import quoted
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import figure, lacks_labels, lacks_train_groups, parts_of

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.errors import InputError, cause, quoted
+from fairtune.core.errors import InputError, cause, quoted
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import importable, line_of, load
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import FRACTION, Interval, Metric
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable, line_of, load
 
 _ROUNDING = 1e-9
 

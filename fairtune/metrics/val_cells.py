@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from fairtune.counts import Array, Counts, Vocabulary
-from fairtune.errors import Caution, quoted
+from fairtune.core.counts import Array, Counts, Vocabulary
+from fairtune.core.errors import Caution, quoted
 from fairtune.metrics import accuracy, parity, shift
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 
 _LONGEST_CONSTANT = 10_000
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fairtune.errors import InputError, cause, write_error
+from fairtune.core.errors import InputError, cause, write_error
+from fairtune.core.files import write_durably
 from fairtune.notebook.cells import is_from_a_cell, module_source
-from fairtune.store.files import write_durably
 from fairtune.store.folder import sweep_folders
 
 FOLDER = ".inputs"

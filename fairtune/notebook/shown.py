@@ -3,11 +3,11 @@
 import base64
 from typing import TYPE_CHECKING
 
-from fairtune.analysis.candidates import Candidate
-from fairtune.analysis.pareto import Pareto
-from fairtune.report.formats import counted
-from fairtune.report.fragments import html_fragment
-from fairtune.report.fronts import choice_lines, front_table, why_no_choice
+from fairtune.core.text import counted
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.pareto import Pareto
+from fairtune.views.fragments import html_fragment
+from fairtune.views.fronts import choice_lines, front_table, why_no_choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,8 +42,8 @@ class ShownPareto(Pareto):
 
     def plot(self) -> "Figure":
         """Draw the fronts on val, beside the same models on test, as a Matplotlib figure."""
-        from fairtune.report.front_chart import front_chart
-        from fairtune.report.plot import drawn
+        from fairtune.views.front_chart import front_chart
+        from fairtune.views.plot import drawn
 
         return drawn(front_chart(self))
 
@@ -51,8 +51,8 @@ class ShownPareto(Pareto):
         return "\n".join(self._lines())
 
     def _repr_html_(self) -> str:
-        from fairtune.report.front_chart import front_chart
-        from fairtune.report.plot import chart_file
+        from fairtune.views.front_chart import front_chart
+        from fairtune.views.plot import chart_file
 
         png = base64.b64encode(chart_file(front_chart(self), "png")).decode()
         tables = [front_table(each, self) for each in self.contenders]

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
 
 # Keeps the log-odds of a forest's zeros and ones finite, and in order.
 _EDGE = 1e-4

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
 from fairtune.metrics import Direction, Evaluation, Metric
 from fairtune.metrics.measuring import parts_of
 

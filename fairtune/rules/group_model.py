@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset, TableRows
 from fairtune.rules.rule import Chances
 from fairtune.trainers.trees.features import categorical_columns, tree_matrix

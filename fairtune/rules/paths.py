@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
+from fairtune.core.scores import Scores
 from fairtune.metrics import Evaluation
 from fairtune.metrics.classification import SELECTION_RATE
 from fairtune.rules.calibration import Calibration
 from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.rule import Chances, Rule, chances_in
 from fairtune.rules.solver import Solver
-from fairtune.scores import Scores
 
 MAX_GROUPS = 100
 """The most groups that one rule moves thresholds for."""

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.scores import Scores, Truth
 from fairtune.rules.calibration import Calibration
-from fairtune.scores import Scores, Truth
 
 Chances = Mapping[str, Array]
 """By protected attribute, each row's chance of being in each group."""

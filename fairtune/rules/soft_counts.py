@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.scores import Truth
 from fairtune.rules.calibration import sigmoid
-from fairtune.scores import Truth
 
 # Further than this many widths from its threshold, a row adds nothing to a slope.
 _REACH = 8

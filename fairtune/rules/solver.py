@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fairtune.counts import Array, Counts
+from fairtune.core.counts import Array, Counts
+from fairtune.core.scores import Truth
 from fairtune.metrics import Evaluation
 from fairtune.rules.goal import Aim
 from fairtune.rules.soft_counts import Positives, SoftCounts
-from fairtune.scores import Truth
 
 _NUDGE = 1e-6
 _MOST_STEPS = 8

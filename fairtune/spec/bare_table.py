@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fairtune.core.errors import InputError
 from fairtune.data.table.endings import IN_WORDS, table_stem
-from fairtune.errors import InputError
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer

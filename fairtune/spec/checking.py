@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from fairtune.core.settings import FieldError
 from fairtune.data.settings import DataKind, DataSettings
-from fairtune.settings import FieldError
 from fairtune.spec.model import BAG_KEYS, DATA_PREFIX, Choice, Dimension
 from fairtune.spec.places import Given, Place, validate_each
 from fairtune.spec.runs import join_settings, split_settings

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
 from fairtune.spec.text_values import to_text
 

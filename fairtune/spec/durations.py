@@ -2,7 +2,7 @@
 
 import re
 
-from fairtune.errors import quoted
+from fairtune.core.errors import quoted
 
 _SECONDS_IN = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),

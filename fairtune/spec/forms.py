@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from fairtune.errors import quoted
-from fairtune.plugins.code import reference_to
-from fairtune.settings import Form, Integer, Number, Seed
+from fairtune.core.errors import quoted
+from fairtune.core.plugins.code import reference_to
+from fairtune.core.settings import Form, Integer, Number, Seed
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.model import KeepModels, Resources, SamplerName
 

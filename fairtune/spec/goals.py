@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from fairtune.core.errors import match_name, quoted, unknown
+from fairtune.core.plugins.code import names_code
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import NEED_WORDS, unmet_need
-from fairtune.errors import match_name, quoted, unknown
-from fairtune.limits import Limit, check_bound
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded
+from fairtune.metrics.limits import Limit, check_bound
 from fairtune.metrics.own_numbers import is_always_built_in
-from fairtune.plugins.code import names_code
 from fairtune.spec.places import Given
 from fairtune.trainers.own.interface import OWN_METRIC
 

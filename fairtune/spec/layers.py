@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fairtune.core.errors import InputError, match_name, quoted
 from fairtune.data.sources import SOURCES
-from fairtune.errors import InputError, match_name, quoted
 from fairtune.spec.forms import StudyForm
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Place, validate

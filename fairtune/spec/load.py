@@ -8,9 +8,9 @@ from typing import Any
 
 from platformdirs import user_cache_dir
 
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.data.table.endings import table_stem
-from fairtune.errors import InputError, quoted
-from fairtune.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.spec.best_seeds import companion_name, companion_of
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from fairtune.errors import match_name
+from fairtune.core.errors import match_name
 
 Folder = Literal["sweeps", "search_spaces"]
 

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fairtune.data.settings import FIRST_READING, PATH_KEYS
-from fairtune.limits import Limit
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.stored import Plugin
+from fairtune.core.settings import Form, Number
+from fairtune.data.settings import PATH_KEYS
 from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
 from fairtune.metrics import Direction
-from fairtune.plugins.code import Code
-from fairtune.plugins.stored import Plugin
-from fairtune.settings import Form, Number
+from fairtune.metrics.limits import Limit
 from fairtune.spec.steering import is_set_by_rules, quality_of_scores
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import BUILT_IN, restored
@@ -148,14 +148,14 @@ class StudySpec(Frozen):
     """The user's code that the trainer's settings name."""
     metrics: tuple[Plugin, ...] = Field((), exclude_if=lambda metrics: not metrics)
     """The user's metrics, which every run is measured by."""
-    reading: int = Field(FIRST_READING, exclude_if=lambda reading: reading == FIRST_READING)
-    """The version of the rules that its data is read by. A sweep's studies all have the same."""
     best_of: str | None = Field(None, exclude_if=lambda name: name is None)
     """For the companion that `best_seeds` adds, the study whose best trials it runs again."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, stored: Any) -> Any:
+        if isinstance(stored, dict):
+            stored = {key: value for key, value in stored.items() if key != "reading"}
         # There, only a user's function had a hash for its version, and it gave no model.
         if isinstance(stored, dict) and "exportable" not in stored:
             return stored | {"exportable": not isinstance(stored.get("trainer_version"), str)}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from fairtune.errors import quoted
+from fairtune.core.errors import quoted
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Given

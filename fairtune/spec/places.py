@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fairtune.errors import InputError, match_name, quoted
-from fairtune.settings import FieldError
+from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.settings import FieldError
 
 M = TypeVar("M", bound=BaseModel)
 

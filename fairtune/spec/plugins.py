@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairtune.plugins.code import Code, names_code, read_code
+from fairtune.core.plugins.code import Code, names_code, read_code
 from fairtune.spec.layers import Layer
 from fairtune.spec.places import Given, Place
 from fairtune.spec.space import written_space

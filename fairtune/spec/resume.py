@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.spec.best_seeds import companion_of
 from fairtune.spec.columns import check_storable
 from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
@@ -32,10 +32,7 @@ def resumed(
 
     A `fruitless` study has no complete run, so a retry may mend its trainer.
     """
-    both = [*stored.values(), *sweep.studies.values()]
-    # New studies too, since their runs are compared with the stored ones, and may be the same.
-    reading = {"reading": min(each.reading for each in both)}
-    studies = {name: each.model_copy(update=reading) for name, each in sweep.studies.items()}
+    studies = dict(sweep.studies)
     notices = list(sweep.notices)
     for name, asked in list(studies.items()):
         if asked.best_of:
@@ -66,6 +63,7 @@ def resumed(
         if len(seeds) > len(study.seeds):
             notices.append(f"study {name} keeps its earlier seeds, so it has {len(seeds)}")
         studies[name] = study.model_copy(update={"seeds": seeds})
+    both = [*stored.values(), *sweep.studies.values()]
     check_storable(both, sweep.source, "rename it, or start a new sweep with --name")
     return sweep.model_copy(update={"studies": studies, "notices": tuple(notices)})
 

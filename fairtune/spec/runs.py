@@ -34,7 +34,6 @@ class RunSpec:
         params |= {key: from_text(params[key]) for key in study.as_text}
         trainer = study.record
         source = SOURCES[data["name"]].model_validate(data) if data else NoData()
-        source = source.read_as(study.reading)
         return cls(
             trainer,
             trainer.settings.model_validate(params),

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.spec.yaml_text import as_yaml, read_yaml
 
 

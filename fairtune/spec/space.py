@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fairtune.errors import quoted
+from fairtune.core.errors import quoted
 from fairtune.spec.forms import RangeForm
 from fairtune.spec.layers import Layer
 from fairtune.spec.locate import locate

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from fairtune.core.errors import quoted
+from fairtune.core.plugins.stored import Plugin
 from fairtune.data.none import NoData
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
-from fairtune.errors import quoted
-from fairtune.limits import Limit
 from fairtune.metrics import Direction
+from fairtune.metrics.limits import Limit
 from fairtune.metrics.user_files import load_metric
-from fairtune.plugins.stored import Plugin
 from fairtune.spec.checking import WrittenSettings
 from fairtune.spec.goals import read_goals
 from fairtune.spec.layers import Layer
@@ -124,7 +124,6 @@ class StudyDraft:
             ),
             plain_table=written.asks_for_no_bags
             or (data.kind == "table" and "data.bags" not in space),
-            reading=data.reading,
             exportable=self._trainer.load is not None and not self._trainer.may_give_no_model,
             source=self._trainer.code and Plugin.of(self._trainer.code),
             plugins=tuple(map(Plugin.of, self._trainer.plugins)),

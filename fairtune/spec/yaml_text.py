@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from fairtune.errors import InputError, quoted
+from fairtune.core.errors import InputError, quoted
 
 MAX_FILE_BYTES = 1_000_000
 MAX_DEPTH = 20

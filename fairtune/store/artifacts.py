@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from fairtune.core.errors import InputError
+from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import Dataset
-from fairtune.errors import InputError
 from fairtune.spec.model import StudySpec, without_bag_keys
 from fairtune.spec.runs import RunSpec, join_settings
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
 from fairtune.store.scores import index_checksum, scores_file, truth_file
-from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Trained
 
 

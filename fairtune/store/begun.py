@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fairtune.core.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.spec.model import Frozen, Point
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
 
 Begun = Mapping[str, Mapping[int, Point]]

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
+from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.store.folder import SweepFolder
 
 

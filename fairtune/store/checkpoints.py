@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from pyarrow import ArrowException
 from pyarrow.fs import FileSystem, LocalFileSystem
 
-from fairtune.errors import InputError, cause
+from fairtune.core.errors import InputError, cause
 from fairtune.trainers.protocol import Checkpoint
 
 _MIN_SECONDS_BETWEEN_SAVES = 3.0

@@ -10,15 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from fairtune.errors import InputError, match_name
-from fairtune.spec.model import Frozen, StudySpec
-from fairtune.store.files import (
+from fairtune.core.errors import InputError, match_name
+from fairtune.core.files import (
     FORMAT_VERSION,
     DamagedFileError,
     read_model,
     read_table,
     visible_files,
 )
+from fairtune.spec.model import Frozen, StudySpec
 from fairtune.store.mending import remedy_for_table
 from fairtune.store.rows import COLUMNS, Row, key_of
 

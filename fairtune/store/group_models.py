@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from fairtune.core.errors import InputError
+from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.data.settings import PATH_KEYS
-from fairtune.errors import InputError
 from fairtune.rules.group_model import GroupGuesser, GroupModel, train_group_model
 from fairtune.rules.rule import Chances
 from fairtune.store.folder import SweepFolder
-from fairtune.store.tensors import Tensors
 
 _NO_PART_OF_THE_ROWS = (*PATH_KEYS, "bags", "bag_size")
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from fairtune.core.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 
 if TYPE_CHECKING:
     from fairtune.store.folder import SweepFolder

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.store.folder import SweepFolder
 from fairtune.store.mending import remedy_for_table
 from fairtune.store.rows import COMPLETE, Row

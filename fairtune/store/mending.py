@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.store.launches import read_launches
 
 if TYPE_CHECKING:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fairtune.core.errors import Caution
+from fairtune.core.plugins.code import Code
+from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import SHOWN, Dataset
-from fairtune.errors import Caution
 from fairtune.metrics import compute_metrics
-from fairtune.plugins.code import Code
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import Artifacts
 from fairtune.store.rows import (
@@ -24,7 +25,6 @@ from fairtune.store.rows import (
     count_rows,
 )
 from fairtune.store.soundness import fault_in
-from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Failed, Outcome, ScoredOn, Stopped, Trained
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fairtune.counts import Array, Counts, Criteria, Vocabulary, WeightSums
+from fairtune.core.counts import Array, Counts, Criteria, Vocabulary, WeightSums
 from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec
 

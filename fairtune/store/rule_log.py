@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from fairtune.errors import InputError, quoted
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.rules.rule import Rule, model_id
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from fairtune.core.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import Row
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairtune.scores import Scores
+from fairtune.core.scores import Scores
 
 
 def score_table(scores: Scores) -> pd.DataFrame:

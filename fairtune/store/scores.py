@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Criteria, Vocabulary
-from fairtune.errors import InputError
-from fairtune.scores import Scores, Truth
-from fairtune.store.tensors import Tensors
+from fairtune.core.counts import Array, Criteria, Vocabulary
+from fairtune.core.errors import InputError
+from fairtune.core.scores import Scores, Truth
+from fairtune.core.tensors import Tensors
 
 MAX_SCORES = 5_000_000
 """The most scores that a run of more than two classes keeps: held-out rows times classes."""

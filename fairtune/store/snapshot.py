@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fairtune.counts import Array, Counts
+from fairtune.core.counts import Array, Counts
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.scores import Scores, Truth
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import InputError, quoted
-from fairtune.scores import Scores, Truth
 from fairtune.store.folder import SweepFolder, details_among
 from fairtune.store.group_models import StoredGroupModel
 from fairtune.store.losses import lost_counts, whole_runs

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fairtune.core.errors import cause, quoted
+from fairtune.core.scores import Truth
 from fairtune.data.dataset import Dataset
-from fairtune.errors import cause, quoted
 from fairtune.metrics import is_reserved
-from fairtune.scores import Truth
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import about_model
 from fairtune.trainers.protocol import PICKLE, Trained

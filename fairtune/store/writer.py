@@ -9,19 +9,19 @@ from importlib.metadata import version
 
 from filelock import Timeout
 
-from fairtune.errors import InputError, write_error
-from fairtune.spec.model import SweepSpec
-from fairtune.store.artifacts import Artifacts
-from fairtune.store.files import (
+from fairtune.core.errors import InputError, write_error
+from fairtune.core.files import (
     UNFINISHED_SUFFIX,
     DamagedFileError,
     write_durably,
     write_table,
 )
+from fairtune.core.tensors import Tensors
+from fairtune.spec.model import SweepSpec
+from fairtune.store.artifacts import Artifacts
 from fairtune.store.folder import Manifest, SweepFolder
 from fairtune.store.rows import FAILED, Row, as_table
 from fairtune.store.scores import index_checksum
-from fairtune.store.tensors import Tensors
 from fairtune.trainers.protocol import Weights
 
 # `runs` comes last: its row is what makes a run exist.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fairtune.environment import environment
+from fairtune.core.environment import environment
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import RowKey
 from fairtune.tracking.choices import ChosenRun

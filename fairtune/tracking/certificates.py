@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from fairtune.analysis.certificate import certificate_text, logged_verdict
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
+from fairtune.selection.certificate import certificate_text, logged_verdict
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.rows import Row, key_of
 from fairtune.tracking.certificates import tag_certificates

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from filelock import FileLock
 
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import quote, unquote
 
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 
 _VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "DATABRICKS_TOKEN", "PGPASSWORD")
 _SHORTEST_FRAGMENT = 4

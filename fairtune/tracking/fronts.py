@@ -4,8 +4,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from fairtune.analysis.fronts import own_front
-from fairtune.analysis.trials import Trial, by_study
+from fairtune.selection.fronts import own_front
+from fairtune.selection.trials import Trial, by_study
 from fairtune.spec.model import StudySpec
 from fairtune.store.rows import Row, RowKey, key_of
 from fairtune.tracking.overview import Seeds, is_ablation, overview_of

@@ -4,9 +4,9 @@ import hashlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
+from fairtune.core.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.spec.model import Frozen
-from fairtune.store.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking.credentials import bare_address
 

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from fairtune.errors import FairtuneError
-from fairtune.store.files import write_durably
+from fairtune.core.errors import FairtuneError
+from fairtune.core.files import write_durably
 from fairtune.store.folder import sweep_folders
 from fairtune.store.mending import results_option
 from fairtune.tracking.connection import (

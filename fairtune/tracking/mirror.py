@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from filelock import FileLock
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.rows import FAILED, Row, RowKey, key_of
 from fairtune.store.running import GrowingCurve

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from importlib.metadata import entry_points
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.tracking.connection import DATABASES, scheme_of
 
 _SCHEMES = ("http", "https", "databricks", *DATABASES)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from fairtune.analysis.trials import Trial
+from fairtune.selection.trials import Trial
 from fairtune.spec.model import DATA_PATHS, DATA_PREFIX, StudySpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import Manifest

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.tracking.connection import all_runs, connect, scheme_of
 from fairtune.tracking.homes import ExperimentId, Home
 from fairtune.tracking.patience import ANSWER_SECONDS, Expect

@@ -13,8 +13,8 @@ from sqlite3 import Connection
 from typing import Any
 from urllib.parse import urlencode
 
+from fairtune.core.errors import InputError
 from fairtune.data.dataset import SHOWN
-from fairtune.errors import InputError
 from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.tracking.connection import accepted_name, artifacts_path, local_uri

@@ -8,13 +8,13 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from pydantic import ConfigDict, model_validator
 
-from fairtune.counts import Array, Counts
+from fairtune.core.counts import Array, Counts
+from fairtune.core.plugins.code import Code
+from fairtune.core.scores import Scores
+from fairtune.core.settings import Settings
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.metrics import Metrics, curve_metrics, measure
-from fairtune.plugins.code import Code
-from fairtune.scores import Scores
-from fairtune.settings import Settings
 
 Weights = dict[str, Array]
 PICKLE = "pickle"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fairtune.core.plugins.code import Code
 from fairtune.data.settings import DataKind
-from fairtune.plugins.code import Code
 from fairtune.trainers.protocol import FreeSettings, Job, Outcome, TrainerSettings, Weights
 
 

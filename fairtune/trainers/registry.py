@@ -8,10 +8,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, get_args
 
+from fairtune.core.errors import InputError, cause, match_name
+from fairtune.core.plugins.code import Code, library_reference, names_code, read_code
+from fairtune.core.plugins.importing import importable, line_of, load, load_from_library
 from fairtune.data.settings import DataKind
-from fairtune.errors import InputError, cause, match_name
-from fairtune.plugins.code import Code, library_reference, names_code, read_code
-from fairtune.plugins.importing import importable, line_of, load, load_from_library
 from fairtune.trainers.estimators.record import estimator_trainer
 from fairtune.trainers.fmil.record import FMIL
 from fairtune.trainers.images.record import IMAGES

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from fairtune.errors import cause, is_out_of_memory
+from fairtune.core.errors import cause, is_out_of_memory
 
 
 class Gpus(NamedTuple):

@@ -7,8 +7,8 @@ import pytest
 import fairtune
 from benchmarks.comparisons import VOCABULARY, calls_a_difference
 from fairtune.comparing.differences import Figures, difference, parts_of_rows, without_each_part
+from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN
-from fairtune.scores import Scores, Truth
 from tests.helpers import assert_compiles, sweep_in_this_process, write_sweep
 
 ODD = r"50%_of $x$ & \more"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from tests.helpers import free_port, write_sweep
 from tests.tables import all_rows, assert_same_data, load_data
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.images.listing import TRAIN, UNUSED
 from fairtune.data.sources import SOURCES
-from fairtune.errors import Caution, InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fairtune.core.errors import InputError
 from fairtune.data.images.decode import decoded
 from fairtune.data.images.files import listed_images
 from fairtune.data.images.settings import ImageTableSettings
-from fairtune.errors import InputError
 from tests.helpers import write_sweep
 from tests.image_trees import PETS, codes_in, pets, save_image, write_csv
 

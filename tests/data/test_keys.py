@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairtune.core.errors import InputError
 from fairtune.data.sources import BUNDLED
-from fairtune.errors import InputError
 from tests.tables import load_table
 
 PLAIN = {"bag": None, "bag_label": None, "label": "returned"}

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
+from fairtune.core.errors import Caution, FairtuneError, InputError
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.settings import ImageTableSettings
-from fairtune.driver.gradcam import grad_cam_grid
-from fairtune.errors import Caution, FairtuneError, InputError
+from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.metrics import measure, shift_metrics
 from fairtune.store.folder import SweepFolder
 from tests.helpers import sweep_in_this_process, write_sweep

@@ -7,9 +7,9 @@ import pandas as pd
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from fairtune.core.errors import InputError
 from fairtune.data.table.column import Column
 from fairtune.data.table.numbers import Numbers
-from fairtune.errors import InputError
 
 CELL = st.one_of(
     st.from_regex(r"-?[0-2]{1,4}([.,][019]{1,4})?", fullmatch=True),

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.images.reweighting import with_reweighting
 from fairtune.data.images.settings import ImageTableSettings
-from fairtune.engine import needs
-from fairtune.errors import Caution, InputError
 from fairtune.spec.load import load_sweep
+from fairtune.tuning.ray_engine import needs
 from tests.helpers import store, write_sweep
 from tests.image_trees import PETS, codes_in, pets, write_csv
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
+from fairtune.core.errors import InputError
 from fairtune.data.encoding import Encoding
-from fairtune.errors import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.counts import Costs, Criteria
+from fairtune.core.counts import Costs, Criteria
+from fairtune.core.errors import InputError
 from fairtune.data.settings import JUDGING_KEYS
 from fairtune.data.sources import BUNDLED, AdultSettings
-from fairtune.errors import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from tests.helpers import only_study, write_sweep

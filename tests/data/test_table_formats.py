@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from fairtune.core.errors import InputError
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import read_table
-from fairtune.errors import InputError
 from tests.tables import load_data, people, table_data
 
 PEOPLE = people(8).rename(columns={"owns home": "owns_home"})

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.settings import TableSettings
-from fairtune.errors import Caution, InputError
 from tests.tables import assert_same_data, people
 
 COUNT = np.arange(120)

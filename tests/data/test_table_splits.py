@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.table.column import Column
 from fairtune.data.table.dates import read_order
 from fairtune.data.table.ranges import DecimalMarks
-from fairtune.errors import Caution, InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

@@ -19,9 +19,9 @@ from fairtune.tracking import local_uri
 from fairtune.trainers.images.building import blank_network
 from fairtune.trainers.images.network import weights_of
 from fairtune.trainers.images.settings import BaddSettings
-from tests.engine.watched import left_at_exit, watched_command
 from tests.helpers import assert_mirrored, started, wait_until, write_sweep
 from tests.hosts import network, why_no_hosts
+from tests.tuning.ray_engine.watched import left_at_exit, watched_command
 
 RAY = Path(sys.executable).with_name("ray")
 PACKAGE = Path(fairtune.__file__).parent
@@ -169,8 +169,8 @@ def test_nodes_that_come_and_go_leave_every_run_complete_exactly_once(cluster):
     assert f"node two/{two.ip} is lost" in log.read_text()
     assert "Traceback" not in log.read_text()
     left = left_at_exit(project / "notes.json")
-    assert "fairtune.engine.joining" in left.modules
-    assert "fairtune.engine.private_ray" not in left.modules
+    assert "fairtune.tuning.ray_engine.joining" in left.modules
+    assert "fairtune.tuning.ray_engine.private_ray" not in left.modules
     assert left.threads == ["MainThread"]
 
     found = fairtune.load(results=project / "results")

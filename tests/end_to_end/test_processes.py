@@ -12,7 +12,6 @@ import psutil
 import fairtune
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
-from tests.engine.watched import left_at_exit, watched_command
 from tests.helpers import (
     assert_mirrored,
     command,
@@ -25,10 +24,11 @@ from tests.helpers import (
     wait_until,
     write_sweep,
 )
+from tests.tuning.ray_engine.watched import left_at_exit, watched_command
 
 HEAD = """
 import sys, ray
-from fairtune.engine.cluster import connected
+from fairtune.tuning.ray_engine.cluster import connected
 with connected(None):
     print(ray.get_runtime_context().gcs_address, flush=True)
     sys.stdin.read()

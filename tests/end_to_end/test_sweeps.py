@@ -4,11 +4,11 @@ import pytest
 
 import fairtune
 from fairtune.data import biased_mnist as mnist_module
-from fairtune.driver.launch import run_sweep
-from fairtune.driver.options import Launch
-from fairtune.engine.cluster import connected
 from fairtune.spec.load import load_sweep
 from fairtune.tracking import local_uri
+from fairtune.tuning.launch import run_sweep
+from fairtune.tuning.options import Launch
+from fairtune.tuning.ray_engine.cluster import connected
 from tests.end_to_end.test_own_sweeps import OWN, PEOPLE, TRAINER
 from tests.helpers import assert_mirrored, first_rows, without_ray, write_sweep
 

@@ -11,7 +11,7 @@ from safetensors import safe_open
 import fairtune
 from fairtune.data import adult as adult_module
 from fairtune.data import biased_mnist as mnist_module
-from fairtune.driver.gradcam import grad_cam_grid
+from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
 from tests.helpers import (

@@ -7,9 +7,9 @@ import pytest
 import ray
 
 import fairtune
-from fairtune.engine.cluster import connected
-from fairtune.scheduling.dispatch import Dispatcher
 from fairtune.tracking import local_uri
+from fairtune.tuning.ray_engine.cluster import connected
+from fairtune.tuning.scheduling.dispatch import Dispatcher
 from tests.helpers import assert_mirrored, sweep_in_this_process, wait_until, write_sweep
 
 TRAINER = """

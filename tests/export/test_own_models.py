@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fairtune
-from fairtune.export.model_file import ModelFile
+from fairtune.model.model_file import ModelFile
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.own import pickled
 from tests.helpers import only_study, sweep_in_this_process, write_sweep

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fairtune
-from fairtune.export.model_file import ModelFile
+from fairtune.model.model_file import ModelFile
 from tests.tables import load_data, people, table_data
 
 POSITIVE = "=rich | <b>`x`"

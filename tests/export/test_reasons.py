@@ -14,8 +14,8 @@ from scipy.special import logit
 import fairtune
 from fairtune.data.dataset import TableRows
 from fairtune.data.sources import BUNDLED
-from fairtune.export.model_file import ModelFile
-from fairtune.export.reasons import strongest_columns
+from fairtune.model.model_file import ModelFile
+from fairtune.model.reasons import strongest_columns
 from fairtune.store.folder import SweepFolder
 from fairtune.trainers.fmil.predictor import TablePredictor
 from tests.applicants import FEATURES, ODD_HEADER, applicants, sweep_of

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from fairtune.counts import UNKNOWN, Costs, Counts, Criteria, Vocabulary
+from fairtune.core.counts import UNKNOWN, Costs, Counts, Criteria, Vocabulary
+from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
 from fairtune.metrics.by_group import left_out_words, rates_by_group
 from fairtune.metrics.measuring import figure, parts_of
-from fairtune.scores import Truth
 
 ATTRIBUTES = {"sex": ("f", "m"), "age": ("young", "mid", "old")}
 SEEDS = st.integers(0, 10**6)

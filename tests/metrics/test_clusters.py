@@ -12,10 +12,10 @@ from benchmarks.clustered_certificates import (
     between,
     fixed_candidates,
 )
+from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.clusters import spread_of
 from fairtune.metrics.inference import interval, p_value
-from fairtune.scores import Truth
 from tests.helpers import BINARY
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from statsmodels.stats.proportion import score_test_proportions_2indep
 
 from benchmarks.metric_tests import LIMITS, Layout, population, results_of, simulate
-from fairtune.counts import Rates
+from fairtune.core.counts import Rates
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.binomial import cost_p_value, gap_p_value, ratio_p_value, ratio_score
 from fairtune.metrics.inference import interval, margin, p_value, why_untested

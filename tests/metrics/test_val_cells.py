@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.val_cells import val_cautions

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import fairtune
-from fairtune.errors import Caution, InputError
-from fairtune.export.predicting import predict
-from fairtune.report.fronts import why_no_choice
-from fairtune.report.outcome import show_choice
+from fairtune.core.errors import Caution, InputError
+from fairtune.model.predicting import predict
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
+from fairtune.views.fronts import why_no_choice
+from fairtune.views.outcome import show_choice
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.rules.conftest import loans, swept
 

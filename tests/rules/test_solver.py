@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
+from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.measuring import figure
 from fairtune.rules.calibration import Calibration, sigmoid
 from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.paths import group_rules
 from fairtune.rules.rule import Rule
-from fairtune.scores import Truth
 
 ROWS = 6000
 

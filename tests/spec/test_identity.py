@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

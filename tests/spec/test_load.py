@@ -1,6 +1,6 @@
 import pytest
 
-from fairtune.limits import Limit
+from fairtune.metrics.limits import Limit
 from fairtune.spec.durations import parse_duration
 from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from fairtune import InputError
-from fairtune.plugins.importing import importable
+from fairtune.core.plugins.importing import importable
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

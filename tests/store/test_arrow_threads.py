@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from fairtune.store.files import read_table, write_table
+from fairtune.core.files import read_table, write_table
 
 
 def test_reading_a_table_leaves_arrows_threads_no_python_object_to_free(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.store import checkpoints
 from fairtune.store.checkpoints import Storage, StoredCheckpoint, checked_storage
 

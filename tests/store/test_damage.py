@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 import fairtune
-from fairtune.scheduling.retries import Cause, Fault
-from fairtune.scheduling.worker import PackResult, run_pack
+from fairtune.core.tensors import Tensors
 from fairtune.store.folder import SweepFolder
-from fairtune.store.tensors import Tensors
 from fairtune.tracking import local_uri
+from fairtune.tuning.scheduling.retries import Cause, Fault
+from fairtune.tuning.scheduling.worker import PackResult, run_pack
 from tests.helpers import (
     assert_mirrored,
     mlflow_runs,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fairtune
-from fairtune.counts import UNKNOWN, Vocabulary
-from fairtune.scores import Truth
+from fairtune.core.counts import UNKNOWN, Vocabulary
+from fairtune.core.scores import Truth
 from fairtune.store import scores as files
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import MissingScoresError, Snapshot

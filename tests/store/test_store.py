@@ -5,10 +5,10 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from fairtune.counts import UNKNOWN, Tally, Vocabulary
-from fairtune.errors import InputError
+from fairtune.core.counts import UNKNOWN, Tally, Vocabulary
+from fairtune.core.errors import InputError
+from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
-from fairtune.store.files import write_table
 from fairtune.store.folder import find_sweep
 from fairtune.store.rows import as_table, count_rows, counts_from_rows
 from fairtune.store.writer import open_writer

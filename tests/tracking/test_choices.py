@@ -11,8 +11,8 @@ from mlflow import MlflowClient, pyfunc
 
 import fairtune
 from fairtune import tracking
+from fairtune.core.environment import environment
 from fairtune.data.sources import BUNDLED
-from fairtune.environment import environment
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking.local_store import ensure_store

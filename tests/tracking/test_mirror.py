@@ -9,8 +9,8 @@ import pytest
 
 import fairtune
 from fairtune import tracking
+from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
-from fairtune.store.files import write_table
 from fairtune.store.folder import SweepFolder
 from fairtune.store.rows import as_table, key_of
 from fairtune.store.writer import open_writer

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from fairtune.plugins.code import read_code
+from fairtune.core.plugins.code import read_code
 from fairtune.trainers.images.progress import Progress
 from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.settings import BaddSettings

@@ -4,7 +4,7 @@ import torch
 import torchvision
 from huggingface_hub import try_to_load_from_cache
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from fairtune.counts import Tally, Vocabulary
+from fairtune.core.counts import Tally, Vocabulary
 from fairtune.data.sources import FbBiasedMnistSettings
 from fairtune.metrics import shift_metrics
 from fairtune.trainers.images.augment import augmented

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from fairtune.counts import Criteria, Vocabulary
+from fairtune.core.counts import Criteria, Vocabulary
 from fairtune.data.bags import label_bags
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.trainers.fmil.batches import BagBatches

@@ -11,8 +11,8 @@ import timm
 import torch
 
 import fairtune
-from fairtune.driver.gradcam import grad_cam_grid
-from fairtune.errors import FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
+from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
 from fairtune.trainers.images import building, feature_cache
 from fairtune.trainers.images.building import starting_network

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import fairtune
-from fairtune.engine import cluster
-from fairtune.errors import is_out_of_memory
-from fairtune.scheduling.capacity import Amount
-from fairtune.scheduling.worker import run_pack
+from fairtune.core.errors import is_out_of_memory
 from fairtune.trainers import runtime
+from fairtune.tuning.ray_engine import cluster
+from fairtune.tuning.scheduling.capacity import Amount
+from fairtune.tuning.scheduling.worker import run_pack
 from tests.helpers import sweep_in_this_process, write_sweep
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")

@@ -15,9 +15,9 @@ import torch
 from PIL import Image
 
 import fairtune
+from fairtune.core.errors import FairtuneError, InputError
 from fairtune.data import biased_mnist as mnist_module
-from fairtune.driver.gradcam import grad_cam_grid
-from fairtune.errors import FairtuneError, InputError
+from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec

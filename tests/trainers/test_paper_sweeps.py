@@ -1,6 +1,5 @@
 import pytest
 
-from fairtune.scheduling.datasets import Datasets
 from fairtune.spec.load import load_sweep
 from fairtune.spec.locate import available
 from fairtune.spec.model import Choice
@@ -8,6 +7,7 @@ from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train
 from fairtune.trainers.protocol import Job, Trained
+from fairtune.tuning.datasets import Datasets
 from tests.helpers import first_rows
 
 PAPER_SWEEPS = [name for name in available("sweeps") if name.startswith("badd-paper-")]

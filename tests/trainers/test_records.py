@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fairtune
-from fairtune.export.model_file import ModelFile
+from fairtune.model.model_file import ModelFile
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers import registry

@@ -8,8 +8,8 @@ import torch
 import yaml
 from PIL import Image
 
+from fairtune.core.errors import FairtuneError, InputError
 from fairtune.data.dataset import REWEIGHTING
-from fairtune.errors import FairtuneError, InputError
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.building import blank_network

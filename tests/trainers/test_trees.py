@@ -11,18 +11,18 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from fairtune import InputError
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS
 from fairtune.data.population import Population
 from fairtune.data.sources import AdultSettings
-from fairtune.search.samplers import make_sampler
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.protocol import Job
 from fairtune.trainers.trees.losses import ManyClasses, NoisyOr, TwoClasses
 from fairtune.trainers.trees.predictor import TreesPredictor
 from fairtune.trainers.trees.settings import TreesSettings
 from fairtune.trainers.trees.trainer import train
+from fairtune.tuning.search.samplers import make_sampler
 from tests.helpers import only_study, same_weights, with_split, write_sweep
 from tests.tables import people, table_data
 
@@ -212,9 +212,9 @@ def test_training_and_predicting_import_no_torch(tmp_path, table):
     path = write_sweep(tmp_path, trainer="trees", data=table_data(table), params={"rounds": 3})
     script = """
 import sys, fairtune
-from fairtune.scheduling.capacity import Amount
-from fairtune.scheduling.packs import Pack
-from fairtune.scheduling.worker import run_pack
+from fairtune.tuning.scheduling.capacity import Amount
+from fairtune.tuning.scheduling.packs import Pack
+from fairtune.tuning.scheduling.worker import run_pack
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from pathlib import Path

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairtune.core.errors import InputError, cause
 from fairtune.data.acs.columns import read_person_file
 from fairtune.data.acs.states import person_file
-from fairtune.errors import InputError, cause
 
 CENSUS_URL = "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year"
 MIRROR_VARIABLE = "FAIRTUNE_ACS_URL"

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
+from fairtune.core.errors import InputError
 from fairtune.data.acs.columns import (
     CATEGORIES,
     HOUSEHOLD,
@@ -31,7 +32,6 @@ from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
 from fairtune.data.table.weights import read_weights
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import InputError
 
 VOCABULARY = Vocabulary(classes=("<=50K", ">50K"), attributes={"race": ("White", "Black")})
 

@@ -7,10 +7,10 @@ from typing import Literal, Self
 
 from pydantic import field_validator
 
+from fairtune.core.errors import InputError, match_name, quoted
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
 from fairtune.data.settings import JUDGING_KEYS, TabularSettings
 from fairtune.data.values import DEFAULT_FRACTIONS, NO_CLUSTER, DataPath, SplitRule, Texts
-from fairtune.errors import InputError, match_name, quoted
 
 # The paper's 1,664,500 rows: the fifty states and Puerto Rico.
 _WHOLE_SET = tuple(state for state in FIPS if state != "dc")

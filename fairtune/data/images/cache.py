@@ -14,10 +14,10 @@ import joblib
 import numpy as np
 from filelock import FileLock
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.images.decode import decoded
 from fairtune.data.images.digests import cache_folder, digest_of, note_use, read_image_file
-from fairtune.errors import InputError
 
 # Raise it when the same file would decode to other pixels.
 DECODER_VERSION = 1

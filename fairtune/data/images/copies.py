@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.listing import Listing

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fairtune.counts import Array
-from fairtune.errors import InputError
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 MAX_PIXELS = 80 * 10**6

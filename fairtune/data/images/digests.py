@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_dir
 
-from fairtune.counts import Array
-from fairtune.errors import InputError
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 
 MAX_IMAGES = 2_000_000
 MAX_IMAGE_BYTES = 200 * 10**6

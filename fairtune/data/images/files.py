@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fairtune.core.errors import InputError
 from fairtune.data.table.column import Column
 from fairtune.data.table.reader import read_table
-from fairtune.errors import InputError
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.settings import file_hash

@@ -5,7 +5,8 @@ from typing import cast
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import Caution, InputError, quoted, titled
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.copies import copies_fault, pictures_of
@@ -13,7 +14,6 @@ from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
 from fairtune.data.images.settings import ImageFileSettings, ImageTableSettings
 from fairtune.data.table.clusters import joined
-from fairtune.errors import Caution, InputError, quoted, titled
 
 _NAMES_LISTED = 12
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import Caution, quoted
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.listing import TRAIN
 from fairtune.data.table.column import Column, listed
-from fairtune.errors import Caution, quoted
 
 _DOUBTFUL_WORDS = ("unknown", "unlabelled", "unlabeled", "missing", "-", "-1")
 

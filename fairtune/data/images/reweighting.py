@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import Caution, InputError, quoted
 from fairtune.data.dataset import REWEIGHTING, Dataset, Split
-from fairtune.errors import Caution, InputError, quoted
 
 
 def with_reweighting(data: Dataset, share: float) -> Dataset:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.settings import FieldError, Integer, Number
 from fairtune.data.settings import ImageDataSettings, unless_given
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
@@ -18,8 +20,6 @@ from fairtune.data.values import (
     Texts,
     as_texts,
 )
-from fairtune.errors import InputError, match_name, quoted
-from fairtune.settings import FieldError, Integer, Number
 
 if TYPE_CHECKING:
     from fairtune.data.images.listing import Listing

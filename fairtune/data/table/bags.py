@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.table.column import Column
-from fairtune.errors import InputError, quoted
 
 
 def refuse_rounded_ids(column: Column, units: str) -> None:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.bags import refuse_rounded_ids
 from fairtune.data.table.column import Column
-from fairtune.errors import InputError, quoted
 
 
 def read_clusters(column: Column) -> Array:

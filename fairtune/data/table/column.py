@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.encoding import MISSING
-from fairtune.errors import InputError, quoted
 
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.population import Population
 from fairtune.data.values import NO_CLUSTER

@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import quoted
 from fairtune.data.table.column import Column
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.ranges import DecimalMarks
-from fairtune.errors import quoted
 
 _PLAIN_FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y"),

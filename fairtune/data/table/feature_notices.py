@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from fairtune.core.errors import Caution, quoted
 from fairtune.data.table.column import COLUMNS_LISTED, listed
 from fairtune.data.table.numbers import Numbers
-from fairtune.errors import Caution, quoted
 
 _MOST_CODES = 10
 """Up to so many different numbers may well be codes, like the words beside them."""

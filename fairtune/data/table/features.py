@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.column import YES, Column, listed, read_each
@@ -17,7 +18,6 @@ from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.written import Written
-from fairtune.errors import InputError
 
 MAX_ONE_HOT = 20_000
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairtune.core.errors import InputError, cause, quoted
 from fairtune.data.table.arrow_files import arrow_cells
 from fairtune.data.table.sheet import Body, Header, Sheet, check_size, nested_error
 from fairtune.data.table.table_file import TableFile
-from fairtune.errors import InputError, cause, quoted
 
 _ARFF_TYPE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)(?:\s+|(?=\{))(\{|\w+\b)(.*)$"""
 # The reader knows no dates, and would cut the fraction off a number declared an integer.

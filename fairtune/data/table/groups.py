@@ -7,13 +7,13 @@ from itertools import chain
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.table.column import NO, YES, Column, listed, read_each, with_synonyms
 from fairtune.data.table.names import column_key
 from fairtune.data.table.ranges import EXAMPLES, DecimalMarks, Selection
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups, TableSettings
-from fairtune.errors import InputError, quoted
 
 MAX_GROUPS = 50
 MAX_COMBINATIONS = 1000

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fairtune.core.errors import Caution, InputError, match_name
 from fairtune.data.table.column import listed
 from fairtune.data.table.names import column_key
 from fairtune.data.table.sheet import SPACES, Header, Sheet
-from fairtune.errors import Caution, InputError, match_name
 
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.encoding import MISSING
 from fairtune.data.table.column import Column
 from fairtune.data.table.features import holds_dates

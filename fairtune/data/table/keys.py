@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import Caution, quoted
 from fairtune.data.dataset import SPLITS
 from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.key_signs import LEAST_VALUES, KeySigns
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import Caution, quoted
 
 
 class Sampled(Protocol):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import quoted
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.data.table.ranges import DecimalMarks, Range, Selection
-from fairtune.errors import quoted
 
 
 def read_labels(

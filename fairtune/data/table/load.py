@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import Caution, InputError, titled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
@@ -26,7 +27,6 @@ from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.splits import assign_splits
 from fairtune.data.table.weights import read_weights
 from fairtune.data.values import NO_CLUSTER
-from fairtune.errors import Caution, InputError, titled
 
 
 def load(settings: TableSettings) -> Dataset:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed
 from fairtune.data.table.numbers import Numbers

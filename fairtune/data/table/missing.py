@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.encoding import MISSING
 from fairtune.data.table.column import Column, listed, value_keys
 from fairtune.data.table.numbers import Numbers

@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import quoted
 from fairtune.data.encoding import MISSING, Encoding
 from fairtune.data.table.column import NO, YES, Column, listed, read_each, value_keys, with_synonyms
 from fairtune.data.table.missing import with_missing
 from fairtune.data.table.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.written import Written
-from fairtune.errors import quoted
 
 # In standard deviations from train's mean.
 _FAR = 10

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.table.column import Column
 
 _MARKS = {".": ",", ",": "."}

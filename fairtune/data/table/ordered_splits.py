@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import Caution, quoted
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.column import Column
-from fairtune.errors import Caution, quoted
 
 
 def split_in_order(

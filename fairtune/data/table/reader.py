@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause, quoted, unknown
 from fairtune.data.settings import MAX_FILE_BYTES
 from fairtune.data.table import endings
 from fairtune.data.table.arrow_files import open_feather, open_parquet
@@ -23,7 +24,6 @@ from fairtune.data.table.sheet import OVERFLOWS, SPACES, Header, Sheet, check_si
 from fairtune.data.table.table_file import TableFile
 from fairtune.data.table.text_file import open_text
 from fairtune.data.table.workbook import open_workbook
-from fairtune.errors import InputError, cause, quoted, unknown
 
 _DAMAGE = (
     OSError,

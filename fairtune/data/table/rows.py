@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.settings import FIRST_READING, MAX_FILE_BYTES, file_hash
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.column import listed
@@ -18,7 +19,6 @@ from fairtune.data.table.ranges import DecimalMarks, Selection
 from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.several_files import stacked
-from fairtune.errors import InputError
 
 
 def read_rows(settings: TableSettings) -> Table:

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from fairtune.core.errors import quoted
+from fairtune.core.settings import FieldError
 from fairtune.data.dataset import SPLITS
 from fairtune.data.settings import SPLIT_PATHS, TabularSettings, unless_given
 from fairtune.data.table.names import column_key
@@ -22,8 +24,6 @@ from fairtune.data.values import (
     as_texts,
     unpacked,
 )
-from fairtune.errors import quoted
-from fairtune.settings import FieldError
 
 Groups = dict[str, tuple[str, ...]]
 """Each group's name, with the cell values that belong to it."""

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.clusters import rows_apart
 from fairtune.data.table.column import COLUMNS_LISTED, Column, listed
 from fairtune.data.table.reader import Table
-from fairtune.errors import InputError, quoted
 
 
 def stacked(tables: Sequence[Table]) -> Table:

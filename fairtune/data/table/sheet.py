@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.table.column import listed
-from fairtune.errors import InputError
 
 HEAD_ROWS = 100
 MAX_ROWS = 10_000_000

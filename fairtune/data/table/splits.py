@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import InputError
 from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.clusters import check_whole
@@ -17,7 +18,6 @@ from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.several_files import check_in_one_file, splits_of_files
 from fairtune.data.values import InOrder
-from fairtune.errors import InputError
 
 _SPELLINGS = {
     "train": ["train", "training"],

@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from zipfile import ZipFile
 
+from fairtune.core.errors import InputError, match_name
 from fairtune.data.table import endings
 from fairtune.data.table.column import listed
-from fairtune.errors import InputError, match_name
 
 MAX_LINE_BYTES = 10**7
 

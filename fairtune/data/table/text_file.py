@@ -11,6 +11,7 @@ import clevercsv
 import numpy as np
 import pandas as pd
 
+from fairtune.core.errors import InputError
 from fairtune.data.table.sheet import (
     HEAD_ROWS,
     MAX_ROWS,
@@ -22,7 +23,6 @@ from fairtune.data.table.sheet import (
     check_size,
 )
 from fairtune.data.table.table_file import TableFile
-from fairtune.errors import InputError
 
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 50_000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.table.column import Column
 from fairtune.data.table.numbers import Numbers, usual_mark
 

@@ -13,10 +13,10 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.table.sheet import MAX_COLUMNS
 from fairtune.data.table.table_file import TableFile
-from fairtune.errors import InputError
 
 _CELL = rb"<(?:\w+:)?c"
 _FILLED_CELL = re.compile(rb'(%s [^>]*?\br=")([A-Z]{1,3})([0-9]{1,7})(?="[^>]*(?<!/)>)' % _CELL)

@@ -2,8 +2,8 @@
 
 import sys
 
-from fairtune.errors import InputError
-from fairtune.plugins.code import Code
+from fairtune.core.errors import InputError
+from fairtune.core.plugins.code import Code
 from fairtune.trainers.estimators.settings import EstimatorSettings
 from fairtune.trainers.record import Deferred, Trainer
 

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
+from fairtune.core.errors import InputError, cause, unknown
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import importable
+from fairtune.core.settings import FieldError
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
-from fairtune.errors import InputError, cause, unknown
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable
-from fairtune.settings import FieldError
 from fairtune.trainers.protocol import FreeSettings
 
 _SEED = "random_state"

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
 from fairtune.data.dataset import HELD_OUT
 from fairtune.trainers.estimators.settings import EstimatorSettings
 from fairtune.trainers.own.interface import Predictions, Run

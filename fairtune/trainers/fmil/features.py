@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import Split
 
 # Below this share of non-zero entries, looking weights up beats a dense product.

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
 from fairtune.trainers.fmil.batches import Batch
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.network import Outputs

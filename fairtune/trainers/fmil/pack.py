@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT
-from fairtune.scores import Scores
 from fairtune.trainers.fmil.batches import BagBatches, Batch
 from fairtune.trainers.fmil.features import Features
 from fairtune.trainers.fmil.members import Members, alike_together

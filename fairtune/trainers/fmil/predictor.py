@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import TableRows
 from fairtune.data.encoded_columns import columns_of_numbers, rows_at
 from fairtune.trainers.protocol import Weights

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fairtune.settings import Integer, Number
+from fairtune.core.settings import Integer, Number
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.schedules import Schedule
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import torch
 
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT
 from fairtune.metrics import Metrics
-from fairtune.scores import Scores
 from fairtune.trainers.fmil.pack import Pack
 from fairtune.trainers.fmil.settings import FmilSettings
 from fairtune.trainers.protocol import Job, Outcome, Stopped, Trained, diverged, epoch_figures

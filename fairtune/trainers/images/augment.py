@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.trainers.images.common_settings import Augmentation
 from fairtune.trainers.images.placing import sent
 

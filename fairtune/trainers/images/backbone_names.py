@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from fairtune.errors import match_name, quoted, unknown
+from fairtune.core.errors import match_name, quoted, unknown
 
 PLAIN_BACKBONES = ("compact", "paper")
 # With their tags, so that a new default in timm can't change what a run id stands for.

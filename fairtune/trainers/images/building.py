@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from fairtune.errors import InputError, cause
+from fairtune.core.errors import InputError, cause
 from fairtune.trainers.images.backbone_names import staged_as
 from fairtune.trainers.images.common_settings import POOLED_LAYER, CommonSettings
 from fairtune.trainers.images.convnet import ConvNet

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fairtune.settings import FieldError, Integer, Number
+from fairtune.core.settings import FieldError, Integer, Number
 from fairtune.trainers.images.backbone_names import PLAIN_BACKBONES, Backbone, staged_as
 from fairtune.trainers.images.weight_files import WeightFiles
 from fairtune.trainers.protocol import TrainerSettings

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
+from fairtune.core.errors import InputError
 from fairtune.data.values import Texts
-from fairtune.errors import InputError
 from fairtune.trainers.images.weight_files import paths_as_texts, with_digests
 
 

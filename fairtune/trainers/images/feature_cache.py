@@ -13,10 +13,10 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
 from fairtune.data.images.cache import DECODER_VERSION, mapped
 from fairtune.data.images.digests import cache_folder, note_use
-from fairtune.errors import InputError
 from fairtune.trainers.images.frozen_backbone import backbone_digest, frozen_backbone
 from fairtune.trainers.images.pixels import Pixels, images_at_once
 from fairtune.trainers.protocol import Job

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.network import Network
 

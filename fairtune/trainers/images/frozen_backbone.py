@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from fairtune.core.errors import InputError
 from fairtune.data.settings import file_hash
-from fairtune.errors import InputError
 from fairtune.trainers.images.building import (
     blank_network,
     on_device,

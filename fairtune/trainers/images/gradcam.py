@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.trainers.images.frozen import WithBackbone
 from fairtune.trainers.images.frozen_backbone import frozen_backbone
 from fairtune.trainers.images.method import ImageMethod

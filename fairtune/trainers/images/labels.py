@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtune.counts import Array
-from fairtune.errors import FairtuneError
+from fairtune.core.counts import Array
+from fairtune.core.errors import FairtuneError
 from fairtune.trainers.protocol import Job
 
 SEED_OFFSET = 0x9E3779B9

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_origin, get_type_hints
 from pydantic import ConfigDict, Field, create_model
 from pydantic.fields import FieldInfo
 
-from fairtune.errors import FairtuneError, unknown
-from fairtune.settings import Form, Integer, Number
+from fairtune.core.errors import FairtuneError, unknown
+from fairtune.core.settings import Form, Integer, Number
 from fairtune.trainers.images.lazy import building, functional
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 from fairtune.trainers.images.progress import State
 
 _SEQUENCES = {each.__name__: each for each in (list, tuple, set, deque)}

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 
 # The rest is for the activations, and for the other packs on the card.
 _SHARE_OF_FREE_MEMORY = 0.25

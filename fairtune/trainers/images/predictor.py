@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
+from fairtune.core.plugins.code import names_code
 from fairtune.data.images.decode import decoded
 from fairtune.data.images.digests import read_image_file
-from fairtune.errors import InputError
-from fairtune.plugins.code import names_code
 from fairtune.trainers.images.building import on_device
 from fairtune.trainers.images.common_settings import CommonSettings
 from fairtune.trainers.images.frozen import BACKBONE_PREFIX, WithBackbone

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fairtune.core.errors import FairtuneError
 from fairtune.data.dataset import REWEIGHTING
-from fairtune.errors import FairtuneError
 from fairtune.trainers.images.building import on_device, starting_network
 from fairtune.trainers.images.feature_cache import inputs_of
 from fairtune.trainers.images.fitting import Trainable, adam

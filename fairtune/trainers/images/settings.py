@@ -11,11 +11,11 @@ from typing import Annotated, Any, ClassVar, Literal, get_origin
 
 from pydantic import BeforeValidator, ValidationError, ValidationInfo, create_model, model_validator
 
+from fairtune.core.errors import InputError
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import load
+from fairtune.core.settings import FieldError
 from fairtune.data.dataset import REWEIGHTING, Dataset
-from fairtune.errors import InputError
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import load
-from fairtune.settings import FieldError
 from fairtune.trainers.images.common_settings import CommonSettings
 from fairtune.trainers.images.methods import DEFAULT_METHOD, Listed, built_in_methods, from_file
 from fairtune.trainers.images.weight_files import (

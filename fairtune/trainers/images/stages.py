@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from fairtune.errors import FairtuneError
+from fairtune.core.errors import FairtuneError
 from fairtune.metrics import Metrics
 from fairtune.trainers.images.building import on_device, starting_network
 from fairtune.trainers.images.diagnostics import LossByAlignment

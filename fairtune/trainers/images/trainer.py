@@ -9,10 +9,10 @@ from itertools import count
 import torch
 from torch import Tensor
 
+from fairtune.core.plugins.importing import line_of
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT, SHOWN
 from fairtune.metrics import Metrics, shift_metrics
-from fairtune.plugins.importing import line_of
-from fairtune.scores import Scores
 from fairtune.trainers.images.diagnostics import feature_similarity
 from fairtune.trainers.images.fitting import batch_sizes
 from fairtune.trainers.images.frozen import WithBackbone

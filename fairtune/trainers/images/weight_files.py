@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
+from fairtune.core.errors import InputError, cause
 from fairtune.data.settings import file_hash
 from fairtune.data.values import Texts, as_texts
-from fairtune.errors import InputError, cause
 from fairtune.trainers.images.backbone_names import TIMM_NAMES
 from fairtune.trainers.node_copies import copy_path
 

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import ClassVar
 
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import load
 from fairtune.data.dataset import Dataset
-from fairtune.errors import InputError, quoted
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import load
 from fairtune.trainers.protocol import FreeSettings
 from fairtune.trainers.record import Deferred, Trainer
 

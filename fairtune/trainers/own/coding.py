@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import UNKNOWN, Array, Vocabulary
+from fairtune.core.counts import UNKNOWN, Array, Vocabulary
+from fairtune.core.errors import quoted
+from fairtune.core.scores import Scores, Truth
 from fairtune.data.dataset import Dataset
 from fairtune.data.table.column import listed
 from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
-from fairtune.errors import quoted
-from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.identities import as_in_the_data, row_ids, with_identities
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn

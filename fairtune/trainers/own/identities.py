@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.held_back import REMEDY, TOO_ALIKE_FOR_CHANCE
+from fairtune.core.scores import Scores, Truth
 from fairtune.data.dataset import HELD_OUT
 from fairtune.data.table.clusters import joined
-from fairtune.held_back import REMEDY, TOO_ALIKE_FOR_CHANCE
-from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.returned import Returned, WrongReturn
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.trainers.protocol import Checkpoint
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause
+from fairtune.core.plugins.code import Code
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset, Split, TableRows
-from fairtune.errors import InputError, cause
-from fairtune.plugins.code import Code
-from fairtune.scores import Scores
 from fairtune.trainers.own.pickled import PickledModel, pickled
 from fairtune.trainers.own.predictor import Convention, KeptPredictor
 from fairtune.trainers.protocol import PICKLE, Job, Trained

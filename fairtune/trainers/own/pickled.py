@@ -13,10 +13,10 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from fairtune.counts import Array
-from fairtune.errors import InputError, cause
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import importable
 
 # `importable` edits `sys.modules`, and a server predicts on several threads.
 _IMPORT_LOCK = threading.RLock()

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.plugins.code import Code
 from fairtune.data.dataset import TableRows
-from fairtune.plugins.code import Code
 from fairtune.trainers.own.pickled import PickledModel
 from fairtune.trainers.protocol import PICKLE, Weights
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted, unknown
 from fairtune.data.dataset import HELD_OUT, SHOWN, SPLITS
-from fairtune.errors import InputError, quoted, unknown
 from fairtune.metrics import Metrics
 from fairtune.trainers.own.indexes import IndexesDiffer, indexes_in, pairing_doubt
 from fairtune.trainers.own.interface import OWN_METRIC, Predictions

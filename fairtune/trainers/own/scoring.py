@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
+from fairtune.core.errors import quoted
+from fairtune.core.scores import Scores, Truth
 from fairtune.data.table.column import listed
-from fairtune.errors import quoted
-from fairtune.scores import Scores, Truth
 from fairtune.trainers.own.returned import WrongReturn
 
 # Half-precision probabilities add up to 1 no better than this.

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.counts import Array, Counts, Vocabulary
+from fairtune.core.counts import Array, Counts, Vocabulary
+from fairtune.core.errors import unknown
+from fairtune.core.held_back import audit_fault
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import importable, line_of
+from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
-from fairtune.errors import unknown
-from fairtune.held_back import audit_fault
 from fairtune.metrics import BUILT_IN, is_reserved
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable, line_of
-from fairtune.scores import Scores
 from fairtune.trainers.own.adapter import FunctionSettings, function_in
 from fairtune.trainers.own.coding import encode
 from fairtune.trainers.own.identities import id_fault, index_fault

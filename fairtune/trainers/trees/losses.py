@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, logsumexp, softmax
 
-from fairtune.counts import UNKNOWN, Array
+from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.dataset import Split
 
 _TINY = 1e-12

@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 from scipy.special import expit, softmax
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import TableRows
 from fairtune.trainers.protocol import Weights
 from fairtune.trainers.trees.features import tree_matrix

@@ -5,11 +5,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fairtune.counts import UNKNOWN
+from fairtune.core.counts import UNKNOWN
+from fairtune.core.errors import InputError
+from fairtune.core.settings import FieldError, Integer, Number
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind, DataSettings
-from fairtune.errors import InputError
-from fairtune.settings import FieldError, Integer, Number
 from fairtune.trainers.protocol import TrainerSettings
 
 _MOST_LEAVES = 2**17

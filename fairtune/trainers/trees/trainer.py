@@ -5,7 +5,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from fairtune.counts import Array
+from fairtune.core.counts import Array
 from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.metrics import Metrics
 from fairtune.trainers.protocol import Job, Outcome, Trained

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
+from fairtune.core.errors import InputError, cause, match_name, quoted
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import CelebASettings
-from fairtune.errors import InputError, cause, match_name, quoted
 
 _CLASS = "Male"
 _IMAGES = "img_align_celeba"

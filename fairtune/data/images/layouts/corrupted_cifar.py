@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import (
@@ -19,7 +20,6 @@ from fairtune.data.images.listing import (
     published,
 )
 from fairtune.data.images.settings import CIFAR_FOLDERS, CorruptedCifarSettings
-from fairtune.errors import Caution, InputError
 from fairtune.metrics.val_cells import bias_shift
 
 _CLASSES = (

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairtune.counts import UNKNOWN, Array, Vocabulary
+from fairtune.core.counts import UNKNOWN, Array, Vocabulary
+from fairtune.core.errors import InputError
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import AUDIT, Listing, with_audit
@@ -18,7 +19,6 @@ from fairtune.data.table.keys import key_fault, repeated_keys
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.splits import VAL_HALVED, marked_splits
-from fairtune.errors import InputError
 
 MAX_CLASSES = 1000
 # Counts are kept by group, true class and predicted class.

@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from fairtune.counts import Vocabulary
+from fairtune.core.counts import Vocabulary
+from fairtune.core.errors import Caution, InputError
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import UrbanCarsSettings
-from fairtune.errors import Caution, InputError
 
 _KINDS = ("urban", "country")
 _FOLDERS = {

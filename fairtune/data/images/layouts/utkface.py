@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
+from fairtune.core.errors import InputError
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing, splits_by_content
 from fairtune.data.images.settings import UtkFaceSettings
-from fairtune.errors import InputError
 
 # Two of the published names are misspelt after the third field, which does no harm.
 _NAME = re.compile(r"(\d{1,3})_([01])_([0-4])_")

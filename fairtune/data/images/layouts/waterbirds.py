@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.counts import Array, Vocabulary
+from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import WaterbirdsSettings

@@ -7,10 +7,10 @@ these files take PyTorch from `lazy`, which imports it at its first use.
 import pkgutil
 from typing import Any, NamedTuple
 
-from fairtune.errors import InputError, cause
-from fairtune.plugins.code import Code
-from fairtune.plugins.importing import importable, load
-from fairtune.settings import Form
+from fairtune.core.errors import InputError, cause
+from fairtune.core.plugins.code import Code
+from fairtune.core.plugins.importing import importable, load
+from fairtune.core.settings import Form
 
 DEFAULT_METHOD = "badd"
 _BUILT_IN = {

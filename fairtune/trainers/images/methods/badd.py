@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.trainers.images.common_settings import POOLED_LAYER
 from fairtune.trainers.images.lazy import bias, building, torch
 from fairtune.trainers.images.method import ImageMethod

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.errors import InputError
+from fairtune.core.errors import InputError
 from fairtune.trainers.images.concept_folder import ConceptFolder
 from fairtune.trainers.images.lazy import concepts, functional, torch
 from fairtune.trainers.images.method import ImageMethod, Stage

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
 
+from fairtune.core.errors import FairtuneError, InputError
+from fairtune.core.plugins.importing import line_of, load
 from fairtune.data.values import Texts
-from fairtune.errors import FairtuneError, InputError
-from fairtune.plugins.importing import line_of, load
 from fairtune.trainers.images.lazy import ensemble, functional, torch
 from fairtune.trainers.images.method import ImageMethod
 

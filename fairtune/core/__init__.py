@@ -1,0 +1,1 @@
+"""What every other package stands on: counts, scores, errors, settings and files."""

@@ -1,0 +1,115 @@
+"""The errors that fairtune raises on purpose, and the wording they share."""
+
+import difflib
+import errno
+import re
+import reprlib
+import textwrap
+from collections.abc import Iterable
+
+from fairtune.core.spelling import spelled
+
+# PyTorch's are told by their words: on the CPU, and from cuBLAS and cuDNN, they have no class.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_alloc_failed", "_allocation_failed")
+
+
+class FairtuneError(Exception):
+    """An error that fairtune raises on purpose. Its message is complete without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(FairtuneError):
+    """The error for a sweep file, option, table or results folder that can't be used as given."""
+
+    exit_status = 2
+
+
+class SettingError(InputError):
+    """The error for one key or option. It is named as the interface in use spells it."""
+
+    def __init__(self, setting: str, problem: str) -> None:
+        super().__init__(setting, problem)
+        self.setting, self.problem, self._name = setting, problem, spelled(setting)
+
+    def __str__(self) -> str:
+        return f"{self._name}: {self.problem}"
+
+
+class Caution(str):
+    """A notice that a result may mislead. It is printed as a warning."""
+
+    __slots__ = ()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether the error says that the machine's or a GPU's memory ran out."""
+    return isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))
+
+
+def is_disk_full(error: OSError) -> bool:
+    """Whether a write failed for lack of room: on the disk, in a quota or in a file."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def write_error(error: OSError, message: str) -> FairtuneError:
+    """The error for a failed write: bad input if the place is at fault, but not if it is full."""
+    if is_disk_full(error):
+        return FairtuneError(f"{message}. The disk is full; free some space, and try again")
+    return InputError(message)
+
+
+def titled(title: str, notices: Iterable[str]) -> tuple[str, ...]:
+    """The notices, each after the name of what it is about. A `Caution` stays one."""
+    return tuple(type(each)(f"{title}: {each}") for each in notices)
+
+
+def quoted(value: object) -> str:
+    """A user's value, cut short enough for a message."""
+    shortener = reprlib.Repr()
+    shortener.maxstring = 80
+    return shortener.repr(value)
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, and name the nearest that is."""
+    names = list(valid)
+    if not names:
+        return f"unknown {kind} {quoted(name)}; there is none"
+    written = str(name)[:100].lower()
+    spelt = {candidate[:100].lower(): candidate for candidate in names}
+    prefixed = [candidate for candidate in spelt if candidate.endswith(f".{written}")]
+    [nearest] = difflib.get_close_matches(written, prefixed or spelt, n=1, cutoff=0)
+    choices = textwrap.shorten(", ".join(names), 600, placeholder=" ...")
+    return (
+        f"unknown {kind} {quoted(name)}; did you mean {quoted(spelt[nearest])}? "
+        f"Choose from: {choices}"
+    )
+
+
+def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The valid name that `name` spells, whatever its letter case, hyphens or underscores."""
+
+    def folded(text: object) -> str:
+        return str(text).strip().casefold().replace("-", "_")
+
+    names = list(valid)
+    if name in names:
+        return str(name)
+    matches = [candidate for candidate in names if folded(candidate) == folded(name)]
+    if len(matches) != 1:
+        raise ValueError(unknown(kind, name, names))
+    return matches[0]
+
+
+def how_to_set(message: str, keys: Iterable[str]) -> str:
+    """A further sentence on giving the `data` keys that a message advises; else empty."""
+    # A key before a colon is where the fault lies; any other is advice.
+    advised = re.findall(rf"(?<!--set) (data\.(?:{'|'.join(keys)}))\b(?!:)", message)
+    options = [f"--set {key}=VALUE" for key in dict.fromkeys(advised)]
+    return f". To give such a key, add {' or '.join(options)}" if options else ""
+
+
+def cause(error: BaseException) -> str:
+    """An exception as the one line that a failed run's row keeps."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:1000]

@@ -1,0 +1,72 @@
+"""A setting's name as the interface in use spells it, so that advice can be followed as written.
+
+Messages name a setting by its key in a sweep file or by its option, and pass it through `spelled`:
+
+=====================  ========================  ===========================  ==================
+call                   sweep file                bare table or audit          Python
+=====================  ========================  ===========================  ==================
+("data.label")         data.label                --label                      data.label
+("data.cluster", "C")  data.cluster: C           --set data.cluster=C         data.cluster: C
+("--max", "0.05")      --max 0.05                --max 0.05                   max=0.05
+=====================  ========================  ===========================  ==================
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+# Any other option is its own name, with underscores.
+_KEYWORDS = {
+    "--limit": "limits",
+    "--study": "studies",
+    "--adjust": "adjust=True",
+    "--no-adjust": "adjust=False",
+    "--by-group": "by_group=True",
+    "--only-these-limits": "only_these_limits=True",
+    "--retrain": "retrain=True",
+    "--retry-failed": "retry_failed=True",
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one interface spells settings. The default is that of a command on a sweep file."""
+
+    is_python: bool = False
+    has_file: bool = True
+    """Whether keys go into a sweep file. If not, they are given with `--set`."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """The keys that have an option of their own here, like `{"data.label": "--label"}`."""
+
+    def of(self, setting: str, value: str | None) -> str:
+        name = self.options.get(setting, setting)
+        if name.startswith("--") and self.is_python:
+            keyword = _KEYWORDS.get(name) or name[2:].replace("-", "_")
+            return keyword if value is None else f"{keyword}={value}"
+        if name.startswith("--"):
+            return name if value is None else f"{name} {value}"
+        if self.has_file:
+            return name if value is None else f"{name}: {value}"
+        if self.is_python:
+            return f"set={{{name!r}: {value or '...'}}}"
+        return f"--set {name}" if value is None else f"--set {name}={value}"
+
+
+_in_use = ContextVar("spelling", default=Spelling())  # noqa: B039 (it is frozen)
+
+
+def spelled(setting: str, value: str | None = None) -> str:
+    """A key or an option, with a value if one is given, as the interface in use spells it."""
+    return _in_use.get().of(setting, value)
+
+
+@contextmanager
+def spelling(**changes: Any) -> Iterator[None]:
+    """Change these fields of the `Spelling` in use, for the block and in this thread."""
+    token = _in_use.set(replace(_in_use.get(), **changes))
+    try:
+        yield
+    finally:
+        _in_use.reset(token)

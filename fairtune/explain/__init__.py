@@ -1,0 +1,1 @@
+"""What a model goes by: the importance of columns, their proxies, and Grad-CAM."""

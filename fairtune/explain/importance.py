@@ -1,0 +1,47 @@
+"""How much a model's score depends on each column: permutation importance, without labels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fairtune.core.counts import Array
+from fairtune.data.dataset import Dataset, TableRows
+from fairtune.data.encoded_columns import column_headers, columns_of_numbers, rows_at
+
+_ROWS_SCORED = 24_000
+_FEWEST_SWAPS, _MOST_SWAPS = 100, 2000
+_ROWS_AT_ONCE = 2000
+
+
+def column_importances(scores: Callable[[TableRows], Array], data: Dataset) -> Array:
+    """For each column, how far a val row's score moves on average when it takes another's cell.
+
+    With many classes, that is how much probability moves from some classes to others.
+    """
+    val, columns = data.table_rows("val"), len(column_headers(data.preprocessing))
+    swaps = int(np.clip(_ROWS_SCORED // columns, _FEWEST_SWAPS, _MOST_SWAPS))
+    weight = data["val"].weight
+    chances = None if weight is None else weight / weight.sum(dtype=float)
+    drawn = np.random.default_rng(0).choice(len(val.numbers), (2, swaps), p=chances)
+    own, donors = (rows_at(val, places) for places in drawn)
+    of_numbers = columns_of_numbers(data.preprocessing)
+    of_codes = np.arange(columns - val.codes.shape[1], columns)
+
+    before, moved = _by_class(scores(own)), []
+    # A call has a cost of its own, so one call serves several columns of a wide table.
+    for start in range(0, columns * swaps, _ROWS_AT_ONCE):
+        places = np.arange(start, min(start + _ROWS_AT_ONCE, columns * swaps))
+        column, row = places[:, None] // swaps, places % swaps
+        swapped = replace(
+            own,
+            numbers=np.where(of_numbers == column, donors.numbers[row], own.numbers[row]),
+            codes=np.where(of_codes == column, donors.codes[row], own.codes[row]),
+        )
+        moved.append(np.abs(_by_class(scores(swapped)) - before[row]).sum(axis=1) / 2)
+    return np.asarray(np.concatenate(moved).reshape(columns, swaps).mean(axis=1))
+
+
+def _by_class(scores: Array) -> Array:
+    scores = np.asarray(scores, float)
+    return np.stack([1 - scores, scores], axis=1) if scores.ndim == 1 else scores

@@ -1,0 +1,1 @@
+"""The findings about an audit of a model's predictions."""

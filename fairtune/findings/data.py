@@ -1,0 +1,1 @@
+"""The findings about a table, and about a benchmark's rows."""

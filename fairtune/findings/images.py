@@ -1,0 +1,1 @@
+"""The findings about images and their bias labels."""

@@ -1,0 +1,1 @@
+"""The findings about an exported model and its input."""

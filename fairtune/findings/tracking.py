@@ -1,0 +1,1 @@
+"""The findings about what reaches MLflow."""

@@ -1,0 +1,77 @@
+"""An exported model's figures on test, for a later audit to compare with. None is from audit."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from fairtune.core.counts import Counts
+from fairtune.core.scores import Scores
+from fairtune.data.dataset import Dataset
+from fairtune.metrics import Interval
+from fairtune.metrics.by_group import rates_by_group
+
+BASELINE_KEY = "baseline"
+"""In the metadata of `MLmodel`."""
+
+_RATES = {
+    "predicted positive": "selection_rate",
+    "true positive rate": "recall",
+    "false positive rate": "false_positive_rate",
+    "accuracy": "accuracy",
+    "precision": "precision",
+}
+
+
+class Figure(NamedTuple):
+    """A figure and its 95% interval."""
+
+    value: float
+    interval: Interval | None = None
+
+
+class GroupBaseline(BaseModel):
+    """One group's rows in test, and its rates by their metric's name."""
+
+    rows: int
+    rates: dict[str, Figure]
+
+
+class Baseline(BaseModel):
+    """What was known of a model when it was exported."""
+
+    metrics: dict[str, Figure]
+    groups: dict[str, dict[str, GroupBaseline]]
+    blank: dict[str, float] = {}
+    """For each number that train has gaps in, their share."""
+    data_contents: str | None = None
+    """The hash of the sweep's data."""
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in next(iter(self.groups.values())).values())
+
+
+def group_baselines(counts: Counts, scores: Scores | None) -> dict[str, dict[str, GroupBaseline]]:
+    """Each group's rows and rates. With the `scores`, the intervals allow for clusters."""
+    vocabulary, found = counts.vocabulary, {}
+    for grouping, names in vocabulary.groupings.items():
+        rates = rates_by_group(counts, grouping, scores)
+        sizes = vocabulary.by_group(grouping, counts.instances).sum(axis=(1, 2))
+        found[grouping] = {
+            name: GroupBaseline(
+                rows=int(sizes[at]),
+                rates={
+                    metric: Figure(rate, rates[words][at].interval)
+                    for words, metric in _RATES.items()
+                    if words in rates and (rate := rates[words][at].rate) is not None
+                },
+            )
+            for at, name in enumerate(names)
+        }
+    return found
+
+
+def blank_shares(data: Dataset) -> dict[str, float]:
+    """For each number that train has gaps in, their share."""
+    flags = data["train"].x[:, len(data.preprocessing["means"]) :]
+    return dict(zip(data.preprocessing["flagged"], flags.mean(axis=0).tolist(), strict=True))

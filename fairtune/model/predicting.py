@@ -1,0 +1,89 @@
+"""Predicting with an exported model, without MLflow."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fairtune.core.errors import InputError, quoted
+from fairtune.core.text import no_formula
+from fairtune.data.table.settings import decimal_mark, text_encoding
+from fairtune.model.model_file import ModelFile
+from fairtune.model.table_model import TableModel
+from fairtune.spec.places import Place
+
+
+def predict(
+    model: str | Path,
+    source: str | Path | pd.DataFrame,
+    *,
+    keep: str | Sequence[str] = (),
+    reasons: int = 0,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    notify: Callable[[str], None] = warnings.warn,
+) -> pd.DataFrame:
+    """Predict with an exported model, for rows of a table or for images.
+
+    Args:
+        model: The folder that `export` wrote.
+        source: A DataFrame or a table's file; for images, also an image or a folder of them.
+        keep: Columns of a table's file to copy into the result, such as an id.
+        reasons: How many columns to name for each row, of those that moved its score most.
+        sheet: The sheet of a workbook.
+        encoding: The encoding of a text file that isn't UTF-8.
+        decimal: `"."` or `","`, where the file doesn't show it.
+        notify: What to call with each notice, as of a category that the model doesn't know.
+
+    Returns:
+        A table with `prediction`, `score` and `predicted_label`, and then `reason_1`,
+        `reason_1_effect` and so on. It has one row for each input, in order.
+
+    Example::
+
+        fairtune.predict("model", "applicants.csv", keep="id", reasons=3)
+    """
+    file = ModelFile.in_folder(Path(model).expanduser())
+    if not isinstance(source, str | Path | pd.DataFrame):
+        raise InputError(f"expected a DataFrame or a path to predict for, got {quoted(source)}")
+    if not isinstance(source, pd.DataFrame):
+        source = Path(source).expanduser()
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+    options = {"keep": keep, "sheet": sheet, "encoding": encoding, "decimal": decimal}
+    if file.takes_images or isinstance(source, pd.DataFrame):
+        for name in filter(options.get, options):
+            raise InputError(f"--{name}: applies only to a file of rows for a model of a table")
+
+    if file.takes_images:
+        from fairtune.model.image_model import ImageModel
+
+        if reasons:
+            raise InputError("--reasons: applies only to a model of a table")
+        images = ImageModel(file)
+        return (
+            images.predict_file(source)
+            if isinstance(source, Path)
+            else images.predict_frame(source)
+        )
+    if isinstance(source, pd.DataFrame):
+        return TableModel(file).predict_frame(source, notify, reasons)
+    with Place("--encoding").blamed():
+        encoding = text_encoding(encoding or "utf-8")
+    if (decimal := decimal_mark(decimal)) not in (None, ".", ","):
+        raise InputError("--decimal: expected '.' or ','")
+    keep = [keep] if isinstance(keep, str) else keep
+    return TableModel(file).predict_file(
+        source, notify, keep=keep, reasons=reasons, sheet=sheet, encoding=encoding, decimal=decimal
+    )
+
+
+def as_csv(predictions: pd.DataFrame) -> bytes:
+    """Write predictions as CSV, with an apostrophe before text that would run as a formula."""
+    texts = predictions.select_dtypes(exclude="number").astype(object)
+    safe = predictions.assign(**{str(name): texts[name].map(no_formula) for name in texts})
+    text = safe.rename(columns=no_formula).to_csv(index=False)
+    # A file's name may be in any encoding.
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,60 @@
+"""Before any training: the tightest limits that an audit split of its size could certify."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+
+import numpy as np
+
+from fairtune.core.counts import UNKNOWN, Array, Counts, WeightSums
+from fairtune.data.dataset import Dataset
+from fairtune.metrics import Evaluation, Metric
+from fairtune.metrics.inference import margin
+from fairtune.metrics.parity import RATE_RATIO
+from fairtune.metrics.small_groups import group_in_the_way
+from fairtune.selection.pareto_testing import POWER, margin_needed
+
+_CONFIDENCE = 0.95
+_BOUNDS = np.arange(1, 100) / 100
+
+
+def audit_reach(data: Dataset, metrics: Iterable[Metric]) -> str | None:
+    """Say what a model that treats all groups alike can be certified for, going by val's rows."""
+    compared = list(filter(_compares_rates, metrics))
+    if not compared or len(data.vocabulary.classes) != 2 or data.split_fault:
+        return None
+    truth, size = data.truth("val"), len(data["audit"].y)
+    val = truth.tally(np.zeros_like(truth.label))
+    known = truth.label[truth.label != UNKNOWN]
+    rate = float(np.clip(known.mean(), 0.05, 0.95)) if len(known) else 0.5
+    fair = Evaluation(_expected(val, rate, size / len(truth)))
+    limits = [text for each in compared if (text := _tightest(each, fair))]
+    reach = f"{', '.join(limits)} at best" if limits else f"no limit on {compared[0].name}"
+    alike = ", and less where a cluster's rows are alike" if truth.is_clustered else ""
+    return (
+        f"with {_CONFIDENCE:.0%} confidence, the {size:,} audit rows can certify {reach}{alike}. "
+        f"That is for a model that treats all groups alike, with a chance of {POWER:.0%} to pass; "
+        f"data.split gives audit more rows{group_in_the_way(compared, val)}"
+    )
+
+
+def _compares_rates(metric: Metric) -> bool:
+    return metric.plain_name == RATE_RATIO.name or (metric.is_gap and not metric.needs_rows)
+
+
+def _expected(val: Counts, rate: float, scale: float) -> Counts:
+    """The counts of `scale` times as many such rows, each predicted positive at this rate."""
+
+    def spread(table: Array) -> Array:
+        return np.asarray(table[..., :1] * scale * np.array([1 - rate, rate]))
+
+    weights = val.weights and WeightSums(*map(spread, val.weights))
+    return Counts(val.vocabulary, spread(val.instances), weights=weights)
+
+
+def _tightest(metric: Metric, fair: Evaluation) -> str | None:
+    bounds = _BOUNDS if metric.direction == "min" else _BOUNDS[::-1]
+    wanted = margin_needed(_CONFIDENCE)
+    first = bisect_left(
+        bounds.tolist(), True, key=lambda each: margin(metric, fair, each) >= wanted
+    )
+    return f"{metric.name}{metric.operator}{bounds[first]:g}" if first < len(bounds) else None

@@ -1,0 +1,97 @@
+"""Pareto testing (Laufer-Goldshtein et al., arXiv 2210.07913).
+
+Val fixes an order of candidates, audit tests them in that order, and the first failure ends it.
+A wrong certificate needs the first candidate that breaks a limit to pass, which has a chance of
+at most 1 - confidence however many candidates there are.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
+from statistics import NormalDist
+
+from fairtune.metrics import BUILT_IN, Catalog, Evaluation
+from fairtune.metrics.inference import margin, p_value
+from fairtune.metrics.limits import Limit
+from fairtune.selection.fronts import Objectives, front_of, is_constant, meets, rankable
+from fairtune.selection.question import Question, tested_by
+from fairtune.selection.trials import Trial
+
+POWER = 0.8
+"""The chance of passing at which the audit data needed is worked out."""
+
+
+def candidates_among(
+    runs: Iterable[Trial], objectives: Objectives, limits: Sequence[Limit]
+) -> list[Trial]:
+    """The val front of these one-run trials, within the limits and best first."""
+    within = [run for run in runs if run.rows[0]["deployable"] and meets(run, limits)]
+    limited: Objectives = {
+        limit.metric: "min" if limit.operator == "<=" else "max" for limit in limits
+    }
+    front = front_of(rankable(within, objectives), {**objectives, **limited})
+    return [run for run in front if not is_constant(run)]
+
+
+def safety_front(val: Mapping[Trial, Evaluation], question: Question) -> list[Trial]:
+    """The pairs that no other beats both in the objective and in its margin to the limits.
+
+    Along this front safety falls as the objective improves, so a test in that order goes far.
+    """
+    limits = [limit for limit in question.limits if tested_by(limit, question.catalog).test]
+    margins = {pair: lowest_margin(val[pair], limits, question.catalog) for pair in val if limits}
+    front, safest = [], -math.inf
+    for pair in sorted(margins, key=lambda pair: (question.loss_of(pair), -margins[pair])):
+        if margins[pair] > safest and not is_constant(pair):
+            front.append(pair)
+            safest = margins[pair]
+    return front
+
+
+def testing_order(
+    val: Mapping[str, Evaluation], limits: Sequence[Limit], catalog: Catalog
+) -> list[str]:
+    """Run ids by their margin on val, safest first. Margins don't round to 0, as p-values do."""
+    return sorted(val, key=lambda run_id: -lowest_margin(val[run_id], limits, catalog))
+
+
+def passing_runs(
+    order: Sequence[str],
+    audit: Callable[[str], Evaluation],
+    limits: Sequence[Limit],
+    confidence: float,
+    catalog: Catalog = BUILT_IN,
+) -> list[str]:
+    """The runs that pass on audit, up to the first that doesn't."""
+    return list(takewhile(lambda run: passes(audit(run), limits, confidence, catalog), order))
+
+
+def passes(
+    results: Evaluation, limits: Sequence[Limit], confidence: float, catalog: Catalog = BUILT_IN
+) -> bool:
+    """Whether every limit passes its metric's test. That takes no correction."""
+    return all(
+        p_value(tested_by(limit, catalog), results, limit.bound) <= 1 - confidence
+        for limit in limits
+    )
+
+
+def lowest_margin(results: Evaluation, limits: Sequence[Limit], catalog: Catalog) -> float:
+    """By how many standard errors the closest limit holds; minus infinity if a cell is empty."""
+    return min(margin(tested_by(limit, catalog), results, limit.bound) for limit in limits)
+
+
+def margin_needed(confidence: float) -> float:
+    """The true margin, in standard errors, that passes with a chance of `POWER`."""
+    return NormalDist().inv_cdf(confidence) + NormalDist().inv_cdf(POWER)
+
+
+def size_needed(
+    results: Evaluation, limits: Sequence[Limit], confidence: float, catalog: Catalog = BUILT_IN
+) -> int | None:
+    """How many instances with these figures would pass. None if the figures break a limit."""
+    lowest = lowest_margin(results, limits, catalog)
+    if lowest < 1e-6:
+        return None
+    size = math.ceil(results.counts.instances.sum() * (margin_needed(confidence) / lowest) ** 2)
+    return int(round(size, 2 - len(str(size))))

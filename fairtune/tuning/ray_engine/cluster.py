@@ -1,0 +1,82 @@
+"""Choosing where a sweep runs: on a private Ray on this machine, or on a cluster that it joins.
+
+Ray is imported late, so that a private one is already starting meanwhile.
+"""
+
+import ctypes
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import joblib
+
+from fairtune.tuning.scheduling.capacity import Amount, Capacity
+
+
+def embedded_capacity() -> Capacity:
+    """What a private Ray would have: this machine's cores, and the GPUs that PyTorch can use."""
+    gpus, fault = _gpus()
+    node = Amount(joblib.cpu_count(), gpus)
+    return Capacity("the embedded Ray", (node,), is_private=True, gpu_fault=fault)
+
+
+def needs_own_cluster(address: str | None) -> bool:
+    """Whether a sweep starts a private Ray. A program that has called `ray.init` keeps its own."""
+    ray = sys.modules.get("ray")
+    return address in (None, "local") and not (ray and ray.is_initialized())
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Capacity]:
+    """Be connected to a private Ray, or to the cluster at `address`, for the block."""
+    with starting(address) as connect:
+        yield connect()
+
+
+@contextmanager
+def starting(address: str | None) -> Iterator[Callable[[], Capacity]]:
+    """Yield a function that connects to Ray. A private one starts in the background."""
+    with ExitStack() as stack:
+        yield _start_private(stack) if needs_own_cluster(address) else lambda: _join(stack, address)
+
+
+def _start_private(stack: ExitStack) -> Callable[[], Capacity]:
+    from fairtune.tuning.ray_engine.private_ray import starting_node
+
+    capacity = embedded_capacity()
+    address = stack.enter_context(starting_node(int(capacity.total.cpus), int(capacity.total.gpus)))
+
+    def connect() -> Capacity:
+        from fairtune.tuning.ray_engine.session import ray_session
+
+        stack.enter_context(ray_session(address()))
+        return capacity
+
+    return connect
+
+
+def _join(stack: ExitStack, address: str | None) -> Capacity:
+    from fairtune.tuning.ray_engine.joining import joined
+
+    return stack.enter_context(joined(address))
+
+
+@cache
+def _gpus() -> tuple[int, str | None]:
+    """How many GPUs work here, and why those that this machine has don't."""
+    # PyTorch's count costs an import, which a machine without NVIDIA's driver is spared.
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0, None
+    # In a process of its own, since one that has run a kernel holds memory on the card for good.
+    probe = [sys.executable, "-Pm", "fairtune.trainers.runtime"]
+    done = subprocess.run(probe, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        last_line = done.stderr.strip().rpartition("\n")[2][:200] or f"status {done.returncode}"
+        return 0, f"PyTorch failed while it tried the GPUs ({last_line})"
+    usable, fault = json.loads(done.stdout.splitlines()[-1])
+    return usable, fault

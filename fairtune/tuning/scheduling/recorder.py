@@ -1,0 +1,157 @@
+"""Storing results on a thread of its own, so that no worker waits for the disk."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from weakref import WeakSet
+
+from fairtune.core.errors import FairtuneError, cause
+from fairtune.store.begun import note_begun
+from fairtune.store.writer import SweepWriter
+from fairtune.tuning.scheduling.update import Update
+
+# Quick runs that end this close together share a part, and its wait for the disk.
+_SECONDS_BETWEEN_WRITES = 0.25
+_MOST_UPDATES_WAITING = 64
+_MOST_BYTES_WAITING = 256 * 10**6
+
+Listener = Callable[[Update], None]
+"""Hears of an update, on the recorder's thread, once it is on disk."""
+
+_recorders: "WeakSet[Recorder]" = WeakSet()
+
+
+def wait_for_all_writes() -> None:
+    """Wait until every sweep of this process has stored what it was given, or has failed to.
+
+    It is for a process that must exit without unwinding.
+    """
+    for recorder in list(_recorders):
+        recorder.wait_for_writes()
+
+
+class Recorder:
+    """Writes updates to the store in order, and then tells its listeners.
+
+    If a listener or a call `aside` fails, as printing to a closed pipe does, storing goes on. If
+    storing fails, nothing more is stored, since later rows may be copies of those that were lost.
+    Either way `check` raises, which ends the sweep.
+    """
+
+    def __init__(self, writer: SweepWriter, listeners: Sequence[Listener]) -> None:
+        self._writer = writer
+        self._listeners = list(listeners)
+        self._changed = threading.Condition()
+        self._unstored: list[Update] = []
+        self._unstored_bytes = 0
+        self._is_closing = False
+        self._has_ended = False
+        self._failure: BaseException | None = None
+        self._aside = ThreadPoolExecutor(1, "fairtune-terminal")
+        _recorders.add(self)
+
+    @contextmanager
+    def running(self) -> Iterator["Recorder"]:
+        """Run the thread. However the block ends, what was added is stored and the thread ends."""
+        # No daemon: if an interrupt cuts the join short, Python still waits before it finalises.
+        thread = threading.Thread(target=self._keep_writing, name="fairtune-recorder")
+        try:
+            thread.start()
+            yield self
+        finally:
+            with self._changed:
+                self._is_closing = True
+                self._changed.notify_all()
+            if thread.is_alive():
+                thread.join()
+            self._aside.shutdown()
+        self.check()
+
+    def add(self, update: Update) -> None:
+        """Queue an update. It waits while the queue is full, which bounds the driver's memory."""
+        if not update:
+            return
+        with self._changed:
+            if not self._has_ended:
+                self._unstored.append(update)
+                self._unstored_bytes += update.nbytes
+            if self._is_full():
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._is_full())
+
+    def aside(self, call: Callable[[], object]) -> None:
+        """Make a call on another thread, in turn. Printing waits while nobody reads the output."""
+
+        def note_failure(done: Future[object]) -> None:
+            self._failure = self._failure or done.exception()
+
+        self._aside.submit(call).add_done_callback(note_failure)
+
+    def wait_for_writes(self) -> None:
+        """Wait until all that was added is stored, or never will be."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._unstored)
+
+    def check(self) -> None:
+        """Raise what the thread or a listener failed with, if anything."""
+        if isinstance(self._failure, Exception):
+            raise self._failure
+        if self._failure:
+            # Raised as it is, a SystemExit would end the program without a word.
+            raise FairtuneError(
+                f"the thread that stores and shows results was ended by {cause(self._failure)}, "
+                "as by closed output. Stored runs are whole; run the same command to resume"
+            ) from self._failure
+
+    def _is_full(self) -> bool:
+        is_long = len(self._unstored) >= _MOST_UPDATES_WAITING
+        return is_long or self._unstored_bytes >= _MOST_BYTES_WAITING
+
+    def _keep_writing(self) -> None:
+        try:
+            while self._write_next_batch():
+                pass
+        except BaseException as error:
+            self._failure = error
+        finally:
+            with self._changed:
+                self._has_ended, self._unstored, self._unstored_bytes = True, [], 0
+                self._changed.notify_all()
+
+    def _write_next_batch(self) -> bool:
+        """Store what has been added since the last batch, and return whether more may come."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._is_closing or self._is_full(), _SECONDS_BETWEEN_WRITES
+            )
+            batch, size, is_last = list(self._unstored), self._unstored_bytes, self._is_closing
+        if batch:
+            update = Update.merged(batch)
+            _store(self._writer, update)
+            with self._changed:
+                del self._unstored[: len(batch)]
+                self._unstored_bytes -= size
+                self._changed.notify_all()
+            self._tell_listeners(update)
+        return not is_last
+
+    def _tell_listeners(self, update: Update) -> None:
+        for listener in list(self._listeners):
+            try:
+                listener(update)
+            except BaseException as error:
+                self._listeners.remove(listener)
+                self._failure = self._failure or error
+
+
+def _store(writer: SweepWriter, update: Update) -> None:
+    records = update.records.values()
+    for record in records:
+        if record.artifacts:
+            writer.save_artifacts(record.artifacts)
+    if update.rows:
+        curves = [row for record in records for row in record.curves]
+        writer.append(update.rows, curves, [row for record in records for row in record.counts])
+    if update.begun is not None:
+        note_begun(writer.folder, update.begun)

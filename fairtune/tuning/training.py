@@ -1,0 +1,162 @@
+"""Putting search, cluster, store and tracking together to train a sweep's missing runs."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from fairtune.selection.trials import trials_of
+from fairtune.store.begun import read_begun
+from fairtune.store.checkpoints import Storage, deleting_in_background
+from fairtune.store.launches import log_launch
+from fairtune.store.rows import Row
+from fairtune.store.running import GrowingCurve, noting_running
+from fairtune.store.writer import SweepWriter
+from fairtune.tracking import mirroring
+from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.options import Launch
+from fairtune.tuning.plan import Plan
+from fairtune.tuning.ray_engine.needs import needs_of
+from fairtune.tuning.ray_engine.nodes import Nodes
+from fairtune.tuning.ray_engine.tuning import run_packs
+from fairtune.tuning.scheduling.best_seeds import with_companions_sized
+from fairtune.tuning.scheduling.capacity import Capacity
+from fairtune.tuning.scheduling.coordinator import Coordinator
+from fairtune.tuning.scheduling.dispatch import Dispatcher
+from fairtune.tuning.scheduling.engine import Cluster
+from fairtune.tuning.scheduling.halving import SuccessiveHalving, stored_rung_results
+from fairtune.tuning.scheduling.recorder import Recorder
+from fairtune.tuning.scheduling.retention import Retention
+from fairtune.tuning.scheduling.update import Update
+from fairtune.tuning.search.study import StudySearch
+from fairtune.views.console import notice, say
+from fairtune.views.progress import Progress
+
+
+def train_what_is_left(
+    plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter, capacity: Capacity
+) -> bool:
+    """Train the plan's missing runs on a Ray cluster that is joined already, and store them.
+
+    Returns whether all were trained within the time budget.
+    """
+    studies = plan.sweep.studies.values()
+    if not launch.wait_for_nodes:
+        capacity.check(plan.sweep)
+    storage = _storage(launch, writer, capacity)
+    needs = None
+    if not capacity.is_private:
+        needs = needs_of(datasets.typical_runs(studies), storage, studies)
+    nodes = Nodes(capacity, studies, needs, notice)
+    say(f"Running on {capacity.name}: {capacity.total}")
+    if capacity.gpu_fault:
+        notice(f"the GPUs are left out: {capacity.gpu_fault}")
+    nodes.check_all()
+    manifest = writer.declare(plan.sweep)
+    log_launch(writer.folder, launch.command)
+    with (
+        mirroring(writer.folder, launch.tracking_uri, notice, launch.experiment) as mirror,
+        dispatching(plan, launch, datasets, writer, nodes, mirror, storage) as dispatcher,
+    ):
+        run_packs(dispatcher, nodes)
+    if left := dispatcher.coordinator.runs_left:
+        notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
+    elif storage and manifest.studies.keys() == plan.sweep.studies.keys():
+        storage.clear()
+    return not left
+
+
+@contextmanager
+def dispatching(
+    plan: Plan,
+    launch: Launch,
+    datasets: Datasets,
+    writer: SweepWriter,
+    nodes: Cluster,
+    mirror: Callable[[Sequence[Row | GrowingCurve]], None] = lambda rows: None,
+    storage: Storage | None = None,
+    clock: Callable[[], float] = time.monotonic,
+) -> Iterator[Dispatcher]:
+    """Yield the dispatcher of the plan's missing runs, for any engine to train.
+
+    However the block ends, the results that the dispatcher was given are stored, and its threads
+    have ended.
+    """
+    studies, begun = plan.sweep.studies, read_begun(writer.folder)
+    searches = [
+        StudySearch(study, plan.stored_of(name), 1, launch.retry_failed, begun.get(name, {}))
+        for name, study in studies.items()
+    ]
+    coordinator = Coordinator(
+        searches,
+        plan.kept,
+        lambda shared_id: writer.folder.shared_model_path(shared_id).exists(),
+        has_storage=storage is not None,
+        again=plan.again,
+    )
+    retention = Retention(writer, plan.kept)
+    with (
+        Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
+        deleting_in_background(storage) as delete,
+        noting_running(writer.folder) as note_running,
+    ):
+
+        def tidy(update: Update) -> None:
+            retention.advance(update.rows, update.trials)
+            for name in update.spent_checkpoints:
+                delete(name)
+
+        def tell_mlflow(update: Update) -> None:
+            if update.rows or update.growing:
+                mirror([*update.growing, *update.rows])
+
+        def print_news(update: Update, trained: int) -> None:
+            datasets.tell(update.notices)
+            progress.drop(update.runs_dropped)
+            if update.rows:
+                progress.advance(update.rows, update.trials, trained)
+            if update.running is not None:
+                progress.show_running(update.running)
+
+        def show(update: Update) -> None:
+            if update.running is not None:
+                note_running(update.running)
+            recorder.aside(partial(print_news, replace(update, records={}), len(update.records)))
+
+        with Recorder(writer, [tell_mlflow, tidy, show]).running() as recorder:
+            dispatcher = Dispatcher(
+                coordinator=coordinator,
+                halving=SuccessiveHalving(stored_rung_results(plan.kept)),
+                nodes=nodes,
+                datasets=datasets,
+                writer=writer,
+                recorder=recorder,
+                storage=storage,
+                notice=lambda text: recorder.aside(partial(notice, text)),
+                time_budget=launch.time_budget,
+                wait_for_nodes=launch.wait_for_nodes,
+                clock=clock,
+            )
+            try:
+                yield dispatcher
+            finally:
+                dispatcher.note_begun()
+    if any(study.best_of for study in studies.values()):
+        # So that `status` counts no run as still to do which turned out not to be needed.
+        rows = writer.folder.runs()
+        writer.declare(with_companions_sized(plan.sweep, rows, rows))
+
+
+def _storage(launch: Launch, writer: SweepWriter, capacity: Capacity) -> Storage | None:
+    """Where checkpoints go, if there is a place that every node reaches."""
+    if launch.storage:
+        storage = Storage(launch.storage, f"{writer.folder.name}-{writer.sweep_id}")
+        storage.prepare()
+        return storage
+    if capacity.is_private:
+        return Storage(str(writer.folder.path.absolute()), "checkpoints")
+    notice(
+        "without --storage, a run whose worker or node is lost starts again from its first epoch"
+    )
+    return None

@@ -1,0 +1,160 @@
+"""Live progress of a sweep: a redrawn panel on a terminal, plain lines anywhere else."""
+
+import html
+import time
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from fairtune.core.text import clock, figure
+from fairtune.selection.fronts import own_front
+from fairtune.selection.trials import Trial
+from fairtune.store.rows import FAILED, Row
+from fairtune.store.running import RunningPack
+from fairtune.views.console import messages, notice, plain, say
+from fairtune.views.running import running_lines
+
+_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_LISTS_OF_PACKS = 30.0
+_CAUSES_SHOWN = 5
+_PACKS_SHOWN = 8
+
+
+class Progress:
+    """Shows a running sweep's count of runs, time left, long packs and fronts."""
+
+    def __init__(self, runs: int, runs_left: int, stored: Sequence[Trial]) -> None:
+        self._runs = runs
+        self._left = runs_left
+        self._trained = 0
+        self._failed = 0
+        self._started = time.monotonic()
+        self._training_since: float | None = None
+        self._expected_end: float | None = None
+        self._next_line = 0.0
+        self._next_list = 0.0
+        self._running: Sequence[RunningPack] = ()
+        self._causes: set[str] = set()
+        self._fronts: dict[str, list[Trial]] = {}
+        self._extend_fronts(stored)
+        self._cell: Any = None
+        """In a notebook, the handle of the output that shows all this."""
+        self._live = Live(
+            console=messages,
+            get_renderable=self._panel,
+            refresh_per_second=2,
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> "Progress":
+        if messages.is_jupyter:
+            self._cell = import_module("IPython.display").display(
+                self._html(), raw=True, display_id=True
+            )
+        elif messages.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+        if not self._updated_cell():
+            say(self._summary(with_time_left=False))
+
+    def advance(self, rows: Sequence[Row], finished: Sequence[Trial], trained: int) -> None:
+        """Take in finished rows. `trained` leaves out copies of equal runs, which took no time."""
+        now = time.monotonic()
+        self._left -= len(rows)
+        self._trained += trained
+        if trained:
+            # Counted from the first pack's start, so that start-up doesn't inflate the estimate.
+            since = self._training_since or now - (rows[0]["seconds"] or 0) * trained
+            self._training_since = since
+            self._expected_end = now + (now - since) / self._trained * self._left
+        for row in rows:
+            self._warn_about(row)
+        self._extend_fronts(finished)
+        if not (self._updated_cell() or messages.is_interactive) and now >= self._next_line:
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+            study = rows[-1]["study"]
+            front = [self._front_text(study)] if self._fronts.get(study) else []
+            say("; ".join([self._summary(), *front]))
+
+    def show_running(self, packs: Sequence[RunningPack]) -> None:
+        """Take in the long packs that are in training now."""
+        self._running, now = packs, time.monotonic()
+        if self._updated_cell():
+            return
+        if packs and not messages.is_interactive and now >= self._next_list:
+            self._next_list = now + _SECONDS_BETWEEN_LISTS_OF_PACKS
+            say("\n".join(self._summary_and_packs()))
+
+    def drop(self, runs: int) -> None:
+        """Take planned runs out of the count."""
+        self._runs -= runs
+        self._left -= runs
+
+    def _warn_about(self, row: Row) -> None:
+        if row["status"] == FAILED:
+            self._failed += 1
+            if row["error"] not in self._causes and len(self._causes) < _CAUSES_SHOWN:
+                self._causes.add(row["error"])
+                notice(
+                    f"{row['study']} trial {row['trial']} seed {row['seed']} failed: {row['error']}"
+                )
+
+    def _extend_fronts(self, trials: Sequence[Trial]) -> None:
+        fronts = dict(self._fronts)
+        for name, study in {trial.study.name: trial.study for trial in trials}.items():
+            new = [trial for trial in trials if trial.study.name == name]
+            fronts[name] = own_front([*fronts.get(name, []), *new], study.searched.objectives)
+        # Replaced whole, since the panel is drawn from another thread.
+        self._fronts = fronts
+
+    def _summary(self, with_time_left: bool = True) -> str:
+        now = time.monotonic()
+        parts = [
+            f"{self._runs - self._left}/{self._runs} runs",
+            f"{clock(now - self._started)} elapsed",
+        ]
+        if self._failed:
+            parts.insert(1, f"{self._failed} failed")
+        if with_time_left and self._left and self._expected_end is not None:
+            parts.append(f"about {clock(max(self._expected_end - now, 1))} left")
+        return ", ".join(parts)
+
+    def _summary_and_packs(self) -> list[str]:
+        packs = running_lines(self._running, _PACKS_SHOWN)
+        return [self._summary(), *(f"  {line}" for line in packs)]
+
+    def _front_text(self, study: str) -> str:
+        front = self._fronts[study]
+        metrics = front[0].study.searched.objectives
+        ends = dict.fromkeys(
+            " ".join(f"{name} {figure(trial.val[name])}" for name in metrics)
+            for trial in (front[0], front[-1])
+        )
+        return f"{study}: val front of {len(front)}, {' to '.join(ends)}"
+
+    def _updated_cell(self) -> bool:
+        """Redraw a notebook's output, and say whether there is one."""
+        if self._cell is not None:
+            self._cell.update(self._html(), raw=True)
+        return self._cell is not None
+
+    def _html(self) -> dict[str, str]:
+        fronts = [self._front_text(study) for study, front in self._fronts.items() if front]
+        text = "\n".join([*self._summary_and_packs(), *fronts])
+        bar = f'<progress value="{self._runs - self._left}" max="{self._runs}"></progress>'
+        return {"text/html": f"{bar}<pre>{html.escape(text)}</pre>", "text/plain": text}
+
+    def _panel(self) -> RenderableType:
+        fronts = [self._front_text(study) for study, front in self._fronts.items() if front]
+        bar = ProgressBar(self._runs, self._runs - self._left, width=60)
+        lines = [*self._summary_and_packs(), *fronts]
+        return Group(bar, Text(), *(Text(plain(line)) for line in lines))
