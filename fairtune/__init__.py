@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING
 from fairtune.core.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
-    from fairtune.api import Results, load, sweep
+    from fairtune.api import Results, compare, load, sweep
     from fairtune.auditing.audit import audit
     from fairtune.auditing.result import Audit
-    from fairtune.comparing.compare import compare
     from fairtune.data.dataset import TableRows
     from fairtune.metrics import Evaluation, Metric
     from fairtune.model.predicting import predict
@@ -60,7 +59,6 @@ _HOMES = {
     "Run": "fairtune.trainers.own.interface",
     "Audit": "fairtune.auditing.result",
     "audit": "fairtune.auditing.audit",
-    "compare": "fairtune.comparing.compare",
     "predict": "fairtune.model.predicting",
 }
 

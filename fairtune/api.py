@@ -5,22 +5,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import called_from_python
 from fairtune.notebook.inputs import Inputs
 from fairtune.notebook.shown import ShownPareto
-from fairtune.selection.options import Options, as_list
-from fairtune.selection.pareto import find_pareto
+from fairtune.selection.answer import answer, record
+from fairtune.selection.question import Question, as_list
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder, find_sweep, results_path
-from fairtune.store.losses import whole_runs
-from fairtune.store.rows import as_table
+from fairtune.store.runs import runs_table
+from fairtune.store.scores import score_table
 from fairtune.store.snapshot import Snapshot
-from fairtune.tracking import check_uri, mark_choice
+from fairtune.tracking import check_uri
 from fairtune.tuning.options import Launch, sweep_command
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fairtune.views.card import Facts
+    from fairtune.comparing.result import Comparison
+    from fairtune.views.card import Exported
 
 
 class Results:
@@ -43,8 +45,8 @@ class Results:
         from fairtune.views.fragments import html_fragment
         from fairtune.views.studies import standing_tables
 
-        studies, rows = self._folder.manifest().studies, whole_runs(self._folder)
-        return html_fragment(tables=list(standing_tables(f"Sweep {self.name}", studies, rows)))
+        studies, runs = self._folder.manifest().studies, self._folder.whole_runs()
+        return html_fragment(tables=list(standing_tables(f"Sweep {self.name}", studies, runs)))
 
     @property
     def name(self) -> str:
@@ -59,16 +61,17 @@ class Results:
     @property
     def runs(self) -> "pd.DataFrame":
         """A table of settings and metrics, with one row for each (study, trial, seed)."""
-        frame: pd.DataFrame = as_table("runs", whole_runs(self._folder)).to_pandas()
+        frame: pd.DataFrame = runs_table(self._folder.whole_runs()).to_pandas()
         return frame
 
     @property
     def curves(self) -> "pd.DataFrame":
         """A table of train and val figures by `run_id` and `epoch`."""
-        run_ids = {row["run_id"] for row in whole_runs(self._folder)}
+        run_ids = {run.run_id for run in self._folder.whole_runs()}
         frame: pd.DataFrame = self._folder.details("curves", run_ids).to_pandas()
         return frame
 
+    @called_from_python
     def scores(self, run: str, split: str = "test") -> "pd.DataFrame":
         """Read a run's score for each held-out row, with the row's group, label and prediction.
 
@@ -80,11 +83,10 @@ class Results:
 
             results.scores(results.pareto(max=0.05).choice.run_id, "val")
         """
-        from fairtune.store.score_table import score_table
-
         stored = Snapshot(self._folder)
-        return score_table(stored.scores(stored.complete_row(run), split))
+        return score_table(stored.scores(stored.complete_run(run), split))
 
+    @called_from_python
     def pareto(
         self,
         metric: str | None = None,
@@ -98,50 +100,55 @@ class Results:
         where: Mapping[str, Any] | None = None,
         adjust: bool | None = None,
         by_group: bool = False,
+        only_these_limits: bool = False,
     ) -> ShownPareto:
         """Find the Pareto fronts of two metrics on val and, given a limit, choose a model.
 
         Args:
-            metric: The fairness metric. By default `rd`, the demographic parity difference. On a
-                sweep with `adjust`, the metrics and the limits default to the sweep's own.
-            against: The metric that the choice is best in. By default accuracy.
+            metric: The fairness metric. By default the sweep's own.
+            against: The metric that the choice is best in. By default the sweep's own.
             max: The highest value of `metric` that the choice may have.
             min: Its lowest value, for a metric such as `rate_ratio`.
-            limits: Further limits, like `"worst_group_accuracy>=0.7"`.
+            limits: Further limits, like `"worst_group_accuracy>=0.7"`. They add to the sweep's
+                own, and replace those on the same metric.
             confidence: Choose only a run whose limits hold on the audit split with this
                 confidence, such as 0.95. Each such question spends the audit data.
             studies: The studies to look at. By default all.
             where: Look only at trials with these settings, like `{"data.seed": 0}`.
             adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
             by_group: Let a rule read each row's protected group, in use too.
+            only_these_limits: Drop the sweep's own limits on other metrics too.
 
         Returns:
-            The `front`, the `choice`, and with `confidence` its `certificate`.
+            The `front`, the `choice`, the `findings`, and with `confidence` its `certificate`.
 
         Example::
 
             results.pareto("rd", max=0.05, confidence=0.95).choice
         """
-        found = find_pareto(
-            self._folder,
-            metric or "",
+        question = _question(
+            metric,
             against=against,
-            maximum=max,
-            minimum=min,
-            limits=as_list(limits),
+            max=max,
+            min=min,
+            limits=limits,
+            only_these_limits=only_these_limits,
             confidence=confidence,
-            studies=as_list(studies),
-            where=where or {},
+            studies=studies,
+            where=where,
             adjust=adjust,
             by_group=by_group,
         )
-        if found.certificate and found.choice:
-            from fairtune.tuning.tracked_choice import failure_noted
+        found = record(answer(Snapshot(self._folder), question))
+        if question.has_limits and isinstance(error := found.error, InputError):
+            raise error
+        if found.certificate:
+            from fairtune.export.marks import mark_certified
 
-            with failure_noted("the certificate", None):
-                mark_choice(self._folder, None, vars(found.choice), str(found.choice.model_id))
-        return ShownPareto(**vars(found))
+            mark_certified(found)
+        return ShownPareto(found)
 
+    @called_from_python
     def export(
         self,
         to: str | Path,
@@ -150,7 +157,7 @@ class Results:
         retrain: bool = False,
         tracking_uri: str | None = None,
         **options: Any,
-    ) -> "Facts":
+    ) -> "Exported":
         """Write a model as an MLflow model with a model card, and log it to MLflow.
 
         Args:
@@ -162,22 +169,23 @@ class Results:
             **options: The arguments of `pareto`, with a limit unless the sweep has its own.
 
         Returns:
-            The model's `run_id`, `model_id`, `metrics` and `certificate`.
+            The model's `run_id`, `model_id`, `metrics`, `certificate` and `findings`.
 
         Example::
 
             results.export("model", max=0.05, confidence=0.95)
         """
         from fairtune.export.exporting import export
-        from fairtune.export.tracked import log_export, own_id
+        from fairtune.export.marks import mark_exported, own_id
 
         check_uri(tracking_uri)
         to = Path(to).expanduser()
-        run = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))
-        facts = export(self._folder, to, run, self.pareto, options, retrain)
-        log_export(self._folder, tracking_uri, facts, to)
-        return facts
+        model = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))
+        exported = export(Snapshot(self._folder), _question(model=model, **options), to, retrain)
+        mark_exported(self._folder, tracking_uri, exported, to)
+        return exported
 
+    @called_from_python
     def report(
         self,
         metric: str | None = None,
@@ -191,6 +199,7 @@ class Results:
         where: Mapping[str, Any] | None = None,
         adjust: bool | None = None,
         by_group: bool = False,
+        only_these_limits: bool = False,
         to: str | Path | None = None,
         tracking_uri: str | None = None,
     ) -> Path:
@@ -209,6 +218,7 @@ class Results:
             where: Show only trials with these settings.
             adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
             by_group: Let a rule read each row's protected group.
+            only_these_limits: Drop the sweep's own limits on other metrics too.
             to: The folder to write into. By default the sweep's own.
             tracking_uri: The MLflow server to log to. By default the store beside the results.
 
@@ -216,25 +226,27 @@ class Results:
 
             results.report(max=0.05, to="report")
         """
+        from fairtune.export.reporting import write_report
+
         check_uri(tracking_uri)
-        options = Options(
-            metric or "",
-            against,
-            max,
-            tuple(as_list(limits)),
-            confidence,
-            tuple(as_list(studies)),
-            where or {},
-            min,
-            adjust,
-            by_group,
+        question = _question(
+            metric,
+            against=against,
+            max=max,
+            min=min,
+            limits=limits,
+            only_these_limits=only_these_limits,
+            confidence=confidence,
+            studies=studies,
+            where=where,
+            adjust=adjust,
+            by_group=by_group,
         )
-        from fairtune.tuning.reporting import report_sweep
-
         folder = Path(to).expanduser() if to else None
-        return report_sweep(Snapshot(self._folder), options, folder, tracking_uri)
+        return write_report(Snapshot(self._folder), question, folder, tracking_uri)
 
 
+@called_from_python
 def sweep(
     source: str | Path | Mapping[str, Any],
     *,
@@ -329,3 +341,68 @@ def load(name: str | None = None, *, results: str | Path | None = None) -> Resul
         fairtune.load("fmil-adult").runs
     """
     return Results(find_sweep(results_path(results), name))
+
+
+@called_from_python
+def compare(
+    sweeps: str | Sequence[str | Results],
+    metric: str | None = None,
+    *,
+    against: str | None = None,
+    max: float | None = None,
+    min: float | None = None,
+    limits: str | Sequence[str] = (),
+    studies: str | Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    adjust: bool | None = None,
+    only_these_limits: bool = False,
+    confidence: float = 0.95,
+    results: str | Path | None = None,
+) -> "Comparison":
+    """Set studies side by side, each by its choice on val, with their differences on test.
+
+    The first study is the baseline. The other arguments choose as those of `Results.pareto` do.
+
+    Args:
+        sweeps: Stored sweeps, by name or as `sweep` and `load` return them.
+        studies: The studies to compare, as `STUDY` or `SWEEP/STUDY`, in order. By default all.
+        confidence: With which all intervals hold together.
+        results: The folder of all sweeps' results.
+
+    Raises:
+        InputError: If the studies were scored on different data.
+
+    Example::
+
+        fairtune.compare("fmil-adult", max=0.05, studies=["rd", "eo"]).to_latex()
+    """
+    from fairtune.comparing.compare import compare as compare_studies
+
+    folders = dict.fromkeys(
+        each._folder if isinstance(each, Results) else find_sweep(results_path(results), each)
+        for each in ([sweeps] if isinstance(sweeps, str) else sweeps)
+    )
+    question = _question(
+        metric,
+        against=against,
+        max=max,
+        min=min,
+        limits=limits,
+        only_these_limits=only_these_limits,
+        studies=studies,
+        where=where,
+        adjust=adjust,
+    )
+    return compare_studies(list(map(Snapshot, folders)), question, confidence)
+
+
+def _question(
+    metric: str | None = None,
+    *,
+    limits: str | Sequence[str] = (),
+    studies: str | Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    **others: Any,
+) -> Question:
+    lists: dict[str, Any] = {"limits": tuple(as_list(limits)), "studies": tuple(as_list(studies))}
+    return Question(metric or None, where=where or {}, **lists, **others)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import sys
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from fairtune.cli import (
     train,
 )
 from fairtune.core.errors import FairtuneError
+from fairtune.core.spelling import spelling
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(sweep.sweep)
@@ -65,9 +67,13 @@ def main() -> None:
     # A terminal that isn't UTF-8 can't show every name in a user's table.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="fairtune")
+        with spelling(is_command=True):
+            app(prog_name="fairtune")
     except FairtuneError as error:
+        from fairtune.findings import StopError
         from fairtune.views.console import say
 
+        if isinstance(error, StopError) and "--json" in sys.argv:
+            print(json.dumps({"findings": [error.finding.to_json()]}, indent=1))
         say(f"Error: {error}", "red")
         sys.exit(error.exit_status)

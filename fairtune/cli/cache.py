@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from fairtune.cli.options import DataDir, ResultsDir
+from fairtune.cli.options import ResultsDir
 from fairtune.core.errors import FairtuneError, InputError
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ def cache(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON alone on standard output.")] = False,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """List or prune the cache of decoded images and features. A sweep remakes what it needs."""
     from fairtune.data.images.cache_entries import cache_entries, remove

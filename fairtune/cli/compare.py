@@ -20,16 +20,16 @@ def compare(
     maximum: options.Maximum = None,
     minimum: options.Minimum = None,
     limits: options.Limits = None,
+    only_these_limits: options.OnlyTheseLimits = False,
     where: options.Where = None,
     adjust: options.Adjust = None,
     confidence: Annotated[float, Option(help="With which all intervals hold together.")] = 0.95,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     as_latex: Annotated[bool, Option("--latex", help="Print the table in LaTeX.")] = False,
     results: options.ResultsDir = None,
-    data_dir: options.DataDir = None,
 ) -> None:
     """Set studies side by side, each by its choice on val, with their differences on test."""
-    from fairtune.comparing.compare import compare as find
+    from fairtune.api import compare as find
     from fairtune.spec.layers import parse_assignments
     from fairtune.views.console import notice, show, show_table
     from fairtune.views.tables import cell_text
@@ -43,6 +43,7 @@ def compare(
         max=maximum,
         min=minimum,
         limits=limits or [],
+        only_these_limits=only_these_limits,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
         adjust=adjust,
@@ -57,5 +58,5 @@ def compare(
         table = found.table
         show_table(table.title, table.headers, (list(map(cell_text, row)) for row in table.rows))
         show(f"\n{table.note}")
-    for text in found.notices:
-        notice(text)
+    for each in found.worth_saying:
+        notice(each)

@@ -11,11 +11,11 @@ from fairtune.cli.options import (
     Against,
     ByGroup,
     Confidence,
-    DataDir,
     Limits,
     Maximum,
     Metric,
     Minimum,
+    OnlyTheseLimits,
     ResultsDir,
     StoredSweep,
     Studies,
@@ -36,6 +36,7 @@ def export(
     maximum: Maximum = None,
     minimum: Minimum = None,
     limits: Limits = None,
+    only_these_limits: OnlyTheseLimits = False,
     confidence: Confidence = None,
     studies: Studies = None,
     where: Where = None,
@@ -46,15 +47,13 @@ def export(
     ] = False,
     tracking_uri: TrackingUri = None,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Write the chosen run as an MLflow model, with a model card."""
     from fairtune.api import load
     from fairtune.core.text import figure
-    from fairtune.selection.certificate import certificate_text
     from fairtune.spec.layers import parse_assignments
     from fairtune.views.console import say, show
-    from fairtune.views.rule_words import rule_text
+    from fairtune.views.words import rule_text
 
     stored = load(sweep, results=results)
     say(f"Sweep {stored.name}")
@@ -66,6 +65,7 @@ def export(
         max=maximum,
         min=minimum,
         limits=limits or [],
+        only_these_limits=only_these_limits,
         confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
@@ -74,8 +74,8 @@ def export(
         retrain=retrain,
         tracking_uri=tracking_uri,
     )
-    row = exported.row
-    show(f"Run {exported.run_id}: study {row['study']}, trial {row['trial']}, seed {row['seed']}")
+    source = exported.model.run
+    show(f"Run {exported.run_id}: study {source.study}, trial {source.trial}, seed {source.seed}")
     if exported.rule:
         show(f"  model {exported.model_id}: {rule_text(exported.rule)}")
     for split, figures in exported.metrics.items():
@@ -84,6 +84,6 @@ def export(
     for sentence in exported.rates:
         show(f"  {sentence}")
     if exported.certificate:
-        show(f"  {certificate_text(exported.certificate)}")
+        show(f"  {exported.certificate}")
     show(f"Model: {to}, described in its MODEL_CARD.md")
     show(f"\nNext: fairtune predict {shlex.quote(str(to))} INPUT --to predictions.csv")

@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Option
 
 from fairtune.cli.options import (
-    DataDir,
     ResultsDir,
     StoredSweep,
     Studies,
@@ -33,13 +32,12 @@ def gradcam(
         Option(metavar="FILE", help="PNG, PDF or SVG; by default a PNG in the sweep's folder."),
     ] = None,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Draw where image models look: Grad-CAM maps of several runs, side by side."""
     from fairtune.explain.gradcam import grad_cam_grid
     from fairtune.spec.layers import parse_assignments
     from fairtune.store.folder import find_sweep, results_path
-    from fairtune.views.console import show
+    from fairtune.views.console import notice, show
     from fairtune.views.gradcam import save_grid
 
     check_figure_suffix("--to", to)
@@ -51,6 +49,7 @@ def gradcam(
         where=parse_assignments(where or [], "--where"),
         images=images,
         layer=layer,
+        notice=notice,
     )
     path = to or folder.path / "gradcam.png"
     try:

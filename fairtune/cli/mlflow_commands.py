@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fairtune.cli.options import DataDir, Experiment, ResultsDir, StoredSweep, TrackingUri
+from fairtune.cli.options import Experiment, ResultsDir, StoredSweep, TrackingUri
 from fairtune.core.errors import FairtuneError, InputError
 
 LOOPBACK = "127.0.0.1"
@@ -18,13 +18,11 @@ def sync(
     tracking_uri: TrackingUri = None,
     experiment: Experiment = None,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Bring MLflow up to date with a sweep's stored results."""
-    from fairtune import tracking
+    from fairtune import findings, tracking
     from fairtune.core.text import counted
     from fairtune.store.folder import find_sweep, results_path
-    from fairtune.store.losses import whole_runs
     from fairtune.store.writer import open_writer
     from fairtune.views.console import notice, show
 
@@ -33,7 +31,7 @@ def sync(
     folder = find_sweep(results_path(results), sweep)
     # A newer format is refused before anything is written.
     folder.manifest()
-    whole_runs(folder)
+    folder.whole_runs()
     tracking.note_unused_variable(tracking_uri, notice)
     # The lock keeps a running sweep from mirroring the same rows.
     with open_writer(folder):
@@ -48,16 +46,14 @@ def sync(
             raise FairtuneError(f"MLflow can't be updated: {problem}") from None
     show(f"Sweep {folder.name}: wrote {counted(written, 'run')} to MLflow")
     if mirror.deleted:
-        deleted = counted(len(mirror.deleted), "run")
-        notice(f"left as deleted in MLflow: {deleted}. To undo that, restore them there")
+        notice(findings.tracking.deleted_in_mlflow(len(mirror.deleted)))
     if mirror.rowless:
-        notice(f"left in MLflow, though the results lack them: {counted(mirror.rowless, 'run')}")
+        notice(findings.tracking.only_in_mlflow(mirror.rowless))
 
 
 def ui(
     port: Annotated[int, Option(min=1, max=65535, help="The port, on loopback.")] = 5000,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Serve MLflow's UI on these results, to this machine only."""
     from fairtune import tracking

@@ -50,11 +50,11 @@ Metric = Annotated[
     Option(
         "--metric",
         help="The fairness metric: rd, eo, rate_ratio, ..., or my_file.py:MY_METRIC. "
-        "Default: rd, or the sweep's own where it has `adjust`.",
+        "Default: the sweep's own.",
     ),
 ]
 Against = Annotated[
-    str | None, Option("--against", help="By default accuracy, or bag_accuracy without labels.")
+    str | None, Option("--against", help="What the choice is best in. Default: the sweep's own.")
 ]
 Maximum = Annotated[
     float | None, Option("--max", help="Choose the best model with --metric at most this.")
@@ -63,7 +63,15 @@ Minimum = Annotated[
     float | None, Option("--min", help="Choose the best model with --metric at least this.")
 ]
 Limits = Annotated[
-    list[str] | None, Option("--limit", metavar="'eo<=0.1'", help="A further limit. Repeatable.")
+    list[str] | None,
+    Option(
+        "--limit",
+        metavar="'eo<=0.1'",
+        help="Adds to the sweep's limits, or replaces one on the same metric. Repeatable.",
+    ),
+]
+OnlyTheseLimits = Annotated[
+    bool, Option("--only-these-limits", help="Drop the sweep's own limits on other metrics too.")
 ]
 Confidence = Annotated[
     float | None,

@@ -11,21 +11,21 @@ from fairtune.cli.options import (
     Against,
     ByGroup,
     Confidence,
-    DataDir,
     Limits,
     Maximum,
     Metric,
     Minimum,
+    OnlyTheseLimits,
     ResultsDir,
     StoredSweep,
     Studies,
     Where,
     check_figure_suffix,
 )
-from fairtune.core.errors import FairtuneError, InputError
+from fairtune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from fairtune.selection.pareto import Pareto
+    from fairtune.views.pareto import Pareto
 
 
 def pareto(
@@ -35,6 +35,7 @@ def pareto(
     maximum: Maximum = None,
     minimum: Minimum = None,
     limits: Limits = None,
+    only_these_limits: OnlyTheseLimits = False,
     confidence: Confidence = None,
     studies: Studies = None,
     where: Where = None,
@@ -49,14 +50,13 @@ def pareto(
         Option(metavar="FILE", help="PNG, PDF or SVG; by default a PNG in the sweep's folder."),
     ] = None,
     results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Show a sweep's Pareto front, and choose a model under a limit."""
     from fairtune.api import load
     from fairtune.metrics.catalog import DEFAULT_AGAINST
     from fairtune.spec.layers import parse_assignments
-    from fairtune.views.console import notice, say
-    from fairtune.views.fronts import show_pareto, why_no_choice
+    from fairtune.views.console import say
+    from fairtune.views.terminal import show_findings, show_pareto
 
     check_figure_suffix("--plot", plot)
     if plot is not None and not plot.parent.is_dir():
@@ -68,6 +68,7 @@ def pareto(
         max=maximum,
         min=minimum,
         limits=limits or [],
+        only_these_limits=only_these_limits,
         confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
@@ -79,15 +80,16 @@ def pareto(
         print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
     else:
         show_pareto(found, whole)
-    for text in found.notices:
-        notice(text)
+    show_findings(found.answer)
     versus = "" if found.against == DEFAULT_AGAINST[0].name else f"-{found.against}"
     _save_plot(found, plot or stored.path / f"pareto-{found.metric}{versus}.png")
-    if found.limits and found.choice is None:
-        raise FairtuneError(why_no_choice(found))
+    if error := found.answer.error:
+        # Not as it is, since `main` would print the JSON of a finding that stops once more.
+        raise InputError(str(error)) if isinstance(error, InputError) else error
 
 
 def _save_plot(found: "Pareto", path: Path) -> None:
+    from fairtune.findings.selection import plot_cut_short, plot_not_written
     from fairtune.views.console import notice, say
     from fairtune.views.front_chart import MAX_PANEL_ROWS, front_chart
     from fairtune.views.plot import chart_file
@@ -95,8 +97,8 @@ def _save_plot(found: "Pareto", path: Path) -> None:
     try:
         path.write_bytes(chart_file(front_chart(found), path.suffix.lower()[1:]))
     except OSError as error:
-        notice(f"no plot: {path} can't be written ({error.strerror}); name another with --plot")
+        notice(plot_not_written(str(path), error.strerror))
         return
     say(f"Plot: {path}")
-    if len(found.comparisons) > MAX_PANEL_ROWS:
-        notice(f"the plot shows the first {MAX_PANEL_ROWS} sets of data; pick others with --where")
+    if len(found.answer.pools) > MAX_PANEL_ROWS:
+        notice(plot_cut_short(MAX_PANEL_ROWS))

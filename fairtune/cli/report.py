@@ -10,13 +10,12 @@ from fairtune.cli import options
 
 def report(
     sweep: options.StoredSweep = None,
-    metric: Annotated[
-        str | None, Option(help="The fairness metric; by default the sweep's own.")
-    ] = None,
+    metric: options.Metric = None,
     against: options.Against = None,
     maximum: options.Maximum = None,
     minimum: options.Minimum = None,
     limits: options.Limits = None,
+    only_these_limits: options.OnlyTheseLimits = False,
     confidence: options.Confidence = None,
     studies: options.Studies = None,
     where: options.Where = None,
@@ -25,7 +24,6 @@ def report(
     to: Annotated[Path | None, Option(metavar="DIR", help="By default the sweep's folder.")] = None,
     tracking_uri: options.TrackingUri = None,
     results: options.ResultsDir = None,
-    data_dir: options.DataDir = None,
 ) -> None:
     """Write a sweep's report: one HTML file, with its tables and figures beside it."""
     from fairtune.api import load
@@ -39,6 +37,7 @@ def report(
         max=maximum,
         min=minimum,
         limits=limits or [],
+        only_these_limits=only_these_limits,
         confidence=confidence,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),

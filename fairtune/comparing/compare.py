@@ -1,13 +1,13 @@
-"""Comparing studies."""
+"""Comparing studies, each stood for by the answer that it gives to the same question."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
+from fairtune import findings
 from fairtune.comparing.differences import (
     Difference,
     Figures,
@@ -15,87 +15,60 @@ from fairtune.comparing.differences import (
     parts_of_rows,
     without_each_part,
 )
-from fairtune.comparing.entrants import Entrant, entrants_of
 from fairtune.comparing.result import Comparison, Standing
 from fairtune.core.counts import Array
-from fairtune.core.errors import Caution, InputError, titled
+from fairtune.core.errors import InputError, SettingError, match_name
 from fairtune.core.scores import Truth
-from fairtune.metrics import Direction
+from fairtune.core.spelling import spelled
+from fairtune.findings import Finding, StopError
+from fairtune.metrics import Direction, Metrics, mean_over_seeds
 from fairtune.metrics.catalog import DEFAULT_AGAINST
-from fairtune.selection.evaluations import own_numbers, scores_of
-from fairtune.selection.options import Options, as_list
-from fairtune.selection.trials import Means
-from fairtune.store.folder import find_sweep, results_path
-from fairtune.store.rows import CLUSTERED
-from fairtune.store.rule_log import model_id_of
+from fairtune.selection.answer import Answer, answer, record
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.evaluation import own_numbers, scores_of
+from fairtune.selection.question import Question
+from fairtune.spec.model import StudySpec
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 
-class Stored(Protocol):
-    """A sweep's results."""
+@dataclass(frozen=True)
+class _Entrant:
+    """One study in a comparison."""
+
+    name: str
+    study: StudySpec
+    answer: Answer
+    models: Sequence[Candidate]
+    """One for each seed. Empty if nothing keeps the limits on val."""
 
     @property
-    def path(self) -> Path: ...
+    def scored_on(self) -> tuple[str, str | bool]:
+        """Equal for studies with the same val and test data."""
+        problem, run = self.answer.problem, self.answer.pools[0].trials[0].run
+        return run.scored_instances, problem.catalog.need_bags(problem.metrics) and run.scored_bags
+
+    def means(self, split: str) -> Metrics:
+        """Its figures in the metrics that were asked about, over its seeds."""
+        return {
+            name: mean_over_seeds(getattr(each, split).get(name) for each in self.models)
+            for name in self.answer.problem.metrics
+        }
 
 
-def compare(
-    sweeps: str | Sequence[str | Stored],
-    metric: str | None = None,
-    *,
-    against: str | None = None,
-    max: float | None = None,
-    min: float | None = None,
-    limits: str | Sequence[str] = (),
-    studies: str | Sequence[str] = (),
-    where: Mapping[str, Any] | None = None,
-    adjust: bool | None = None,
-    confidence: float = 0.95,
-    results: str | Path | None = None,
-) -> Comparison:
-    """Set studies side by side, each by its choice on val, with their differences on test.
-
-    The first study is the baseline. The other arguments choose as those of `Results.pareto` do.
-
-    Args:
-        sweeps: Stored sweeps, by name or as `sweep` and `load` return them.
-        studies: The studies to compare, as `STUDY` or `SWEEP/STUDY`, in order. By default all.
-        confidence: With which all intervals hold together.
-        results: The folder of all sweeps' results.
-
-    Raises:
-        InputError: If the studies were scored on different data.
-
-    Example::
-
-        fairtune.compare("fmil-adult", max=0.05, studies=["rd", "eo"]).to_latex()
-    """
+def compare(sweeps: Sequence[Snapshot], question: Question, confidence: float) -> Comparison:
+    """Set the studies side by side, with their differences from the first on test."""
     if not 0.5 <= confidence < 1:
-        raise InputError(f"--confidence: expected a number from 0.5 to below 1, got {confidence}")
-    if against is None and metric in [each.name for each in DEFAULT_AGAINST] and max is min is None:
-        against, metric = metric, None
-    places = (
-        (results_path(results), each)
-        if isinstance(each, str)
-        else (each.path.parent, each.path.name)
-        for each in ([sweeps] if isinstance(sweeps, str) else sweeps)
-    )
-    folders = dict.fromkeys(find_sweep(*place) for place in places)
-    options = Options(
-        metric or "",
-        against,
-        max,
-        as_list(limits),
-        None,
-        as_list(studies),
-        where or {},
-        min,
-        adjust,
-    )
-    entrants = entrants_of(list(map(Snapshot, folders)), options)
-    question = entrants[0].question
-    notices = [text for each in entrants for text in titled(each.name, _notices_of(each))]
+        raise SettingError(
+            "--confidence", f"expected a number from 0.5 to below 1, got {confidence}"
+        )
+    is_accuracy = question.metric in [each.name for each in DEFAULT_AGAINST]
+    if is_accuracy and question.against is None and question.max is question.min is None:
+        question = replace(question, against=question.metric, metric=None)
+    entrants = _entrants(sweeps, question)
+    problem = entrants[0].answer.problem
+    found = [finding.about(each.name) for each in entrants for finding in _findings_of(each)]
     clustered = cache(partial(_clustered_truth, entrants))
-    figures = [_figures_of(each, question.metrics, clustered, notices) for each in entrants]
+    figures = [_figures_of(each, clustered, found) for each in entrants]
     among = sum(len(each.keys() & figures[0].keys()) for each in figures[1:])
     standings = [
         _standing(
@@ -108,96 +81,167 @@ def compare(
         )
         for entrant, own in zip(entrants, figures, strict=True)
     ]
-    if single := [each.name for each in entrants if len(each.chosen) == 1]:
-        notices.append(
-            Caution(
-                f"with one seed ({', '.join(single)}), a difference is between the trained models, "
-                "and another seed may undo it; sweep with --seeds 3 to compare the methods"
-            )
-        )
+    if single := [each.name for each in entrants if len(each.models) == 1]:
+        found.append(findings.selection.one_seed(single))
+    told = [note.about(each.name) for each in entrants for note in each.answer.data_notes]
     # A trainer's own number has no direction but that of its limit.
     directions: dict[str, Direction] = {
-        limit.metric: question.catalog[limit.metric].direction
+        limit.metric: problem.catalog[limit.metric].direction
         or ("min" if limit.operator == "<=" else "max")
-        for limit in question.limits
+        for limit in problem.limits
     }
     return Comparison(
         metrics={
-            name: question.objectives.get(name) or directions[name] for name in question.metrics
+            name: problem.objectives.get(name) or directions[name] for name in problem.metrics
         },
-        limits=list(map(str, question.limits)),
+        limits=list(map(str, problem.limits)),
         confidence=confidence,
         studies=standings,
-        notices=notices,
+        findings=found,
+        worth_saying=[each for each in found if each not in told],
     )
 
 
-def _notices_of(entrant: Entrant) -> list[str]:
-    if not entrant.chosen:
-        lack = "it has no model that can be chosen on val, within the limits"
-        by_seed = entrant.question.adjusts(entrant.study) and len(entrant.study.seeds) > 1
-        return [*entrant.notices, f"{lack}, for one seed or more" if by_seed else lack]
-    test = Means(entrant.chosen, "test")
-    defined = (limit for limit in entrant.question.limits if test.get(limit.metric) is not None)
-    broken = (limit for limit in defined if not limit.holds(test))
-    return [
-        *entrant.notices,
-        *(Caution(f"its choice doesn't keep {each} on test") for each in broken),
-    ]
+def _entrants(sweeps: Sequence[Snapshot], question: Question) -> list[_Entrant]:
+    """The studies in the order named. Raises `InputError` unless they have the same data."""
+    entrants: list[_Entrant] = []
+    for stored, study in _selected(sweeps, question.studies):
+        name = study.name
+        if len(sweeps) > 1:
+            is_only = len(_studies_of(stored)) == 1
+            name = stored.folder.name if is_only else f"{stored.folder.name}/{name}"
+        try:
+            entrants.append(_entrant(name, stored, study, question))
+        except StopError as error:
+            raise StopError(error.finding.about(name)) from None
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        # The first study's metrics and limits are everyone's.
+        first = entrants[0].answer.problem
+        written = first.names.as_written
+        question = replace(
+            question,
+            metric=written(first.metric),
+            against=written(first.against),
+            max=None,
+            min=None,
+            limits=[str(replace(each, metric=written(each.metric))) for each in first.limits],
+            only_these_limits=True,
+        )
+    if len(entrants) < 2:
+        raise InputError(
+            f"a comparison needs two studies; name another sweep or {spelled('--study')}"
+        )
+    for each in entrants[1:]:
+        if each.scored_on != entrants[0].scored_on:
+            raise InputError(
+                f"{entrants[0].name} and {each.name} were scored on different val or test data, so "
+                "they don't compare. Sweep both with the same `data`, or narrow them with "
+                f"{spelled('--study')} or {spelled('--where')}"
+            )
+    return entrants
+
+
+def _studies_of(stored: Snapshot) -> dict[str, StudySpec]:
+    """A sweep's studies. The further seeds of `best_seeds` count with their own study."""
+    return {name: each for name, each in stored.studies.items() if not each.best_of}
+
+
+def _selected(sweeps: Sequence[Snapshot], names: Sequence[str]) -> list[tuple[Snapshot, StudySpec]]:
+    every = {
+        f"{stored.folder.name}/{name}": (stored, study)
+        for stored in sweeps
+        for name, study in _studies_of(stored).items()
+    }
+    picked = []
+    for written in names:
+        try:
+            name = match_name("study", written, {study.name for _, study in every.values()})
+            picked += [key for key, (_, study) in every.items() if study.name == name]
+        except ValueError as error:
+            if written not in every:
+                raise SettingError("--study", str(error)) from None
+            picked.append(written)
+    return [every[key] for key in dict.fromkeys(picked or every)]
+
+
+def _entrant(name: str, stored: Snapshot, study: StudySpec, question: Question) -> _Entrant:
+    companions = [each.name for each in stored.studies.values() if each.best_of == study.name]
+    found = answer(stored, replace(question, studies=[study.name, *companions], references=True))
+    if len(pools := found.pools) != 1:
+        raise StopError(findings.selection.several_data_sets(len(pools), pools[0].data))
+    models = found.by_seed
+    if len({each.run.scored_instances for each in models}) > 1:
+        raise InputError("its seeds were scored on different rows, so they don't compare")
+    return _Entrant(name, study, record(found, models), models)
+
+
+def _findings_of(entrant: _Entrant) -> Iterator[Finding]:
+    found, test = entrant.answer, entrant.means("test")
+    # A study without a choice stays in the table, so nothing stops.
+    yield from (each for each in found.findings if each is not found.stop)
+    if not entrant.models:
+        is_by_seed = found.problem.adjusts(entrant.study) and len(entrant.study.seeds) > 1
+        yield findings.selection.nothing_to_compare(is_by_seed)
+    for limit in found.problem.limits:
+        if test[limit.metric] is not None and not limit.holds(test):
+            yield findings.selection.limit_missed_on_test(str(limit))
 
 
 def _figures_of(
-    entrant: Entrant,
-    metrics: Sequence[str],
-    clustered: Callable[[], Truth | None],
-    notices: list[str],
+    entrant: _Entrant, clustered: Callable[[], Truth | None], found: list[Finding]
 ) -> dict[str, Figures]:
-    """A study's defined figures on test. One that can have no interval adds to the notices."""
-    found = {}
-    for name in metrics if entrant.chosen else ():
-        by_seed = np.array([row.get(f"test_{name}") for row in entrant.chosen], float)
+    """A study's defined figures on test. One that can have no interval adds to `found`."""
+    figures = {}
+    for name in entrant.answer.problem.metrics if entrant.models else ():
+        by_seed = np.array([each.test.get(name) for each in entrant.models], float)
         if np.isnan(by_seed).any():
             continue
         try:
-            found[name] = Figures(by_seed, _resampled(entrant, name, clustered()))
+            figures[name] = Figures(by_seed, _resampled(entrant, name, clustered()))
         except MissingScoresError as error:
-            found[name] = Figures(by_seed, None)
-            notices.append(f"{entrant.name}: {name} has no interval, since {error}")
-    return found
+            figures[name] = Figures(by_seed, None)
+            found.append(findings.selection.no_interval(name, str(error)).about(entrant.name))
+    return figures
 
 
-def _clustered_truth(entrants: Sequence[Entrant]) -> Truth | None:
+def _clustered_truth(entrants: Sequence[_Entrant]) -> Truth | None:
     """The test rows with their clusters. Pairing needs the same parts for all who are compared."""
-    knowing = [each for each in entrants if each.chosen and each.chosen[0].get(CLUSTERED)]
+
+    def truth_of(entrant: _Entrant) -> Truth:
+        return entrant.answer.stored.scores(entrant.models[0].run, "test").truth
+
+    knowing = [each for each in entrants if each.models and each.models[0].run.clustered]
     for each in knowing[1:]:
         with suppress(MissingScoresError):
-            return each.stored.scores(each.chosen[0], "test").truth
+            return truth_of(each)
     # This one may raise: intervals that ignore known clusters would be too narrow.
-    return knowing[0].stored.scores(knowing[0].chosen[0], "test").truth if knowing else None
+    return truth_of(knowing[0]) if knowing else None
 
 
-def _resampled(entrant: Entrant, name: str, clustered: Truth | None) -> Array:
-    metric, stored, first = entrant.question.catalog[name], entrant.stored, entrant.chosen[0]
+def _resampled(entrant: _Entrant, name: str, clustered: Truth | None) -> Array:
+    metric, stored = entrant.answer.problem.catalog[name], entrant.answer.stored
+    first = entrant.models[0].run
     if not metric.is_computed or name in own_numbers(first):
         raise MissingScoresError("it is a trainer's own number, which can't be had row by row")
-    seeds = [scores_of(stored, row, "test") for row in entrant.chosen]
+    seeds = [scores_of(stored, each, "test") for each in entrant.models]
     parts = parts_of_rows(clustered or seeds[0].truth, by_bag="bags" in metric.needs)
-    found = without_each_part(metric, seeds, parts, stored.train_counts(first["run_id"]))
+    found = without_each_part(metric, seeds, parts, stored.train_counts(first))
     if found is None:
         raise MissingScoresError("test has too few rows or clusters in some group")
     return found
 
 
-def _standing(entrant: Entrant, differences: Mapping[str, Difference]) -> Standing:
-    rows, names = entrant.chosen, entrant.question.metrics
+def _standing(entrant: _Entrant, differences: Mapping[str, Difference]) -> Standing:
+    test = entrant.means("test")
     return Standing(
         name=entrant.name,
-        sweep=entrant.stored.folder.name,
+        sweep=entrant.answer.stored.folder.name,
         study=entrant.study.name,
         reference=entrant.study.reference,
-        model_ids=list(map(model_id_of, rows)),
-        val={name: Means(rows, "val").get(name) if rows else None for name in names},
-        test={name: Means(rows, "test").get(name) if rows else None for name in names},
-        test_by_seed={name: [row.get(f"test_{name}") for row in rows] for name in names},
+        model_ids=[each.model_id for each in entrant.models],
+        val=entrant.means("val"),
+        test=test,
+        test_by_seed={name: [each.test.get(name) for each in entrant.models] for name in test},
         differences=dict(differences),
     )

@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from fairtune.comparing.differences import Difference
-from fairtune.core.errors import Caution
-from fairtune.core.text import counted, study_label
+from fairtune.core.text import counted, percent, study_label
+from fairtune.findings import Finding, Severity
 from fairtune.metrics import Direction, Metrics
-from fairtune.selection.certificate import percent
 from fairtune.views.fragments import html_fragment
 from fairtune.views.tables import Cell, Estimate, Table, as_latex
 
@@ -38,7 +37,9 @@ class Comparison:
     limits: list[str]
     confidence: float
     studies: list[Standing]
-    notices: list[str]
+    findings: list[Finding]
+    worth_saying: list[Finding]
+    """The findings but for the notes that the sweeps printed when they read their data."""
 
     def verdict(self, study: Standing, metric: str) -> str | None:
         """`better` or `worse` than the baseline, or `unclear`. None without an interval."""
@@ -90,14 +91,15 @@ class Comparison:
             "limits": self.limits,
             "confidence": self.confidence,
             "studies": studies,
-            "warnings": [each for each in self.notices if isinstance(each, Caution)],
+            "findings": [each.to_json() for each in self.findings],
+            "warnings": [each.message for each in self.findings if each.severity == Severity.WARNS],
         }
 
     def __repr__(self) -> str:
         return f"Comparison of {', '.join(each.name for each in self.studies)}"
 
     def _repr_html_(self) -> str:
-        return html_fragment(tables=[self.table], notices=self.notices)
+        return html_fragment(tables=[self.table], findings=self.worth_saying)
 
     def _cells(self, study: Standing, metric: str) -> list[Cell]:
         seeds = [each for each in study.test_by_seed.get(metric, ()) if each is not None]

@@ -11,11 +11,15 @@ call                   sweep file                bare table or audit          Py
 =====================  ========================  ===========================  ==================
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # Any other option is its own name, with underscores.
 _KEYWORDS = {
@@ -35,6 +39,8 @@ class Spelling:
     """How one interface spells settings. The default is that of a command on a sweep file."""
 
     is_python: bool = False
+    is_command: bool = False
+    """Whether a command is running, which keeps its spelling when it calls the Python interface."""
     has_file: bool = True
     """Whether keys go into a sweep file. If not, they are given with `--set`."""
     options: Mapping[str, str] = field(default_factory=dict)
@@ -62,6 +68,11 @@ def spelled(setting: str, value: str | None = None) -> str:
     return _in_use.get().of(setting, value)
 
 
+def as_in_a_file() -> AbstractContextManager[None]:
+    """Use the default spelling in the block, for words that are stored."""
+    return spelling(**vars(Spelling()))
+
+
 @contextmanager
 def spelling(**changes: Any) -> Iterator[None]:
     """Change these fields of the `Spelling` in use, for the block and in this thread."""
@@ -70,3 +81,14 @@ def spelling(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _in_use.reset(token)
+
+
+def called_from_python(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Have a function of the Python interface spell options as its own arguments."""
+
+    @wraps(function)
+    def spelt(*given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with spelling(is_python=not _in_use.get().is_command):
+            return function(*given, **named)
+
+    return spelt

@@ -20,6 +20,17 @@ def figure_within(value: float | None, interval: tuple[float, float] | None) -> 
     return figure(value) + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")
 
 
+def percent(fraction: float) -> str:
+    """A fraction in percent, with no more digits than it has."""
+    return f"{round(100 * fraction, 8):.10g}%"
+
+
+def sentence(text: object) -> str:
+    """The text with a capital and a full stop."""
+    words = str(text)
+    return f"{words[:1].upper()}{words[1:]}{'' if words.endswith('?') else '.'}"
+
+
 def setting_text(value: object) -> str:
     """A setting's value, as it is shown."""
     if isinstance(value, bool):

@@ -8,9 +8,9 @@ from fairtune.core.errors import InputError
 from fairtune.data.encoded_columns import column_headers
 from fairtune.explain.importance import column_importances
 from fairtune.explain.proxies import Proxy, column_proxies
-from fairtune.selection.stored_data import table_of
+from fairtune.selection.stored_data import features_of
 from fairtune.store.artifacts import gave_model, read_model_of
-from fairtune.store.rows import Row
+from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import Snapshot
 from fairtune.trainers.registry import BUILT_IN
 
@@ -54,9 +54,9 @@ class Columns:
         return self.facts[0].importance is not None
 
 
-def columns_of(stored: Snapshot, row: Row, predictor: Any | None) -> Columns:
+def columns_of(stored: Snapshot, run: StoredRun, predictor: Any | None) -> Columns:
     """Measure the columns of a run on a table. Raises `InputError` if that is gone or changed."""
-    data = table_of(stored.manifest.studies[row["study"]], row)
+    data = features_of(stored, run)
     headers = column_headers(data.preprocessing)
     importances: list[float | None] = [None] * len(headers)
     if predictor is not None:
@@ -72,14 +72,14 @@ def columns_of(stored: Snapshot, row: Row, predictor: Any | None) -> Columns:
     return Columns(facts, data.vocabulary.attributes)
 
 
-def built_in_predictor(stored: Snapshot, row: Row) -> Any:
+def built_in_predictor(stored: Snapshot, run: StoredRun) -> Any:
     """Load a run's model, if that runs no code but fairtune's. Else `InputError` says why not."""
-    study = stored.manifest.studies[row["study"]]
-    if not gave_model(study, row):
+    study = stored.studies[run.study]
+    if not gave_model(study, run):
         raise InputError("its trainer keeps no model")
-    if not stored.folder.model_path(row["run_id"]).exists():
+    if not stored.folder.model_path(run.run_id).exists():
         raise InputError(f"the model wasn't kept (keep_models: {study.keep_models})")
-    model = read_model_of(stored.folder, row)
+    model = read_model_of(stored.folder, run)
     trainer = BUILT_IN.get(model.about["trainer"])
     if trainer is None or trainer.load is None:
         raise InputError(

@@ -1,33 +1,52 @@
 """Choosing the runs and the test images of a Grad-CAM grid, and computing its maps."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
+from fairtune import findings
 from fairtune.core.counts import Array
 from fairtune.core.errors import FairtuneError, InputError, cause, quoted
 from fairtune.core.text import settings_text
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import DataSettings
-from fairtune.selection.selection import data_labels, matching, named_studies
-from fairtune.selection.trials import Trial, trials_of
+from fairtune.findings import Finding
+from fairtune.selection.candidates import Candidate, Trial, trials_of
+from fairtune.selection.question import data_labels, matching, named_studies
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import read_model_of
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import COMPLETE, Row
 from fairtune.trainers.protocol import Job, Weights
-from fairtune.views.console import notice
-from fairtune.views.gradcam import Grid, Maps
 
 MAX_RUNS = 8
 _SPLIT = "test"
 
-Run = tuple[Trial, Row]
+
+@dataclass(frozen=True)
+class Maps:
+    """One run's Grad-CAM maps: a row of the grid."""
+
+    title: str
+    images: Array
+    heat: Array
+    predicted: Array
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Images, and each run's maps of them."""
+
+    classes: Sequence[str]
+    label: Array
+    is_conflicting: Array | None
+    """None where train's bias isn't known. The images are then titled by their `groups`."""
+    groups: Sequence[str]
+    runs: Sequence[Maps]
 
 
 def grad_cam_grid(
@@ -38,6 +57,7 @@ def grad_cam_grid(
     where: Mapping[str, Any],
     images: int,
     layer: int | None,
+    notice: Callable[[Finding], None],
 ) -> Grid:
     """Compute Grad-CAM maps of the named runs, or else of each study's best on val.
 
@@ -49,32 +69,33 @@ def grad_cam_grid(
     chosen = [_named(runs, each) for each in run_ids] or _best_of_each_study(runs, folder)
     if not chosen:
         raise FairtuneError(f"no run of {folder.name} is complete; see `fairtune status`")
-    started = {row["study"] for _, row in _complete_runs(trials)}
+    started = {each.study.name for each in _complete_runs(trials)}
     for name in (name for name in named if name not in started and not run_ids):
-        notice(f"skipped study {name}: none of its runs is complete")
+        notice(findings.selection.study_not_drawn(name, "none of its runs is complete"))
 
     explainer, faults = _Explainer(folder, images, layer), []
-    drawn: list[tuple[Trial, Row, Any]] = []
-    for trial, row in chosen:
+    drawn: list[tuple[Candidate, Any]] = []
+    for model in chosen:
         if len(drawn) == MAX_RUNS:
-            notice(f"the grid shows the first {MAX_RUNS} runs; pick others with --study or --run")
+            notice(findings.selection.grid_cut_short(MAX_RUNS))
             break
         try:
-            drawn.append((trial, row, explainer.explain(trial, row)))
+            drawn.append((model, explainer.explain(model)))
         except Exception as error:
             # A user's method may raise anything.
             why = str(error) if isinstance(error, FairtuneError) else cause(error)
             if run_ids:
-                raise InputError(f"--run: run {row['run_id']} can't be drawn: {why}") from error
-            faults.append(f"study {trial.study.name}: {why}")
+                raise InputError(f"--run: run {model.model_id} can't be drawn: {why}") from error
+            faults.append((model.study.name, why))
     if not drawn:
-        raise InputError("\n".join([f"no study of {folder.name} can be drawn", *faults]))
-    for text in faults:
-        notice(f"skipped {text}")
-    apart = data_labels([[trial] for trial, _, _ in drawn])
+        lines = (f"study {name}: {why}" for name, why in faults)
+        raise InputError("\n".join([f"no study of {folder.name} can be drawn", *lines]))
+    for name, why in faults:
+        notice(findings.selection.study_not_drawn(name, why))
+    apart = data_labels([[model] for model, _ in drawn])
     maps = [
-        Maps(_title(trial, row, of_data), *explained)
-        for (trial, row, explained), of_data in zip(drawn, apart, strict=True)
+        Maps(_title(model, of_data), *explained)
+        for (model, explained), of_data in zip(drawn, apart, strict=True)
     ]
     return explainer.grid(maps)
 
@@ -87,19 +108,19 @@ class _Explainer:
         self._loaded: dict[DataSettings, Dataset] = {}
         self._first: Dataset | None = None
 
-    def explain(self, trial: Trial, row: Row) -> Any:
+    def explain(self, model: Candidate) -> Any:
         """A run's images, maps and predictions. Raises `InputError` if it can't be drawn."""
-        explain = trial.study.record.explain if trial.study.exportable else None
+        explain = model.study.record.explain if model.study.exportable else None
         if explain is None:
             raise InputError("it trains no image network of fairtune's")
-        if self._first and self._first.scored_instances_hash() != row["scored_instances"]:
+        if self._first and self._first.scored_instances_hash() != model.run.scored_instances:
             raise InputError(
                 "its test images aren't those of the first run drawn; draw it apart, with --study, "
                 "--where or --run"
             )
-        spec, weights = _run_spec(trial, row), _weights(self._folder, trial, row)
+        spec, weights = _run_spec(model), _weights(self._folder, model)
         data = self._loaded[spec.data] = self._loaded.get(spec.data) or spec.data.load()
-        if data.scored_instances_hash() != row["scored_instances"]:
+        if data.scored_instances_hash() != model.run.scored_instances:
             raise InputError(f"{spec.data.title}: the data has changed since the run")
         first = self._first or data
         job = Job(_only(data, _shown_rows(first, self._images)), [spec.params], spec.seed)
@@ -118,50 +139,50 @@ class _Explainer:
         return Grid(data.vocabulary.classes, split.y[rows], is_conflicting, groups, maps)
 
 
-def _complete_runs(trials: Sequence[Trial]) -> list[Run]:
-    return [(trial, row) for trial in trials for row in trial.rows if row["status"] == COMPLETE]
+def _complete_runs(trials: Sequence[Trial]) -> list[Candidate]:
+    return [each for trial in trials for each in trial.candidates if each.run.is_complete]
 
 
-def _named(runs: Sequence[Run], start: str) -> Run:
-    found = {row["run_id"]: (trial, row) for trial, row in reversed(runs)}
+def _named(runs: Sequence[Candidate], start: str) -> Candidate:
+    found = {each.model_id: each for each in reversed(runs)}
     fitting = [run_id for run_id in found if run_id.startswith(start.strip().lower())]
     if len(fitting) != 1:
         raise InputError(f"--run: {len(fitting)} complete runs' ids start with {quoted(start)}")
     return found[fitting[0]]
 
 
-def _best_of_each_study(runs: Sequence[Run], folder: SweepFolder) -> list[Run]:
+def _best_of_each_study(runs: Sequence[Candidate], folder: SweepFolder) -> list[Candidate]:
     """Each study's best kept run by its first objective. One that studies share is listed once."""
 
-    def merit(run: Run) -> tuple[bool, float]:
-        metric, direction = next(iter(run[0].study.objectives.items()))
-        value: float | None = run[1].get(f"val_{metric}")
+    def merit(run: Candidate) -> tuple[bool, float]:
+        metric, direction = next(iter(run.study.objectives.items()))
+        value: float | None = run.val.get(metric)
         signed = -math.inf if value is None else value if direction == "max" else -value
-        return folder.model_path(run[1]["run_id"]).exists(), signed
+        return folder.model_path(run.model_id).exists(), signed
 
-    best: dict[str, Run] = {}
-    for name in dict.fromkeys(row["study"] for _, row in runs):
-        run = max((each for each in runs if each[1]["study"] == name), key=merit)
-        best.setdefault(run[1]["run_id"], run)
+    best: dict[str, Candidate] = {}
+    for name in dict.fromkeys(each.study.name for each in runs):
+        run = max((each for each in runs if each.study.name == name), key=merit)
+        best.setdefault(run.model_id, run)
     return list(best.values())
 
 
-def _title(trial: Trial, row: Row, of_data: Mapping[str, Any]) -> str:
-    shown = {key: trial.settings[key] for key in trial.study.space} | dict(of_data)
+def _title(model: Candidate, of_data: Mapping[str, Any]) -> str:
+    shown = {key: model.settings[key] for key in model.study.space} | dict(of_data)
     swept = [settings_text({key: value}) for key, value in shown.items()]
-    return "\n".join([trial.study.name, *swept, f"seed {row['seed']}"])
+    return "\n".join([model.study.name, *swept, f"seed {model.run.seed}"])
 
 
-def _weights(folder: SweepFolder, trial: Trial, row: Row) -> Weights:
-    if not folder.model_path(row["run_id"]).exists():
-        raise InputError(f"its weights weren't kept (keep_models: {trial.study.keep_models})")
-    return dict(read_model_of(folder, row).arrays)
+def _weights(folder: SweepFolder, model: Candidate) -> Weights:
+    if not folder.model_path(model.run.run_id).exists():
+        raise InputError(f"its weights weren't kept (keep_models: {model.study.keep_models})")
+    return dict(read_model_of(folder, model.run).arrays)
 
 
-def _run_spec(trial: Trial, row: Row) -> RunSpec:
-    point = {key: trial.settings[key] for key in trial.study.space}
+def _run_spec(model: Candidate) -> RunSpec:
+    point = {key: model.settings[key] for key in model.study.space}
     try:
-        return RunSpec.of(trial.study, point, row["seed"])
+        return RunSpec.of(model.study, point, model.run.seed)
     except ValidationError as error:
         raise InputError(first_fault(error)[1]) from None
 

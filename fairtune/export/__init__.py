@@ -1,1 +1,1 @@
-"""A chosen run as an MLflow model, and predicting with one."""
+"""Writing an answer out: its model as an MLflow model, its report, and its marks in MLflow."""

@@ -1,9 +1,8 @@
-"""From a stored run to an exported model's folder."""
+"""From a question to an exported model's folder."""
 
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,176 +10,120 @@ from typing import Any
 
 import numpy as np
 
-from fairtune.core.errors import FairtuneError, InputError, write_error
+from fairtune import findings
+from fairtune.core.errors import FairtuneError, InputError, SettingError, write_error
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN
-from fairtune.export.doubts import logged_certificate, warnings_about
 from fairtune.export.package import save_mlflow_model
 from fairtune.export.rule_packing import add_rule
-from fairtune.export.verifying import fault_in_model
-from fairtune.metrics import Interval, Metric
+from fairtune.export.verifying import fault_in_weights
+from fairtune.metrics import Evaluation
+from fairtune.metrics.inference import interval
 from fairtune.model.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
-from fairtune.rules.rule import Rule, has_rule
-from fairtune.selection.defaults import adjusting_study
-from fairtune.selection.evaluations import (
+from fairtune.selection.answer import Answer, answer, record
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.evaluation import (
     counts_of,
     evaluation_of,
+    intervals_on_test,
+    metrics_of,
     own_numbers,
-    run_figures,
-    with_figures,
+    sampled_evaluation_of,
 )
-from fairtune.selection.names import MetricNames
-from fairtune.selection.pareto import Pareto
-from fairtune.selection.rule_figures import with_rule
-from fairtune.selection.selection import named_studies
-from fairtune.selection.stored_data import is_on_a_table, table_of
-from fairtune.spec.places import Place
-from fairtune.store.artifacts import gave_model, read_model_of
-from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import Row
-from fairtune.store.rule_log import logged_rule
-from fairtune.store.snapshot import Snapshot
-from fairtune.views.card import CARD_FILE, Facts, model_card
-from fairtune.views.card_columns import column_paragraphs
-from fairtune.views.console import notice, warning
-from fairtune.views.fronts import limits_text, why_no_choice
+from fairtune.selection.question import Question, lead_study, named_studies
+from fairtune.selection.stored_data import features_of, is_on_a_table
+from fairtune.store.artifacts import gave_model
+from fairtune.store.snapshot import MissingScoresError, Snapshot
+from fairtune.views.card import CARD_FILE, Exported, model_card
+from fairtune.views.console import notice
+from fairtune.views.terminal import show_findings
 
 _NO_GROUPS_IN_IMAGES = "a rule by group reads a protected column, so only a table's model takes one"
 
 
-def export(
-    folder: SweepFolder,
-    to: Path,
-    run_id: str | None,
-    choose: Callable[..., Pareto],
-    options: Mapping[str, Any],
-    retrain: bool,
-) -> Facts:
-    """Write a run, or else the one that `choose` picks under `pareto`'s `options`, into `to`."""
-    # Checked before the choice, since a certification spends the audit data.
+def export(stored: Snapshot, question: Question, to: Path, retrain: bool) -> Exported:
+    """Write the model that answers a question into `to`."""
+    # Checked before the answer, since a certification spends the audit data.
     if to.exists() and not (to.is_dir() and not any(to.iterdir())):
-        raise InputError(f"--to: {to} exists already; remove it, or name a new folder")
-    given = {
-        name
-        for name, value in options.items()
-        if name != "metric" and value is not False and (value or value == 0)
-    }
-    if run_id is not None and given:
-        raise InputError("--run names the run, so leave out the options that choose one")
-    stored = Snapshot(folder)
-    if run_id is not None:
-        facts = _named(stored, run_id, options.get("metric"), options.get("adjust"))
-        return _write(stored, facts, to, retrain)
-    names = options.get("studies") or ()
-    studies = named_studies(stored.manifest.studies, [names] if isinstance(names, str) else names)
-    adjusting = adjusting_study(studies.values())
-    if not given & {"max", "min", "limits"} and not (adjusting and adjusting.limits):
+        raise SettingError("--to", f"{to} exists already; remove it, or name a new folder")
+    _check_question(stored, question)
+    found = record(answer(stored, question))
+    show_findings(found)
+    if found.best is None:
+        raise found.error or FairtuneError("no model can be chosen")
+    _check_exportable(found.best.model)
+    return _write(stored, _described(found, found.best.model), to, retrain)
+
+
+def _check_question(stored: Snapshot, question: Question) -> None:
+    if question.model is not None:
+        # Leaving the rule out chooses nothing.
+        adjust = False if question.adjust is False else None
+        if question != Question(question.metric, adjust=adjust, model=question.model):
+            choosing = "so leave out the options that choose one"
+            raise InputError(f"{spelled('--run')} names the run, {choosing}")
+        return
+    studies = named_studies(stored.studies, question.studies)
+    has_own = lead_study(studies.values()).limits and not question.only_these_limits
+    if not (question.has_limits or has_own):
         raise InputError(
-            "say which model to export: give a limit, like --max 0.05, or --run RUN_ID"
+            f"say which model to export: give a limit, like {spelled('--max', '0.05')}, or "
+            + spelled("--run", "RUN_ID")
         )
-    rows = [row for row in stored.rows if row["study"] in studies]
-    if rows and not any(gave_model(studies[row["study"]], row) for row in rows):
+    runs = [run for run in stored.runs if run.study in studies]
+    if runs and not any(gave_model(studies[run.study], run) for run in runs):
         raise InputError(
-            f"{folder.name}: your own trainer returns predictions and no model to export. Have it "
-            "call run.keep(model), or save its model under run.id, which `fairtune pareto` names "
-            "for the choice"
+            f"{stored.folder.name}: your own trainer returns predictions and no model to export. "
+            "Have it call run.keep(model), or save its model under run.id, which `fairtune pareto` "
+            "names for the choice"
         )
-    if options.get("by_group") and not all(map(is_on_a_table, studies.values())):
+    if question.by_group and not all(map(is_on_a_table, studies.values())):
         raise InputError(_NO_GROUPS_IN_IMAGES)
-    found = choose(**options)
-    # Read again, since a running sweep may have stored the choice meanwhile.
-    stored = Snapshot(folder)
-    return _write(stored, _chosen(stored, found), to, retrain)
 
 
-def _chosen(stored: Snapshot, found: Pareto) -> Facts:
-    for text in found.notices:
-        notice(text)
-    if found.choice is None:
-        raise FairtuneError(why_no_choice(found))
-    row = _row_of(stored, found.choice.run_id, found.choice.study)
-    rule = Rule.from_json(found.choice.rule) if found.choice.rule else None
-    facts = _facts(stored, row, rule, found.question.records)
-    chosen_as = f"the best {found.against} on val with {limits_text(found)}"
-    certificate = found.certificate or facts.certificate
-    return replace(facts, chosen_as=chosen_as, certificate=certificate, warnings=found.warnings)
-
-
-def _row_of(stored: Snapshot, run_id: str, study: str | None) -> Row:
-    """The row of the run whose id starts so. Raises `InputError` if it has no model to export."""
-    row = stored.complete_row(run_id, study)
-    if not row["deployable"]:
-        raise InputError(f"run {row['run_id']} needs the bias as an input, so it can't be exported")
-    if not gave_model(spec := stored.manifest.studies[row["study"]], row):
+def _check_exportable(model: Candidate) -> None:
+    run = model.run
+    if not run.deployable:
+        raise InputError(f"run {run.run_id} needs the bias as an input, so it can't be exported")
+    if not gave_model(model.study, run):
         raise InputError(
-            f"run {row['run_id']} (study {row['study']}, trial {row['trial']}, seed {row['seed']}) "
-            f"is from {spec.trainer}, which returns predictions and no model to export. Have the "
+            f"run {run.run_id} (study {run.study}, trial {run.trial}, seed {run.seed}) is from "
+            f"{model.study.trainer}, which returns predictions and no model to export. Have the "
             "trainer call run.keep(model), or save its model under run.id"
         )
-    return row
+    if model.rule and model.rule.by_group and not is_on_a_table(model.study):
+        raise InputError(_NO_GROUPS_IN_IMAGES)
 
 
-def _named(stored: Snapshot, written: str, metric: str | None, adjust: bool | None) -> Facts:
-    """The facts of a model id, or of a run id."""
-    rule = None
-    if has_rule(written := written.strip().lower()):
-        rule = logged_rule(stored.folder, written)
-    row = _row_of(stored, written.rpartition("-")[0] if rule else written, None)
-    study = stored.manifest.studies[row["study"]]
-    if rule is None and study.adjust and adjust is None:
-        warning(
-            f"run {row['run_id']} is exported without a decision rule, so it needn't meet any "
-            "limit; --run also takes the model_id that `fairtune pareto` prints"
-        )
-    names = MetricNames(stored, [row])
-    with Place("--metric").blamed():
-        asked = [names.name_of(metric)] if metric else []
-    facts = _facts(stored, row, rule, {name: names.catalog[name] for name in asked})
-    warnings = warnings_about(stored, facts.row, metric)
-    for text in warnings:
-        notice(text)
-    return replace(facts, warnings=warnings)
-
-
-def _facts(stored: Snapshot, row: Row, rule: Rule | None, asked: Mapping[str, Metric]) -> Facts:
-    counts = stored.counts([row["run_id"]])[row["run_id"]]
-    if rule:
-        row = with_rule(stored, with_figures(stored, [row], asked)[0], rule, asked)
-        counts = {split: counts_of(stored, row, split) for split in SHOWN}
-    figures, intervals = run_figures(stored, row, asked)
-    return Facts(
+def _described(found: Answer, model: Candidate) -> Exported:
+    stored, problem = found.stored, found.problem
+    try:
+        test, has_intervals = sampled_evaluation_of(stored, model, "test"), True
+    except MissingScoresError:
+        test, has_intervals = evaluation_of(stored, model, "test"), False
+    metrics = metrics_of(model.run, tuple(test.counts.vocabulary.attributes), problem.records)
+    within = " and ".join(map(str, problem.limits))
+    return Exported(
         sweep=stored.folder.name,
-        study=stored.manifest.studies[row["study"]],
-        row=row,
-        metrics=figures,
-        intervals=intervals,
-        asked=list(asked),
-        counts=counts,
-        train_size=int(stored.train_counts(row["run_id"]).sum()),
-        certificate=logged_certificate(stored, row),
+        model=model,
+        metrics={split: dict(getattr(model, split)) for split in SHOWN},
+        intervals=intervals_on_test(stored, model, metrics.values()),
+        counts={split: counts_of(stored, model, split) for split in SHOWN},
+        on_test=test if has_intervals else None,
+        train_size=int(stored.train_counts(model.run).sum()),
+        goals=list(dict.fromkeys([*model.study.objectives, *problem.metrics])),
+        chosen_as=f"the best {problem.against} on val with {within}" if found.pools else None,
+        certificate=found.certificate,
+        findings=found.findings,
     )
 
 
-def _fault_in_weights(stored: Snapshot, facts: Facts) -> str | None:
-    """Why the run's stored weights can't be exported, if they can't."""
-    path, kept = stored.folder.model_path(facts.run_id), facts.study.keep_models
-    if not path.exists():
-        why = f"weren't kept (keep_models: {kept})" if kept != "all" else f"aren't in {path}"
-        return f"the weights of run {facts.run_id} {why}"
-    try:
-        read_model_of(stored.folder, facts.row)
-        model = ModelFile.read(path).with_paths_of(facts.study.settings)
-    except InputError as error:
-        return str(error)
-    fault = fault_in_model(stored, stored.complete_row(facts.run_id, facts.study.name), model)
-    return fault and f"{path}: {fault}"
-
-
-def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
-    folder, run_id = stored.folder, facts.run_id
-    fault = _fault_in_weights(stored, facts)
+def _write(stored: Snapshot, exported: Exported, to: Path, retrain: bool) -> Exported:
+    folder, model = stored.folder, exported.model
+    fault = fault_in_weights(stored, model.run)
     if fault and not retrain:
-        again = ["fairtune", "export", facts.sweep, "--run", facts.model_id, "--retrain"]
+        again = ["fairtune", "export", folder.name, "--run", model.model_id, "--retrain"]
         command = shlex.join([*again, "--to", str(to), "--results", str(folder.path.parent)])
         raise InputError(f"{fault}. To train it again: {command}")
     try:
@@ -189,69 +132,75 @@ def _write(stored: Snapshot, facts: Facts, to: Path, retrain: bool) -> Facts:
         with tempfile.TemporaryDirectory(dir=to.absolute().parent, prefix=".export-") as scratch:
             weights, built = Path(scratch, WEIGHTS_FILE), Path(scratch, "model")
             if fault:
-                facts = _retrained(stored, facts, weights)
+                exported = _retrained(stored, exported, weights)
             else:
-                shutil.copyfile(folder.model_path(run_id), weights)
-            if facts.rule and facts.rule.by_group and not is_on_a_table(facts.study):
-                raise InputError(_NO_GROUPS_IN_IMAGES)
-            if facts.rule:
-                add_rule(weights, stored, facts.row, facts.rule)
-            model = ModelFile.read(weights).bundled(weights, facts.study.settings)
-            certificate = facts.certificate and asdict(facts.certificate)
-            metadata = {"sweep": facts.sweep, "run_id": run_id, "certificate": certificate}
-            metadata[BASELINE_KEY] = _baseline(stored, facts).model_dump(mode="json")
-            save_mlflow_model(built, weights, model, metadata | {"model_id": facts.model_id})
-            card = model_card(facts, model, column_paragraphs(stored, facts.row, model))
-            (built / CARD_FILE).write_text(card, encoding="utf-8")
+                shutil.copyfile(folder.model_path(model.run.run_id), weights)
+            if model.rule:
+                add_rule(weights, stored, model)
+            file = ModelFile.read(weights).bundled(weights, model.study.settings)
+            save_mlflow_model(built, weights, file, _metadata(stored, exported))
+            (built / CARD_FILE).write_text(model_card(stored, exported, file), encoding="utf-8")
             built.replace(to)
     except OSError as error:
-        raise write_error(error, f"--to: {to} can't be written: {error.strerror}") from None
-    return facts
+        problem = f"{spelled('--to')}: {to} can't be written: {error.strerror}"
+        raise write_error(error, problem) from None
+    return exported
 
 
-def _baseline(stored: Snapshot, facts: Facts) -> Baseline:
-    """The figures on test that the card shows too, and train's blanks if the table is at hand."""
-    scores, intervals, blank = None, dict[str, Interval](), {}
-    if not facts.is_another_model:
-        scores, intervals = evaluation_of(stored, facts.row, "test", []).scores, {**facts.intervals}
+def _metadata(stored: Snapshot, exported: Exported) -> dict[str, Any]:
+    """What `MLmodel` keeps for programs, and for a later audit to compare with."""
+    model, test, blank = exported.model, exported.on_test, {}
     with suppress(InputError):
-        blank = blank_shares(table_of(facts.study, facts.row)) if is_on_a_table(facts.study) else {}
-    metrics = {
-        name: Figure(value, intervals.get(name))
-        for name, value in facts.metrics["test"].items()
-        if value is not None and name not in own_numbers(facts.row)
-    }
-    return Baseline(
-        metrics=metrics,
-        groups=group_baselines(facts.counts["test"], scores),
+        blank = blank_shares(features_of(stored, model.run)) if is_on_a_table(model.study) else {}
+    baseline = Baseline(
+        metrics={
+            name: Figure(value, exported.intervals.get(name))
+            for name, value in exported.metrics["test"].items()
+            if value is not None and name not in own_numbers(model.run)
+        },
+        groups=group_baselines(exported.counts["test"], test.scores if test else None),
         blank=blank,
-        data_contents=facts.study.data_contents,
+        data_contents=model.study.data_contents,
     )
+    return {
+        "sweep": exported.sweep,
+        "run_id": exported.run_id,
+        "model_id": exported.model_id,
+        "certificate": exported.certificate and asdict(exported.certificate),
+        "findings": [each.to_json() for each in exported.findings],
+        BASELINE_KEY: baseline.model_dump(mode="json"),
+    }
 
 
-def _retrained(stored: Snapshot, facts: Facts, weights: Path) -> Facts:
+def _retrained(stored: Snapshot, exported: Exported, weights: Path) -> Exported:
     """Train the run again. If rounding leads to another model, that one isn't certified."""
     from fairtune.export.retraining import train_again
 
-    trained, metrics = train_again(stored, facts.row, weights)
-    if facts.rule:
-        new, old = trained.scores["val"].score, stored.scores(facts.row, "val").score
+    run = exported.model.run
+    trained, metrics = train_again(stored, run, weights)
+    if exported.model.rule:
+        new, old = trained.scores["val"].score, stored.scores(run, "val").score
         if np.array_equal(np.asarray(new), np.asarray(old)):
-            return facts
+            return exported
         raise FairtuneError(
-            f"trained again, run {facts.run_id} doesn't give the scores that its rule was fitted "
-            "to, as rounding differs between machines; sweep again with --name"
+            f"trained again, run {run.run_id} doesn't give the scores that its rule was fitted "
+            f"to, as rounding differs between machines; sweep again with {spelled('--name')}"
         )
     if all(
         np.array_equal(trained.counts[split].instances, recorded.instances)
-        for split, recorded in facts.counts.items()
+        for split, recorded in stored.counts(run).items()
     ):
-        return facts
-    lost = ", and the certificate doesn't cover it" if facts.certificate else ""
-    notice(
-        "trained again, the model doesn't give the recorded counts, as rounding differs between "
-        f"machines; its card has its own figures{lost}"
-    )
+        return exported
+    notice(differs := findings.selection.retrained_differs(exported.certificate is not None))
+    test = Evaluation(trained.counts["test"], stored.train_counts(run), trained.scores["test"])
+    known = metrics_of(run, tuple(test.counts.vocabulary.attributes), {})
+    intervals = {name: interval(each, test) for name, each in known.items() if each.is_computed}
     return replace(
-        facts, metrics=metrics, counts=trained.counts, certificate=None, is_another_model=True
+        exported,
+        metrics=metrics,
+        intervals={name: ends for name, ends in intervals.items() if ends},
+        counts=trained.counts,
+        on_test=test,
+        certificate=None,
+        findings=[*exported.findings, differs],
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from fairtune import findings
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause
 from fairtune.data.dataset import Dataset
@@ -15,7 +16,8 @@ from fairtune.data.images.cache import CachedImages
 from fairtune.model.model_file import ModelFile
 from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.spec.model import DATA_PREFIX
-from fairtune.store.rows import MODEL_CHECKSUM, Row, param_column
+from fairtune.store.artifacts import read_model_of
+from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 from fairtune.views.console import notice
 
@@ -26,16 +28,36 @@ _MOST_TIES = 0.01
 _IMAGES_SAMPLED = 256
 
 
-def fault_in_model(stored: Snapshot, row: Row, model: ModelFile) -> str | None:
-    """How the model differs from the run that the row records, if it does."""
-    if not _describes(model, row, stored):
+def fault_in_weights(stored: Snapshot, run: StoredRun) -> str | None:
+    """Why a run's stored weights can't be exported, if they can't."""
+    study, path = stored.studies[run.study], stored.folder.model_path(run.run_id)
+    if not path.exists():
+        kept = study.keep_models
+        why = f"weren't kept (keep_models: {kept})" if kept != "all" else f"aren't in {path}"
+        return f"the weights of run {run.run_id} {why}"
+    try:
+        read_model_of(stored.folder, run)
+        model = ModelFile.read(path).with_paths_of(study.settings)
+    except InputError as error:
+        return str(error)
+    fault = _fault_in_model(stored, run, model)
+    return fault and f"{path}: {fault}"
+
+
+def _not_verified(reason: str) -> None:
+    notice(findings.selection.model_not_verified(reason))
+
+
+def _fault_in_model(stored: Snapshot, run: StoredRun, model: ModelFile) -> str | None:
+    """How the model differs from the stored run, if it does."""
+    if not _describes(model, run, stored):
         return "it holds another run's model"
-    if (data := _data_at_hand(stored, row)) is None:
+    if (data := _data_at_hand(stored, run)) is None:
         return None
     try:
-        differing = _rows_that_differ(stored, row, model, data)
+        differing = _rows_that_differ(stored, run, model, data)
     except ImportError as error:
-        notice(f"the model isn't tried on val, since it can't be loaded here: {cause(error)}")
+        _not_verified(f"it can't be loaded here: {cause(error)}")
         return None
     except InputError:
         raise
@@ -49,40 +71,40 @@ def fault_in_model(stored: Snapshot, row: Row, model: ModelFile) -> str | None:
     return None
 
 
-def _describes(model: ModelFile, row: Row, stored: Snapshot) -> bool:
-    """Whether the file names the row's seed and swept numbers. A checksum has settled that."""
-    if row.get(MODEL_CHECKSUM) is not None:
+def _describes(model: ModelFile, run: StoredRun, stored: Snapshot) -> bool:
+    """Whether the file names the run's seed and swept numbers. A checksum has settled that."""
+    if run.model_checksum is not None:
         return True
     settings, unused = model.about["settings"], model.about.get("unused", ())
-    space = stored.manifest.studies[row["study"]].space
+    space = stored.studies[run.study].space
     swept = (key for key in space if key not in unused and not key.startswith(DATA_PREFIX))
-    pairs = [(settings.get(key), row[param_column(key)]) for key in swept]
-    pairs.append((model.about.get("seed"), row["seed"]))
+    pairs = [(settings.get(key), run.setting(key)) for key in swept]
+    pairs.append((model.about.get("seed"), run.seed))
     return all(own == wanted for own, wanted in pairs if isinstance(own, int | float))
 
 
-def _data_at_hand(stored: Snapshot, row: Row) -> Dataset | None:
-    study = stored.manifest.studies[row["study"]]
+def _data_at_hand(stored: Snapshot, run: StoredRun) -> Dataset | None:
+    study = stored.studies[run.study]
     if not (is_on_a_table(study) or is_on_images(study)):
         return None
     try:
-        data = data_of(study, row)
+        data = data_of(stored, run)
     except InputError as error:
-        notice(f"the model isn't tried on val, since the data isn't at hand: {error}")
+        _not_verified(f"the data isn't at hand: {error}")
         return None
-    if data.scored_instances_hash() != row["scored_instances"]:
-        notice("the model isn't tried on val, since its trainer scored rows or groups of its own")
+    if data.scored_instances_hash() != run.scored_instances:
+        _not_verified("its trainer scored rows or groups of its own")
         return None
     return data
 
 
-def _rows_that_differ(stored: Snapshot, row: Row, model: ModelFile, data: Dataset) -> int:
+def _rows_that_differ(stored: Snapshot, run: StoredRun, model: ModelFile, data: Dataset) -> int:
     """The fewest val rows that the model must class otherwise than its run did, beyond ties."""
     predictor, everyone = model.predictor(), np.arange(len(data["val"].y))
     if not model.takes_images:
         score = np.asarray(predictor.scores(data.table_rows("val")), float)
         predicted, ties = _decided(score, predictor.threshold, _ROUNDING_IN_A_TABLE)
-    elif (recorded := _recorded_classes(stored, row)) is not None:
+    elif (recorded := _recorded_classes(stored, run)) is not None:
         # All of val could take a CPU an hour.
         sample = everyone[:: -(-len(everyone) // _IMAGES_SAMPLED)]
         predicted, ties = _on_images(predictor, data, sample)
@@ -90,19 +112,19 @@ def _rows_that_differ(stored: Snapshot, row: Row, model: ModelFile, data: Datase
         return int(differs.sum()) - _excused(differs & ties)
     else:
         predicted, ties = _on_images(predictor, data, everyone)
-    counts = stored.counts([row["run_id"]])[row["run_id"]]["val"]
+    counts = stored.counts(run)["val"]
     moved = np.abs(data.tally("val")(predicted).instances - counts.instances).sum() // 2
     return max(0, int(moved) - _excused(ties))
 
 
 def _excused(ties: Array) -> int:
-    """How many rows may differ by rounding. Few, since a model of zeros ties on every row."""
+    """How many rows may differ by rounding. Few, since a model of zeros ties on every run."""
     return min(int(ties.sum()), math.ceil(_MOST_TIES * len(ties)))
 
 
-def _recorded_classes(stored: Snapshot, row: Row) -> Array | None:
+def _recorded_classes(stored: Snapshot, run: StoredRun) -> Array | None:
     try:
-        return stored.scores(row, "val").predicted
+        return stored.scores(run, "val").predicted
     except MissingScoresError:
         return None
 

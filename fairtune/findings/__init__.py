@@ -11,7 +11,7 @@ Calling `label_leak(column="outcome")` then gives a finding with the code `label
 only when it is shown, so that it names settings as that interface spells them.
 """
 
-from fairtune.findings import audit, data, images, model, selection, tracking, training
+from fairtune.findings import audit, data, images, model, runs, selection, tracking, training
 from fairtune.findings.record import Finding, Severity, StopError
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "data",
     "images",
     "model",
+    "runs",
     "selection",
     "tracking",
     "training",

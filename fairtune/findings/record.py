@@ -9,6 +9,7 @@ from functools import wraps
 from typing import Any, ParamSpec, Self
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import as_in_a_file
 
 Facts = ParamSpec("Facts")
 
@@ -48,6 +49,12 @@ class Finding:
         """The finding in words, with settings as the interface in use spells them."""
         words = _WORDS[self.code](**self.facts)
         return f"{self.subject}: {words}" if self.subject else words
+
+    @property
+    def stored_text(self) -> str:
+        """Its words for a column of the results, which are the same from every interface."""
+        with as_in_a_file():
+            return self.message
 
     def about(self, subject: str) -> Self:
         """This finding, said of a file or a study."""

@@ -1,6 +1,6 @@
 """Every metric as one record, and the measuring of a model by them. Undefined is None, never 0."""
 
-from fairtune.metrics.catalog import BUILT_IN, Catalog
+from fairtune.metrics.catalog import BUILT_IN, Catalog, is_reserved
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import (
     compute_metrics,
@@ -9,7 +9,6 @@ from fairtune.metrics.measuring import (
     measure,
     shift_metrics,
 )
-from fairtune.metrics.own_numbers import is_reserved
 from fairtune.metrics.record import Direction, Interval, Metric, Metrics
 from fairtune.metrics.shift import conflicts
 

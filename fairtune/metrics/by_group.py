@@ -7,14 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.core.counts import Array, Counts, Rates, Vocabulary
-from fairtune.core.errors import quoted
 from fairtune.core.scores import Scores
 from fairtune.metrics.effective import Effective
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.rates import wilson
 from fairtune.metrics.record import Interval
-
-_GROUPS_NAMED = 12
 
 
 class GroupRate(NamedTuple):
@@ -50,20 +47,13 @@ def rates_by_group(
     return {name: estimates(name) for name, rates in named.items() if rates.sizes.any()}
 
 
-def left_out_words(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> str:
-    """Name the groups that gaps leave out, of all groupings or of these; else empty."""
-    named = [
-        f"{grouping} {quoted(vocabulary.groupings[grouping][at])}"
+def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """The attribute and name of each group that gaps leave out, of all groupings or of these."""
+    return [
+        (grouping, vocabulary.groupings[grouping][at])
         for grouping in groupings or vocabulary.groupings
         for at in np.flatnonzero(~vocabulary.compared(grouping))
     ]
-    if not named:
-        return ""
-    more = f" and {len(named) - _GROUPS_NAMED} more" if len(named) > _GROUPS_NAMED else ""
-    return (
-        "comparisons of groups leave out those with too few rows in val: "
-        f"{', '.join(named[:_GROUPS_NAMED])}{more}"
-    )
 
 
 def _rates(table: Array, seen: Array, classes: tuple[str, ...]) -> dict[str, Rates]:

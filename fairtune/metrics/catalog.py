@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from fairtune.core.errors import InputError
 from fairtune.core.plugins.code import Code
@@ -146,6 +146,24 @@ DEFAULT_AGAINST = (accuracy.ACCURACY, accuracy.BAG_ACCURACY)
 """What fairness is traded against unless the user says: the first of these that the data gives."""
 ON_CURVES = (*DEFAULT_AGAINST, parity.RD, parity.EO)
 """The metrics that are recorded on val after every epoch."""
+
+
+@cache
+def is_standard(name: str) -> bool:
+    """Whether this is one of the `MAIN` metrics that need no scores, such as `rd` or `rd_sex`.
+
+    Every run is measured by these, so a figure of such a name is never a trainer's own number.
+    """
+    metric = BUILT_IN.find(name)
+    standard = [each.name for each in MAIN if "scores" not in each.needs]
+    return (
+        metric is not None and metric.plain_name in standard and name.startswith(metric.plain_name)
+    )
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a trainer may not give a number of this name, since fairtune computes it."""
+    return is_standard(name) and BUILT_IN[name].is_computed
 
 
 def steering_metric(uses_labels: bool) -> Metric:

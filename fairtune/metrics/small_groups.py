@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.core.counts import Counts
-from fairtune.core.errors import quoted
+from fairtune.findings.selection import in_the_way
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric
 
@@ -44,16 +44,16 @@ def groups_under(rows: float, metrics: Iterable[Metric], counts: Counts) -> list
     return sorted(found)
 
 
-def group_in_the_way(metrics: Iterable[Metric], val: Counts) -> str:
-    """A further sentence that names a group small enough to block a certificate; else empty."""
+def smallest_in_the_way(metrics: Iterable[Metric], val: Counts) -> Group | None:
+    """The smallest group, if it is small enough to block a certificate."""
     total = val.instances.sum()
     # Where val is tiny, all its groups are, and merging them would be no remedy.
     few = min(FEW_ROWS, _MINORITY * total)
-    small = groups_under(max(_SMALL_SHARE * total + 1, few), metrics, val)
-    if not small:
-        return ""
-    rows, grouping, name = small[0]
-    return f". The group {quoted(name)} of {grouping} has only {rows:,} of val's rows; {REMEDY}"
+    return next(iter(groups_under(max(_SMALL_SHARE * total + 1, few), metrics, val)), None)
+
+
+def group_in_the_way(metrics: Iterable[Metric], val: Counts) -> str:  # BRIDGE
+    return in_the_way(smallest_in_the_way(metrics, val))
 
 
 def without(groups: Sequence[Group], results: Evaluation) -> Evaluation:

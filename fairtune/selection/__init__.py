@@ -1,1 +1,5 @@
-"""Reading results: trials, fronts and the choice. Only val decides anything here."""
+"""Model selection: from a sweep's stored runs and a `Question` to one `Answer`.
+
+Start at `answer.answer`, which names each step. Only val decides anything here, and nothing is
+written but by `answer.record`.
+"""

@@ -5,125 +5,100 @@ from contextlib import suppress
 
 import numpy as np
 
-from fairtune.core.counts import Counts
-from fairtune.core.errors import Caution, InputError
-from fairtune.core.held_back import REMEDY, audit_fault
-from fairtune.data.dataset import HELD_OUT
+from fairtune import findings
+from fairtune.core.errors import InputError
+from fairtune.core.held_back import audit_fault
+from fairtune.data.dataset import SHOWN
 from fairtune.data.values import NO_CLUSTER
+from fairtune.findings import Finding
 from fairtune.metrics.inference import ignored_design
-from fairtune.selection.evaluations import sampled_evaluation_of
-from fairtune.selection.question import Question
+from fairtune.selection.candidates import Candidate, Solution
+from fairtune.selection.evaluation import sampled_evaluation_of
+from fairtune.selection.problem import Problem
 from fairtune.selection.stored_data import data_settings, split_fault_of
-from fairtune.selection.trials import Trial
-from fairtune.store.rows import CLUSTERED, ROW_IDS, SPLIT_FAULT, TRUTH
+from fairtune.store.records import recorded_findings
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
-NO_ROW_IDS = (
-    "the trainer gave no row ids, so it wasn't checked that audit's rows are apart from the "
-    "others, and the same for every seed; Predictions(row=...) lets fairtune check"
-)
-_SAME_SPLITS = "have the trainer split its data the same way for every seed and setting"
 
-
-def check_splits(stored: Snapshot, trials: Sequence[Trial]) -> list[str]:
-    """Raise `InputError` unless all these trials kept audit's rows apart. Returns warnings."""
-    rows = [row for trial in trials for row in trial.rows]
-    if any(trial.is_scored_unevenly for trial in trials):
-        raise _refusal(
-            "a trial's seeds were scored on different rows, so one run's audit rows may be "
-            f"another's val rows; {_SAME_SPLITS}"
-        )
-    if len({row.get(ROW_IDS) for row in rows} - {None}) > 1:
-        raise _refusal(
-            "by their ids, the runs were scored on different rows, so one run's audit rows may be "
-            f"another's val rows; {_SAME_SPLITS}, or certify one study with --study"
-        )
-    if fault := next(filter(None, (row.get(SPLIT_FAULT) for row in rows)), None):
-        raise _refusal(fault)
-    warnings = list(_check_earlier_data(trials))
-    unnamed = (each for each in trials if lacks_row_ids(each))
-    truths = {(each.study.name, row.get(TRUTH)) for each in unnamed for row in each.rows}
+def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[Finding]:
+    """Check that all these runs kept audit's rows apart. A finding that stops says they didn't."""
+    runs = [run for each in solutions for run in each.runs]
+    if any(len({run.scored_instances for run in each.runs}) > 1 for each in solutions):
+        yield findings.selection.splits_vary_by_seed()
+    if len({run.row_ids for run in runs} - {None}) > 1:
+        yield findings.selection.splits_vary_by_run()
+    if faulty := next((each for each in solutions for run in each.runs if run.split_fault), None):
+        yield findings.selection.not_certifiable(next(split_faults(stored, faulty)))
+    for each in {
+        each.study.name: each for each in solutions if each.run.clustered is None
+    }.values():
+        yield from _check_data_now(each)
+    unnamed = filter(lacks_row_ids, solutions)
+    truths = {(run.study, run.truth) for each in unnamed for run in each.runs}
     if len(truths) > len({study for study, _ in truths}):
-        warnings.append(
-            Caution(
-                "the trainer's labels and groups come in another order from run to run. If it "
-                f"splits its data anew, the certificate is void: {_SAME_SPLITS}"
-            )
-        )
-    return warnings
+        yield findings.selection.row_order_varies()
 
 
-def check_run(stored: Snapshot, run: Trial, question: Question) -> None:
-    """Raise `InputError` unless the tests of the question's limits hold for this run's rows."""
-    row, study = run.rows[0], run.study.name
-    counts = stored.counts([row["run_id"]]).get(row["run_id"], {})
-    if "audit" not in counts:
-        raise _refusal(
-            f"the runs of study {study} have no audit counts, so they can't be certified; their "
-            "trainer must return an `audit` split"
-        )
-    if has_unknown_clusters(stored, run):
-        raise _refusal(
-            f"the rows of study {study} come in real bags, so they aren't independent, and these "
-            "results are too old to say which rows share one; sweep again with --name"
-        )
-    if row.get(CLUSTERED) is None and not data_settings(run.study, row):
-        _check_earlier_trainer(stored, run, counts)
-    try:
-        val = sampled_evaluation_of(stored, row, "val", [])
-    except MissingScoresError as error:
-        raise _refusal(str(error)) from None
-    for limit in question.limits:
-        if ignored := ignored_design(question.catalog[limit.metric], val):
-            raise _refusal(f"{limit} can't be certified: {ignored}")
+def split_faults(stored: Snapshot, solution: Solution) -> Iterator[Finding]:
+    """The faults that its runs recorded: as the data's own findings, where those are stored."""
+    run = solution.run
+    of_the_data = stored.findings.of(run.study, run.scored_instances, solution.settings)
+    known = {each.stored_text: each for each in of_the_data}
+    for text in dict.fromkeys(each.split_fault for each in solution.runs if each.split_fault):
+        yield from [known[text]] if text in known else recorded_findings(text, None)
 
 
-def lacks_row_ids(trial: Trial) -> bool:
-    """Whether its trainer split data of its own, and didn't say which rows went where."""
-    return not trial.rows[0].get(ROW_IDS) and not data_settings(trial.study, trial.rows[0])
-
-
-def has_unknown_clusters(stored: Snapshot, trial: Trial) -> bool:
-    """Whether its rows came in real bags, before runs recorded that they are clusters."""
-    row, settings = trial.rows[0], trial.settings
-    if row.get(CLUSTERED) is not None or settings.get("data.cluster") == NO_CLUSTER:
-        return False
-    counts = stored.counts([row["run_id"]]).get(row["run_id"], {}).get("val")
-    if counts is None or counts.bags is None or counts.bags.sum() == counts.instances.sum():
-        return False
-    return bool(settings.get("data.bag")) or settings.get("data.bags") in (
-        None,
-        "none",
-        "household",
-    )
-
-
-def _check_earlier_data(trials: Sequence[Trial]) -> Iterator[str]:
-    """Look at the data again, for sweeps that began before runs recorded its faults."""
-    earlier = {each.study.name: each for each in trials if each.rows[0].get(CLUSTERED) is None}
-    for trial in earlier.values():
-        try:
-            fault = split_fault_of(trial.study, trial.rows[0])
-        except InputError as error:
-            yield Caution(
-                "it wasn't checked whether people or images repeat across splits, which would "
-                f"void the certificate, since the data can't be read again: {error}"
-            )
-            return
-        if fault:
-            raise _refusal(fault)
-
-
-def _check_earlier_trainer(stored: Snapshot, run: Trial, counts: dict[str, Counts]) -> None:
-    row = run.rows[0]
-    with suppress(MissingScoresError):
-        scores = {split: stored.scores(row, split) for split in HELD_OUT if split != "audit"}
-        if fault := audit_fault({**scores, "audit": stored.audit_scores(row)}):
-            raise _refusal(fault)
+def run_findings(stored: Snapshot, model: Candidate, problem: Problem) -> Iterator[Finding]:
+    """Check that the tests of the limits hold for this model's rows. Every finding stops."""
+    if "audit" not in stored.counts(model.run):
+        yield findings.selection.no_audit_split(model.study.name)
         return
+    if has_unknown_clusters(stored, model):
+        yield findings.selection.bags_not_recorded(model.study.name)
+    if model.run.clustered is None and not data_settings(model.study, model.run):
+        yield from _check_predictions_now(stored, model)
+    try:
+        val = sampled_evaluation_of(stored, model, "val")
+    except MissingScoresError as error:
+        yield findings.selection.clusters_not_kept(str(error))
+        return
+    for limit in problem.limits:
+        if ignored := ignored_design(problem.catalog[limit.metric], val):
+            yield findings.selection.test_ignores_design(str(limit), ignored)
+
+
+def lacks_row_ids(solution: Solution) -> bool:
+    """Whether its trainer split data of its own, and didn't say which rows went where."""
+    return not solution.run.row_ids and not data_settings(solution.study, solution.run)
+
+
+def has_unknown_clusters(stored: Snapshot, solution: Solution) -> bool:
+    """Whether its rows came in real bags, and the run didn't record that they are clusters."""
+    run = solution.run
+    if run.clustered is not None or run.setting("data.cluster") == NO_CLUSTER:
+        return False
+    counts = stored.counts(run)["val"]
+    if counts.bags is None or counts.bags.sum() == counts.instances.sum():
+        return False
+    return bool(run.setting("data.bag")) or run.setting("data.bags") in (None, "none", "household")
+
+
+def _check_data_now(solution: Solution) -> Iterator[Finding]:
+    """Look at the data of a run whose splits weren't checked when it was trained."""
+    try:
+        if fault := split_fault_of(solution.study, solution.run):
+            yield findings.selection.not_certifiable(next(recorded_findings(fault, None)))
+    except InputError as error:
+        yield findings.selection.splits_unchecked(str(error))
+
+
+def _check_predictions_now(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
+    """As `_check_data_now`, for a trainer with data of its own."""
+    with suppress(MissingScoresError):
+        scores = {split: stored.scores(model.run, split) for split in SHOWN}
+        fault = audit_fault({**scores, "audit": stored.audit_scores(model.run)})
+        yield from map(findings.selection.not_certifiable, recorded_findings(fault, None))
+        return
+    counts = stored.counts(model.run)
     if np.array_equal(counts["audit"].instances, counts["test"].instances):
-        raise _refusal(f"the trainer's counts for audit are those for test; {REMEDY}")
-
-
-def _refusal(reason: str) -> InputError:
-    return InputError(f"--confidence: {reason}")
+        yield findings.selection.audit_is_test()

@@ -1,7 +1,8 @@
 """Pareto fronts on val, and the choice among them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import moocore
 import numpy as np
@@ -9,95 +10,117 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.metrics import BUILT_IN, Catalog, Direction
 from fairtune.metrics.limits import Limit
-from fairtune.selection.trials import Means, Trial
-from fairtune.store.rows import Row
+from fairtune.selection.candidates import Candidate, S, Solution, Trial
 
 Objectives = Mapping[str, Direction]
 
+_GROWTH_A_STEP = 0.02
 
-def rankable(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
-    """The complete trials whose objectives are all defined on val."""
+
+class Pick(NamedTuple):
+    """What was chosen, and the model of it to ship."""
+
+    solution: Solution
+    model: Candidate
+    """A trial's best seed, or else the candidate itself."""
+
+
+class Step(NamedTuple):
+    """A front's hypervolume after so many trials."""
+
+    trials: int
+    seconds: float
+    """Of training, summed over runs: the clock would count the pauses before a resume."""
+    hypervolume: float | None
+
+
+def choose(
+    solutions: Sequence[Solution], objectives: Objectives, limits: Sequence[Limit]
+) -> Pick | None:
+    """The best in the first objective that meets the limits on val, and its best such seed."""
+
+    def shippable(solution: Solution) -> list[Candidate]:
+        usable = (each for each in solution.candidates if each.deployable and not each.is_constant)
+        return [each for each in usable if each.meets(limits)]
+
+    # A constant predictor is never chosen, but neither is a model that it beats.
+    rivals = [
+        each for each in solutions if each.meets(limits) and (each.is_constant or shippable(each))
+    ]
+    for solution in front_of(rivals, objectives):
+        if seeds := shippable(solution):
+            return Pick(solution, min(seeds, key=lambda each: loss_of(each, objectives)))
+    return None
+
+
+def loss_of(solution: Solution, objectives: Objectives) -> float:
+    """The val figure in the first objective, signed so that lower is better."""
+    metric, direction = next(iter(objectives.items()))
+    return (1 if direction == "min" else -1) * (solution.val[metric] or 0)
+
+
+def rankable(solutions: Iterable[S], objectives: Objectives) -> list[S]:
+    """The complete ones whose objectives are all defined on val."""
     return [
-        trial
-        for trial in trials
-        if trial.is_complete and all(trial.val.get(metric) is not None for metric in objectives)
+        each
+        for each in solutions
+        if each.is_complete and all(each.val.get(metric) is not None for metric in objectives)
     ]
 
 
 def comparable_groups(
-    trials: Iterable[Trial], metrics: Iterable[str], catalog: Catalog = BUILT_IN
-) -> list[list[Trial]]:
-    """Group trials by their val and test data. Bags matter only to a metric over bags."""
-    columns = ["scored_instances", *(["scored_bags"] if catalog.need_bags(metrics) else [])]
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[tuple(trial.rows[0][column] for column in columns)].append(trial)
+    solutions: Iterable[S], metrics: Iterable[str], catalog: Catalog = BUILT_IN
+) -> list[list[S]]:
+    """Group them by their val and test data. Bags matter only to a metric over bags."""
+    by_bags, groups = catalog.need_bags(metrics), defaultdict(list)
+    for each in solutions:
+        groups[each.run.scored_instances, by_bags and each.run.scored_bags].append(each)
     return list(groups.values())
 
 
-def front_of(trials: Sequence[Trial], objectives: Objectives) -> list[Trial]:
-    """The trials that no other beats, best in the first objective first. Ties all stay."""
-    if not trials:
+def front_of(solutions: Sequence[S], objectives: Objectives) -> list[S]:
+    """Those that no other beats, best in the first objective first. Ties all stay."""
+    if not solutions:
         return []
-    costs = _costs(trials, objectives)
+    costs = _costs(solutions, objectives)
     on_front = np.flatnonzero(moocore.is_nondominated(costs, keep_weakly=True)).tolist()
-    return [trials[index] for index in sorted(on_front, key=lambda index: costs[index].tolist())]
+    return [solutions[at] for at in sorted(on_front, key=lambda at: costs[at].tolist())]
 
 
-def own_front(trials: Iterable[Trial], objectives: Objectives) -> list[Trial]:
+def own_front(solutions: Iterable[S], objectives: Objectives) -> list[S]:
     """The fronts of every comparable group, one after another."""
-    groups = comparable_groups(rankable(trials, objectives), objectives)
-    return [trial for group in groups for trial in front_of(group, objectives)]
+    groups = comparable_groups(rankable(solutions, objectives), objectives)
+    return [each for group in groups for each in front_of(group, objectives)]
 
 
 def hypervolume(
-    trials: Sequence[Trial], objectives: Objectives, catalog: Catalog = BUILT_IN
+    solutions: Sequence[Solution], objectives: Objectives, catalog: Catalog = BUILT_IN
 ) -> float | None:
-    """The volume that the trials dominate, from accuracy 0 and gap 1. Only fractions have one."""
+    """The volume that they dominate, from accuracy 0 and gap 1. Only fractions have one."""
     if not all(catalog[name].is_fraction for name in objectives):
         return None
     worst = [0.0 if direction == "max" else 1.0 for direction in objectives.values()]
-    return float(moocore.hypervolume(_costs(trials, objectives), worst))
+    return float(moocore.hypervolume(_costs(solutions, objectives), worst))
 
 
-def choose(
-    trials: Sequence[Trial], objectives: Objectives, limits: Sequence[Limit]
-) -> tuple[Trial, Row] | None:
-    """The best trial in the first objective that meets the limits, and its best such seed."""
-    lead, direction = next(iter(objectives.items()))
-    within = [trial for trial in trials if meets(trial, limits)]
-    shippable = {trial: rows for trial in within if (rows := _shippable_runs(trial, limits))}
-    # A constant predictor is never chosen, but neither is a model that it beats.
-    rivals = [trial for trial in within if trial in shippable or is_constant(trial)]
-    best = max if direction == "max" else min
-    for trial in front_of(rivals, objectives):
-        if trial in shippable:
-            return trial, best(shippable[trial], key=lambda row: row[f"val_{lead}"])
-    return None
+def hypervolume_history(
+    trials: Sequence[Trial], objectives: Objectives, catalog: Catalog
+) -> Iterator[Step]:
+    """The hypervolume of the trials' front, in the order in which they finished."""
+    ordered = sorted(trials, key=lambda trial: max(run.finished for run in trial.runs))
+    front: list[Trial] = []
+    done, seconds = 0, 0.0
+    while done < len(ordered):
+        # Trial by trial at first, where the front moves most.
+        new = ordered[done : done + 1 + int(done * _GROWTH_A_STEP)]
+        front = front_of([*front, *new], objectives)
+        done += len(new)
+        seconds += sum(run.seconds or 0 for trial in new for run in trial.runs)
+        yield Step(done, seconds, hypervolume(front, objectives, catalog))
 
 
-def meets(trial: Trial, limits: Sequence[Limit]) -> bool:
-    """Whether the trial's means on val keep every limit."""
-    return all(limit.holds(trial.val) for limit in limits)
-
-
-def is_constant(trial: Trial) -> bool:
-    """Whether every seed predicts one class for all of val."""
-    return all(row["constant"] for row in trial.rows)
-
-
-def _shippable_runs(trial: Trial, limits: Sequence[Limit]) -> list[Row]:
-    return [
-        row
-        for row in trial.rows
-        if row["deployable"]
-        and not row["constant"]
-        and all(limit.holds(Means([row], "val")) for limit in limits)
-    ]
-
-
-def _costs(trials: Sequence[Trial], objectives: Objectives) -> Array:
-    """One row a trial, lower being better in every column."""
+def _costs(solutions: Sequence[Solution], objectives: Objectives) -> Array:
+    """One row for each, lower being better in every column."""
     signs = [-1.0 if direction == "max" else 1.0 for direction in objectives.values()]
-    values = [[trial.val[metric] for metric in objectives] for trial in trials]
+    values = [[each.val[metric] for metric in objectives] for each in solutions]
     return np.asarray(np.array(values, float) * signs)

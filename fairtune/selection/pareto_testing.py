@@ -13,57 +13,59 @@ from statistics import NormalDist
 from fairtune.metrics import BUILT_IN, Catalog, Evaluation
 from fairtune.metrics.inference import margin, p_value
 from fairtune.metrics.limits import Limit
-from fairtune.selection.fronts import Objectives, front_of, is_constant, meets, rankable
-from fairtune.selection.question import Question, tested_by
-from fairtune.selection.trials import Trial
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.fronts import Objectives, front_of, loss_of, rankable
+from fairtune.selection.problem import Problem, tested_by
 
 POWER = 0.8
 """The chance of passing at which the audit data needed is worked out."""
 
 
-def candidates_among(
-    runs: Iterable[Trial], objectives: Objectives, limits: Sequence[Limit]
-) -> list[Trial]:
-    """The val front of these one-run trials, within the limits and best first."""
-    within = [run for run in runs if run.rows[0]["deployable"] and meets(run, limits)]
+def front_within(
+    models: Iterable[Candidate], objectives: Objectives, limits: Sequence[Limit]
+) -> list[Candidate]:
+    """The val front of the models that meet the limits, best first."""
+    within = [each for each in models if each.deployable and each.meets(limits)]
     limited: Objectives = {
         limit.metric: "min" if limit.operator == "<=" else "max" for limit in limits
     }
     front = front_of(rankable(within, objectives), {**objectives, **limited})
-    return [run for run in front if not is_constant(run)]
+    return [each for each in front if not each.is_constant]
 
 
-def safety_front(val: Mapping[Trial, Evaluation], question: Question) -> list[Trial]:
-    """The pairs that no other beats both in the objective and in its margin to the limits.
+def safety_front(val: Mapping[Candidate, Evaluation], problem: Problem) -> list[Candidate]:
+    """The models that no other beats both in the objective and in its margin to the limits.
 
     Along this front safety falls as the objective improves, so a test in that order goes far.
     """
-    limits = [limit for limit in question.limits if tested_by(limit, question.catalog).test]
-    margins = {pair: lowest_margin(val[pair], limits, question.catalog) for pair in val if limits}
+    limits = [limit for limit in problem.limits if tested_by(limit, problem.catalog).test]
+    margins = {each: lowest_margin(val[each], limits, problem.catalog) for each in val if limits}
     front, safest = [], -math.inf
-    for pair in sorted(margins, key=lambda pair: (question.loss_of(pair), -margins[pair])):
-        if margins[pair] > safest and not is_constant(pair):
-            front.append(pair)
-            safest = margins[pair]
+    for model in sorted(
+        margins, key=lambda each: (loss_of(each, problem.objectives), -margins[each])
+    ):
+        if margins[model] > safest and not model.is_constant:
+            front.append(model)
+            safest = margins[model]
     return front
 
 
 def testing_order(
     val: Mapping[str, Evaluation], limits: Sequence[Limit], catalog: Catalog
 ) -> list[str]:
-    """Run ids by their margin on val, safest first. Margins don't round to 0, as p-values do."""
-    return sorted(val, key=lambda run_id: -lowest_margin(val[run_id], limits, catalog))
+    """Model ids by their margin on val, safest first. Margins don't round to 0, as p-values do."""
+    return sorted(val, key=lambda model_id: -lowest_margin(val[model_id], limits, catalog))
 
 
-def passing_runs(
+def passing_models(
     order: Sequence[str],
     audit: Callable[[str], Evaluation],
     limits: Sequence[Limit],
     confidence: float,
     catalog: Catalog = BUILT_IN,
 ) -> list[str]:
-    """The runs that pass on audit, up to the first that doesn't."""
-    return list(takewhile(lambda run: passes(audit(run), limits, confidence, catalog), order))
+    """The models that pass on audit, up to the first that doesn't."""
+    return list(takewhile(lambda each: passes(audit(each), limits, confidence, catalog), order))
 
 
 def passes(

@@ -9,7 +9,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.spec.model import StudySpec, without_bag_keys
 from fairtune.spec.runs import RunSpec, join_settings
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import MODEL_CHECKSUM, SCORES_CHECKSUM, TRUTH, Row
+from fairtune.store.runs import StoredRun
 from fairtune.store.scores import index_checksum, scores_file, truth_file
 from fairtune.trainers.protocol import Trained
 
@@ -31,25 +31,17 @@ class Artifacts:
         model = Tensors(trained.weights, about) if trained.weights else None
         return cls(run.id, model, scores, truth)
 
-    def columns(self) -> Row:
-        """The checksums that a run's row keeps of these files."""
-        return {
-            MODEL_CHECKSUM: self.model and self.model.checksum,
-            SCORES_CHECKSUM: index_checksum(self.scores),
-            TRUTH: index_checksum(self.truth),
-        }
 
-
-def gave_model(study: StudySpec, row: Row) -> bool:
+def gave_model(study: StudySpec, run: StoredRun) -> bool:
     """Whether a run had a model to export, kept or not. A user's function may or may not."""
-    return study.exportable or row.get(MODEL_CHECKSUM) is not None
+    return study.exportable or run.model_checksum is not None
 
 
-def read_model_of(folder: SweepFolder, row: Row) -> Tensors:
-    """Read a run's kept model, and check it against the checksum in its row, if that has one."""
-    path = folder.model_path(row["run_id"])
+def read_model_of(folder: SweepFolder, run: StoredRun) -> Tensors:
+    """Read a run's kept model, and check it against its checksum, if it has one."""
+    path = folder.model_path(run.run_id)
     model = Tensors.read(path)
-    if row.get(MODEL_CHECKSUM) not in (None, model.checksum):
+    if run.model_checksum not in (None, model.checksum):
         raise InputError(
             f"{path}: the file is damaged, or belongs to another run: its checksum isn't the "
             "recorded one"

@@ -1,14 +1,18 @@
 """Finding and reading a sweep's folder. Reading is safe while the sweep runs."""
 
 import os
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
+from pydantic import model_validator
 
 from fairtune.core.errors import InputError, match_name
 from fairtune.core.files import (
@@ -19,8 +23,10 @@ from fairtune.core.files import (
     visible_files,
 )
 from fairtune.spec.model import Frozen, StudySpec
-from fairtune.store.mending import remedy_for_table
-from fairtune.store.rows import COLUMNS, Row, key_of
+from fairtune.store.details import details_among
+from fairtune.store.launches import read_launches
+from fairtune.store.migrate import upgraded_manifest
+from fairtune.store.runs import StoredRun, runs_in
 
 
 class Manifest(Frozen):
@@ -32,6 +38,11 @@ class Manifest(Frozen):
     fairtune_version: str
     description: str
     studies: dict[str, StudySpec]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return upgraded_manifest(given) if "format" in given else given
 
 
 @dataclass(frozen=True)
@@ -113,10 +124,17 @@ class SweepFolder:
     def parts(self, table: str) -> list[Path]:
         return visible_files(self.parts_path, f".{table}.parquet")
 
-    def runs(self) -> list[Row]:
-        """One row for each (study, trial, seed), in that order. A retry replaces a failure."""
-        latest = {key_of(row): row for piece in self.pieces("runs") for row in piece.to_pylist()}
+    def runs(self) -> list[StoredRun]:
+        """One run for each (study, trial, seed), in that order. A retry replaces a failure."""
+        latest = {run.key: run for piece in self.pieces("runs") for run in runs_in(piece)}
         return [latest[key] for key in sorted(latest)]
+
+    def whole_runs(self) -> list[StoredRun]:
+        """As `runs`, but it raises `InputError` if `runs.parquet` has gone missing."""
+        if self.has_lost_runs(runs := self.runs()):
+            remedy = self._remedy_for("runs", is_there=False)
+            raise InputError(f"{self.table_path('runs')}: the file is missing. {remedy}")
+        return runs
 
     def details(self, table: str, run_ids: Collection[str]) -> pa.Table:
         """The `curves` or `counts` of these runs."""
@@ -138,36 +156,57 @@ class SweepFolder:
         try:
             return read_table(path, text_as_codes=table != "runs")
         except DamagedFileError as error:
-            raise InputError(f"{error}. {remedy_for_table(self, table, is_there=True)}") from None
+            raise InputError(f"{error}. {self._remedy_for(table, is_there=True)}") from None
+
+    def has_lost_runs(self, runs: Collection[StoredRun]) -> bool:
+        """Whether other tables tell of runs that `runs.parquet` held before it went missing."""
+        path = self.table_path("runs")
+        if path.exists() or not self.table_path("counts").exists():
+            return False
+        # A first merge writes it last, and until then the parts hold every run.
+        merged = _run_ids(self.pieces("counts")[:1])
+        is_lacking = not runs or not merged <= {run.run_id for run in runs}
+        # A running sweep may have merged since the runs were read.
+        return is_lacking and not path.exists()
+
+    def runs_without_counts(self, runs: Iterable[StoredRun]) -> set[str]:
+        """The ids of the complete runs that `counts.parquet` should hold, and doesn't."""
+        return {run.run_id for run in runs if run.is_complete} - _run_ids(self.pieces("counts"))
+
+    def lost_counts(self, run_id: str) -> InputError:
+        """The error for a complete run that has no counts."""
+        path = self.table_path("counts")
+        fault = f"it lacks run {run_id}" if path.exists() else "the file is missing"
+        return InputError(f"{path}: {fault}. {self._remedy_for('counts', is_there=False)}")
+
+    def remedy_for_moved_file(self) -> str:
+        """What to do when a file that the sweep read is no longer where it was."""
+        return (
+            "Put it back or, if it has moved, name its new place in the sweep file or the command, "
+            f"and run that again, which trains nothing anew: {self._sweep_again()}"
+        )
+
+    def _remedy_for(self, table: str, is_there: bool) -> str:
+        if table == "curves":
+            return "Restore it from a copy, or delete it, which loses only the curves"
+        command = self._sweep_again(*(["--retry-failed"] if table == "counts" else []))
+        first = "delete it and " if is_there else ""
+        return f"Restore it from a copy, or {first}train its runs again: {command}"
+
+    def _sweep_again(self, *options: str) -> str:
+        """The command that last trained the sweep, for all its studies, with further options."""
+        words = ["fairtune", "sweep", "SWEEP_FILE", "--name", self.name]
+        with suppress(InputError, IndexError, ValueError):
+            words = shlex.split(read_launches(self.launches_path)[-1].command) or words
+            named = {word for before, word in pairwise(words) if before == "--study"}
+            for name, study in self.manifest().studies.items() if named else ():
+                words += [] if name in named or study.best_of else ["--study", name]
+        return shlex.join([*words, *options, "--results", str(self.path.parent)])
 
 
-def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[str]) -> pa.Table:
-    """These runs' rows of `curves` or `counts`, from a table's main file and its parts."""
-    wanted = set(run_ids)
-    kept = []
-    # After a crash a run can stand in two pieces; the later one belongs to its row.
-    for piece in reversed(pieces):
-        found = set()
-        for batch in reversed(piece.to_batches()):
-            held = batch["run_id"].dictionary.to_pylist()
-            if here := wanted.intersection(held):
-                mask = _booleans([each in here for each in held]).take(batch["run_id"].indices)
-                kept.append(_decoded(batch.filter(mask)))
-                found |= here
-        wanted -= found
-    empty = pa.Table.from_batches([], pa.schema(COLUMNS[table]))
-    return pa.concat_tables([empty, *reversed(kept)], promote_options="permissive")
-
-
-def _booleans(values: list[bool]) -> pa.Array:
-    # From a buffer, since `pa.array` imports pandas, which `pareto` can't afford.
-    buffers = [None, pa.py_buffer(bytes(values))]
-    return pa.Array.from_buffers(pa.uint8(), len(values), buffers).cast(pa.bool_())
-
-
-def _decoded(batch: pa.RecordBatch) -> pa.Table:
-    fields = [(each.name, getattr(each.type, "value_type", each.type)) for each in batch.schema]
-    return pa.Table.from_batches([batch.cast(pa.schema(fields))])
+def _run_ids(pieces: Iterable[pa.Table]) -> set[str]:
+    chunks = (chunk for piece in pieces for chunk in piece["run_id"].chunks)
+    return {run_id for chunk in chunks for run_id in chunk.dictionary.to_pylist()}
 
 
 def results_path(given: str | Path | None) -> Path:

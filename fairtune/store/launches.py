@@ -3,13 +3,10 @@
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 from fairtune.core.files import FORMAT_VERSION, read_model, write_durably
 from fairtune.spec.model import Frozen
-
-if TYPE_CHECKING:
-    from fairtune.store.folder import SweepFolder
 
 _PACKAGES = ("fairtune", "torch", "numpy", "scikit-learn", "optuna", "ray", "mlflow")
 
@@ -32,14 +29,13 @@ def installed_versions() -> dict[str, str]:
     return {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def read_launches(folder: "SweepFolder") -> list[LaunchRecord]:
+def read_launches(path: Path) -> list[LaunchRecord]:
     """The sweep's launches, oldest first."""
-    path = folder.launches_path
     return read_model(path, _Launches).launches if path.exists() else []
 
 
-def log_launch(folder: "SweepFolder", command: str) -> None:
+def log_launch(path: Path, command: str) -> None:
     """Add a command to the sweep's launches. Call it under the writer's lock."""
     record = LaunchRecord(time=datetime.now(UTC), command=command, versions=installed_versions())
-    log = _Launches(launches=[*read_launches(folder), record])
-    write_durably(folder.launches_path, log.model_dump_json(indent=1).encode())
+    log = _Launches(launches=[*read_launches(path), record])
+    write_durably(path, log.model_dump_json(indent=1).encode())

@@ -6,7 +6,7 @@ one split can be read and checked without opening the others, and audit's only t
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from fairtune.core.counts import Array, Criteria, Vocabulary
 from fairtune.core.errors import InputError
 from fairtune.core.scores import Scores, Truth
 from fairtune.core.tensors import Tensors
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_SCORES = 5_000_000
 """The most scores that a run of more than two classes keeps: held-out rows times classes."""
@@ -120,3 +123,23 @@ def _read_split(path: Path, checksum: str, split: str) -> tuple[dict[str, Array]
             "recorded one. Restore it from a copy, or sweep again with --name"
         )
     return arrays, dict(file.about)
+
+
+def score_table(scores: Scores) -> "pd.DataFrame":
+    """One row for each held-out row, with groups and classes by name."""
+    import pandas as pd
+
+    truth = scores.truth
+    classes = list(truth.vocabulary.classes)
+    known = {"row": truth.row, "cluster": truth.cluster, "weight": truth.weight}
+    columns: dict[str, Any] = {name: each for name, each in known.items() if each is not None}
+    for attribute, groups in truth.vocabulary.attributes.items():
+        columns[f"group_{attribute}"] = pd.Categorical.from_codes(
+            truth.group[attribute], pd.Index(groups)
+        )
+    for name, codes in {"label": truth.label, "predicted": scores.predicted}.items():
+        columns[name] = pd.Categorical.from_codes(codes, pd.Index(classes))
+    if scores.score is not None:
+        names = ["score"] if scores.score.ndim == 1 else [f"score_{each}" for each in classes]
+        columns |= dict(zip(names, scores.score.reshape(len(truth), -1).T, strict=True))
+    return pd.DataFrame(columns)

@@ -19,8 +19,9 @@ from fairtune.core.files import (
 from fairtune.core.tensors import Tensors
 from fairtune.spec.model import SweepSpec
 from fairtune.store.artifacts import Artifacts
+from fairtune.store.details import Row, details_table
 from fairtune.store.folder import Manifest, SweepFolder
-from fairtune.store.rows import FAILED, Row, as_table
+from fairtune.store.runs import FAILED, StoredRun, runs_table
 from fairtune.store.scores import index_checksum
 from fairtune.trainers.protocol import Weights
 
@@ -84,14 +85,14 @@ class SweepWriter:
         return manifest
 
     def append(
-        self, runs: Sequence[Row], curves: Sequence[Row] = (), counts: Sequence[Row] = ()
+        self, runs: Sequence[StoredRun], curves: Sequence[Row] = (), counts: Sequence[Row] = ()
     ) -> None:
-        """Store these rows durably."""
+        """Store these runs durably, with their curves and counts."""
         self._last_part += 1
-        for table, rows in zip(_TABLES, (curves, counts, runs), strict=True):
-            if rows:
-                path = self.folder.parts_path / f"{self._last_part:09}.{table}.parquet"
-                write_table(path, as_table(table, rows))
+        parts = details_table("curves", curves), details_table("counts", counts), runs_table(runs)
+        for table, part in zip(_TABLES, parts, strict=True):
+            if len(part):
+                write_table(self.folder.parts_path / f"{self._last_part:09}.{table}.parquet", part)
         if time.monotonic() >= self._next_merge:
             self.merge_parts()
 
@@ -115,11 +116,9 @@ class SweepWriter:
             return
         started = time.monotonic()
         runs = self.folder.runs()
-        trained = {row["run_id"] for row in runs if row["status"] != FAILED}
+        trained = {run.run_id for run in runs if run.status != FAILED}
         for table in _TABLES:
-            merged = (
-                as_table(table, runs) if table == "runs" else self.folder.details(table, trained)
-            )
+            merged = runs_table(runs) if table == "runs" else self.folder.details(table, trained)
             write_table(self.folder.table_path(table), merged)
         for path in parts:
             path.unlink()

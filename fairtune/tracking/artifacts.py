@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fairtune.core.environment import environment
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import RowKey
+from fairtune.store.runs import RunKey
 from fairtune.tracking.choices import ChosenRun
 from fairtune.tracking.connection import connect, local_uri
 from fairtune.tracking.experiments import existing_experiment
@@ -31,7 +31,7 @@ class ModelEntry(NamedTuple):
     """A hash that is equal for two exports of the same model."""
 
 
-def log_report(folder: SweepFolder, uri: str | None, key: RowKey, page: Path) -> str | None:
+def log_report(folder: SweepFolder, uri: str | None, key: RunKey, page: Path) -> str | None:
     """Returns the name of the run that now holds the page, or None if MLflow lacks that run."""
     if (experiment := existing_experiment(folder, uri)) is None:
         return None

@@ -12,10 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from fairtune import findings
+from fairtune.findings import Finding
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import Row
-from fairtune.store.running import GrowingCurve
-from fairtune.tracking.patience import INTERRUPTED_SECONDS, LOCAL_WORK_SECONDS
+from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import StoredRun
+from fairtune.tracking.heartbeat import INTERRUPTED_SECONDS, LOCAL_WORK_SECONDS
 
 _POLL_SECONDS = 0.1
 _MOST_RESTARTS = 20
@@ -23,8 +25,11 @@ _MOST_RESTARTS = 20
 
 @contextmanager
 def mirroring(
-    folder: SweepFolder, uri: str | None, warn: Callable[[str], None], experiment: str | None = None
-) -> Iterator[Callable[[Sequence[Row | GrowingCurve]], None]]:
+    folder: SweepFolder,
+    uri: str | None,
+    warn: Callable[[Finding], None],
+    experiment: str | None = None,
+) -> Iterator[Callable[[Sequence[StoredRun | GrowingCurve]], None]]:
     """Keep MLflow up to date with a sweep during the block. A failure warns, once.
 
     Yields a function that takes stored rows and growing curves, and never waits.
@@ -43,14 +48,14 @@ def mirroring(
 class _RestartingMirror:
     """The mirror's process, and another if it is killed, which catches up from the store."""
 
-    def __init__(self, arguments: tuple[object, ...], warn: Callable[[str], None]) -> None:
+    def __init__(self, arguments: tuple[object, ...], warn: Callable[[Finding], None]) -> None:
         self._arguments = arguments
         self._warn = warn
         self._has_warned = False
         self._restarts = 0
         self._process = _MirrorProcess(arguments, self._warn_once)
 
-    def hand_over(self, rows: Sequence[Row | GrowingCurve]) -> None:
+    def hand_over(self, rows: Sequence[StoredRun | GrowingCurve]) -> None:
         if self._process.was_killed and self._restarts < _MOST_RESTARTS:
             self._process.finish(is_interrupted=False)
             self._restart()
@@ -72,10 +77,7 @@ class _RestartingMirror:
             self._has_warned = True
             # The output may be closed, or its disk as full as MLflow's.
             with suppress(OSError, SystemExit):
-                self._warn(
-                    f"MLflow is behind the stored results ({problem}); "
-                    "if it stays so, `fairtune sync` catches it up"
-                )
+                self._warn(findings.tracking.mlflow_behind(problem))
 
 
 class _MirrorProcess:
@@ -112,7 +114,7 @@ class _MirrorProcess:
         """Whether a signal from elsewhere has ended it."""
         return (self._child.poll() or 0) < 0 and not self._is_cut_short
 
-    def hand_over(self, rows: Sequence[Row | GrowingCurve]) -> None:
+    def hand_over(self, rows: Sequence[StoredRun | GrowingCurve]) -> None:
         if self._listener.is_alive():
             self._outgoing.put(pickle.dumps(list(rows)))
 

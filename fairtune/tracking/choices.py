@@ -1,23 +1,42 @@
-"""The chosen run in MLflow: marking it, its page, and the run behind one of MLflow's own ids."""
+"""The chosen and the certified runs in MLflow: marking them, and the run behind MLflow's own id.
+
+A certificate's tags follow the sweep's own log, so they outlast MLflow's database.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairtune.core.errors import InputError
+from fairtune.core.text import sentence
+from fairtune.findings import Finding, Severity
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.certificate import logged_test
+from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder, sweep_folders
-from fairtune.store.rows import Row, key_of
-from fairtune.tracking.certificates import tag_certificates
+from fairtune.store.snapshot import Snapshot
 from fairtune.tracking.connection import scheme_of
 from fairtune.tracking.credentials import bare_address
 from fairtune.tracking.experiments import existing_experiment
-from fairtune.tracking.records import SWEEP_TAG, key_in_tags, own_runs
+from fairtune.tracking.records import (
+    LONGEST_VALUE,
+    SWEEP_TAG,
+    Experiment,
+    HeldRun,
+    key_in_tags,
+    own_runs,
+)
 from fairtune.tracking.ui import (
+    CERTIFICATE_TAG,
     CERTIFIED_TAG,
     CHOSEN_TAG,
     LOOPBACK,
     MODEL_TAG,
     OVERVIEW_TAG,
+    REFERENCE_TAG,
     USUAL_PORT,
+    WARNINGS_TAG,
     run_page,
 )
 
@@ -34,19 +53,25 @@ class ChosenRun(NamedTuple):
     """None where MLflow is a database or a service whose UI's address isn't known."""
 
 
-def mark_choice(folder: SweepFolder, uri: str | None, row: Row, model_id: str) -> ChosenRun | None:
-    """Tag this run as the choice, and all certified runs as such. None if MLflow lacks it."""
+def mark_choice(
+    folder: SweepFolder, uri: str | None, model: Candidate, found: Sequence[Finding]
+) -> ChosenRun | None:
+    """Tag this model's run as the choice, with its warnings. None if MLflow lacks it."""
     if (experiment := existing_experiment(folder, uri)) is None:
         return None
     tag_certificates(folder, experiment)
     sweep_id = folder.manifest().id
-    alike = own_runs(experiment, sweep_id, "fairtune.run_id", row["run_id"])
-    if (run := next((r for r in alike if key_in_tags(r.tags) == key_of(row)), None)) is None:
+    alike = own_runs(experiment, sweep_id, "fairtune.run_id", model.run.run_id)
+    if (run := next((r for r in alike if key_in_tags(r.tags) == model.run.key), None)) is None:
         return None
     earlier = own_runs(experiment, sweep_id, CHOSEN_TAG, "true")
     experiment.move_tag(CHOSEN_TAG, [each.id for each in earlier], [run.id])
-    model = {} if CERTIFIED_TAG in run.tags else {MODEL_TAG: model_id}
-    experiment.set_tags(run.id, {OVERVIEW_TAG: "true", **model})
+    tags = {} if CERTIFIED_TAG in run.tags else {MODEL_TAG: model.model_id}
+    warnings = (
+        f"{each.code}: {sentence(each)}" for each in found if each.severity == Severity.WARNS
+    )
+    tags[WARNINGS_TAG] = " ".join(warnings)[:LONGEST_VALUE] or "none"
+    experiment.set_tags(run.id, {OVERVIEW_TAG: "true", **tags})
     site, number = _site(uri), experiment.id.number
     return ChosenRun(number, run.id, run.name, site and site + run_page(number, run.id))
 
@@ -81,3 +106,46 @@ def _site(uri: str | None) -> str | None:
     if scheme_of(uri) not in ("http", "https"):
         return None
     return bare_address(uri)
+
+
+# A run's own figures in MLflow are those without a rule, and may be far over the limit.
+_AS_IT_IS, _WITH_A_RULE = "true", "only with its rule"
+
+
+def tag_certificates(folder: SweepFolder, experiment: Experiment) -> list[HeldRun]:
+    """Tag the runs whose certificates stand, and return them. A void one loses its tags."""
+    sweep_id, certified = folder.manifest().id, []
+    for run_id, tags in _standing(folder).items():
+        for run in own_runs(experiment, sweep_id, "fairtune.run_id", run_id):
+            if run.status == "FINISHED" and REFERENCE_TAG not in run.tags:
+                experiment.set_tags(run.id, dict(tags.items() - run.tags.items()))
+                certified.append(run)
+    for value in (_AS_IT_IS, _WITH_A_RULE):
+        for run in own_runs(experiment, sweep_id, CERTIFIED_TAG, value):
+            if all(run.id != each.id for each in certified):
+                for tag in run.tags.keys() & {CERTIFIED_TAG, CERTIFICATE_TAG, MODEL_TAG}:
+                    experiment.move_tag(tag, [run.id], [])
+    return certified
+
+
+def _standing(folder: SweepFolder) -> dict[str, dict[str, str]]:
+    """Each certified run's tags, which list its certificates and go by the latest."""
+    try:
+        records = [each for each in read_certifications(folder) if each.run_id]
+        stored = Snapshot(folder) if records else None
+    except InputError:
+        # A log that can't be read vouches for nothing. The commands that choose name the fault.
+        return {}
+    texts, tags = defaultdict(list), {}
+    for record in records:
+        if stored and (certificate := logged_test(stored, record).certificate):
+            run_id, model_id = certificate.run_id, str(certificate.model_id)
+            whose = f", as model {model_id}" if record.rule else ""
+            texts[run_id].append(f"{record.time:%Y-%m-%d}{whose}: {certificate}")
+            tags[run_id] = {
+                CERTIFIED_TAG: _WITH_A_RULE if record.rule else _AS_IT_IS,
+                CERTIFICATE_TAG: ". ".join(reversed(texts[run_id]))[:LONGEST_VALUE],
+                MODEL_TAG: model_id,
+                OVERVIEW_TAG: "true",
+            }
+    return tags

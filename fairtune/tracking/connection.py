@@ -14,7 +14,7 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from fairtune.core.errors import FairtuneError
-from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
+from fairtune.tracking.heartbeat import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from fairtune.store.folder import SweepFolder, details_among
-from fairtune.store.rows import Row
+from fairtune.store.details import Row, details_among
+from fairtune.store.folder import SweepFolder
 
 
 def pieces_holding(folder: SweepFolder, run_ids: Collection[str]) -> list[pa.Table]:

@@ -4,38 +4,42 @@ from collections.abc import Mapping
 
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking.connection import connect, database_path, local_uri
-from fairtune.tracking.homes import Home, home_of
+from fairtune.tracking.experiment_ids import ExperimentLink, link_of
+from fairtune.tracking.heartbeat import Expect, unwatched
 from fairtune.tracking.local import LocalExperiment, files_uri, has_known_schema, is_active
 from fairtune.tracking.local_store import ensure_store, ensure_store_opens
-from fairtune.tracking.patience import Expect, unwatched
 from fairtune.tracking.records import Experiment
 from fairtune.tracking.remote import RemoteExperiment, find_experiment
 
 
 def open_experiment(
-    folder: SweepFolder, uri: str | None, home: Home, tags: Mapping[str, str], expect: Expect
+    folder: SweepFolder,
+    uri: str | None,
+    link: ExperimentLink,
+    tags: Mapping[str, str],
+    expect: Expect,
 ) -> Experiment:
     """The sweep's experiment, which is made or restored if need be."""
     if uri is not None:
-        return RemoteExperiment(uri, home, tags, expect)
+        return RemoteExperiment(uri, link, tags, expect)
     results = folder.path.parent
     ensure_store(results)
     if has_known_schema(results):
-        return LocalExperiment(folder, home, tags)
+        return LocalExperiment(folder, link, tags)
     ensure_store_opens(results)
-    return RemoteExperiment(local_uri(results), home, tags, expect, files_uri(folder))
+    return RemoteExperiment(local_uri(results), link, tags, expect, files_uri(folder))
 
 
 def existing_experiment(folder: SweepFolder, uri: str | None) -> Experiment | None:
     """The sweep's experiment, unless MLflow lacks it or a user has deleted it."""
-    results, home = folder.path.parent, home_of(folder, uri)
+    results, link = folder.path.parent, link_of(folder, uri)
     if uri is None:
         if not database_path(results).exists():
             return None
         if has_known_schema(results):
-            return LocalExperiment(folder, home, {}) if is_active(folder, home) else None
+            return LocalExperiment(folder, link, {}) if is_active(folder, link) else None
         ensure_store_opens(results)
     uri = uri or local_uri(results)
-    found = find_experiment(connect(uri), home)
+    found = find_experiment(connect(uri), link)
     is_there = found and found.lifecycle_stage == "active"
-    return RemoteExperiment(uri, home, {}, unwatched) if is_there else None
+    return RemoteExperiment(uri, link, {}, unwatched) if is_there else None

@@ -1,7 +1,7 @@
 """The mirror's own process: it writes what the driver hands it, and retries what fails.
 
 Standard input carries pickles: the folder, URI and experiment; lists of rows and growing curves;
-and None for the end. Standard output carries JSON lines: a number of seconds (see `patience`), or
+and None for the end. Standard output carries JSON lines: a number of seconds (see `heartbeat`), or
 a failure's description.
 """
 
@@ -14,12 +14,12 @@ import threading
 from contextlib import suppress
 
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import Row
-from fairtune.store.running import GrowingCurve
+from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import StoredRun
 from fairtune.tracking.connection import import_mlflow
 from fairtune.tracking.credentials import describe_failure
+from fairtune.tracking.heartbeat import ANSWER_SECONDS
 from fairtune.tracking.mirror import Mirror, mirror_lock
-from fairtune.tracking.patience import ANSWER_SECONDS
 
 _SECONDS_BETWEEN_BATCHES = 1.0
 _MOST_SECONDS_BETWEEN_ATTEMPTS = 15.0
@@ -35,7 +35,7 @@ class Follower:
         self._uri = uri
         self._experiment = experiment
         self._lock = mirror_lock(folder)
-        self._waiting: queue.SimpleQueue[list[Row | GrowingCurve]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[list[StoredRun | GrowingCurve]] = queue.SimpleQueue()
         self._ending = threading.Event()
         self._failures_in_a_row = 0
         self._has_failed = False
@@ -81,7 +81,7 @@ class Follower:
                 # A request that timed out may have made its run since.
                 mirror.catch_up()
 
-    def _take(self) -> list[Row | GrowingCurve]:
+    def _take(self) -> list[StoredRun | GrowingCurve]:
         return [row for _ in range(self._waiting.qsize()) for row in self._waiting.get()]
 
     def _listen(self) -> None:

@@ -1,16 +1,26 @@
-"""Which rows are on their study's front, kept current as rows arrive."""
+"""Which runs are on their study's front as they arrive, and which of them MLflow opens on.
 
-import sys
+MLflow loads 100 runs, and its charts show no others.
+"""
+
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
+from fairtune.selection.candidates import Trial, by_study
 from fairtune.selection.fronts import own_front
-from fairtune.selection.trials import Trial, by_study
 from fairtune.spec.model import StudySpec
-from fairtune.store.rows import Row, RowKey, key_of
-from fairtune.tracking.overview import Seeds, is_ablation, overview_of
+from fairtune.store.runs import RunKey, StoredRun
 
-_COLUMNS = (*RowKey._fields, "status", "scored_instances", "scored_bags")
+# The rest of the 100 is for certified runs and the choice.
+_MOST_RUNS = 90
+_MOST_VARIANTS = 32
+
+Seeds = Sequence[RunKey]
+"""One trial's runs."""
+_NOTHING: dict[str, Any] = {}
 
 
 class GrowingFronts:
@@ -19,39 +29,55 @@ class GrowingFronts:
     def __init__(self, studies: Mapping[str, StudySpec]) -> None:
         self._studies = studies
         self._objectives = {name: study.searched.objectives for name, study in studies.items()}
-        self._seeds: dict[tuple[str, int], dict[int, Row]] = defaultdict(dict)
+        self._seeds: dict[tuple[str, int], dict[int, StoredRun]] = defaultdict(dict)
         self._fronts: dict[str, list[Trial]] = defaultdict(list)
 
-    def add(self, rows: Iterable[Row]) -> None:
+    def add(self, rows: Iterable[StoredRun]) -> None:
         """Take in new rows. A complete trial never changes, so one that is beaten stays so."""
         changed = set()
         for row in rows:
-            self._seeds[row["study"], row["trial"]][row["seed"]] = self._for_ranking(row)
-            changed.add((row["study"], row["trial"]))
+            self._seeds[row.study, row.trial][row.seed] = self._for_ranking(row)
+            changed.add((row.study, row.trial))
         new = [Trial(self._studies[key[0]], list(self._seeds[key].values())) for key in changed]
         for name, trials in by_study(new).items():
             kept = [trial for trial in self._fronts[name] if (name, trial.number) not in changed]
             self._fronts[name] = own_front([*kept, *trials], self._objectives[name])
 
-    def _for_ranking(self, row: Row) -> Row:
-        """The few columns that ranking takes, since every row is kept."""
-        objectives = [f"val_{name}" for name in self._objectives[row["study"]]]
-        return {sys.intern(column): row.get(column) for column in (*_COLUMNS, *objectives)}
+    def _for_ranking(self, row: StoredRun) -> StoredRun:
+        """The run with only what ranking takes, since every run is kept."""
+        val = {name: row.val.get(name) for name in self._objectives[row.study]}
+        return replace(row, val=val, test=_NOTHING, params=_NOTHING)
 
     @property
-    def members(self) -> set[RowKey]:
+    def members(self) -> set[RunKey]:
         """The keys of the rows that are on a front."""
-        return {
-            key_of(row) for front in self._fronts.values() for trial in front for row in trial.rows
-        }
+        return {row.key for front in self._fronts.values() for trial in front for row in trial.runs}
 
     @property
-    def overview(self) -> set[RowKey]:
+    def overview(self) -> set[RunKey]:
         """The keys of the rows that the UI opens on: ablations whole, and other studies' fronts."""
         return overview_of(map(self._worth_showing, self._studies.values()))
 
     def _worth_showing(self, study: StudySpec) -> list[Seeds]:
         if is_ablation(study):
             trials = (self._seeds.get((study.name, number), {}) for number in range(study.trials))
-            return [list(map(key_of, rows.values())) for rows in trials if rows]
-        return [list(map(key_of, trial.rows)) for trial in self._fronts[study.name]]
+            return [[row.key for row in rows.values()] for rows in trials if rows]
+        return [[row.key for row in trial.runs] for trial in self._fronts[study.name]]
+
+
+def is_ablation(study: StudySpec) -> bool:
+    """Whether it is a small grid, whose worse settings matter as much as its best."""
+    return study.sampler == "grid" and study.trials <= _MOST_VARIANTS
+
+
+def overview_of(studies: Iterable[Sequence[Seeds]]) -> set[RunKey]:
+    """All these runs if they fit. Else one seed of each study's two ends, and of trials between."""
+    studies = [trials for trials in studies if trials]
+    every = {key for trials in studies for seeds in trials for key in seeds}
+    if len(every) <= _MOST_RUNS:
+        return every
+    ends = {min(trials[end]) for trials in studies for end in (0, -1)}
+    firsts = (min(seeds) for trials in studies for seeds in trials)
+    # By a hash, so that a new trial on the front moves few tags.
+    ranked = sorted(firsts, key=lambda key: (key not in ends, zlib.crc32(repr(key).encode())))
+    return set(ranked[:_MOST_RUNS])

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from fairtune.store.folder import Manifest
-from fairtune.store.rows import RowKey, key_of
-from fairtune.store.running import GrowingCurve
+from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import RunKey
 from fairtune.tracking.records import Experiment, Points, Record, points_of, running_record
 
 
@@ -21,13 +21,13 @@ class GrowingRuns:
     def __init__(self, manifest: Manifest, experiment: Experiment) -> None:
         self._manifest = manifest
         self._experiment = experiment
-        self._runs: dict[RowKey, _Run] = {}
+        self._runs: dict[RunKey, _Run] = {}
 
     def extend(self, curves: Sequence[GrowingCurve]) -> None:
         """Add these epochs. One that a retry trains again keeps its first figures."""
         fresh: dict[str, Points] = {}
         for curve in curves:
-            if (key := key_of(curve.row)) not in self._runs:
+            if (key := curve.run.key) not in self._runs:
                 [made] = self._experiment.add([running_record(self._manifest, curve)])
                 self._runs[key] = _Run(made, {})
             run = self._runs[key]
@@ -36,7 +36,7 @@ class GrowingRuns:
                 fresh.setdefault(run.id, {}).update(new)
         self._experiment.extend(fresh)
 
-    def finish(self, key: RowKey, record: Record) -> str | None:
+    def finish(self, key: RunKey, record: Record) -> str | None:
         """Make the row's RUNNING run its whole record, and return that run's id.
 
         MLflow can't take a point back, so a run with one that the record lacks is left for `drop`.
@@ -54,11 +54,11 @@ class GrowingRuns:
         self._experiment.finish(run.id, record._replace(metrics=rest))
         return self._runs.pop(key).id
 
-    def ids_of(self, keys: Iterable[RowKey]) -> dict[RowKey, str]:
+    def ids_of(self, keys: Iterable[RunKey]) -> dict[RunKey, str]:
         """The RUNNING runs of these rows."""
         return {key: self._runs[key].id for key in keys if key in self._runs}
 
-    def drop(self, keys: Iterable[RowKey] | None = None) -> None:
+    def drop(self, keys: Iterable[RunKey] | None = None) -> None:
         """Delete these rows' RUNNING runs, or else all."""
         held = list(self._runs) if keys is None else [key for key in keys if key in self._runs]
         if held:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking.connection import artifacts_path
-from fairtune.tracking.homes import ExperimentId, Home
+from fairtune.tracking.experiment_ids import ExperimentId, ExperimentLink
 from fairtune.tracking.local_store import opened
 from fairtune.tracking.records import (
     EXPERIMENT_KIND,
@@ -95,28 +95,28 @@ def files_uri(folder: SweepFolder) -> str:
     return (artifacts_path(folder.path.parent) / folder.name).as_uri()
 
 
-def is_active(folder: SweepFolder, home: Home) -> bool:
+def is_active(folder: SweepFolder, link: ExperimentLink) -> bool:
     """Whether the local store has the sweep's experiment, and not as deleted."""
     with opened(folder.path.parent) as database:
-        found = database.execute(_FIND_EXPERIMENT, _wanted(folder, home)).fetchone()
+        found = database.execute(_FIND_EXPERIMENT, _wanted(folder, link)).fetchone()
     return found is not None and found[2] == "active"
 
 
-def _wanted(folder: SweepFolder, home: Home) -> dict[str, object]:
-    number, created = home.id or (None, None)
+def _wanted(folder: SweepFolder, link: ExperimentLink) -> dict[str, object]:
+    number, created = link.id or (None, None)
     # Without `mlflow.json`, only its runs tell that a renamed experiment is this sweep's.
-    sweep = folder.manifest().id if home == Home(name=folder.name) else None
+    sweep = folder.manifest().id if link == ExperimentLink(name=folder.name) else None
     by_runs = {"files": files_uri(folder), "tag": SWEEP_TAG, "sweep": sweep}
-    return {"id": number, "created": created, "name": home.name, **by_runs}
+    return {"id": number, "created": created, "name": link.name, **by_runs}
 
 
 class LocalExperiment:
     """Leaves the rows that MLflow's client would. A run appears whole, or not at all."""
 
-    def __init__(self, folder: SweepFolder, home: Home, tags: Mapping[str, str]) -> None:
+    def __init__(self, folder: SweepFolder, link: ExperimentLink, tags: Mapping[str, str]) -> None:
         self._results = folder.path.parent
         self._files = files_uri(folder)
-        wanted = _wanted(folder, home) | {"now": now()}
+        wanted = _wanted(folder, link) | {"now": now()}
         with self._transaction() as database:
             if not database.execute(_FIND_EXPERIMENT, wanted).fetchone():
                 database.execute(_ADD_EXPERIMENT, wanted)

@@ -16,7 +16,6 @@ from platformdirs import user_cache_path
 from fairtune.core.errors import FairtuneError
 from fairtune.core.files import write_durably
 from fairtune.store.folder import sweep_folders
-from fairtune.store.mending import results_option
 from fairtune.tracking.connection import (
     QUIET_ENVIRONMENT,
     artifacts_path,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fairtune.store.rows import Row, RowKey, key_of
+from fairtune.store.runs import RunKey, StoredRun
 from fairtune.tracking.records import (
     REPLACED_TAG,
     RUNNING,
@@ -27,7 +27,7 @@ _SWEEP_ID = re.compile("[0-9a-f]{32}")
 class Holdings:
     """An experiment's runs, set against a sweep's rows. Deleted runs are among them."""
 
-    whole: dict[RowKey, HeldRun] = field(default_factory=dict)
+    whole: dict[RunKey, HeldRun] = field(default_factory=dict)
     """For each row, the run that mirrors it."""
     stale: list[HeldRun] = field(default_factory=list)
     """Unfinished runs, doubles, and those of rows that were trained again since."""
@@ -35,16 +35,16 @@ class Holdings:
     """Finished runs of this sweep whose rows are gone. They may be all that is left of those."""
     foreign: list[HeldRun] = field(default_factory=list)
 
-    def with_tag(self, tag: str) -> set[RowKey]:
+    def with_tag(self, tag: str) -> set[RunKey]:
         """The rows whose runs have this tag."""
         return {key for key, run in self.whole.items() if tag in run.tags}
 
 
-def holdings(runs: Iterable[HeldRun], rows: Mapping[RowKey, Row], sweep_id: str) -> Holdings:
+def holdings(runs: Iterable[HeldRun], rows: Mapping[RunKey, StoredRun], sweep_id: str) -> Holdings:
     """Sort an experiment's runs out."""
     by_end = defaultdict(list)
     for row in rows.values():
-        by_end[STATUSES[row["status"]], end_time(row)].append(row)
+        by_end[STATUSES[row.status], end_time(row)].append(row)
     found = Holdings()
     # Of doubles, the first stays.
     for run in sorted(runs, key=lambda run: (run.is_deleted, -len(users_tags(run.tags)))):
@@ -69,11 +69,11 @@ def _owner(run: HeldRun, sweep_id: str) -> str | None:
     return named if named == sweep_id or _SWEEP_ID.fullmatch(named) else None
 
 
-def _mirrored(run: HeldRun, alike: Sequence[Row], sweep_id: str) -> RowKey | None:
+def _mirrored(run: HeldRun, alike: Sequence[StoredRun], sweep_id: str) -> RunKey | None:
     """The row that a run mirrors, among those that ended in the same millisecond as it."""
     key = key_in_tags(run.tags)
     for row in alike:
-        if key_of(row) == key and row["run_id"] == run.tags.get("fairtune.run_id"):
+        if row.key == key and row.run_id == run.tags.get("fairtune.run_id"):
             return key
     # A user has removed or changed a tag. The name settles it, unless that was changed too.
     named = [row for row in alike if run.name.startswith(f"{name_stem(row)} ")]

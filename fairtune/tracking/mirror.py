@@ -7,17 +7,18 @@ from collections.abc import Mapping, Sequence
 from filelock import FileLock
 
 from fairtune.core.errors import InputError
+from fairtune.store.details import Row
 from fairtune.store.folder import SweepFolder, sweep_folders
-from fairtune.store.rows import FAILED, Row, RowKey, key_of
-from fairtune.store.running import GrowingCurve
-from fairtune.tracking.certificates import tag_certificates
+from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import FAILED, RunKey, StoredRun
+from fairtune.tracking.choices import tag_certificates
 from fairtune.tracking.curves import curves_in, pieces_holding
+from fairtune.tracking.experiment_ids import ExperimentLink, link_of, save_link
 from fairtune.tracking.experiments import open_experiment
 from fairtune.tracking.fronts import GrowingFronts
 from fairtune.tracking.growing import GrowingRuns
-from fairtune.tracking.homes import Home, home_of, note_home
+from fairtune.tracking.heartbeat import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 from fairtune.tracking.matching import holdings
-from fairtune.tracking.patience import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
 from fairtune.tracking.records import (
     SWEEP_TAG,
     HeldRun,
@@ -54,24 +55,24 @@ class Mirror:
         self._manifest = folder.manifest()
         self._is_local = uri is None
         self._expect = expect
-        home = home_of(folder, uri, experiment)
+        link = link_of(folder, uri, experiment)
         if experiment:
             # At once, so that a later `sync` knows the name though MLflow is down now.
-            note_home(folder, uri, home)
-        self._is_own_experiment = self._is_local and home.name == folder.name
+            save_link(folder, uri, link)
+        self._is_own_experiment = self._is_local and link.name == folder.name
         views = view_tags(list(self._manifest.studies.values()))
-        self._experiment = open_experiment(folder, uri, home, views, expect)
-        note_home(folder, uri, Home(name=home.name, id=self._experiment.id))
+        self._experiment = open_experiment(folder, uri, link, views, expect)
+        save_link(folder, uri, ExperimentLink(name=link.name, id=self._experiment.id))
         self._fronts = GrowingFronts(self._manifest.studies)
         self._growing = GrowingRuns(self._manifest, self._experiment)
-        self._tagged: dict[str, set[RowKey]] = {FRONT_TAG: set(), OVERVIEW_TAG: set()}
-        self._picked: set[RowKey] = set()
+        self._tagged: dict[str, set[RunKey]] = {FRONT_TAG: set(), OVERVIEW_TAG: set()}
+        self._picked: set[RunKey] = set()
         """The chosen and the certified rows, which stay in the overview."""
-        self._run_ids: dict[RowKey, str] = {}
-        self._end_times: dict[RowKey, int | None] = {}
-        self._notes: dict[RowKey | None, dict[str, str]] = defaultdict(dict)
+        self._run_ids: dict[RunKey, str] = {}
+        self._end_times: dict[RunKey, int | None] = {}
+        self._notes: dict[RunKey | None, dict[str, str]] = defaultdict(dict)
         """What users wrote on runs that others replace."""
-        self.deleted: set[RowKey] = set()
+        self.deleted: set[RunKey] = set()
         """The rows whose runs a user has deleted, which stay so."""
         self.rowless = 0
         """How many of the sweep's finished runs MLflow holds and the store lacks."""
@@ -79,7 +80,7 @@ class Mirror:
     def catch_up(self) -> int:
         """Write the rows that MLflow lacks or holds unfinished, and return how many."""
         self._expect(LOCAL_WORK_SECONDS)
-        rows = {key_of(row): row for row in self._folder.runs()}
+        rows = {row.key: row for row in self._folder.runs()}
         self._expect_mlflow()
         self._growing.drop()
         held = holdings(self._experiment.runs(), rows, self._manifest.id)
@@ -107,10 +108,10 @@ class Mirror:
         self._picked |= {key for key, run in self._run_ids.items() if run in certified}
         return written
 
-    def write(self, rows: Sequence[Row]) -> int:
+    def write(self, rows: Sequence[StoredRun]) -> int:
         """Writing a row twice leaves one run."""
         self._expect(LOCAL_WORK_SECONDS)
-        latest = {key_of(row): row for row in rows}
+        latest = {row.key: row for row in rows}
         self._fronts.add(latest.values())
         members = {
             FRONT_TAG: self._fronts.members,
@@ -137,11 +138,14 @@ class Mirror:
         self._growing.drop()
 
     def _add(
-        self, rows: Sequence[Row], curves: dict[str, list[Row]], members: Mapping[str, set[RowKey]]
+        self,
+        rows: Sequence[StoredRun],
+        curves: dict[str, list[Row]],
+        members: Mapping[str, set[RunKey]],
     ) -> None:
-        by_key = {key_of(row): row for row in rows}
+        by_key = {row.key: row for row in rows}
         records = {
-            key: record_of(self._manifest, row, curves.get(row["run_id"], []), marks)
+            key: record_of(self._manifest, row, curves.get(row.run_id, []), marks)
             for key, row in by_key.items()
             for marks in [[tag for tag, keys in members.items() if key in keys]]
         }
@@ -163,11 +167,11 @@ class Mirror:
         for tag, keys in members.items():
             self._tagged[tag] = (self._tagged[tag] - by_key.keys()) | (keys & by_key.keys())
 
-    def _keep_notes(self, runs: Mapping[RowKey, str]) -> None:
+    def _keep_notes(self, runs: Mapping[RunKey, str]) -> None:
         for key, run in runs.items():
             self._notes[key] |= users_tags(self._experiment.tags_of(run))
 
-    def _with_notes(self, key: RowKey, record: Record) -> Record:
+    def _with_notes(self, key: RunKey, record: Record) -> Record:
         return record._replace(tags=self._notes.get(key, {}) | record.tags)
 
     def _of_deleted_sweeps(self, foreign: Sequence[HeldRun]) -> list[HeldRun]:
@@ -180,7 +184,7 @@ class Mirror:
             return []
         return [run for run in others if run.tags[SWEEP_TAG] not in living]
 
-    def _tag(self, members: Mapping[str, set[RowKey]]) -> None:
+    def _tag(self, members: Mapping[str, set[RunKey]]) -> None:
         self._expect_mlflow()
         for tag, keys in members.items():
             if keys != (tagged := self._tagged[tag]):
@@ -193,5 +197,5 @@ class Mirror:
         self._expect(LOCAL_WORK_SECONDS if self._is_local else ANSWER_SECONDS)
 
 
-def _trained(rows: Sequence[Row]) -> set[str]:
-    return {row["run_id"] for row in rows if row["status"] != FAILED}
+def _trained(rows: Sequence[StoredRun]) -> set[str]:
+    return {row.run_id for row in rows if row.status != FAILED}

@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 from importlib.metadata import entry_points
 
+from fairtune import findings
 from fairtune.core.errors import InputError
+from fairtune.findings import Finding
 from fairtune.tracking.connection import DATABASES, scheme_of
 
 _SCHEMES = ("http", "https", "databricks", *DATABASES)
@@ -35,10 +37,7 @@ def check_experiment(name: str | None) -> None:
         raise InputError(f"--experiment: expected a name of 1 to {_LONGEST_NAME} characters")
 
 
-def note_unused_variable(uri: str | None, notice: Callable[[str], None]) -> None:
+def note_unused_variable(uri: str | None, notice: Callable[[Finding], None]) -> None:
     """Say so if MLFLOW_TRACKING_URI is set, and the local store is used all the same."""
     if uri is None and os.environ.get("MLFLOW_TRACKING_URI"):
-        notice(
-            "MLFLOW_TRACKING_URI is set, but fairtune logs to the mlflow.db beside the results; "
-            'to log there instead, add --tracking-uri "$MLFLOW_TRACKING_URI"'
-        )
+        notice(findings.tracking.mlflow_variable_unused())

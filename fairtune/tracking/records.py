@@ -4,14 +4,15 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from fairtune.selection.trials import Trial
+from fairtune.selection.candidates import Candidate
 from fairtune.spec.model import DATA_PATHS, DATA_PREFIX, StudySpec
 from fairtune.spec.runs import RunSpec
+from fairtune.store.details import Row, figures_of
 from fairtune.store.folder import Manifest
-from fairtune.store.rows import COMPLETE, FAILED, STOPPED, Row, RowKey, figures_of
-from fairtune.store.running import GrowingCurve
+from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import COMPLETE, FAILED, STOPPED, RunKey, StoredRun
 from fairtune.tracking.connection import accepted_name
-from fairtune.tracking.homes import ExperimentId
+from fairtune.tracking.experiment_ids import ExperimentId
 from fairtune.tracking.ui import REFERENCE_TAG, colour_tag
 
 SWEEP_TAG = "fairtune.sweep_id"
@@ -93,7 +94,7 @@ def own_runs(experiment: Experiment, sweep_id: str, tag: str, value: str) -> lis
 
 def running_record(manifest: Manifest, curve: GrowingCurve) -> Record:
     """What MLflow first holds of a run in training. Its points follow."""
-    return _begun(manifest, curve.row, int(curve.started * 1000), marks=())
+    return _begun(manifest, curve.run, int(curve.started * 1000), marks=())
 
 
 def points_of(curve: Sequence[Row]) -> Points:
@@ -101,46 +102,52 @@ def points_of(curve: Sequence[Row]) -> Points:
     return _accepted({epoch["epoch"]: figures_of(epoch) for epoch in curve})
 
 
-def _begun(manifest: Manifest, row: Row, started: int, marks: Iterable[str]) -> Record:
-    run = Trial(manifest.studies[row["study"]], [row])
+def _begun(manifest: Manifest, row: StoredRun, started: int, marks: Iterable[str]) -> Record:
+    candidate = Candidate(manifest.studies[row.study], row)
     tags = {
         **identity_tags(manifest.id, row),
-        **colour_tag(manifest.studies, row["study"], row["trial"]),
-        **reference_tag(run.study),
-        **{f"fairtune.{key}": row[key] for key in _OTHER_COLUMNS if row.get(key) is not None},
+        **colour_tag(manifest.studies, row.study, row.trial),
+        **reference_tag(candidate.study),
+        **{f"fairtune.{key}": value for key in _OTHER_COLUMNS if (value := getattr(row, key))},
         **dict.fromkeys(marks, "true"),
     }
-    params = {"trainer": run.study.trainer, "seed": row["seed"], **_settings_in_effect(run)}
-    return Record(_run_name(run), RUNNING, started, None, _texts(tags), _texts(params), {})
+    params = {
+        "trainer": candidate.study.trainer,
+        "seed": row.seed,
+        **_settings_in_effect(candidate),
+    }
+    return Record(_run_name(candidate), RUNNING, started, None, _texts(tags), _texts(params), {})
 
 
-def record_of(manifest: Manifest, row: Row, curve: Sequence[Row], marks: Iterable[str]) -> Record:
+def record_of(
+    manifest: Manifest, row: StoredRun, curve: Sequence[Row], marks: Iterable[str]
+) -> Record:
     """What MLflow holds of a stored row and its curve. `marks` are its tags that are `true`."""
     # The final figures are the last epoch's, so they share its step and MLflow shows them.
     by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
-    if row["status"] == STOPPED:
+    if row.status == STOPPED:
         # MLflow's table would show the curve's last point beside the complete runs' results.
         by_step = {
             step: {f"stopped_{name}": value for name, value in figures.items()}
             for step, figures in by_step.items()
         }
     last = max(by_step, default=0)
-    by_step[last] = by_step.get(last, {}) | figures_of(row)
+    by_step[last] = by_step.get(last, {}) | row.figures
     ended = end_time(row)
-    started = ended - int((row["seconds"] or 0) * 1000)
+    started = ended - int((row.seconds or 0) * 1000)
     begun = _begun(manifest, row, started, marks)
-    return begun._replace(
-        status=STATUSES[row["status"]], end_time=ended, metrics=_accepted(by_step)
-    )
+    return begun._replace(status=STATUSES[row.status], end_time=ended, metrics=_accepted(by_step))
 
 
-def end_time(row: Row) -> int:
-    return int(row["finished"] * 1000)
+def end_time(row: StoredRun) -> int:
+    return int(row.finished * 1000)
 
 
-def identity_tags(sweep_id: str, row: Row) -> dict[str, str]:
+def identity_tags(sweep_id: str, row: StoredRun) -> dict[str, str]:
     """The tags that say which row a run mirrors."""
-    return {SWEEP_TAG: sweep_id} | {f"fairtune.{key}": str(row[key]) for key in _IDENTITY_COLUMNS}
+    return {SWEEP_TAG: sweep_id} | {
+        f"fairtune.{key}": str(getattr(row, key)) for key in _IDENTITY_COLUMNS
+    }
 
 
 def reference_tag(study: StudySpec) -> dict[str, str]:
@@ -157,18 +164,18 @@ def users_tags(tags: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def key_in_tags(tags: Mapping[str, str]) -> RowKey | None:
+def key_in_tags(tags: Mapping[str, str]) -> RunKey | None:
     """The row that a run's tags name, unless a user has removed or spoilt one."""
     try:
         trial, seed = int(tags["fairtune.trial"]), int(tags["fairtune.seed"])
-        return RowKey(tags["fairtune.study"], trial, seed)
+        return RunKey(tags["fairtune.study"], trial, seed)
     except (KeyError, ValueError):
         return None
 
 
-def name_stem(row: Row) -> str:
+def name_stem(row: StoredRun) -> str:
     """The start of a run's name in MLflow."""
-    return f"{row['study']}-{row['trial']}-seed{row['seed']}"
+    return f"{row.study}-{row.trial}-seed{row.seed}"
 
 
 def now() -> int:
@@ -187,25 +194,25 @@ def _texts(values: Mapping[str, object]) -> dict[str, str]:
     return {accepted_name(name): str(value)[:LONGEST_VALUE] for name, value in values.items()}
 
 
-def _run_name(run: Trial) -> str:
+def _run_name(candidate: Candidate) -> str:
     """Such as `rd-3-seed0 alpha=0.47 pooling=max`, with as many swept settings as fit."""
-    name = name_stem(run.rows[0])
-    for key, value in run.swept_settings.items():
+    name = name_stem(candidate.run)
+    for key, value in candidate.swept_settings.items():
         word = f" {key}={value:.3g}" if isinstance(value, float) else f" {key}={value}"
         if len(name + word) <= _LONGEST_NAME:
             name += word
-    return f"{name} (reference)" if run.study.reference else name
+    return f"{name} (reference)" if candidate.study.reference else name
 
 
-def _settings_in_effect(run: Trial) -> dict[str, Any]:
+def _settings_in_effect(candidate: Candidate) -> dict[str, Any]:
     """A fixed setting that does nothing here, such as `lambda` under rd, would be a false lead."""
     idle = set()
-    if run.study.is_built_in:
-        spec = RunSpec.of(run.study, run.swept_settings, run.rows[0]["seed"])
+    if candidate.study.is_built_in:
+        spec = RunSpec.of(candidate.study, candidate.swept_settings, candidate.run.seed)
         idle = spec.params.unused() | {DATA_PREFIX + key for key in spec.data.unused()}
-    idle -= {*DATA_PATHS, *run.study.space}
+    idle -= {*DATA_PATHS, *candidate.study.space}
     return {
         key: value
-        for key, value in run.study.described(run.settings).items()
+        for key, value in candidate.study.described(candidate.settings).items()
         if key not in idle and value is not None
     }

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from fairtune.core.errors import InputError
 from fairtune.tracking.connection import all_runs, connect, scheme_of
-from fairtune.tracking.homes import ExperimentId, Home
-from fairtune.tracking.patience import ANSWER_SECONDS, Expect
+from fairtune.tracking.experiment_ids import ExperimentId, ExperimentLink
+from fairtune.tracking.heartbeat import ANSWER_SECONDS, Expect
 from fairtune.tracking.records import (
     EXPERIMENT_KIND,
     REPLACED_TAG,
@@ -21,20 +21,20 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 
-def find_experiment(client: "MlflowClient", home: Home) -> Any:
+def find_experiment(client: "MlflowClient", link: ExperimentLink) -> Any:
     """A sweep's experiment, by its id or else by its name. None if there is none."""
     from mlflow.exceptions import MlflowException
 
     try:
-        found = client.get_experiment(home.id.number) if home.id else None
+        found = client.get_experiment(link.id.number) if link.id else None
     except MlflowException as error:
         # On a server that was set up anew, the id may be free, or someone else's.
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
             raise
         found = None
-    if found and ExperimentId(found.experiment_id, found.creation_time) == home.id:
+    if found and ExperimentId(found.experiment_id, found.creation_time) == link.id:
         return found
-    return client.get_experiment_by_name(home.name)
+    return client.get_experiment_by_name(link.name)
 
 
 class RemoteExperiment:
@@ -43,22 +43,22 @@ class RemoteExperiment:
     def __init__(
         self,
         uri: str,
-        home: Home,
+        link: ExperimentLink,
         tags: Mapping[str, str],
         expect: Expect,
         files: str | None = None,
     ) -> None:
         """`files` is where a new experiment keeps its artifacts, if not where the server says."""
-        if scheme_of(uri) == "databricks" and not home.name.startswith("/"):
+        if scheme_of(uri) == "databricks" and not link.name.startswith("/"):
             raise InputError(
                 "Databricks names an experiment by an absolute path; add "
-                f"--experiment /Users/YOUR_LOGIN/{home.name}"
+                f"--experiment /Users/YOUR_LOGIN/{link.name}"
             )
         self._expect = expect
         self._client = client = connect(uri, expect)
-        if (found := self._ask(find_experiment, client, home)) is None:
+        if (found := self._ask(find_experiment, client, link)) is None:
             made = self._ask(
-                client.create_experiment, home.name, files, {**EXPERIMENT_KIND, **tags}
+                client.create_experiment, link.name, files, {**EXPERIMENT_KIND, **tags}
             )
             found = self._ask(client.get_experiment, made)
         self._id = found.experiment_id

@@ -18,12 +18,13 @@ from fairtune.data.dataset import SHOWN
 from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.tracking.connection import accepted_name, artifacts_path, local_uri
-from fairtune.tracking.homes import home_of
+from fairtune.tracking.experiment_ids import link_of
+from fairtune.tracking.fronts import is_ablation
 from fairtune.tracking.local_store import opened
-from fairtune.tracking.overview import is_ablation
 
 LOOPBACK, USUAL_PORT = "127.0.0.1", 5000
 FRONT_TAG = "fairtune.front"
+WARNINGS_TAG = "fairtune.warnings"
 REPORT_TAG = "fairtune.report"
 OVERVIEW_TAG = "fairtune.overview"
 REFERENCE_TAG = "fairtune.reference"
@@ -103,7 +104,7 @@ def _experiments(database: Connection, results: Path) -> Iterator[tuple[SweepFol
         AND (experiment_id = :id AND creation_time = :created OR name = :name) ORDER BY name = :name
     """
     for folder in sweep_folders(results):
-        home = home_of(folder, None)
+        home = link_of(folder, None)
         number, created = home.id or (None, None)
         wanted = {"id": number, "created": created, "name": home.name}
         if found := database.execute(query, wanted).fetchone():

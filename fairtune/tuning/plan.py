@@ -1,14 +1,13 @@
 """What a sweep would run, and where. Nothing is started or written."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fairtune.core.errors import InputError
 from fairtune.spec.model import SweepSpec
 from fairtune.spec.resume import resumed
 from fairtune.store.folder import SweepFolder
-from fairtune.store.losses import lost_counts, runs_without_counts
-from fairtune.store.rows import COMPLETE, TRAIN_AGAIN, Row, stands
+from fairtune.store.runs import StoredRun
 from fairtune.tuning.ray_engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.tuning.scheduling.best_seeds import with_companions_sized
 from fairtune.tuning.scheduling.capacity import Capacity
@@ -22,9 +21,9 @@ class Plan:
     """A sweep as it will run, beside what is stored of it already."""
 
     sweep: SweepSpec
-    stored: list[Row]
-    kept: list[Row]
-    """The stored rows that aren't to be trained again."""
+    stored: list[StoredRun]
+    kept: list[StoredRun]
+    """The stored runs that aren't to be trained again."""
     capacity: Capacity | None
     """Unknown for a cluster that isn't joined yet."""
 
@@ -37,22 +36,22 @@ class Plan:
         return self.runs - sum(self.runs_done(name) for name in self.sweep.studies)
 
     @property
-    def again(self) -> list[Row]:
-        """The complete rows, as they are stored, whose runs are to be trained again."""
-        marked = (row for row in self.stored if TRAIN_AGAIN in row)
-        return [{key: row[key] for key in row if key != TRAIN_AGAIN} for row in marked]
+    def again(self) -> list[StoredRun]:
+        """The complete runs, as they are stored, that are to be trained again."""
+        marked = (run for run in self.stored if run.train_again)
+        return [replace(run, train_again=False) for run in marked]
 
-    def stored_of(self, study: str) -> list[Row]:
-        return [row for row in self.stored if row["study"] == study]
+    def stored_of(self, study: str) -> list[StoredRun]:
+        return [run for run in self.stored if run.study == study]
 
     def runs_of(self, study: str) -> int:
         """How many runs the study will have. Asking for fewer trials removes no stored one."""
         spec = self.sweep.studies[study]
-        beyond = {row["trial"] for row in self.stored_of(study) if row["trial"] >= spec.trials}
+        beyond = {run.trial for run in self.stored_of(study) if run.trial >= spec.trials}
         return (spec.trials + len(beyond)) * len(spec.seeds)
 
     def runs_done(self, study: str) -> int:
-        return sum(row["study"] == study for row in self.kept)
+        return sum(run.study == study for run in self.kept)
 
 
 def make_plan(
@@ -71,7 +70,7 @@ def make_plan(
     sweep, stored = asked, []
     if folder.exists():
         stored = _with_uncounted_marked(folder, asked, retry_failed)
-        fruitless = asked.studies.keys() - {r["study"] for r in stored if r["status"] == COMPLETE}
+        fruitless = asked.studies.keys() - {r.study for r in stored if r.is_complete}
         sweep = resumed(asked, folder.manifest().studies, fruitless, retry_failed)
     elif folder.table_path("runs").exists():
         raise InputError(
@@ -83,9 +82,9 @@ def make_plan(
     if capacity:
         capacity.check(sweep)
 
-    def plan_of(rows: list[Row]) -> Plan:
-        kept = [row for row in rows if stands(row, sweep.studies.get(row["study"]), retry_failed)]
-        return Plan(with_companions_sized(sweep, rows, kept), rows, kept, capacity)
+    def plan_of(runs: list[StoredRun]) -> Plan:
+        kept = [run for run in runs if run.stands(sweep.studies.get(run.study), retry_failed)]
+        return Plan(with_companions_sized(sweep, runs, kept), runs, kept, capacity)
 
     plan = plan_of(stored)
     unfinished = [
@@ -97,14 +96,16 @@ def make_plan(
     return plan_of(with_needed_figures(folder, stored, unfinished)) if stored else plan
 
 
-def _with_uncounted_marked(folder: SweepFolder, asked: SweepSpec, retry_failed: bool) -> list[Row]:
-    """The stored rows. Those of the asked studies that lack counts wait for `--retry-failed`."""
-    rows = folder.runs()
-    uncounted = runs_without_counts(folder, (row for row in rows if row["study"] in asked.studies))
+def _with_uncounted_marked(
+    folder: SweepFolder, asked: SweepSpec, retry_failed: bool
+) -> list[StoredRun]:
+    """The stored runs. Those of the asked studies that lack counts wait for `--retry-failed`."""
+    runs = folder.runs()
+    uncounted = folder.runs_without_counts(run for run in runs if run.study in asked.studies)
     if uncounted and not retry_failed:
-        raise lost_counts(folder, min(uncounted))
-    return _marked(rows, uncounted)
+        raise folder.lost_counts(min(uncounted))
+    return _marked(runs, uncounted)
 
 
-def _marked(rows: list[Row], run_ids: Collection[str]) -> list[Row]:
-    return [row | {TRAIN_AGAIN: True} if row["run_id"] in run_ids else row for row in rows]
+def _marked(runs: list[StoredRun], run_ids: Collection[str]) -> list[StoredRun]:
+    return [replace(run, train_again=True) if run.run_id in run_ids else run for run in runs]

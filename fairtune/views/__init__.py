@@ -1,1 +1,1 @@
-"""Showing results: terminal tables, live progress and plots."""
+"""Showing answers: in the terminal, as JSON, in a notebook, as a page and as a model card."""

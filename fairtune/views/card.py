@@ -1,110 +1,107 @@
 """The model card: what an exported model was trained on, and how it treats each group."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import PurePath
 
-from fairtune.core.counts import Array, Counts
+from fairtune.core.counts import Counts
+from fairtune.core.errors import InputError
 from fairtune.core.text import counted, figure, figure_within, settings_text
+from fairtune.explain.columns import ColumnFacts, Columns, columns_of
+from fairtune.findings import Finding, Severity
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
-from fairtune.metrics.by_group import left_out_words
-from fairtune.metrics.inference import interval
+from fairtune.metrics.by_group import rates_by_group
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 from fairtune.rules.rule import Rule
-from fairtune.selection.certificate import WEIGHTED_TEST, Certificate, certificate_text
-from fairtune.selection.evaluations import own_numbers
-from fairtune.spec.model import DATA_PATHS, StudySpec, without_bag_keys
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.certificate import Certificate
+from fairtune.selection.stored_data import is_on_a_table
+from fairtune.spec.model import DATA_PATHS, without_bag_keys
 from fairtune.spec.runs import split_settings
-from fairtune.store.rows import CLUSTERED, Row
-from fairtune.store.rule_log import RULE, model_id_of
-from fairtune.views import markdown
-from fairtune.views.group_words import label_of, rates_in_words
+from fairtune.store.snapshot import Snapshot
+from fairtune.views import column_words, markdown
 from fairtune.views.markdown import code
-from fairtune.views.rule_words import legal_caution, rule_text
+from fairtune.views.words import label_of, legal_caution, rates_in_words, rule_text
 
 CARD_FILE = "MODEL_CARD.md"
 
+_MOST_COLUMNS = 20
+
 
 @dataclass(frozen=True)
-class Facts:
-    """What is known of an exported run: its origin, figures and certificate."""
+class Exported:
+    """What is known of an exported model: its origin, figures, certificate and findings."""
 
     sweep: str
-    study: StudySpec
-    row: Row
+    model: Candidate
     metrics: Mapping[str, Metrics]
+    """By split."""
+    intervals: Mapping[str, Interval]
+    """On test."""
     counts: Mapping[str, Counts]
+    on_test: Evaluation | None
+    """Its results on test. None if they lack the clusters that intervals must allow for."""
     train_size: int
     """0 if train's rows weren't counted, since their groups aren't all known."""
-    chosen_as: str | None = None
-    certificate: Certificate | None = None
-    is_another_model: bool = False
-    """It was trained again, and came out differently."""
-    intervals: Mapping[str, Interval] = field(default_factory=dict)
-    """The recorded run's intervals on test that take its scores, or a user's metric."""
-    asked: Sequence[str] = ()
-    """The metrics that the export's options named."""
-    warnings: Sequence[str] = ()
-    """The ways in which it may mislead, as `pareto` words them."""
+    goals: Sequence[str]
+    """The metrics that its study searched for, or that the export asked about."""
+    chosen_as: str | None
+    certificate: Certificate | None
+    findings: Sequence[Finding]
 
     @property
     def run_id(self) -> str:
-        return str(self.row["run_id"])
+        return self.model.run.run_id
+
+    @property
+    def model_id(self) -> str:
+        return self.model.model_id
 
     @property
     def rule(self) -> Rule | None:
         """The decision rule that the model predicts by, and that its figures are of."""
-        return self.row.get(RULE)
-
-    @property
-    def model_id(self) -> str:
-        return model_id_of(self.row)
-
-    @property
-    def goals(self) -> list[str]:
-        """The metrics that its study searched for, or that the export named."""
-        return list(dict.fromkeys([*self.study.objectives, *self.asked]))
+        return self.model.rule
 
     @property
     def rates(self) -> list[str]:
         """How it treats each group on test, in the report's words."""
-        return list(rates_in_words(self.counts["test"], label_of(self.study)))
+        return list(rates_in_words(self.counts["test"], label_of(self.model.study)))
 
 
-def model_card(facts: Facts, model: ModelFile, columns: Sequence[str] = ()) -> str:
-    """Write the card of an exported model, as Markdown. `columns` are that section's paragraphs."""
+def model_card(stored: Snapshot, facts: Exported, model: ModelFile) -> str:
+    """Write the card of an exported model, as Markdown."""
     sections: dict[str, Iterable[str]] = {
         "Data": _data(facts, model),
-        **({"Decision rule": _rule(facts.rule, model)} if facts.rule else {}),
+        "Decision rule": _rule(facts.rule, model) if facts.rule else (),
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
-        **({"Columns": columns} if columns else {}),
+        "Columns": _columns(stored, facts.model, model),
         "Certificate": _certificate(facts),
         "Input and output": _interface(model, facts.rule),
+        "Notes": (code(each) for each in facts.findings if each.severity == Severity.INFORMS),
     }
     blocks = [f"# Model {facts.model_id}", *_origin(facts, model)]
-    for title, paragraphs in sections.items():
-        blocks += [f"## {title}", *paragraphs]
+    for title, section in sections.items():
+        if paragraphs := list(section):
+            blocks += [f"## {title}", *paragraphs]
     return "\n\n".join(blocks) + "\n"
 
 
-def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
-    row = facts.row
+def _origin(facts: Exported, model: ModelFile) -> Iterator[str]:
+    run = facts.model.run
     chosen = f" It was chosen for {code(facts.chosen_as)}." if facts.chosen_as else ""
     yield (
-        f"Trial {row['trial']}, seed {row['seed']} of study {code(row['study'])} in sweep "
+        f"Trial {run.trial}, seed {run.seed} of study {code(run.study)} in sweep "
         f"{code(facts.sweep)}, exported by fairtune {version('fairtune')}.{chosen}"
     )
     if facts.rates:
         yield f"On test rows, which it had never seen: {' '.join(map(code, facts.rates))}"
-    if facts.is_another_model:
-        yield "It was trained again and differs from the recorded run. The figures are its own."
-    if row["constant"]:
+    if facts.model.is_constant:
         yield "**On val it predicts the same class for everyone.**"
-    for text in facts.warnings:
-        yield f"**Warning:** {code(text)}"
+    for each in (each for each in facts.findings if each.severity == Severity.WARNS):
+        yield f"**Warning:** {code(each)}"
     params, _ = split_settings(model.about["settings"])
     params = {key: params[key] for key in params if key not in model.about.get("unused", ())}
     yield f"Trainer {code(model.about['trainer'])}, with {code(settings_text(params))}."
@@ -114,7 +111,7 @@ def _origin(facts: Facts, model: ModelFile) -> Iterator[str]:
         yield "**The model is a pickle: loading it runs code. Load only a copy that you trust.**"
 
 
-def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
+def _data(facts: Exported, model: ModelFile) -> Iterator[str]:
     settings = dict(model.about["settings"])
     for key in filter(settings.get, DATA_PATHS):
         settings[key] = PurePath(settings[key]).name
@@ -129,12 +126,12 @@ def _data(facts: Facts, model: ModelFile) -> Iterator[str]:
         )
     yield (
         f"{code(settings_text(split_settings(settings)[1]))}, with the contents' hash "
-        f"{code(facts.study.data_contents)}: {sizes}."
+        f"{code(facts.model.study.data_contents)}: {sizes}."
     )
 
 
-def _is_without_bags(facts: Facts) -> bool:
-    return facts.study.plain_table or facts.counts["test"].bags is None
+def _is_without_bags(facts: Exported) -> bool:
+    return facts.model.study.plain_table or facts.counts["test"].bags is None
 
 
 def _rule(rule: Rule, model: ModelFile) -> Iterator[str]:
@@ -163,18 +160,18 @@ def _rule(rule: Rule, model: ModelFile) -> Iterator[str]:
     )
 
 
-def _figures(facts: Facts) -> Iterator[str]:
+def _figures(facts: Exported) -> Iterator[str]:
     val, test, counts = facts.metrics["val"], facts.metrics["test"], facts.counts["test"]
-    catalog, own = BUILT_IN.on(counts.vocabulary.attributes), own_numbers(facts.row)
+    catalog = BUILT_IN.on(counts.vocabulary.attributes)
     over_bags = [name for name in test if _is_without_bags(facts) and catalog.need_bags([name])]
-    # Counts alone don't show how alike a cluster's rows are.
-    by_counts = [] if facts.row.get(CLUSTERED) else [name for name in test if name not in own]
-    ends = {name: interval(catalog[name], Evaluation(counts)) for name in by_counts}
-    ends |= {} if facts.is_another_model else facts.intervals
     yield markdown.table(
         ["metric", "val", "test (95% interval)"],
         [
-            [code(name), figure(val.get(name)), figure_within(test[name], ends.get(name))]
+            [
+                code(name),
+                figure(val.get(name)),
+                figure_within(test[name], facts.intervals.get(name)),
+            ]
             for name in test
             if test[name] is not None and name not in over_bags
         ],
@@ -183,61 +180,70 @@ def _figures(facts: Facts) -> Iterator[str]:
 
 
 def _rates(counts: Counts) -> Iterator[str]:
-    classes = counts.vocabulary.classes
-    headers = ["attribute", "group", "instances", "accuracy"]
-    if len(classes) == 2:
-        headers += [f"predicted {code(classes[1])}", "true positive rate", "false positive rate"]
-    else:
-        headers += ["accuracy on its worst class"]
     vocabulary = counts.vocabulary
-    yield markdown.table(
-        headers,
-        [
-            [code(grouping), code(group), f"{rows.sum():,}", *map(figure, _rates_of(weighted))]
-            for grouping, groups in vocabulary.groupings.items()
-            for group, rows, weighted in zip(
-                groups,
-                vocabulary.by_group(grouping, counts.instances),
-                vocabulary.by_group(grouping, counts.weighted),
-                strict=True,
-            )
-        ],
-    )
+    for grouping, groups in vocabulary.groupings.items():
+        rates = rates_by_group(counts, grouping)
+        sizes = vocabulary.by_group(grouping, counts.instances).sum(axis=(1, 2))
+        yield markdown.table(
+            [code(grouping), "instances", *map(code, rates)],
+            [
+                [code(group), f"{sizes[at]:,}", *(figure(each[at].rate) for each in rates.values())]
+                for at, group in enumerate(groups)
+            ],
+        )
+    if len(vocabulary.classes) == 2:
+        yield f"Positive is {code(vocabulary.classes[1])}."
     if counts.weights:
         yield "Every rate and figure is weighted by the rows' sample weights."
-    if left_out := left_out_words(vocabulary):
-        yield f"Note: {code(left_out)}."
 
 
-def _rates_of(table: Array) -> list[float | None]:
-    """One group's rates, from its counts by true class and predicted class."""
+def _columns(stored: Snapshot, candidate: Candidate, model: ModelFile) -> list[str]:
+    """Say which columns matter, and which are proxies. A model of images has no paragraphs."""
+    if not is_on_a_table(candidate.study):
+        return []
+    predictor = model.predictor()
+    try:
+        columns = columns_of(stored, candidate.run, predictor)
+    except InputError:
+        # The error names a path, and a card is passed on.
+        return ["Not measured: at export, the sweep's table was gone or had changed."]
+    shown = [
+        each for at, each in enumerate(columns.facts) if at < _MOST_COLUMNS or each.stands_in_for
+    ]
+    left_out = len(columns.facts) - len(shown)
+    return [
+        column_words.importance_summary(columns, code),
+        *(f"**Warning:** {each}" for each in column_words.proxy_warnings(columns, code)),
+        *column_words.proxy_remarks(columns, code),
+        markdown.table(
+            ["column", "importance", *(f"AUC for {code(each)}" for each in columns.attributes)],
+            [_cells(each, columns) for each in shown],
+        ),
+        *([f"The table leaves out {counted(left_out, 'lesser column')}."] if left_out else []),
+        f"{column_words.IMPORTANCE} {column_words.PROXIES}",
+    ]
 
-    def share(hits: int, among: Array) -> float | None:
-        return hits / among.sum() if among.any() else None
 
-    labelled = table[:-1]
-    accuracy = share(labelled.trace(), labelled)
-    if len(labelled) == 2:
-        return [
-            accuracy,
-            share(table[:, 1].sum(), table),
-            *(share(row[1], row) for row in labelled[::-1]),
-        ]
-    by_class = [row[label] / row.sum() for label, row in enumerate(labelled) if row.any()]
-    return [accuracy, min(by_class, default=None)]
+def _cells(column: ColumnFacts, columns: Columns) -> list[str]:
+    cells = [code(column.header), figure(column.importance)]
+    for attribute, proxy in column.proxies.items():
+        if proxy and proxy.is_strong:
+            has_many = len(columns.attributes[attribute]) > 2
+            cells.append(f"**{figure(proxy.auc)}**" + (f" {code(proxy.group)}" if has_many else ""))
+        else:
+            cells.append(figure(proxy.auc if proxy else None))
+    return cells
 
 
-def _certificate(facts: Facts) -> Iterator[str]:
+def _certificate(facts: Exported) -> Iterator[str]:
     if (certificate := facts.certificate) is None:
         yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
         return
-    units = "clusters of rows" if facts.row.get(CLUSTERED) else "instances"
+    units = "clusters of rows" if facts.model.run.clustered else "instances"
     yield (
-        f"{code(certificate_text(certificate))}. That covers independent {units} from the "
+        f"{code(certificate)}. That covers independent {units} from the "
         "distribution that the audit data came from, and no other population."
     )
-    if facts.counts["val"].weights:
-        yield f"{WEIGHTED_TEST.capitalize()}."
     if others := certificate.other_certifications:
         yield (
             f"The same audit data served {counted(others, 'other certification')}, each with a "

@@ -1,10 +1,10 @@
-"""Findings as a piece of HTML, for a notebook's output."""
+"""Results as a piece of HTML, for a notebook's output."""
 
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from fairtune.core.errors import Caution
+from fairtune.findings import Finding, Severity
 from fairtune.views.tables import Table, cell_text
 
 if TYPE_CHECKING:
@@ -29,15 +29,15 @@ _TEMPLATE = """<div class="tex2jax_ignore mathjax_ignore">
 def html_fragment(
     lines: Sequence[str] = (),
     tables: Sequence[Table] = (),
-    notices: Sequence[str] = (),
+    findings: Sequence[Finding] = (),
     png: str = "",
 ) -> str:
     """Lines, of which the first is a heading; then warnings, tables, a picture in base64, notes."""
     return _template().render(
         lines=lines,
         tables=tables,
-        warnings=[each for each in notices if isinstance(each, Caution)],
-        notes=[each for each in notices if not isinstance(each, Caution)],
+        warnings=[each for each in findings if each.severity != Severity.INFORMS],
+        notes=[each for each in findings if each.severity == Severity.INFORMS],
         png=png,
         text_of=cell_text,
     )

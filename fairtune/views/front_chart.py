@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from fairtune.core.text import figure, settings_text, study_label
 from fairtune.data.dataset import SHOWN
-from fairtune.selection.candidates import Candidate
-from fairtune.selection.pareto import Comparison, Pareto
-from fairtune.selection.trials import Trial, by_study
+from fairtune.selection.answer import Pool
+from fairtune.selection.candidates import Trial, by_study
 from fairtune.views.charts import INK, Chart, Panel, Rule, Series, Style, colour, span_of
+from fairtune.views.pareto import FrontMember, Pareto
 
 MAX_PANEL_ROWS = 8
 MAX_FAINT_POINTS = 6000
@@ -20,12 +20,12 @@ def front_chart(pareto: Pareto, studies: Sequence[str] = (), *, hover: bool = Fa
     `studies` fixes the order of the colours.
     """
     names = list(studies or dict.fromkeys(each.study for each in pareto.studies))
-    comparisons = pareto.comparisons[:MAX_PANEL_ROWS]
+    pools = pareto.answer.pools[:MAX_PANEL_ROWS]
     # Evenly thinned: more would only blacken the picture and swell the page.
-    every = 1 + sum(len(each.trials) for each in comparisons) // MAX_FAINT_POINTS
+    every = 1 + sum(len(each.trials) for each in pools) // MAX_FAINT_POINTS
 
     def series(
-        label: str, shown: Sequence[Trial | Candidate], split: str, style: Style, ink: str
+        label: str, shown: Sequence[Trial | FrontMember], split: str, style: Style, ink: str
     ) -> Series:
         x, y = (
             [getattr(each, split).get(metric) for each in shown]
@@ -35,20 +35,20 @@ def front_chart(pareto: Pareto, studies: Sequence[str] = (), *, hover: bool = Fa
             label, x, y, style, ink, hover=[_about(each, pareto) for each in shown if hover]
         )
 
-    def panels(comparison: Comparison) -> list[Panel]:
+    def panels(pool: Pool) -> list[Panel]:
         drawn: dict[str, list[Series]] = {split: [] for split in SHOWN}
-        faint, trials = [], by_study(comparison.trials)
-        for study in comparison.studies:
+        faint, trials = [], by_study(pool.trials)
+        for study in pareto.studies_on(pool):
             label, ink = study_label(study.study, study.reference), colour(names.index(study.study))
             val = series(label, study.front[::-1], "val", "front", ink)
             test = series(label, study.front, "test", "points", ink)
             for split, each in zip(SHOWN, (val, test), strict=True):
                 drawn[split].append(replace(each, hollow=study.reference))
             faint.append(series(label, trials[study.study][::every], "val", "cloud", ink))
-        if pareto.choice and comparison.front:
+        if pareto.choice and pool.eligible:
             for split in SHOWN:
                 drawn[split].append(series("choice", [pareto.choice], split, "star", INK))
-        return _panels(pareto, comparison, drawn, faint)
+        return _panels(pareto, pool, drawn, faint)
 
     thinned = f", of which one in {every} is drawn" if every > 1 else ""
     points = "Each point is a trial, as its mean over seeds. Faint ones are beaten"
@@ -57,15 +57,15 @@ def front_chart(pareto: Pareto, studies: Sequence[str] = (), *, hover: bool = Fa
     return Chart(
         f"front-{pareto.against}-{pareto.metric}",
         f"{pareto.sweep}: {pareto.against} against {pareto.metric}",
-        [panel for comparison in comparisons for panel in panels(comparison)],
+        [panel for pool in pools for panel in panels(pool)],
         note=f"{points}{thinned}.",
     )
 
 
 def _panels(
-    pareto: Pareto, comparison: Comparison, drawn: dict[str, list[Series]], faint: list[Series]
+    pareto: Pareto, pool: Pool, drawn: dict[str, list[Series]], faint: list[Series]
 ) -> list[Panel]:
-    rules = {split: _rules(pareto, comparison, split) for split in SHOWN}
+    rules = {split: _rules(pareto, pool, split) for split in SHOWN}
     # The faint points are left out of the range, so that a poor trial can't squash the fronts.
     x_span, y_span = (
         span_of(
@@ -74,25 +74,25 @@ def _panels(
         )
         for axis in "xy"
     )
-    on_data = f" ({settings_text(comparison.data)})" if comparison.data else ""
+    on_data = f" ({settings_text(pool.data)})" if pool.data else ""
     x_label, y_label = (axis_label(pareto, name) for name in (pareto.metric, pareto.against))
     val = Panel(f"Fronts on val{on_data}", x_label, y_label, drawn["val"] + faint, rules["val"])
     test = Panel(f"The same trials on test{on_data}", x_label, "", drawn["test"], rules["test"])
     return [replace(panel, x_span=x_span, y_span=y_span) for panel in (val, test)]
 
 
-def _rules(pareto: Pareto, comparison: Comparison, split: str) -> list[Rule]:
+def _rules(pareto: Pareto, pool: Pool, split: str) -> list[Rule]:
     rules = [
         Rule(str(limit), "x" if limit.metric == pareto.metric else "y", limit.bound)
         for limit in pareto.limits
-        if limit.metric in pareto.question.objectives
+        if limit.metric in pareto.problem.objectives
     ]
-    if (floor := getattr(comparison.floor, split).get(pareto.against)) is not None:
-        rules.append(Rule(f"always {comparison.floor.predicts}", "y", floor, dotted=True))
+    if (lowest := getattr(pool.constant, split).get(pareto.against)) is not None:
+        rules.append(Rule(f"always {pool.constant.predicts}", "y", lowest, dotted=True))
     return rules
 
 
-def _about(shown: Trial | Candidate, pareto: Pareto) -> str:
+def _about(shown: Trial | FrontMember, pareto: Pareto) -> str:
     if isinstance(shown, Trial):
         title = f"{shown.study.name}, trial {shown.number}"
     else:
@@ -100,7 +100,7 @@ def _about(shown: Trial | Candidate, pareto: Pareto) -> str:
         title += f", model {shown.model_id}" if shown.rule else ""
     scores = [
         f"{name}: val {figure(shown.val.get(name))}, test {figure(shown.test.get(name))}"
-        for name in pareto.question.objectives
+        for name in pareto.problem.objectives
     ]
     settings = [settings_text({key: value}) for key, value in shown.swept_settings.items()]
     return "\n".join([title, *scores, *filter(None, settings)])
@@ -108,5 +108,5 @@ def _about(shown: Trial | Candidate, pareto: Pareto) -> str:
 
 def axis_label(pareto: Pareto, metric: str) -> str:
     """A metric's name, and which way is better."""
-    better = "higher" if pareto.question.objectives[metric] == "max" else "lower"
+    better = "higher" if pareto.problem.objectives[metric] == "max" else "lower"
     return f"{metric} ({better} is better)"

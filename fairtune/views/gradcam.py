@@ -1,38 +1,14 @@
 """A Grad-CAM grid as a figure: test images along the top, and a row of maps for each run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from fairtune.core.counts import Array
 from fairtune.core.text import shortened
+from fairtune.explain.gradcam import Grid
 
 _TITLE_WIDTH = 18
-
-
-@dataclass(frozen=True)
-class Maps:
-    """One run's Grad-CAM maps: a row of the grid."""
-
-    title: str
-    images: Array
-    heat: Array
-    predicted: Array
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Images, and each run's maps of them."""
-
-    classes: Sequence[str]
-    label: Array
-    is_conflicting: Array | None
-    """None where train's bias isn't known. The images are then titled by their `groups`."""
-    groups: Sequence[str]
-    runs: Sequence[Maps]
 
 
 def save_grid(grid: Grid, path: Path) -> None:

@@ -29,6 +29,8 @@ class Text:
     text: str
     kind: str = "plain"
     """plain, headline or warning."""
+    code: str = ""
+    """That of the finding which it words, if any."""
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from fairtune.core.text import clock, figure
+from fairtune import findings
+from fairtune.core.text import clock, counted, figure
+from fairtune.selection.candidates import Trial
 from fairtune.selection.fronts import own_front
-from fairtune.selection.trials import Trial
-from fairtune.store.rows import FAILED, Row
-from fairtune.store.running import RunningPack
+from fairtune.store.in_training import RunningPack
+from fairtune.store.runs import FAILED, StoredRun
 from fairtune.views.console import messages, notice, plain, say
-from fairtune.views.running import running_lines
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_LISTS_OF_PACKS = 30.0
@@ -39,7 +39,7 @@ class Progress:
         self._next_line = 0.0
         self._next_list = 0.0
         self._running: Sequence[RunningPack] = ()
-        self._causes: set[str] = set()
+        self._causes: set[str | None] = set()
         self._fronts: dict[str, list[Trial]] = {}
         self._extend_fronts(stored)
         self._cell: Any = None
@@ -66,22 +66,22 @@ class Progress:
         if not self._updated_cell():
             say(self._summary(with_time_left=False))
 
-    def advance(self, rows: Sequence[Row], finished: Sequence[Trial], trained: int) -> None:
-        """Take in finished rows. `trained` leaves out copies of equal runs, which took no time."""
+    def advance(self, runs: Sequence[StoredRun], finished: Sequence[Trial], trained: int) -> None:
+        """Take in finished runs. `trained` leaves out copies of equal runs, which took no time."""
         now = time.monotonic()
-        self._left -= len(rows)
+        self._left -= len(runs)
         self._trained += trained
         if trained:
             # Counted from the first pack's start, so that start-up doesn't inflate the estimate.
-            since = self._training_since or now - (rows[0]["seconds"] or 0) * trained
+            since = self._training_since or now - (runs[0].seconds or 0) * trained
             self._training_since = since
             self._expected_end = now + (now - since) / self._trained * self._left
-        for row in rows:
-            self._warn_about(row)
+        for run in runs:
+            self._warn_about(run)
         self._extend_fronts(finished)
         if not (self._updated_cell() or messages.is_interactive) and now >= self._next_line:
             self._next_line = now + _SECONDS_BETWEEN_LINES
-            study = rows[-1]["study"]
+            study = runs[-1].study
             front = [self._front_text(study)] if self._fronts.get(study) else []
             say("; ".join([self._summary(), *front]))
 
@@ -99,14 +99,12 @@ class Progress:
         self._runs -= runs
         self._left -= runs
 
-    def _warn_about(self, row: Row) -> None:
-        if row["status"] == FAILED:
+    def _warn_about(self, run: StoredRun) -> None:
+        if run.status == FAILED:
             self._failed += 1
-            if row["error"] not in self._causes and len(self._causes) < _CAUSES_SHOWN:
-                self._causes.add(row["error"])
-                notice(
-                    f"{row['study']} trial {row['trial']} seed {row['seed']} failed: {row['error']}"
-                )
+            if run.error not in self._causes and len(self._causes) < _CAUSES_SHOWN:
+                self._causes.add(run.error)
+                notice(findings.runs.run_failed(run.study, run.trial, run.seed, str(run.error)))
 
     def _extend_fronts(self, trials: Sequence[Trial]) -> None:
         fronts = dict(self._fronts)
@@ -158,3 +156,33 @@ class Progress:
         bar = ProgressBar(self._runs, self._runs - self._left, width=60)
         lines = [*self._summary_and_packs(), *fronts]
         return Group(bar, Text(), *(Text(plain(line)) for line in lines))
+
+
+# A report takes some seconds to get here.
+_SECONDS_OF_GRACE = 10
+
+
+def running_lines(packs: Sequence[RunningPack], most: int | None = None) -> list[str]:
+    """A line for each pack, or for the `most` that began first and one for the rest."""
+    shown = sorted(packs, key=lambda pack: pack.started)[:most]
+    rest = [f"and {counted(len(packs) - len(shown), 'other')}"] if len(packs) > len(shown) else []
+    return [*(f"{_name(pack)}: {_standing(pack, time.time())}" for pack in shown), *rest]
+
+
+def _name(pack: RunningPack) -> str:
+    if len(pack.trials) == 1:
+        return f"{pack.study} trial {pack.trials[0]} seed {pack.seed}"
+    held = counted(len(pack.trials), "trial") if pack.trials else "shared model"
+    return f"{pack.study}, {held}, seed {pack.seed}"
+
+
+def _standing(pack: RunningPack, now: float) -> str:
+    parts = [f"training for {clock(max(now - pack.started, 0))}"]
+    if pack.epoch is not None:
+        parts.append(f"epoch {pack.epoch}" + (f"/{pack.epochs}" if pack.epochs else ""))
+    if pack.expected_end is not None:
+        left = pack.expected_end - now
+        is_late = left < -_SECONDS_OF_GRACE and pack.epoch != pack.epochs
+        overdue = "slower than expected" if is_late else "finishing"
+        parts.append(f"about {clock(left)} left" if left >= 1 else overdue)
+    return ", ".join(parts)

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from fairtune.store.rows import Row
-from fairtune.store.running import GrowingCurve, RunningPack
+from fairtune.store.details import Row
+from fairtune.store.in_training import GrowingCurve, RunningPack
+from fairtune.store.runs import RunResult
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport
 from fairtune.tuning.scheduling.packs import Pack
 from fairtune.tuning.search.study import Request
+
+_IN_TRAINING = RunResult(status="running")
 
 
 class Activity:
@@ -38,6 +41,6 @@ class Activity:
         """The epochs that have come since the last call."""
         unshown, self._unshown = self._unshown, {}
         return [
-            GrowingCurve(self._requests[place].row({}), self.standing.started, epochs)
+            GrowingCurve(self._requests[place].filled(_IN_TRAINING), self.standing.started, epochs)
             for place, epochs in unshown.items()
         ]

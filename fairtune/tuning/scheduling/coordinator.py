@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from fairtune.selection.trials import Trial
+from fairtune import findings
+from fairtune.selection.candidates import Trial
 from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
-from fairtune.store.begun import Begun
+from fairtune.store.in_training import Begun
 from fairtune.store.records import failure_record
-from fairtune.store.rows import COMPLETE, STOPPED, Row, key_of
+from fairtune.store.runs import STOPPED, RunResult, StoredRun
 from fairtune.trainers.protocol import ScoredOn
 from fairtune.tuning.scheduling.best_seeds import Companions
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
@@ -26,7 +27,7 @@ _SECONDS_BETWEEN_FINISHES = 1e-6
 
 
 class Coordinator:
-    """Turns the studies' requests into packs, and packs' results into rows.
+    """Turns the studies' requests into packs, and packs' results into runs to store.
 
     It stores and prints nothing: each decision comes back as a value, with the `Update` to store.
     """
@@ -34,27 +35,27 @@ class Coordinator:
     def __init__(
         self,
         searches: Sequence[StudySearch],
-        kept: Sequence[Row],
+        kept: Sequence[StoredRun],
         has_shared_model: Callable[[str], bool],
         has_storage: bool = False,
-        again: Sequence[Row] = (),
+        again: Sequence[StoredRun] = (),
     ) -> None:
-        """`kept` has the stored rows that aren't to be trained again. Starts need a storage.
+        """`kept` has the stored runs that aren't to be trained again. Starts need a storage.
 
-        A row in `again` is complete, and stays as it is unless its run completes once more.
+        A run in `again` is complete, and stays as it is unless its run completes once more.
         """
-        self._complete_before = {key_of(row): row for row in again}
+        self._complete_before = {run.key: run for run in again}
         self._searches = {search.study.name: search for search in searches}
         self._equal_runs = EqualRuns(kept, {each.study.name: each.study for each in searches})
         self._queue = PackQueue(has_shared_model)
         self._starts = SharedStarts(searches if has_storage else [], kept)
         self._companions = Companions(self._searches, kept)
-        self._first_runs = FirstRuns(not any(row["study"] in self._searches for row in kept))
+        self._first_runs = FirstRuns(not any(run.study in self._searches for run in kept))
         self._last_finished = 0.0
 
     @property
     def runs_left(self) -> int:
-        """How many rows the sweep still lacks."""
+        """How many runs the sweep still lacks."""
         return sum(search.runs_left for search in self._searches.values())
 
     @property
@@ -85,15 +86,15 @@ class Coordinator:
         return most
 
     def on_start(self) -> Update:
-        """Fill the rows that need no training: new seeds of trials that were stopped earlier."""
+        """Add the runs that need no training: new seeds of trials that were stopped earlier."""
         update = Update()
-        self._add_rows([], update)
+        self._add_runs([], update)
         return update
 
     def suggest(
         self, has_room: Callable[[StudySpec], bool] = lambda study: True
     ) -> tuple[Pack | None, Update]:
-        """The next pack, or None if none can start yet, and the rows copied from equal runs."""
+        """The next pack, or None if none can start yet, and the runs copied from equal runs."""
         update = Update()
         searches = [search for search in self._searches.values() if has_room(search.study)]
         while (pack := self._next_queued(has_room)) is None:
@@ -123,12 +124,12 @@ class Coordinator:
         self._queue.put_first(self._starts.on_end(pack, result.has_start, is_fault=True))
         if again := retries(pack, fault.cause):
             self._queue.put_first(again)
-            notices = list(result.notices)
+            found = list(result.findings)
             if fault.cause in (Cause.OUT_OF_MEMORY, Cause.OUT_OF_SHARED_GPU_MEMORY):
                 self._queue.narrow(pack)
-                remedy = "gets a whole GPU" if again[0].needs_whole_gpu else "is halved"
-                notices.append(f"a pack of {len(pack.runs)} ran out of memory, and {remedy}")
-            return Update(notices=notices)
+                is_whole = again[0].needs_whole_gpu
+                found.append(findings.runs.pack_out_of_memory(len(pack.runs), is_whole))
+            return Update(findings=found)
         runs, error = list(pack.runs), fault.error
         if pack.trains_shared_model:
             runs = [run for held in self._queue.abandon(pack) for run in held.runs]
@@ -146,38 +147,40 @@ class Coordinator:
         self._starts.expect(new)
         judged = [request.run.id for request in new if request.is_judged]
         self._queue.add(search.study, [request.run for request in new], search.width, judged)
-        self._add_rows(copies, update)
+        self._add_runs(copies, update)
 
     def _finish(self, pack: Pack, runs: Sequence[RunSpec], result: PackResult) -> Update:
         update = _update_after(result)
-        of_the_pack = {
-            "seconds": None if result.seconds is None else result.seconds / len(runs),
-            "node": result.node,
-            "device": result.device,
-            "pack_id": None if pack.trains_shared_model else pack_id(run.id for run in runs),
-        }
-        rows: list[Row] = []
+        seconds = None if result.seconds is None else result.seconds / len(runs)
+        shared_id = None if pack.trains_shared_model else pack_id(run.id for run in runs)
+        ended: list[StoredRun] = []
         unanswered: list[Request] = []
         for run, record in zip(runs, result.records, strict=True):
-            columns = record.columns | of_the_pack | {"finished": self._now()}
-            own, others = self._equal_runs.resolve(run.id, columns, pack.study)
-            is_kept = any(self._searches[row["study"]].study.keep_models != "none" for row in own)
+            timed = replace(
+                record.result,
+                seconds=seconds,
+                node=result.node,
+                device=result.device,
+                pack_id=shared_id,
+                finished=self._now(),
+            )
+            own, others = self._equal_runs.resolve(run.id, timed, pack.study)
+            is_kept = any(self._searches[each.study].study.keep_models != "none" for each in own)
             update.records[run.id] = record if is_kept else replace(record, artifacts=None)
-            update.notices += record.notices
-            rows += own
+            update.findings += record.findings
+            ended += own
             unanswered += others
-        self._add_rows(rows, update)
+        self._add_runs(ended, update)
         for request in unanswered:
             self._enqueue(self._searches[request.study.name], [request], update)
         return update
 
-    def _add_rows(self, rows: Sequence[Row], update: Update) -> None:
-        """Add the rows, and one for each seed that never starts since its trial is stopped."""
+    def _add_runs(self, runs: Sequence[StoredRun], update: Update) -> None:
+        """Add the runs, and one for each seed that never starts since its trial is stopped."""
         known = len(update.trials)
-        self._tell_searches([self._unless_worse(row, update) for row in rows], update)
-        never_started = {"status": STOPPED, "seconds": 0.0, "steps": 0}
+        self._tell_searches([self._unless_worse(run, update) for run in runs], update)
         cancelled = [
-            request.row(never_started | {"finished": self._now()})
+            request.filled(RunResult(status=STOPPED, seconds=0.0, steps=0, finished=self._now()))
             for search in self._searches.values()
             for request in search.cancelled()
         ]
@@ -185,22 +188,21 @@ class Coordinator:
         self._companions.advance(update.trials[known:], update)
         update.spent_checkpoints += self._starts.spent()
 
-    def _unless_worse(self, row: Row, update: Update) -> Row:
-        if row["status"] == COMPLETE or not (before := self._complete_before.get(key_of(row))):
-            return row
-        why = row.get("error") or "it was stopped early"
-        update.notices.append(f"run {row['run_id']} can't be trained again, and stays: {why}")
-        update.records.pop(row["run_id"], None)
+    def _unless_worse(self, run: StoredRun, update: Update) -> StoredRun:
+        if run.is_complete or not (before := self._complete_before.get(run.key)):
+            return run
+        update.findings.append(findings.runs.run_not_trained_again(run.run_id, run.error))
+        update.records.pop(run.run_id, None)
         return before
 
-    def _tell_searches(self, rows: Sequence[Row], update: Update) -> None:
-        for row in rows:
-            search = self._searches[row["study"]]
-            if trial_rows := search.record(row):
-                update.trials.append(Trial(search.study, trial_rows))
-        self._first_runs.on_rows(rows)
-        self._starts.on_rows(rows)
-        update.rows += rows
+    def _tell_searches(self, runs: Sequence[StoredRun], update: Update) -> None:
+        for run in runs:
+            search = self._searches[run.study]
+            if seeds := search.record(run):
+                update.trials.append(Trial(search.study, seeds))
+        self._first_runs.on_ended(runs)
+        self._starts.on_ended(runs)
+        update.runs += runs
 
     def _now(self) -> float:
         """The time of day, always later than before: `finished` gives a pack's order."""
@@ -209,6 +211,6 @@ class Coordinator:
 
 
 def _update_after(result: PackResult) -> Update:
-    """The update of a pack that won't be tried again, before any rows are added."""
+    """The update of a pack that won't be tried again, before any runs are added."""
     spent = [result.checkpoint] if result.checkpoint else []
-    return Update(notices=list(result.notices), spent_checkpoints=spent)
+    return Update(findings=list(result.findings), spent_checkpoints=spent)

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from fairtune import findings
 from fairtune.core.errors import FairtuneError
 from fairtune.data.dataset import Dataset
-from fairtune.store.begun import Begun
+from fairtune.findings import Finding
+from fairtune.store.in_training import Begun
 from fairtune.store.checkpoints import Storage
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import ScoredOn, Weights
@@ -56,7 +58,7 @@ class Dispatcher:
     """For shared models, which must be on disk before the packs that need them start."""
     recorder: Recorder
     storage: Storage | None
-    notice: Callable[[str], None]
+    notice: Callable[[Finding], None]
     time_budget: float | None = None
     wait_for_nodes: bool = False
     clock: Callable[[], float] = time.monotonic
@@ -236,7 +238,7 @@ class Dispatcher:
         fits = any(node.holds(demand) for node in nodes for demand in demands)
         if not self._has_told_of_waiting and (not fits or idle > _SECONDS_IDLE_BEFORE_NOTICE):
             self._has_told_of_waiting = True
-            self.notice(f"waiting for a node with {demands[0]}{' free' if fits else ''}")
+            self.notice(findings.runs.waiting_for_node(str(demands[0]), fits))
         if not (fits or self.wait_for_nodes) and idle > _SECONDS_WITHOUT_NODES:
             raise FairtuneError(
                 f"no node has had {demands[0]} for {_SECONDS_WITHOUT_NODES // 60} minutes. "

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import NamedTuple
 
 from fairtune.metrics import Metrics
-from fairtune.store.rows import Row, figures_of
+from fairtune.store.details import Row, figures_of
 
 _SECONDS_BETWEEN_REPORTS = 2.0
 

@@ -1,24 +1,25 @@
 """Training equal runs once, however many trials and studies ask for them."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 
 from fairtune.spec.model import StudySpec
-from fairtune.store.rows import COMPLETE, FAILED, RUNGS, STOPPED, Row
+from fairtune.store.runs import COMPLETE, FAILED, STOPPED, RunResult, StoredRun
 from fairtune.tuning.search.study import Request
 
 
 class EqualRuns:
     """By run id, the results that are known and the requests that wait for one in training."""
 
-    def __init__(self, stored: Iterable[Row], studies: Mapping[str, StudySpec]) -> None:
-        self._complete: dict[str, Row] = {}
-        self._failed: dict[tuple[str, Hashable], Row] = {}
+    def __init__(self, stored: Iterable[StoredRun], studies: Mapping[str, StudySpec]) -> None:
+        self._complete: dict[str, RunResult] = {}
+        self._failed: dict[tuple[str, Hashable], RunResult] = {}
         self._waiting: dict[str, list[Request]] = {}
-        for row in stored:
-            self._remember(row["run_id"], row, studies.get(row["study"]))
+        for run in stored:
+            self._remember(run.run_id, run, studies.get(run.study))
 
-    def add(self, requests: Iterable[Request]) -> tuple[list[Row], list[Request]]:
-        """Return the rows that known results give, and the requests that need training.
+    def add(self, requests: Iterable[Request]) -> tuple[list[StoredRun], list[Request]]:
+        """Return the runs that known results give, and the requests that need training.
 
         The other requests wait for an equal run that is queued or in training.
         """
@@ -27,7 +28,7 @@ class EqualRuns:
             run_id = request.run.id
             failure = self._failed.get((run_id, _conditions(request.study)))
             if result := self._complete.get(run_id, failure):
-                copies.append(request.row(result))
+                copies.append(request.filled(result))
                 continue
             if run_id not in self._waiting:
                 new.append(request)
@@ -39,27 +40,27 @@ class EqualRuns:
         return self._waiting[run_id][0]
 
     def resolve(
-        self, run_id: str, result: Row, study: StudySpec
-    ) -> tuple[list[Row], list[Request]]:
+        self, run_id: str, result: RunResult, study: StudySpec
+    ) -> tuple[list[StoredRun], list[Request]]:
         """Take the result of a run that was trained for `study`.
 
-        Return a row for each request that it answers, and the requests that must be added again.
+        Return a run for each request that it answers, and the requests that must be added again.
         """
         self._remember(run_id, result, study)
-        rows, unanswered = [], []
+        runs, unanswered = [], []
         for request in self._waiting.pop(run_id):
-            if _answers(result["status"], study, request):
-                rows.append(request.row(result))
+            if _answers(result.status, study, request):
+                runs.append(request.filled(result))
             else:
                 unanswered.append(request)
-        if RUNGS in result:
-            rows[0][RUNGS] = result[RUNGS]
-        return rows, unanswered
+        if result.rungs:
+            runs[0] = replace(runs[0], rungs=result.rungs)
+        return runs, unanswered
 
-    def _remember(self, run_id: str, result: Row, study: StudySpec | None) -> None:
-        if result["status"] == COMPLETE:
+    def _remember(self, run_id: str, result: RunResult, study: StudySpec | None) -> None:
+        if result.status == COMPLETE:
             self._complete[run_id] = result
-        elif result["status"] == FAILED and study:
+        elif result.status == FAILED and study:
             self._failed[run_id, _conditions(study)] = result
 
 

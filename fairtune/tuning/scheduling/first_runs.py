@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from fairtune.store.rows import FAILED, Row
+from fairtune.store.runs import FAILED, StoredRun
 
 _RUNS_WATCHED = 6
 
@@ -23,15 +23,15 @@ class FirstRuns:
         if self._is_watching and len(self._errors) < _RUNS_WATCHED:
             self._errors = dict.fromkeys(run_ids) | self._errors
 
-    def on_rows(self, rows: Iterable[Row]) -> None:
+    def on_ended(self, runs: Iterable[StoredRun]) -> None:
         """Note how runs have ended."""
-        for row in rows:
-            if row["status"] != FAILED:
+        for run in runs:
+            if run.status != FAILED:
                 self._is_watching = False
             elif self._is_watching and (
-                row["run_id"] in self._errors or len(self._errors) < _RUNS_WATCHED
+                run.run_id in self._errors or len(self._errors) < _RUNS_WATCHED
             ):
-                self._errors[row["run_id"]] = row["error"]
+                self._errors[run.run_id] = run.error
 
     def common_failure(self) -> str | None:
         """A message for the user, if all the first runs failed alike but for numbers."""

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fairtune.store.rows import RUNGS, Row
+from fairtune.store.runs import StoredRun
 from fairtune.tuning.search.ranks import Costs, pareto_ranks
 
 _REDUCTION = 3
@@ -60,16 +60,16 @@ class SuccessiveHalving:
 
 
 def rungs_text(results: Iterable[RungResult]) -> str:
-    """One run's rung results, as its row keeps them."""
+    """One run's rung results, as the store keeps them."""
     return json.dumps([[each.bracket, each.rung, each.costs] for each in results])
 
 
-def stored_rung_results(rows: Iterable[Row]) -> list[RungResult]:
-    """The rung results that these rows keep."""
+def stored_rung_results(runs: Iterable[StoredRun]) -> list[RungResult]:
+    """The rung results that these runs keep."""
     return [
-        RungResult(bracket, rung, row["run_id"], costs)
-        for row in rows
-        for bracket, rung, costs in json.loads(row.get(RUNGS) or "[]")
+        RungResult(bracket, rung, run.run_id, costs)
+        for run in runs
+        for bracket, rung, costs in json.loads(run.rungs or "[]")
     ]
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from weakref import WeakSet
 
 from fairtune.core.errors import FairtuneError, cause
-from fairtune.store.begun import note_begun
+from fairtune.store.in_training import note_begun
 from fairtune.store.writer import SweepWriter
 from fairtune.tuning.scheduling.update import Update
 
@@ -35,7 +35,7 @@ class Recorder:
     """Writes updates to the store in order, and then tells its listeners.
 
     If a listener or a call `aside` fails, as printing to a closed pipe does, storing goes on. If
-    storing fails, nothing more is stored, since later rows may be copies of those that were lost.
+    storing fails, nothing more is stored, since later runs may be copies of those that were lost.
     Either way `check` raises, which ends the sweep.
     """
 
@@ -150,8 +150,8 @@ def _store(writer: SweepWriter, update: Update) -> None:
     for record in records:
         if record.artifacts:
             writer.save_artifacts(record.artifacts)
-    if update.rows:
+    if update.runs:
         curves = [row for record in records for row in record.curves]
-        writer.append(update.rows, curves, [row for record in records for row in record.counts])
+        writer.append(update.runs, curves, [row for record in records for row in record.counts])
     if update.begun is not None:
         note_begun(writer.folder, update.begun)

@@ -7,14 +7,13 @@ from functools import cached_property
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset
 from fairtune.metrics import BUILT_IN, measure
-from fairtune.store.rows import RUNGS, Row
 from fairtune.tuning.scheduling.halving import Judge, RungResult, rung_epochs, rungs_text
 from fairtune.tuning.scheduling.packs import Pack
 from fairtune.tuning.search.ranks import costs_of
 
 
 class RungReporter:
-    """Reports one pack's rung results to the sweep's judge, and keeps them for the runs' rows."""
+    """Reports one pack's rung results to the sweep's judge, and keeps them to be stored."""
 
     def __init__(self, pack: Pack, data: Dataset, judge: Judge) -> None:
         self._pack = pack
@@ -43,10 +42,10 @@ class RungReporter:
         self.seconds_waited += time.monotonic() - asked
         return [member for member, result in due.items() if result.run_id in stopped]
 
-    def columns(self, run_id: str) -> Row:
-        """What a run's row keeps of its rung results, if it has any."""
+    def rungs_of(self, run_id: str) -> str | None:
+        """A run's rung results as they are stored, if it has any."""
         own = [result for result in self._reported if result.run_id == run_id]
-        return {RUNGS: rungs_text(own)} if own else {}
+        return rungs_text(own) if own else None
 
     def _result(self, member: int, rung: int, val: Scores) -> RungResult:
         study = self._pack.study

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairtune.spec.probing import may_draw_same_start, may_share_starts
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, Row
+from fairtune.store.runs import StoredRun
 from fairtune.tuning.scheduling.packs import Pack, Start
 from fairtune.tuning.search.study import Request, StudySearch
 
@@ -21,7 +21,7 @@ class SharedStarts:
     A run that early stopping judges takes no part: it would skip the rungs within the start.
     """
 
-    def __init__(self, searches: Sequence[StudySearch], kept: Iterable[Row]) -> None:
+    def __init__(self, searches: Sequence[StudySearch], kept: Iterable[StoredRun]) -> None:
         """Only the runs of these searches share starts."""
         self._searches = {
             each.study.name: each for each in searches if may_share_starts(each.study)
@@ -34,7 +34,7 @@ class SharedStarts:
         self._waiting: dict[str, list[Pack]] = {}
         """For each start that is in training."""
         self._tries: Counter[str] = Counter()
-        complete = {row["run_id"] for row in kept if row["status"] == COMPLETE}
+        complete = {run.run_id for run in kept if run.is_complete}
         for search in self._searches.values():
             self.expect(each for each in search.foreseen() if each.run.id not in complete)
 
@@ -79,11 +79,11 @@ class SharedStarts:
             self._tries[pack.start.name] += 1
         return self._waiting.pop(pack.start.name) if pack.start.leads else []
 
-    def on_rows(self, rows: Iterable[Row]) -> None:
+    def on_ended(self, runs: Iterable[StoredRun]) -> None:
         """Note runs that have ended, and so want their start no more."""
-        for row in rows:
-            if name := self._start_of.pop(row["run_id"], None):
-                self._wanted_by[name].remove(row["run_id"])
+        for run in runs:
+            if name := self._start_of.pop(run.run_id, None):
+                self._wanted_by[name].remove(run.run_id)
                 if not self._wanted_by[name]:
                     del self._wanted_by[name]
 

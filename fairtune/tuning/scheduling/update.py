@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairtune.selection.trials import Trial
-from fairtune.store.begun import Begun
+from fairtune.findings import Finding
+from fairtune.selection.candidates import Trial
+from fairtune.store.in_training import Begun, GrowingCurve, RunningPack
 from fairtune.store.records import RunRecord
-from fairtune.store.rows import FAILED, Row
-from fairtune.store.running import GrowingCurve, RunningPack
+from fairtune.store.runs import FAILED, StoredRun
 
 
 @dataclass(repr=False)
 class Update:
     """A batch of changes for the recorder to store and then to show."""
 
-    rows: list[Row] = field(default_factory=list)
+    runs: list[StoredRun] = field(default_factory=list)
     records: dict[str, RunRecord] = field(default_factory=dict)
-    """By id, the runs that were just trained. Rows that are copied from equal runs have none."""
+    """By id, the runs that were just trained. Those that are copied from equal runs have none."""
     trials: list[Trial] = field(default_factory=list)
-    """The trials whose last seed is among the rows."""
-    notices: list[str] = field(default_factory=list)
+    """The trials whose last seed is among the runs."""
+    findings: list[Finding] = field(default_factory=list)
     spent_checkpoints: list[str] = field(default_factory=list)
-    """The checkpoints to delete once the rows are stored."""
+    """The checkpoints to delete once the runs are stored."""
     begun: Begun | None = None
     """The trials in training, if they have changed."""
     runs_dropped: int = 0
@@ -37,14 +37,14 @@ class Update:
         """One update that does what these do in turn."""
         whole = cls()
         for update in updates:
-            whole.rows += update.rows
+            whole.runs += update.runs
             for run_id, record in update.records.items():
                 # A stopped run keeps its curve if it is trained again for another study, and fails.
-                if record.status != FAILED or run_id not in whole.records:
+                if record.result.status != FAILED or run_id not in whole.records:
                     whole.records[run_id] = record
             whole.trials += update.trials
             whole.runs_dropped += update.runs_dropped
-            whole.notices += update.notices
+            whole.findings += update.findings
             whole.spent_checkpoints += update.spent_checkpoints
             whole.begun = whole.begun if update.begun is None else update.begun
             whole.running = whole.running if update.running is None else update.running
@@ -52,7 +52,7 @@ class Update:
         return whole
 
     def __bool__(self) -> bool:
-        changes = self.rows, self.notices, self.spent_checkpoints, self.runs_dropped
+        changes = self.runs, self.findings, self.spent_checkpoints, self.runs_dropped
         return any(changes) or self.begun is not None or self.running is not None
 
     @property

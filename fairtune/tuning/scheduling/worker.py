@@ -9,14 +9,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fairtune import findings
 from fairtune.core.errors import FairtuneError, cause, is_out_of_memory
 from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import Dataset
+from fairtune.findings import Finding
 from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage, StoredCheckpoint, StoredStart
 from fairtune.store.records import RunRecord, failure_record, record_of
-from fairtune.store.rows import TRUTH
 from fairtune.store.soundness import mistake_in_weights
 from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
 from fairtune.tuning.scheduling.capacity import Amount
@@ -42,7 +43,7 @@ class PackResult:
     device: str | None = None
     checkpoint: str | None = None
     """Its name, if one was left behind."""
-    notices: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
     has_start: bool = False
     """Whether the pack's shared start is in the storage."""
 
@@ -93,16 +94,16 @@ def run_pack(
     seconds = time.monotonic() - started
     if fault and device == "cuda" and (torch := sys.modules.get("torch")):
         torch.cuda.empty_cache()
-    notices = []
+    found = []
     if demand.gpus and device == "cpu":
-        notices.append(f"{node} trains on the CPU, though Ray lists a GPU there: {why_no_gpu()}")
+        found.append(findings.runs.node_without_gpu(node, why_no_gpu()))
     if problem := (checkpoint and checkpoint.problem) or (start and start.problem):
-        notices.append(f"checkpoints fail on {node}: {problem}")
+        found.append(findings.runs.checkpoints_fail(node, problem))
     records = _records(pack, outcomes, data, reporter)
     left_behind = name if checkpoint and checkpoint.exists else None
     has_start = bool(start and start.exists)
     return PackResult(
-        records, shared_model, fault, seconds, node, device, left_behind, notices, has_start
+        records, shared_model, fault, seconds, node, device, left_behind, found, has_start
     )
 
 
@@ -146,7 +147,7 @@ def _records(
 ) -> list[RunRecord]:
     """Measure each run. One that can't be measured fails alone."""
     records = []
-    truths: dict[str, Tensors] = {}
+    truths: dict[str | None, Tensors] = {}
     for run, outcome in zip(pack.runs, outcomes, strict=False):
         try:
             record = record_of(run, outcome, data, pack.study.metric_code)
@@ -155,10 +156,10 @@ def _records(
             record = failure_record(problem, ScoredOn.of(data))
         if artifacts := record.artifacts:
             # As one object, the labels and groups that the runs share travel to the driver once.
-            truth = truths.setdefault(record.columns[TRUTH], artifacts.truth)
+            truth = truths.setdefault(record.result.truth, artifacts.truth)
             artifacts = replace(artifacts, truth=truth)
-        columns = record.columns | reporter.columns(run.id)
-        records.append(replace(record, columns=columns, artifacts=artifacts))
+        result = replace(record.result, rungs=reporter.rungs_of(run.id))
+        records.append(replace(record, result=result, artifacts=artifacts))
     return records
 
 

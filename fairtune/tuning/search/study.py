@@ -9,7 +9,7 @@ from fairtune.metrics import mean_over_seeds
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.probing import most_in_pack
 from fairtune.spec.runs import RunSpec
-from fairtune.store.rows import COMPLETE, RUNGS, STOPPED, Row, metrics_of, param_column, stands
+from fairtune.store.runs import STOPPED, RunResult, StoredRun, param_name
 from fairtune.tuning.search.samplers import Given, make_sampler
 
 # An adaptive sampler gets at least this many rounds of results, however wide packs could be.
@@ -18,7 +18,7 @@ _MIN_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Request:
-    """A run that a trial asks for, and so one row to fill."""
+    """A run that a trial asks for."""
 
     study: StudySpec
     trial: int
@@ -26,48 +26,42 @@ class Request:
     is_judged: bool = False
     """Under early stopping a trial's first seed runs ahead, and decides for the others."""
 
-    def row(self, result: Row) -> Row:
-        """The row that `result` fills, which may be the whole row of an equal run."""
-        run = self.run
-        own = {
-            "study": self.study.name,
-            "trial": self.trial,
-            "seed": run.seed,
-            "run_id": run.id,
-            "trainer": run.trainer.name,
-            "deployable": run.params.is_deployable(),
-            **{param_column(key): value for key, value in run.settings.items()},
-        }
-        taken = {*own, RUNGS}
-        return own | {column: value for column, value in result.items() if column not in taken}
-
-
-def point_of(study: StudySpec, row: Row) -> Point:
-    """The values of the study's swept settings in a stored row."""
-    return {key: each.as_written(row[param_column(key)]) for key, each in study.space.items()}
+    def filled(self, result: RunResult) -> StoredRun:
+        """The run to store for a result, which may be that of an equal run."""
+        return StoredRun.of(
+            result,
+            study=self.study.name,
+            trial=self.trial,
+            seed=self.run.seed,
+            run_id=self.run.id,
+            trainer=self.run.trainer.name,
+            deployable=self.run.params.is_deployable(),
+            params={param_name(key): value for key, value in self.run.settings.items()},
+            rungs=None,
+        )
 
 
 class StudySearch:
-    """One study's progress: `ask` gives the runs to train next, and `record` takes their rows."""
+    """One study's progress: `ask` gives the runs to train next, and `record` takes them back."""
 
     def __init__(
         self,
         study: StudySpec,
-        stored: Iterable[Row],
+        stored: Iterable[StoredRun],
         slots: int,
         retry_failed: bool = False,
         begun: Mapping[int, Point] = {},
     ) -> None:
         """`begun` has the trials that an earlier launch was training when it ended."""
         self.study = study
-        by_trial: dict[int, list[Row]] = defaultdict(list)
-        for row in stored:
-            by_trial[row["trial"]].append(row)
+        by_trial: dict[int, list[StoredRun]] = defaultdict(list)
+        for run in stored:
+            by_trial[run.trial].append(run)
         points = {number: point for number, point in begun.items() if number < study.trials}
-        points |= {number: point_of(study, rows[0]) for number, rows in by_trial.items()}
+        points |= {number: runs[0].point_in(study) for number, runs in by_trial.items()}
         self._sampler = make_sampler(study, len(points))
         self._points: dict[int, Point] = {}
-        self._unfinished: dict[int, dict[int, Row]] = {}
+        self._unfinished: dict[int, dict[int, StoredRun]] = {}
         self._interrupted: deque[int] = deque()
         self._ahead: set[int] = set()
         self._promoted: deque[int] = deque()
@@ -82,7 +76,7 @@ class StudySearch:
         self._out = 0
         self.runs_left = len(free) * len(study.seeds)
         for number, point in sorted(points.items()):
-            kept = [row for row in by_trial[number] if stands(row, study, retry_failed)]
+            kept = [run for run in by_trial[number] if run.stands(study, retry_failed)]
             self._restore(number, point, kept)
 
     def fit_to(self, slots: int, width: int) -> None:
@@ -167,24 +161,24 @@ class StudySearch:
         return requests
 
     def cancelled(self) -> list[Request]:
-        """The other seeds of the trials that were stopped. They get rows, but no training."""
+        """The other seeds of the trials that were stopped. They are stored, but never trained."""
         requests = [request for number in self._stopped for request in self._missing(number)]
         self._stopped.clear()
         self._out += len(requests)
         return requests
 
-    def record(self, row: Row) -> list[Row] | None:
-        """Take a requested run's row. Return all its trial's rows if it was the last seed."""
-        number = row["trial"]
+    def record(self, run: StoredRun) -> list[StoredRun] | None:
+        """Take a run that has ended. Return all its trial's runs if it was the last seed."""
+        number = run.trial
         self._out -= 1
         self.runs_left -= 1
-        self._unfinished[number][row["seed"]] = row
-        rows = self._tell_if_finished(number)
+        self._unfinished[number][run.seed] = run
+        runs = self._tell_if_finished(number)
         if number in self._ahead:
             self._ahead.remove(number)
-            if rows is None:
-                (self._stopped if row["status"] == STOPPED else self._promoted).append(number)
-        return rows
+            if runs is None:
+                (self._stopped if run.status == STOPPED else self._promoted).append(number)
+        return runs
 
     def _next_joins(self, numbers: list[int], waiting: deque[int]) -> bool:
         size = self._trials_at_once
@@ -207,23 +201,23 @@ class StudySearch:
         self._ahead.add(number)
         return [Request(self.study, number, missing[0].run, is_judged=True)]
 
-    def _restore(self, number: int, point: Point, rows: list[Row]) -> None:
+    def _restore(self, number: int, point: Point, runs: list[StoredRun]) -> None:
         self._sampler.restore(number, point)
         self._points[number] = point
-        self._unfinished[number] = {row["seed"]: row for row in rows}
+        self._unfinished[number] = {run.seed: run for run in runs}
         if self._tell_if_finished(number) is None:
-            is_stopped = any(row["status"] == STOPPED for row in rows)
+            is_stopped = any(run.status == STOPPED for run in runs)
             (self._stopped if is_stopped else self._interrupted).append(number)
-            self.runs_left += len(self.study.seeds) - len(rows)
+            self.runs_left += len(self.study.seeds) - len(runs)
 
-    def _tell_if_finished(self, number: int) -> list[Row] | None:
+    def _tell_if_finished(self, number: int) -> list[StoredRun] | None:
         if len(self._unfinished[number]) < len(self.study.seeds):
             return None
         del self._points[number]
-        rows = [row for _, row in sorted(self._unfinished.pop(number).items())]
+        runs = [run for _, run in sorted(self._unfinished.pop(number).items())]
         val = None
-        if all(row["status"] == COMPLETE for row in rows):
-            seeds = [metrics_of(row, "val") for row in rows]
+        if all(run.is_complete for run in runs):
+            seeds = [run.val for run in runs]
             val = {name: mean_over_seeds(each.get(name) for each in seeds) for name in seeds[0]}
-        self._sampler.tell(number, val, any(row["status"] == STOPPED for row in rows))
-        return rows
+        self._sampler.tell(number, val, any(run.status == STOPPED for run in runs))
+        return runs

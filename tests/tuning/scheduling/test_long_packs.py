@@ -1,13 +1,12 @@
 """What a long pack shows while it trains: on the terminal, in `status` and for MLflow."""
 
 import pytest
-
 from fairtune.store.running import GrowingCurve, RunningPack, read_running
+
 from fairtune.store.writer import open_writer
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport, EpochReporter
 from fairtune.tuning.scheduling.recorder import wait_for_all_writes
-from fairtune.views.progress import Progress
-from fairtune.views.running import running_lines
+from fairtune.views.progress import Progress, running_lines
 from tests.fake_engine import FakeEngine
 from tests.helpers import wait_until
 
@@ -114,7 +113,7 @@ def test_the_packs_of_a_killed_sweep_are_not_running(sweep):
 
 
 def test_each_kind_of_pack_has_its_line_and_lists_come_at_a_modest_rate(capsys, monkeypatch):
-    monkeypatch.setattr("fairtune.views.running.time.time", lambda: 100)
+    monkeypatch.setattr("fairtune.views.progress.time.time", lambda: 100)
     common = {"study": "a", "seed": 1, "started": 10}
     packs = [
         RunningPack(**common, trials=(), epoch=2, epochs=5, expected_end=160),

@@ -1,0 +1,100 @@
+"""What a sweep keeps of decision rules: those that were shown, and the models that guess groups."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from fairtune.core.errors import InputError, SettingError, quoted
+from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write_durably
+from fairtune.core.tensors import Tensors
+from fairtune.data.dataset import HELD_OUT, Dataset
+from fairtune.data.settings import PATH_KEYS
+from fairtune.rules.group_model import GroupGuesser, GroupModel, train_group_model
+from fairtune.rules.rule import Chances, Rule
+from fairtune.spec.model import Frozen
+from fairtune.store.folder import SweepFolder
+
+_NO_PART_OF_THE_ROWS = (*PATH_KEYS, "bags", "bag_size")
+
+
+class _Rules(Frozen):
+    format: int = FORMAT_VERSION
+    by_model_id: dict[str, dict[str, Any]]
+
+
+def log_rules(folder: SweepFolder, rules: Mapping[str, Rule]) -> None:
+    """Record one question's rules by their model ids, unless they are there already."""
+    name = hashlib.sha256(" ".join(rules).encode()).hexdigest()[:16]
+    if not (path := folder.path / "rules" / f"{name}.json").exists():
+        logged = _Rules(by_model_id={key: rule.to_json() for key, rule in rules.items()})
+        write_durably(path, logged.model_dump_json().encode())
+
+
+def logged_rule(folder: SweepFolder, wanted: str) -> Rule:
+    """The rule of a model id. Raises `InputError` if there is none, or if it has changed."""
+    for path in visible_files(folder.path / "rules", ".json"):
+        if stored := read_model(path, _Rules).by_model_id.get(wanted):
+            if not wanted.endswith((rule := Rule.from_json(stored)).id):
+                raise InputError(f"{path}: the file is damaged; delete it, and ask again")
+            return rule
+    raise SettingError(
+        "--run",
+        f"{folder.name} has no model {quoted(wanted)}; give a whole model_id, as "
+        "`fairtune pareto` prints it",
+    )
+
+
+def group_model_path(folder: SweepFolder, contents: str, data: Mapping[str, Any]) -> Path:
+    """Where the group model of the table with this hash and these `data` keys lies."""
+    settings = {key: value for key, value in data.items() if key not in _NO_PART_OF_THE_ROWS}
+    key = hashlib.sha256(json.dumps([contents, settings], sort_keys=True).encode()).hexdigest()
+    return folder.path / "groups" / f"{key[:16]}.safetensors"
+
+
+@dataclass(frozen=True)
+class StoredGroupModel:
+    """A group model, and the chances that it gives each held-out row."""
+
+    file: Tensors
+
+    @classmethod
+    def train(cls, data: Dataset) -> Self:
+        """Train a table's group model."""
+        model = train_group_model(data)
+        guess = GroupGuesser(model, model, data.preprocessing)
+        arrays = {
+            f"{split}/{attribute}": chances
+            for split in HELD_OUT
+            for attribute, chances in guess(data.table_rows(split)).items()
+        }
+        about = {"model": model, "scored_instances": data.scored_instances_hash()}
+        return cls(Tensors(arrays, about | {"checksum": Tensors(arrays, about).checksum}))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Raises `InputError` if the file is damaged."""
+        file = Tensors.read(path)
+        about = dict(file.about)
+        if about.pop("checksum", None) != Tensors(file.arrays, about).checksum:
+            raise InputError(f"{path}: the file is damaged; delete it, and it is made again")
+        return cls(file)
+
+    @property
+    def checksum(self) -> str:
+        return str(self.file.about["checksum"])
+
+    @property
+    def model(self) -> GroupModel:
+        return dict(self.file.about["model"])
+
+    @property
+    def scored_instances(self) -> str:
+        """That of the runs whose held-out rows and groups are this model's."""
+        return str(self.file.about["scored_instances"])
+
+    def chances(self, split: str) -> Chances:
+        """The guesses for one split's rows."""
+        return {attribute: self.file.arrays[f"{split}/{attribute}"] for attribute in self.model}

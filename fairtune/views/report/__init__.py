@@ -1,0 +1,1 @@
+"""The report: `contents` gathers what it says, and each other module writes some sections."""

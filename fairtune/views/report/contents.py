@@ -1,0 +1,106 @@
+"""What a report is written from: an answer, and the alternatives that it is set beside."""
+
+import math
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from fairtune.core.errors import InputError
+from fairtune.metrics.limits import Limit
+from fairtune.selection.answer import Answer, answer, best_among
+from fairtune.selection.candidates import Solution, by_study
+from fairtune.selection.fronts import Pick, front_of
+from fairtune.selection.problem import as_axes
+from fairtune.store.artifacts import gave_model
+from fairtune.views.pareto import Pareto
+
+# With decision rules, each stop takes a fit of its own.
+_STEPS, _STEPS_WITH_RULES = 16, 5
+
+
+class Report:
+    """One answer, with what the report's sections need beside it."""
+
+    def __init__(self, found: Answer) -> None:
+        self.answer, self.pareto = found, Pareto(found)
+        self.stored, self.problem = found.stored, found.problem
+
+    @cached_property
+    def leaders(self) -> list[Solution]:
+        """Each study's best within the limits, or else its fairest, on each set of data."""
+        return [
+            best.solution if best else front_of(own, self.problem.objectives)[-1]
+            for pool in self.answer.pools
+            for own in by_study(pool.solutions).values()
+            for best in [best_among(own, self.problem)]
+        ]
+
+    @cached_property
+    def other_limits(self) -> list[tuple[list[Limit], Pick]]:
+        """The uncertified answer at round limits along the front, and at the question's own."""
+        problem, pools = self.problem, self.answer.contested
+        if len(pools) != 1:
+            return []
+        usable = [each for each in pools[0].eligible if not each.is_constant]
+        reached = [each.val[problem.metric] or 0 for each in front_of(usable, problem.objectives)]
+        steps = _STEPS_WITH_RULES if any(each.rule for each in usable) else _STEPS
+        is_gap = problem.objectives[problem.metric] == "min"
+        own = [limit.bound for limit in problem.limits if limit.metric == problem.metric]
+        others = [limit for limit in problem.limits if limit.metric != problem.metric]
+        low, high = problem.catalog[problem.metric].range
+        bounds = [each for each in _round_values(reached, steps) if low < each < high]
+        return [
+            (limits, best)
+            for bound in sorted({*bounds, *own})
+            for limits in [[Limit(problem.metric, "<=" if is_gap else ">=", bound), *others]]
+            if (best := self.answer.best_under(limits))
+        ]
+
+    @cached_property
+    def other_fronts(self) -> list[Pareto]:
+        """The fronts on the objectives of studies that searched for something else."""
+        problem, catalog = self.problem, self.problem.catalog
+        studies = {trial.study.name: trial.study for trial in problem.trials}.values()
+        objectives = ([catalog[name].name for name in each.objectives] for each in studies)
+        unlimited = replace(
+            problem.question, max=None, min=None, limits=(), only_these_limits=True, confidence=None
+        )
+        fronts = []
+        for against, metric in dict.fromkeys(as_axes(e, catalog) for e in objectives if len(e) > 1):
+            if {against, metric} != set(problem.objectives):
+                question = replace(unlimited, metric=metric, against=against, model=None)
+                # An objective may be undefined on this data.
+                with suppress(InputError):
+                    fronts.append(Pareto(answer(self.stored, question, may_import=False)))
+        return fronts
+
+    @property
+    def models_shown(self) -> list[Solution]:
+        """Those that the page names beside the answer's own."""
+        others = (pool for each in self.other_fronts for pool in each.answer.pools)
+        picked = [pick.model for _, pick in self.other_limits]
+        return [*picked, *(each for pool in others for each in pool.solutions)]
+
+    def export_command(self, results: str | None = None) -> str | None:
+        """The command that exports the report's own model, with its certificate if it has one."""
+        if self.answer.best is None:
+            return None
+        model = self.answer.best.model
+        if not gave_model(model.study, model.run):
+            return None
+        words = ["fairtune", "export", self.pareto.sweep, "--run", model.model_id]
+        words += ["--metric", self.problem.names.as_written(self.problem.metric)]
+        words += ["--no-adjust"] if model.study.adjust and not model.rule else []
+        return shlex.join([*words, "--to", "model", *(["--results", results] if results else [])])
+
+
+def _round_values(values: list[float], steps: int) -> list[float]:
+    """Multiples of 1, 2 or 5 times a power of ten that span the values in at most these steps."""
+    if len(set(values)) < 2:
+        return []
+    least = (max(values) - min(values)) / steps
+    power = 10 ** math.floor(math.log10(least))
+    step = next(each * power for each in (1, 2, 5, 10) if each * power >= least)
+    first, last = math.floor(min(values) / step), math.ceil(max(values) / step)
+    return [round(each * step, 12) for each in range(first, last + 1)]

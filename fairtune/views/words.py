@@ -1,0 +1,153 @@
+"""Figures, limits, rules and groups' rates in plain words, for every view alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairtune.core.counts import Counts
+from fairtune.core.text import figure
+from fairtune.data.dataset import SHOWN
+from fairtune.metrics import Catalog, Metric
+from fairtune.metrics.limits import Limit
+from fairtune.rules.rule import Rule
+from fairtune.selection.candidates import Solution
+from fairtune.selection.problem import Problem
+from fairtune.spec.model import StudySpec
+from fairtune.views.tables import Estimate
+
+_MOST_GROUPS_NAMED = 4
+_FEW_ROWS = 30
+
+
+def amount(metric: Metric, value: float | None, *, is_difference: bool = False) -> str:
+    """A figure in words: a rate in percent, and a gap or a difference in points."""
+    if value is None or not metric.is_fraction:
+        return "undefined" if value is None else figure(value)
+    return f"{100 * value:.1f}{' points' if is_difference or metric.is_gap else '%'}"
+
+
+def limits_in_words(limits: Sequence[Limit], catalog: Catalog) -> str:
+    """Limits as they follow "the model keeps"."""
+
+    def words(limit: Limit) -> str:
+        metric, bound = catalog[limit.metric], f"{limit.bound:g}"
+        if metric.is_fraction:
+            bound = f"{100 * limit.bound:g}{' points' if metric.is_gap else '%'}"
+        return f"the {metric.words} at {bound} or {'less' if limit.operator == '<=' else 'more'}"
+
+    return " and ".join(map(words, limits))
+
+
+def figures_on_test(problem: Problem, test: Mapping[str, float | None]) -> str:
+    """A model's own figures on test, with any limit that they break."""
+
+    def words(name: str) -> str:
+        metric, limits = problem.catalog[name], [e for e in problem.limits if e.metric == name]
+        said = f"{metric.words} on test is {amount(metric, test.get(name))}"
+        if all(limit.holds(test) for limit in limits):
+            return said
+        if test.get(name) is None:
+            return f"{said}, so the limit can't be checked there"
+        return f"{said}, which breaks the limit"
+
+    names = sorted(problem.metrics, key=lambda name: name == problem.against)
+    return f"Its {', and its '.join(map(words, names))}."
+
+
+def score_headers(metrics: Sequence[str]) -> list[str]:
+    """The headers of `scores_over_seeds`' columns."""
+    return [f"{split} {metric}" for split in SHOWN for metric in metrics]
+
+
+def scores_over_seeds(solution: Solution, metrics: Sequence[str]) -> list[Estimate]:
+    """The mean and spread in each metric, on val and then on test."""
+    return [
+        Estimate(getattr(solution, split).get(metric), solution.spread(split, metric))
+        if solution.is_complete
+        else Estimate(None)
+        for split in SHOWN
+        for metric in metrics
+    ]
+
+
+def rule_text(rule: Rule) -> str:
+    """What the rule does, in a few words."""
+    if not rule.shifts:
+        return "one threshold for everybody"
+    attributes = " and ".join(rule.attributes)
+    if rule.by_group:
+        return f"a threshold for each group of {attributes}, which it needs as an input"
+    return f"a threshold that moves with a guess of {attributes} from the other columns"
+
+
+def legal_caution(rule: Rule) -> str:
+    """What someone who ships the rule must know. Empty if it treats everybody alike."""
+    if not rule.shifts:
+        return ""
+    if rule.by_group:
+        return (
+            "The rule reads the protected attribute, so two people with the same score can get "
+            "different predictions because of their group. Some laws forbid that."
+        )
+    return (
+        "The rule never reads the protected attribute, but it leans on a guess of each person's "
+        "group. Some laws treat that like using the attribute itself."
+    )
+
+
+class _Rate(NamedTuple):
+    share: float
+    group: str
+    hits: int
+    rows: int
+
+    def __str__(self) -> str:
+        few = f" (only {self.hits} of {self.rows} rows)" if self.rows < _FEW_ROWS else ""
+        who = f"group {self.group}" if self.group.isdigit() else self.group
+        return f"{self.share:.1%} of {who}{few}"
+
+
+def label_of(study: StudySpec) -> str | None:
+    """The column that a study predicts, if its data names one."""
+    return study.settings.get("data.label")
+
+
+def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it") -> Iterator[str]:
+    """For each grouping that is judged, how often its groups get the favourable class.
+
+    Of many classes, it is how often they get the right one. Of many groups, the extremes are named.
+    """
+    vocabulary, is_binary = counts.vocabulary, len(counts.vocabulary.classes) == 2
+    wanted = vocabulary.criteria.favourable
+    what = " ".join(filter(None, [label, vocabulary.classes[wanted]]))
+    what += "" if wanted == 1 else " (the favourable outcome)"
+    says = f"predicts {what}" if is_binary else f"gets {label or 'the class'} right"
+    for grouping in vocabulary.plain_groupings:
+        (hits, rows), (weight_hit, weight) = (
+            _hits_and_rows(vocabulary.by_group(grouping, table), wanted if is_binary else None)
+            for table in (counts.instances, counts.weighted)
+        )
+        rates = sorted(
+            _Rate(weight_hit[at] / weight[at], name, int(hits[at]), int(rows[at]))
+            for at, name in enumerate(vocabulary.groupings[grouping])
+            if vocabulary.compared(grouping)[at] and weight[at]
+        )
+        if len(rates) > _MOST_GROUPS_NAMED:
+            yield f"By {grouping}, {subject} {says} for {rates[0]} up to {rates[-1]}."
+        elif rates:
+            listed = " and ".join(filter(None, [", ".join(map(str, rates[:-1])), str(rates[-1])]))
+            yield f"By {grouping}, {subject} {says} for {listed}."
+        compared = zip(
+            vocabulary.groupings[grouping], vocabulary.compared(grouping), rows, strict=True
+        )
+        if absent := [name for name, counts, size in compared if counts and not size]:
+            more = ", and others" if len(absent) > _MOST_GROUPS_NAMED else ""
+            yield f"There is no row of {', '.join(absent[:_MOST_GROUPS_NAMED])}{more}."
+
+
+def _hits_and_rows(by_group: np.ndarray, wanted: int | None) -> tuple[np.ndarray, np.ndarray]:
+    if wanted is not None:
+        return by_group[..., wanted].sum(axis=1), by_group.sum(axis=(1, 2))
+    labelled = by_group[:, :-1]
+    return labelled.trace(axis1=1, axis2=2), labelled.sum(axis=(1, 2))
