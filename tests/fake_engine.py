@@ -1,6 +1,7 @@
 """An engine without Ray: scripted nodes on a made-up clock, which trains packs in this process."""
 
 import pickle
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -32,7 +33,7 @@ class Node:
 
 
 class FakeEngine:
-    """Both the loop that drives a dispatcher, a second at a time, and that dispatcher's `Cluster`.
+    """Both an `Engine` that drives a dispatcher, a second at a time, and its own `Cluster`.
 
     `seconds(pack)` is how long a pack takes, and so sets the order of finishing. `train` stands in
     for `run_pack`. `script` maps a time to a function of the engine, which may add or lose a node,
@@ -62,6 +63,12 @@ class FakeEngine:
     @property
     def is_checking(self):
         return any(node.checked_at is not None for node in self.nodes.values())
+
+    def starting(self):
+        return nullcontext(lambda: self.capacity)
+
+    def cluster(self, *_):
+        return self
 
     def look(self, now=False):
         for name, node in list(self.nodes.items()):

@@ -1,29 +1,31 @@
 """What `fairtune sweep --dry-run` prints."""
 
 from fairtune.core.text import counted, settings_text
+from fairtune.findings.training import gpus_left_out, swept_to_no_effect
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import database_path, note_unused_variable
-from fairtune.tuning.data_checks import check_data
 from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.launch import check_data, checked_plan
 from fairtune.tuning.options import Launch
-from fairtune.tuning.plan import Plan, make_plan
+from fairtune.tuning.scheduling.capacity import Capacity
 from fairtune.tuning.used_settings import unused_settings
 from fairtune.views.console import notice, show, show_table
 
 
 def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
-    folder = SweepFolder(launch.results / spec.name)
-    plan = make_plan(spec, folder, launch.address, launch.retry_failed)
+    """Check the sweep and its data, and print what would run and where."""
+    folder, engine = SweepFolder(launch.results / spec.name), launch.engine()
+    plan, capacity = checked_plan(spec, folder, engine, launch.retry_failed), engine.capacity
     check_data(plan.sweep, datasets)
-    for text in plan.sweep.notices:
-        notice(text)
+    for finding in plan.sweep.findings:
+        notice(finding)
     show(f"Sweep {spec.name}, from {spec.source}", "bold")
     if spec.description:
         show(spec.description.strip())
     for study in plan.sweep.studies.values():
-        _show_study(study, plan)
+        _show_study(study, capacity)
     show_table(
         "Would run",
         ["study", "sampler", "trials", "seeds", "runs", "stored", "to do"],
@@ -43,21 +45,21 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
     repeats = _repeated_grid_runs(plan.sweep)
     equal = f" In the grids, {counted(repeats, 'run')} repeat others and aren't trained again."
     show(f"\n{counted(plan.runs_left, 'run')} to do.{equal if repeats else ''}")
-    if plan.capacity:
-        show(f"Where:   {plan.capacity.name} on this machine, {plan.capacity.total}")
-        if plan.capacity.gpu_fault:
-            notice(f"the GPUs are left out: {plan.capacity.gpu_fault}")
+    if capacity:
+        show(f"Where:   {capacity.name} on this machine, {capacity.total}")
+        if capacity.gpu_fault:
+            notice(gpus_left_out(capacity.gpu_fault))
     else:
         show(f"Where:   the Ray cluster at {launch.address} (not contacted)")
     show(f"Results: {folder.path}")
     # A URI may hold a password.
-    unstored = "beside the results" if plan.capacity else "none, without --storage"
+    unstored = "beside the results" if capacity else "none, without --storage"
     show(f"Checkpoints: {'--storage' if launch.storage else unstored}")
     show(f"MLflow:  {'--tracking-uri' if launch.tracking_uri else database_path(launch.results)}")
     note_unused_variable(launch.tracking_uri, notice)
 
 
-def _show_study(study: StudySpec, plan: Plan) -> None:
+def _show_study(study: StudySpec, capacity: Capacity | None) -> None:
     show(f"\nStudy {study.name}{' (reference)' if study.reference else ''}", "bold")
     if study.best_of:
         seeds = ", ".join(map(str, study.seeds))
@@ -69,17 +71,14 @@ def _show_study(study: StudySpec, plan: Plan) -> None:
     if swept := [f"{key} {each}" for key, each in study.space.items() if key not in unused]:
         show(f"  swept:      {'; '.join(swept)}")
     if idle := [key for key in study.space if key in unused]:
-        notice(
-            f"study {study.name} sweeps {', '.join(idle)} to no effect: trials that differ in "
-            "nothing else are the same run"
-        )
+        notice(swept_to_no_effect(study.name, idle))
     goals = [f"{direction} {metric}" for metric, direction in study.objectives.items()]
     show(f"  objectives: {', '.join([*goals, *map(str, study.limits)])}")
     if study.adjust:
         show("  rules:      fitted to each run's scores, when a model is chosen")
     if study.early_stopping:
         show("  stopping:   early, by Pareto rank")
-    if capacity := plan.capacity:
+    if capacity:
         show(f"  packs:      {capacity.slots(study)} at a time, {capacity.demand(study)} each")
 
 

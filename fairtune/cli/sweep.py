@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -72,11 +73,11 @@ def sweep(
 ) -> None:
     """Run a sweep, from its file or from a bare table. Running it again resumes or extends it."""
     from fairtune.cli.stopping import exiting_on_interrupt
-    from fairtune.spec.bare_table import BareTable
+    from fairtune.spec.bare_table import BareTable, spelling_as_options
     from fairtune.spec.layers import parse_assignments
     from fairtune.spec.load import load_sweep, option_layers
     from fairtune.store.folder import results_path
-    from fairtune.tuning.bare_table import TableSweep, advising_options
+    from fairtune.tuning.bare_table import TableSweep
     from fairtune.tuning.datasets import Datasets
     from fairtune.tuning.options import Launch, sweep_command
     from fairtune.views.console import notice
@@ -99,33 +100,35 @@ def sweep(
         experiment,
     )
     datasets = Datasets(notice)
-    with exiting_on_interrupt(), advising_options() if table else nullcontext():
-        if table:
-            name = table.sweep_name(name)
-            options = option_layers(assigned, [name], trials, seeds, limits)
-            bare = TableSweep.of(table, name, options, studies, datasets)
-            spec, once_checked = bare.spec, bare.save
-        else:
-            spec = load_sweep(
-                source,
-                name=name,
-                assignments=assigned,
-                studies=studies,
-                trials=trials,
-                seeds=seeds,
-                data_dir=data_dir,
-                limits=limits,
-            )
-            once_checked = None
-        if dry_run:
-            from fairtune.cli.dry_run import show_plan
+    with spelling_as_options() if table else nullcontext():
+        with exiting_on_interrupt():
+            if table:
+                name = table.sweep_name(name)
+                options = option_layers(assigned, [name], trials, seeds, limits)
+                bare = TableSweep.of(table, name, options, studies, datasets)
+                spec, once_checked = bare.spec, bare.save
+                launch = replace(launch, in_process=bare.needs_no_ray)
+            else:
+                spec = load_sweep(
+                    source,
+                    name=name,
+                    assignments=assigned,
+                    studies=studies,
+                    trials=trials,
+                    seeds=seeds,
+                    data_dir=data_dir,
+                    limits=limits,
+                )
+                once_checked = None
+            if dry_run:
+                from fairtune.cli.dry_run import show_plan
 
-            show_plan(spec, launch, datasets)
-            return
-        from fairtune.tuning.launch import run_sweep
+                show_plan(spec, launch, datasets)
+                return
+            from fairtune.tuning.launch import run_sweep
 
-        folder = run_sweep(spec, launch, datasets, once_checked)
-    _show_outcome(spec, folder, results)
+            folder = run_sweep(spec, launch, datasets, once_checked)
+        _show_outcome(spec, folder, results)
 
 
 def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:

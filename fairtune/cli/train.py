@@ -4,14 +4,13 @@ from typing import Annotated
 
 from typer import Option
 
-from fairtune.cli.options import Assignments, DataDir, ResultsDir, Source
+from fairtune.cli.options import Assignments, DataDir, Source
 
 
 def train(
     source: Source,
     assignments: Assignments = None,
     study: Annotated[str | None, Option(metavar="NAME", help="By default the first.")] = None,
-    results: ResultsDir = None,
     data_dir: DataDir = None,
 ) -> None:
     """Train one run in this process, for debugging. Nothing is stored."""

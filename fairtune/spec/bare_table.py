@@ -1,11 +1,13 @@
 """The sweep that `fairtune sweep TABLE --label COLUMN --sensitive COLUMN` stands for."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelling
 from fairtune.data.table.endings import IN_WORDS, table_stem
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
@@ -23,6 +25,14 @@ Document = dict[str, Any]
 # Each count is even, to keep two cores busy. A large table gains least from a search.
 _TRIALS_UP_TO_ROWS = {5_000: 16, 20_000: 12, 100_000: 6, 300_000: 4}
 _FEWEST_TRIALS = 2
+_OPTIONS = {
+    f"{DATA_PREFIX}{key}": f"--{key}" for key in ("label", "sensitive", "positive", "negative")
+}
+
+
+def spelling_as_options() -> AbstractContextManager[None]:
+    """Have messages in the block name options, for a user who has written no sweep file."""
+    return spelling(has_file=False, options=_OPTIONS)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from fairtune.core.settings import FieldError
+from fairtune.core.spelling import spelled
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.spec.model import BAG_KEYS, DATA_PREFIX, Choice, Dimension
 from fairtune.spec.places import Given, Place, validate_each
@@ -49,12 +50,12 @@ class WrittenSettings:
         if data.kind == "table" and "table" not in self.trainer.inputs:
             raise of_data["bags"].place.error(
                 f"the {self.trainer.name} trainer learns from bags; choose similar or random, or "
-                "name the column of real bags in data.bag"
+                f"name the column of real bags in {spelled('data.bag')}"
             )
         params = self._for_data(params, data, own)
         if params.sees_instance_labels() and not data.has_instance_labels:
             raise (own["method"].place if "method" in own else self.top / "params").error(
-                "this method learns from instance labels, and data.label names none"
+                f"this method learns from instance labels, and {spelled('data.label')} names none"
             )
         return params, data
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fairtune.core.errors import match_name, quoted, unknown
 from fairtune.core.plugins.code import names_code
+from fairtune.core.spelling import spelled
 from fairtune.data.settings import DataSettings
 from fairtune.data.undefined import NEED_WORDS, unmet_need
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
@@ -104,7 +105,7 @@ class _Reader:
         if need == "labels":
             others = [n for n in self.catalog.names if not unmet_need(self.catalog[n], self.data)]
             raise ValueError(
-                f"{metric.name} needs instance labels, and data.label names none; "
+                f"{metric.name} needs instance labels, and {spelled('data.label')} names none; "
                 f"choose from: {', '.join(others)}"
             )
         if need:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.errors import SettingError, match_name, quoted
 from fairtune.data.sources import SOURCES
 from fairtune.spec.forms import StudyForm
 from fairtune.spec.model import DATA_PREFIX
@@ -35,9 +35,9 @@ def parse_assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not (key and equals and value):
-            raise InputError(f"{option}: expected KEY=VALUE, got {quoted(text)}")
+            raise SettingError(option, f"expected KEY=VALUE, got {quoted(text)}")
         # To YAML, the > of a range such as >=10 would open a block of text.
-        assignments[key] = value if value[0] == ">" else parse_yaml(value, f"{option}: {key}")
+        assignments[key] = value if value[0] == ">" else parse_yaml(value, str(Place(option) / key))
     return assignments
 
 

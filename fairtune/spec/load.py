@@ -8,9 +8,11 @@ from typing import Any
 
 from platformdirs import user_cache_dir
 
-from fairtune.core.errors import InputError, quoted
+from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.plugins.importing import refuse_a_sweep_within_a_trainer
+from fairtune.core.spelling import spelled
 from fairtune.data.table.endings import table_stem
+from fairtune.findings.training import trials_ignored_by_grid
 from fairtune.spec.best_seeds import companion_name, companion_of
 from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
@@ -71,10 +73,10 @@ def resolve_sweep(
     named = [every[Place("--study").match("study", each, every)] for each in studies]
     # A study and its companion only run together.
     chosen = list(dict.fromkeys(each.best_of or each.name for each in named)) or list(resolved)
-    notices = list(dict.fromkeys(text for study in chosen for text in drafts[study].notices))
+    findings = list(dict.fromkeys(each for study in chosen for each in drafts[study].findings))
     has_trials = any(layer.place == Place("--trials") for layer in options)
     if has_trials and (grids := [study for study in chosen if resolved[study].is_grid]):
-        notices.append(f"--trials doesn't apply to a grid, which runs whole: {', '.join(grids)}")
+        findings.append(trials_ignored_by_grid(grids))
     return SweepSpec(
         name=name,
         source=str(path),
@@ -85,7 +87,7 @@ def resolve_sweep(
             for each in (resolved[study], companions.get(study))
             if each
         },
-        notices=tuple(notices),
+        findings=tuple(findings),
     )
 
 
@@ -156,7 +158,7 @@ def option_layers(
     """A layer for each option that changes a sweep. `studies` are the names that it has."""
     for option, count in (("--trials", trials), ("--seeds", seeds)):
         if count is not None and not 1 <= count <= MAX_RUNS:
-            raise InputError(f"{option}: must be from 1 to {MAX_RUNS:,}, got {count}")
+            raise SettingError(option, f"must be from 1 to {MAX_RUNS:,}, got {count}")
     given = {
         ("--trials", "trials"): trials,
         ("--seeds", "seeds"): seeds and list(range(seeds)),
@@ -172,7 +174,8 @@ def checked_name(name: str) -> str:
     is_reserved = name.startswith((".", "mlflow.db", "mlflow-artifacts"))
     if is_reserved or not _is_plain_name(name) or "/" in name or "\\" in name:
         raise InputError(
-            f"{quoted(name)} can't name a sweep's folder; give a plain name with --name"
+            f"{quoted(name)} can't name a sweep's folder; "
+            f"give a plain name with {spelled('--name')}"
         )
     return name
 

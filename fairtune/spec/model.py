@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, model_validator
 
 from fairtune.core.plugins.code import Code
 from fairtune.core.plugins.stored import Plugin
 from fairtune.core.settings import Form, Number
 from fairtune.data.settings import PATH_KEYS
+from fairtune.findings import Finding
 from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
 from fairtune.metrics import Direction
 from fairtune.metrics.limits import Limit
@@ -230,4 +231,5 @@ class SweepSpec(Frozen):
     source: str
     description: str
     studies: dict[str, StudySpec]
-    notices: tuple[str, ...] = ()
+    findings: tuple[InstanceOf[Finding], ...] = ()
+    """What there is to say of its settings. They are shown at each launch, and not stored."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fairtune.core.errors import quoted
+from fairtune.findings import Finding
+from fairtune.findings.training import new_trainer_setting
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Given
@@ -18,21 +20,20 @@ _TAKEN = {"seed": "list the seeds under `seeds`, and read run.seed", "trainer": 
 
 def written_settings(
     layers: Iterable[Layer], data_keys: Iterable[str]
-) -> tuple[list[str], list[str]]:
-    """The settings' names, and notices of those that only an option gives."""
+) -> tuple[list[str], list[Finding]]:
+    """The settings' names, and findings about those that only an option gives."""
     names: dict[str, None] = {}
     columns = {key.replace(".", "_"): key for key in data_keys}
-    notices = []
+    findings = []
     for layer in layers:
         for key, given in _entries(layer):
             _check(key, given)
             if (other := columns.setdefault(key.replace(".", "_"), key)) != key:
                 raise given.place.error(f"would share a column with {other}; rename it")
             if layer.is_option and key not in names:
-                known = f", beside {', '.join(names)}" if names else ""
-                notices.append(f"--set gives the trainer a new setting, {key}{known}")
+                findings.append(new_trainer_setting(key, list(names)))
             names[key] = None
-    return list(names), notices
+    return list(names), findings
 
 
 def range_type(given: Given) -> type:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.errors import InputError, SettingError, match_name, quoted
 from fairtune.core.settings import FieldError
+from fairtune.core.spelling import spelled
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -23,6 +24,8 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class Place:
+    """A key in a file, or an option such as `--set` with the key that it gave."""
+
     source: str
     keys: tuple[str, ...] = ()
 
@@ -30,10 +33,23 @@ class Place:
         return Place(self.source, (*self.keys, str(key)[:100]))
 
     def __str__(self) -> str:
-        return f"{self.source}: {'.'.join(self.keys)}" if self.keys else self.source
+        key = ".".join(self.keys)
+        if self._is_option:
+            return f"{spelled(self.source)}: {key}" if key else spelled(self.source)
+        return f"{self.source}: {spelled(key)}" if key else self.source
+
+    @property
+    def setting(self) -> str | None:
+        """The dotted key, or else the option. A whole file is no setting."""
+        return ".".join(self.keys) or (self.source if self._is_option else None)
+
+    @property
+    def _is_option(self) -> bool:
+        return self.source.startswith("--")
 
     def error(self, message: str) -> InputError:
-        return InputError(f"{self}: {message}")
+        """The error for a fault at this place."""
+        return _PlacedError(self, message) if self.setting else InputError(f"{self}: {message}")
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -48,8 +64,18 @@ class Place:
             return match_name(kind, name, valid)
 
 
+class _PlacedError(SettingError):
+    """The error for one setting, whose message also says where that was written."""
+
+    def __init__(self, place: Place, problem: str) -> None:
+        super().__init__(place.setting or "", problem)
+        self.args, self._name = (place, problem), str(place)
+
+
 @dataclass(frozen=True)
 class Given:
+    """A value, and where it was written."""
+
     value: Any
     place: Place
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
+from fairtune.findings.training import earlier_seeds_kept
 from fairtune.spec.best_seeds import companion_of
 from fairtune.spec.columns import check_storable
 from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
@@ -33,7 +35,7 @@ def resumed(
     A `fruitless` study has no complete run, so a retry may mend its trainer.
     """
     studies = dict(sweep.studies)
-    notices = list(sweep.notices)
+    findings, anew = list(sweep.findings), f"start a new sweep with {spelled('--name')}"
     for name, asked in list(studies.items()):
         if asked.best_of:
             # Made anew, since its study has just taken on the stored defaults.
@@ -43,8 +45,7 @@ def resumed(
         if asked.best_of != stored[name].best_of:
             raise InputError(
                 f"{sweep.source}: {name} names both a study of your own and the one that "
-                f"best_seeds adds, and {sweep.name} has results of one; "
-                "start a new sweep with --name"
+                f"best_seeds adds, and {sweep.name} has results of one; {anew}"
             )
         study, differences = asked, []
         if not asked.best_of:
@@ -53,19 +54,19 @@ def resumed(
         if differences:
             is_mended = name in fruitless and _is_mended(stored[name], study)
             if not (is_mended and retry_failed):
-                advice = "No run of it is complete, so add --retry-failed" if is_mended else None
+                retry = f"No run of it is complete, so add {spelled('--retry-failed')}"
                 raise InputError(
                     f"{sweep.source}: study {name} differs from the stored results of "
-                    f"{sweep.name}: {'; '.join(differences)}. {advice or 'Undo that'}, "
-                    "or start a new sweep with --name"
+                    f"{sweep.name}: {'; '.join(differences)}. "
+                    f"{retry if is_mended else 'Undo that'}, or {anew}"
                 )
         seeds = tuple(dict.fromkeys(stored[name].seeds + study.seeds))
         if len(seeds) > len(study.seeds):
-            notices.append(f"study {name} keeps its earlier seeds, so it has {len(seeds)}")
+            findings.append(earlier_seeds_kept(name, len(seeds)))
         studies[name] = study.model_copy(update={"seeds": seeds})
     both = [*stored.values(), *sweep.studies.values()]
-    check_storable(both, sweep.source, "rename it, or start a new sweep with --name")
-    return sweep.model_copy(update={"studies": studies, "notices": tuple(notices)})
+    check_storable(both, sweep.source, f"rename it, or {anew}")
+    return sweep.model_copy(update={"studies": studies, "findings": tuple(findings)})
 
 
 def _is_mended(old: StudySpec, new: StudySpec) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -42,6 +43,12 @@ class RunSpec:
             seed,
             study.as_text,
         )
+
+    @classmethod
+    def typical(cls, study: StudySpec, changed: Mapping[str, Any] = {}) -> "RunSpec":
+        """The run at each swept key's first choice or its range's middle, but for the `changed`."""
+        point = {key: dimension.typical() for key, dimension in study.space.items()}
+        return cls.of(study, {**point, **changed}, study.seeds[0])
 
     def __getstate__(self) -> dict[str, Any]:
         # The settings' class may be a user's, which only the trainer can find on another node.

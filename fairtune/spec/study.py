@@ -10,6 +10,8 @@ from fairtune.core.plugins.stored import Plugin
 from fairtune.data.none import NoData
 from fairtune.data.settings import DataSettings
 from fairtune.data.sources import SOURCES
+from fairtune.findings import Finding
+from fairtune.findings.training import range_of_zero_and_one, swept_setting_pinned
 from fairtune.metrics import Direction
 from fairtune.metrics.limits import Limit
 from fairtune.metrics.user_files import load_metric
@@ -43,7 +45,7 @@ class StudyDraft:
     def __init__(self, name: str, layers: list[Layer], data_dir: Path) -> None:
         self.name = name
         self._data_dir = data_dir
-        self.notices: list[str] = []
+        self.findings: list[Finding] = []
         self._layers = layers
         self._trainer = self._find_trainer()
         self._metrics = metric_plugins(self._last_with("metrics"))
@@ -52,7 +54,7 @@ class StudyDraft:
         prefixed = {DATA_PREFIX + key: kind for key, kind in self._data_types.items()}
         self._param_types = self._trainer.settings.annotations()
         if self._trainer.has_free_settings:
-            names, self.notices = written_settings(layers, prefixed)
+            names, self.findings = written_settings(layers, prefixed)
             self._param_types = dict.fromkeys(names)
         self._types = self._param_types | prefixed
         self._fixed: dict[str, Given] = {}
@@ -160,9 +162,7 @@ class StudyDraft:
         )
         is_unit_range = isinstance(dimension, Range) and (dimension.low, dimension.high) == (0, 1)
         if is_unit_range and self._types[key] is None and range_type(given) is int:
-            self.notices.append(
-                f"{key} is either 0 or 1; for the values between, write 0.0 and 1.0"
-            )
+            self.findings.append(range_of_zero_and_one(key))
         return dimension
 
     def _find_trainer(self) -> Trainer:
@@ -212,9 +212,7 @@ class StudyDraft:
         for key, given in (params | {DATA_PREFIX + key: data[key] for key in data}).items():
             self._fixed[key] = self._anchored(key, given, layer.folder)
             if self._swept.pop(key, None) and layer.is_option:
-                self.notices.append(
-                    f"--set pins {key} to {quoted(given.value)}; study {self.name} would sweep it"
-                )
+                self.findings.append(swept_setting_pinned(self.name, key, quoted(given.value)))
         if "space" not in layer.form.model_fields_set:
             return
         space = written_space(layer)

@@ -1,110 +1,182 @@
-"""Trying a sweep's data before anything is trained on it."""
+"""Checking that a data set suits a study, and finding what in it would mislead the results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fairtune.core.errors import Caution
+import numpy as np
+
+from fairtune.core.errors import Caution, InputError, unknown
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
+from fairtune.data.undefined import NEED_WORDS, try_metrics, typical_results, undefined_metrics
+from fairtune.findings import Finding, training
 from fairtune.metrics import BUILT_IN
+from fairtune.metrics.measuring import figure
+from fairtune.metrics.own_numbers import is_always_built_in
+from fairtune.metrics.small_groups import groups_under
+from fairtune.metrics.undefined import NO_TRAIN_GROUPS, why_undefined
+from fairtune.metrics.user_files import load_metric
 from fairtune.metrics.val_cells import val_cautions
-from fairtune.selection.audit_reach import audit_reach
-from fairtune.spec.model import StudySpec, SweepSpec
+from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
-from fairtune.tuning.datasets import Datasets
-from fairtune.views.console import warning
 
 _NEARLY_ALL = 0.95
+_TINY_GROUP_SHARE = 0.01
 
 
-def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
-    """Raise `InputError` if the data can't serve a study, and warn of what would mislead one."""
-    datasets.check(sweep.studies.values())
-    datasets.tell(_cautions(sweep, datasets))
-    datasets.tell(_audit_reach(sweep, datasets))
-    on_bags = [study for study in sweep.studies.values() if study.record.inputs == ("bags",)]
-    wasteful = {
-        (Path(run.data.title).name, run.trainer.name): None
-        for run, _ in datasets.typical_runs(on_bags)
-        if _throws_labels_away(run)
-    }
-    for table, trainer in wasteful:
-        warning(
-            f"{table} has a label for each row and no real bags, so {trainer} is throwing labels "
-            "away: it makes up bags, and learns from one label a bag. For the best model, use "
-            "`trainer: trees`"
+def check_goals(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:
+    """Raise `InputError` if the data can't measure the study's objectives and limits.
+
+    Returns the findings about the metrics that it may not measure.
+    """
+    found = [*_null_user_metrics(study, data), *_check_measurable(study, run, data)]
+    _check_metrics(study, run, data)
+    return found
+
+
+def loading_findings(data: Dataset) -> list[Finding]:
+    """What reading the data found, and the metrics that it leaves undefined for every model."""
+    undefined = (
+        training.null_metrics(split, metrics, reason)
+        for split in SHOWN
+        for reason, metrics in undefined_metrics(data, split).items()
+    )
+    # BRIDGE: this becomes `data.findings`.
+    loaded = getattr(data, "findings", None) or getattr(data, "notices", ())
+    return [*_as_findings(loaded), *undefined]
+
+
+def leak_findings(settings: DataSettings, data: Dataset) -> list[Finding]:
+    """The columns of a table that give away its label or a protected attribute."""
+    if not isinstance(settings, TabularSettings):
+        return []
+    # It brings pandas, which a sweep without a table needn't load.
+    from fairtune.data.giveaways import giveaways
+
+    kept = settings.keep if isinstance(settings, TableSettings) else ()
+    found = _as_findings(giveaways(data, kept), are_warnings=True)
+    return [each.about(_file_name(settings)) for each in found]
+
+
+def study_findings(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:
+    """What would mislead this study on this data, though it might not mislead another."""
+    in_file = [*_unfit_val(study, run, data), *_uninformative_bags(run, data)]
+    return [
+        *_unweighted_user_metrics(study, data),
+        *(each.about(_file_name(run.data)) for each in in_file),
+        *_unused_row_labels(run),
+    ]
+
+
+# BRIDGE: delete this once data/ and `val_cautions` give findings.
+def _as_findings(found: Iterable[str | Finding], are_warnings: bool = False) -> list[Finding]:
+    def wrapped(text: str) -> Finding:
+        is_warning = are_warnings or isinstance(text, Caution)
+        return (training.worded_warning if is_warning else training.worded_note)(text)
+
+    return [wrapped(each) if isinstance(each, str) else each for each in found]
+
+
+def _file_name(settings: DataSettings) -> str:
+    return Path(settings.title).name
+
+
+def _null_user_metrics(study: StudySpec, data: Dataset) -> Iterator[Finding]:
+    """Try the user's metrics on random scores, and name those that give no figure."""
+    figures = try_metrics(data, study.metric_code) if study.metrics else {}
+    for each in study.metrics:
+        if figures.get(each.defines or "", 0) is None:
+            lacks_groups = "train" in load_metric(each.code()).needs and not data.has_train_bias
+            yield training.user_metric_is_null(each.name, NO_TRAIN_GROUPS if lacks_groups else None)
+
+
+def _unweighted_user_metrics(study: StudySpec, data: Dataset) -> Iterator[Finding]:
+    """Name the user's metrics that may take the data's weighted rows for equal ones."""
+    for metric in map(load_metric, study.metric_code if data["val"].weight is not None else ()):
+        if not metric.allows_for_weights and (metric.needs_rows or metric.test or metric.interval):
+            yield training.metric_ignores_weights(metric.name, metric.needs_rows)
+
+
+def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> Iterator[Finding]:
+    """Raise `InputError` for a goal that no model has a figure for on val.
+
+    Where the trainer may return its own number of that name, it is a finding instead.
+    """
+    results, catalog = typical_results(data, "val"), BUILT_IN.on(data.vocabulary.attributes)
+    val = data.tally("val")(np.zeros_like(data["val"].y))
+    for name in study.needed_metrics:
+        metric = catalog[name]
+        if not metric.compute or figure(metric, results) is not None:
+            continue
+        reason = why_undefined(metric, results, "val")
+        if study.record.reports_own_numbers and not is_always_built_in(name):
+            yield training.goal_left_to_trainer(study.name, name, reason).about(run.data.title)
+            continue
+        tiny = _TINY_GROUP_SHARE * len(data["val"].y)
+        if run.data.kind != "images" and groups_under(tiny, [metric], val):
+            reason += (
+                f"; {spelled('data.groups')} merges small groups, and "
+                f"{spelled('data.min_group_size')} leaves them out"
+            )
+        raise InputError(
+            f"{run.data.title}: study {study.name} needs {name} on val, which is undefined: "
+            f"{reason}"
         )
 
 
-def _audit_reach(sweep: SweepSpec, datasets: Datasets) -> Iterator[str]:
-    """For the first study's data alone, since a sweep of many would say much the same of each."""
-    studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
-    _, data = next(datasets.typical_runs(studies))
-    is_clustered = bool(data.splits) and data.truth("audit").is_clustered
-    if is_clustered and all(study.keep_models == "none" for study in studies):
-        yield Caution(
-            "rows come in clusters, and keep_models: none keeps no scores to allow for that with, "
-            "so there will be no certificate and no intervals; keep `front` or `all`"
+def _check_metrics(study: StudySpec, run: RunSpec, data: Dataset) -> None:
+    attributes, may_be_own = data.vocabulary.attributes, study.record.reports_own_numbers
+    catalog = BUILT_IN.on(attributes).with_files(study.metric_code)
+    for name in study.needed_metrics:
+        needs, metric = f"{run.data.title}: study {study.name} needs {name} on val", catalog[name]
+        if "recoloured images" in metric.needs and data.recolour is None:
+            copies = NEED_WORDS["recoloured images"]
+            raise InputError(f"{name} needs {copies}, and {run.data.name} has none")
+        if "train" in metric.needs and not data.has_train_bias and not may_be_own:
+            raise InputError(f"{needs}, which is undefined: {NO_TRAIN_GROUPS}")
+        if may_be_own or name in catalog.names:
+            continue
+        if len(attributes) == 1 and name.endswith(tuple(f"_{each}" for each in attributes)):
+            raise InputError(f"{needs}; with one protected attribute, use the metric's plain name")
+        raise InputError(
+            f"{needs}, but the protected attributes are {', '.join(attributes)}, so it is an "
+            f"{unknown('metric', name, catalog.names)}"
         )
-    elif data.splits:
-        catalog = BUILT_IN.on(data.vocabulary.attributes)
-        names = (name for study in studies for name in study.needed_metrics)
-        metrics = {catalog[name].name: catalog[name] for name in names}
-        yield from filter(None, [audit_reach(data, metrics.values())])
 
 
-def _cautions(sweep: SweepSpec, datasets: Datasets) -> Iterator[Caution]:
-    searched: set[DataSettings] = set()
-    for study in sweep.studies.values():
-        for run, data in datasets.typical_runs([study]):
-            found = _unfit_val(study, data) if run.data.kind == "images" else []
-            if isinstance(run.data, TabularSettings):
-                found += _uninformative_bags(run, run.data, data)
-                found += [] if run.data in searched else _giveaways(run.data, data)
-                searched.add(run.data)
-            yield from (Caution(f"{Path(run.data.title).name}: {text}") for text in found)
-
-
-def _unfit_val(study: StudySpec, data: Dataset) -> list[str]:
-    """Say where an image val's cells can't measure the study's objectives and limits."""
+def _unfit_val(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:
+    """Say where the cells of a val of images can't measure the study's objectives and limits."""
+    if run.data.kind != "images":
+        return []
     vocabulary = data.vocabulary
     catalog = BUILT_IN.on(vocabulary.attributes)
     val, test = (vocabulary.cell_counts(data[each].y, data[each].group) for each in SHOWN)
     metrics = [catalog[name] for name in study.needed_metrics]
-    return val_cautions(metrics, vocabulary, data.train_counts(), val, test)
+    found = val_cautions(metrics, vocabulary, data.train_counts(), val, test)
+    return _as_findings(found, are_warnings=True)
 
 
-def _giveaways(settings: TabularSettings, data: Dataset) -> list[str]:
-    # It brings pandas, which a sweep without a table needn't load.
-    from fairtune.data.giveaways import giveaways
-
-    return list(giveaways(data, settings.keep if isinstance(settings, TableSettings) else ()))
-
-
-def _uninformative_bags(run: RunSpec, settings: TabularSettings, data: Dataset) -> Iterator[str]:
+def _uninformative_bags(run: RunSpec, data: Dataset) -> Iterator[Finding]:
     """Say so if the run learns from bags that are nearly all positive."""
-    needs_bags = run.trainer.inputs == ("bags",) or not run.params.sees_instance_labels()
-    label = data["train"].bag_label
-    if not needs_bags or settings.kind != "bags" or label is None or label.mean() < _NEARLY_ALL:
+    settings, label = run.data, data["train"].bag_label
+    if not isinstance(settings, TabularSettings) or settings.kind != "bags" or label is None:
         return
-    bags, remedies = "bags", []
-    if settings.builds_bags and settings.bag_size > 1:
-        bags, remedies = f"bags of {settings.bag_size}", ["a smaller data.bag_size"]
-    if isinstance(settings, TableSettings) and not settings.bag_label:
-        remedies.append("the other label as data.positive")
-    yield (
-        f"{label.sum():,} of train's {len(label):,} {bags} are positive, so they teach little: "
-        "only a negative bag tells the label of each of its rows. Try "
-        f"{', or '.join(remedies) or 'data with more negative bags'}"
-    )
+    needs_bags = run.trainer.inputs == ("bags",) or not run.params.sees_instance_labels()
+    if needs_bags and label.mean() >= _NEARLY_ALL:
+        size = settings.bag_size if settings.builds_bags and settings.bag_size > 1 else None
+        can_swap = isinstance(settings, TableSettings) and not settings.bag_label
+        yield training.uninformative_bags(int(label.sum()), len(label), size, can_swap)
 
 
-def _throws_labels_away(run: RunSpec) -> bool:
-    # A benchmark's labels are hidden on purpose.
-    return (
-        isinstance(run.data, TableSettings)
+def _unused_row_labels(run: RunSpec) -> Iterator[Finding]:
+    # Only of a user's table, since a benchmark's labels are hidden on purpose.
+    if (
+        run.trainer.inputs == ("bags",)
+        and isinstance(run.data, TableSettings)
         and run.data.builds_bags
         and run.data.bag_size > 1
         and not run.params.sees_instance_labels()
-    )
+    ):
+        yield training.row_labels_unused(_file_name(run.data), run.trainer.name)

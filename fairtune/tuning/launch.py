@@ -1,25 +1,25 @@
 """Running a sweep from start to end. A first run, a resume and an extension are the same path."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 
-from fairtune.core.errors import FairtuneError, InputError, is_disk_full
-from fairtune.core.text import counted
+from fairtune.core.errors import FairtuneError, SettingError, is_disk_full
+from fairtune.findings.training import front_lacks_weights, runs_table_missing, runs_trained_again
 from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.losses import has_lost_runs
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring, note_unused_variable
-from fairtune.tuning.data_checks import check_data
+from fairtune.tuning.audit_reach import audit_reach
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.options import Launch
 from fairtune.tuning.plan import Plan, make_plan
-from fairtune.tuning.ray_engine.cluster import starting
-from fairtune.tuning.ray_engine.signals import terminate_as_interrupt
 from fairtune.tuning.scheduling.capacity import Capacity
+from fairtune.tuning.scheduling.engine import Engine
 from fairtune.tuning.scheduling.retention import Retention
+from fairtune.tuning.signals import terminate_as_interrupt
 from fairtune.views.console import notice, say
 
 
@@ -34,35 +34,65 @@ def run_sweep(
     `datasets` may hold its data already. `once_checked` is called when no bad input can stop it.
     """
     folder = SweepFolder(launch.results / asked.name)
-    datasets = datasets or Datasets(notice)
+    datasets, engine = datasets or Datasets(notice), launch.engine()
     with terminate_as_interrupt(), _full_disk_explained(folder), ExitStack() as stack:
         # Checked before the folder is made, so that bad input leaves nothing behind.
-        plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+        plan = checked_plan(asked, folder, engine, launch.retry_failed)
         _refuse_a_jobs_own_folder(folder)
         connect, studies = None, plan.sweep.studies.values()
-        # Ray starts while a bundled benchmark loads. A user's files may be at fault, so it waits.
+        # The engine starts while a benchmark loads, but waits for a user's files, which may be bad.
         is_bundled = not any(DATA_PATH in study.settings for study in studies)
         if plan.runs_left and is_bundled and not (folder.exists() and folder.is_running()):
-            connect = stack.enter_context(starting(launch.address))
+            connect = stack.enter_context(starting(engine))
         if plan.runs_left:
             check_data(plan.sweep, datasets)
         with open_writer(folder) as writer, writer.merging_at_the_end():
-            plan = make_plan(asked, folder, launch.address, launch.retry_failed)
+            plan = checked_plan(asked, folder, engine, launch.retry_failed)
             if once_checked:
                 once_checked()
-            for text in plan.sweep.notices:
-                notice(text)
+            for finding in plan.sweep.findings:
+                notice(finding)
             note_unused_variable(launch.tracking_uri, notice)
             if has_lost_runs(folder, plan.stored):
-                notice(f"{folder.table_path('runs')} is missing, so its runs are trained again")
+                notice(runs_table_missing(str(folder.table_path("runs"))))
             left = f"{plan.runs_left} of {plan.runs} runs to do"
             say(f"{asked.name}: {left}, results in {folder.path}")
             if plan.runs_left:
-                connect = connect or stack.enter_context(starting(launch.address))
-                _train(plan, launch, datasets, writer, connect)
+                connect = connect or stack.enter_context(starting(engine))
+                with datasets.storing_findings(folder, plan.sweep.studies.values()):
+                    _train(plan, launch, datasets, writer, engine, connect)
             else:
                 _bring_up_to_date(plan, launch, writer)
     return folder
+
+
+def checked_plan(
+    asked: SweepSpec,
+    folder: SweepFolder,
+    engine: Engine,
+    retry_failed: bool,
+    tried: Collection[str] = (),
+) -> Plan:
+    """What is left to train. Raises `InputError` if the stored results or the engine don't fit."""
+    # BRIDGE: with an address, `make_plan` doesn't look at Ray. It should take none.
+    plan = make_plan(asked, folder, "elsewhere", retry_failed, tried)
+    if capacity := engine.capacity:
+        capacity.check(plan.sweep)
+    return plan
+
+
+def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
+    """Raise `InputError` if the data can't serve a study, and show what is found in it."""
+    datasets.check(sweep.studies.values())
+    # Of the first study's data alone, since a sweep of many would say much the same of each.
+    studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
+    _, data = next(datasets.typical_runs(studies))
+    datasets.tell(audit_reach(studies, data))
+
+
+# BRIDGE: tests/helpers.py patches this name. Call `engine.starting()` in its place.
+def starting(engine: Engine) -> AbstractContextManager[Callable[[], Capacity]]:
+    return engine.starting()
 
 
 def _train(
@@ -70,25 +100,25 @@ def _train(
     launch: Launch,
     datasets: Datasets,
     writer: SweepWriter,
+    engine: Engine,
     connect: Callable[[], Capacity],
 ) -> None:
     # Imported late, so that a private Ray starts meanwhile.
-    from fairtune.tuning.group_models import train_group_models
-    from fairtune.tuning.training import train_what_is_left
+    from fairtune.tuning.training import train_group_models, train_what_is_left
 
     train_group_models(writer.folder, plan.sweep.studies.values(), datasets)
     capacity, tried = connect(), set[str]()
     while plan.runs_left:
         if again := {row["run_id"] for row in plan.again}:
-            notice(f"training again {counted(len(again), 'run')} whose weights or counts are gone")
-        is_done = train_what_is_left(plan, launch, datasets, writer, capacity)
+            notice(runs_trained_again(len(again)))
+        is_done = train_what_is_left(plan, launch, datasets, writer, engine, capacity)
         if not is_done or all(each.keep_models != "front" for each in plan.sweep.studies.values()):
             return
         # Further seeds may have brought a trial onto the front whose weights were deleted.
         tried |= again
-        plan = make_plan(plan.sweep, writer.folder, launch.address, False, tried)
+        plan = checked_plan(plan.sweep, writer.folder, engine, False, tried)
         if plan.runs_left and launch.time_budget is not None:
-            notice("runs on the front lack their weights; run the sweep again to train those")
+            notice(front_lacks_weights())
             return
         launch = replace(launch, retry_failed=False)
 
@@ -105,9 +135,10 @@ def _refuse_a_jobs_own_folder(folder: SweepFolder) -> None:
     if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and "working_dir_files" in (
         folder.path.absolute().parts
     ):
-        raise InputError(
-            f"--results: {folder.path} lies in Ray's copy of the job's --working-dir, which Ray "
-            "deletes. Name a folder on the head that lasts"
+        raise SettingError(
+            "--results",
+            f"{folder.path} lies in Ray's copy of the job's --working-dir, which Ray deletes. "
+            "Name a folder on the head that lasts",
         )
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairtune.core.text import assignment_text, command_text
 from fairtune.spec.durations import parse_duration
@@ -12,9 +12,14 @@ from fairtune.spec.places import Place
 from fairtune.store.checkpoints import checked_storage
 from fairtune.tracking import check_experiment, check_uri
 
+if TYPE_CHECKING:
+    from fairtune.tuning.scheduling.engine import Engine
+
 
 @dataclass(frozen=True)
 class Launch:
+    """Where a sweep runs and keeps its results, and for how long."""
+
     results: Path
     address: str | None = None
     tracking_uri: str | None = None
@@ -25,6 +30,18 @@ class Launch:
     storage: str | None = None
     wait_for_nodes: bool = False
     experiment: str | None = None
+    in_process: bool = False
+    """Whether to train on this process's threads instead of on Ray, unless an address is given."""
+
+    def engine(self) -> "Engine":
+        """The engine that trains the sweep. It isn't started yet."""
+        if self.in_process and self.address is None:
+            from fairtune.tuning.in_process import InProcessEngine
+
+            return InProcessEngine()
+        from fairtune.tuning.ray_engine.cluster import RayEngine
+
+        return RayEngine(self.address)
 
     @classmethod
     def checked(
@@ -39,6 +56,7 @@ class Launch:
         wait_for_nodes: bool = False,
         experiment: str | None = None,
     ) -> "Launch":
+        """The launch that these options describe. Raises `InputError` for a fault in one."""
         check_uri(tracking_uri)
         check_experiment(experiment)
         with Place("--time-budget").blamed():

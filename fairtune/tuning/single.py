@@ -6,6 +6,7 @@ from fairtune.core.environment import environment
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.core.text import figure, settings_text
 from fairtune.data.dataset import SHOWN, Dataset
+from fairtune.findings.training import gpu_unavailable
 from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
@@ -29,8 +30,7 @@ def train_once(sweep: SweepSpec) -> dict[str, Metrics]:
     if study.resources.gpus and not (found := find_gpus()).usable:
         why = found.fault or "this machine has no GPU"
         raise InputError(f"{sweep.source}: resources.gpus: {why}")
-    point = {key: dimension.typical() for key, dimension in study.space.items()}
-    trained, data = train_here(study, RunSpec.of(study, point, study.seeds[0]))
+    trained, data = train_here(study, RunSpec.typical(study))
     train_counts = (trained.scored_on or ScoredOn.of(data)).train_counts
     return {split: trained.metrics(split, train_counts, study.metric_code) for split in SHOWN}
 
@@ -88,5 +88,5 @@ def _prepared(study: StudySpec, wanted: str | None) -> str:
     wants_gpu = wanted == "cuda" if wanted else share > 0
     gpus = find_gpus() if wants_gpu else Gpus(0)
     if gpus.fault or (wanted == "cuda" and not gpus.usable):
-        notice(f"training on the CPU: {gpus.fault or 'the run had a GPU, and there is none here'}")
+        notice(gpu_unavailable(gpus.fault))
     return prepared_device(study, Amount(study.resources.cpus or 1, gpus.usable))

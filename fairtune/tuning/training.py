@@ -1,14 +1,22 @@
-"""Putting search, cluster, store and tracking together to train a sweep's missing runs."""
+"""Putting search, engine, store and tracking together to train a sweep's missing runs."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
+from typing import ParamSpec
 
+from fairtune.findings.training import gpus_left_out, no_checkpoint_storage, time_budget_spent
+from fairtune.selection.stored_data import is_on_a_table
 from fairtune.selection.trials import trials_of
+from fairtune.spec.model import DATA_PREFIX, StudySpec
+from fairtune.spec.runs import RunSpec, split_settings
 from fairtune.store.begun import read_begun
 from fairtune.store.checkpoints import Storage, deleting_in_background
+from fairtune.store.folder import SweepFolder
+from fairtune.store.group_models import StoredGroupModel, group_model_path
 from fairtune.store.launches import log_launch
 from fairtune.store.rows import Row
 from fairtune.store.running import GrowingCurve, noting_running
@@ -17,14 +25,11 @@ from fairtune.tracking import mirroring
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.options import Launch
 from fairtune.tuning.plan import Plan
-from fairtune.tuning.ray_engine.needs import needs_of
-from fairtune.tuning.ray_engine.nodes import Nodes
-from fairtune.tuning.ray_engine.tuning import run_packs
 from fairtune.tuning.scheduling.best_seeds import with_companions_sized
 from fairtune.tuning.scheduling.capacity import Capacity
 from fairtune.tuning.scheduling.coordinator import Coordinator
 from fairtune.tuning.scheduling.dispatch import Dispatcher
-from fairtune.tuning.scheduling.engine import Cluster
+from fairtune.tuning.scheduling.engine import Cluster, Engine
 from fairtune.tuning.scheduling.halving import SuccessiveHalving, stored_rung_results
 from fairtune.tuning.scheduling.recorder import Recorder
 from fairtune.tuning.scheduling.retention import Retention
@@ -33,11 +38,35 @@ from fairtune.tuning.search.study import StudySearch
 from fairtune.views.console import notice, say
 from fairtune.views.progress import Progress
 
+_Arguments = ParamSpec("_Arguments")
+
+
+def train_group_models(
+    folder: SweepFolder, studies: Iterable[StudySpec], datasets: Datasets
+) -> None:
+    """Train the group models that decision rules will need, while the tables are loaded.
+
+    Where data is swept, a question trains its own.
+    """
+    for study in studies:
+        sweeps_data = any(key.startswith(DATA_PREFIX) for key in study.space)
+        if not study.adjust or not is_on_a_table(study) or sweeps_data:
+            continue
+        path = group_model_path(folder, study.data_contents, split_settings(study.settings)[1])
+        data = datasets.of(RunSpec.typical(study))
+        if len(data.vocabulary.classes) == 2 and not path.exists():
+            StoredGroupModel.train(data).file.write(path)
+
 
 def train_what_is_left(
-    plan: Plan, launch: Launch, datasets: Datasets, writer: SweepWriter, capacity: Capacity
+    plan: Plan,
+    launch: Launch,
+    datasets: Datasets,
+    writer: SweepWriter,
+    engine: Engine,
+    capacity: Capacity,
 ) -> bool:
-    """Train the plan's missing runs on a Ray cluster that is joined already, and store them.
+    """Train the plan's missing runs on an engine that is ready, and store them.
 
     Returns whether all were trained within the time budget.
     """
@@ -45,26 +74,28 @@ def train_what_is_left(
     if not launch.wait_for_nodes:
         capacity.check(plan.sweep)
     storage = _storage(launch, writer, capacity)
-    needs = None
-    if not capacity.is_private:
-        needs = needs_of(datasets.typical_runs(studies), storage, studies)
-    nodes = Nodes(capacity, studies, needs, notice)
     say(f"Running on {capacity.name}: {capacity.total}")
     if capacity.gpu_fault:
-        notice(f"the GPUs are left out: {capacity.gpu_fault}")
-    nodes.check_all()
+        notice(gpus_left_out(capacity.gpu_fault))
+    nodes = engine.cluster(capacity, studies, datasets, storage)
     manifest = writer.declare(plan.sweep)
     log_launch(writer.folder, launch.command)
+    warn = _for_any_thread(notice)
     with (
-        mirroring(writer.folder, launch.tracking_uri, notice, launch.experiment) as mirror,
+        mirroring(writer.folder, launch.tracking_uri, warn, launch.experiment) as mirror,
         dispatching(plan, launch, datasets, writer, nodes, mirror, storage) as dispatcher,
     ):
-        run_packs(dispatcher, nodes)
+        run_packs(dispatcher, engine)
     if left := dispatcher.coordinator.runs_left:
-        notice(f"the time budget is spent with {left} runs to go; run the sweep again to resume")
+        notice(time_budget_spent(left))
     elif storage and manifest.studies.keys() == plan.sweep.studies.keys():
         storage.clear()
     return not left
+
+
+# BRIDGE: tests/helpers.py patches this name. Call `engine.run(dispatcher)` in its place.
+def run_packs(dispatcher: Dispatcher, engine: Engine) -> None:
+    engine.run(dispatcher)
 
 
 @contextmanager
@@ -95,7 +126,7 @@ def dispatching(
         has_storage=storage is not None,
         again=plan.again,
     )
-    retention = Retention(writer, plan.kept)
+    retention, warn = Retention(writer, plan.kept), _for_any_thread(notice)
     with (
         Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         deleting_in_background(storage) as delete,
@@ -111,6 +142,7 @@ def dispatching(
             if update.rows or update.growing:
                 mirror([*update.growing, *update.rows])
 
+        @_for_any_thread
         def print_news(update: Update, trained: int) -> None:
             datasets.tell(update.notices)
             progress.drop(update.runs_dropped)
@@ -133,7 +165,7 @@ def dispatching(
                 writer=writer,
                 recorder=recorder,
                 storage=storage,
-                notice=lambda text: recorder.aside(partial(notice, text)),
+                notice=lambda text: recorder.aside(partial(warn, text)),
                 time_budget=launch.time_budget,
                 wait_for_nodes=launch.wait_for_nodes,
                 clock=clock,
@@ -156,7 +188,12 @@ def _storage(launch: Launch, writer: SweepWriter, capacity: Capacity) -> Storage
         return storage
     if capacity.is_private:
         return Storage(str(writer.folder.path.absolute()), "checkpoints")
-    notice(
-        "without --storage, a run whose worker or node is lost starts again from its first epoch"
-    )
+    notice(no_checkpoint_storage())
     return None
+
+
+def _for_any_thread(function: Callable[_Arguments, None]) -> Callable[_Arguments, None]:
+    """The function, made to spell settings as this thread does, whichever thread calls it."""
+    context = copy_context()
+    # A copy for each call, since two threads can't be in one context.
+    return lambda *given, **named: context.copy().run(function, *given, **named)

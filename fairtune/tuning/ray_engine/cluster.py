@@ -1,4 +1,4 @@
-"""Choosing where a sweep runs: on a private Ray on this machine, or on a cluster that it joins.
+"""The engine on Ray Tune: a private Ray on this machine, or a cluster that the sweep joins.
 
 Ray is imported late, so that a private one is already starting meanwhile.
 """
@@ -7,19 +7,65 @@ import ctypes
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
-import joblib
+from fairtune.tuning.scheduling.capacity import Amount, Capacity, local_cpus
+from fairtune.views.console import notice
 
-from fairtune.tuning.scheduling.capacity import Amount, Capacity
+if TYPE_CHECKING:
+    from fairtune.spec.model import StudySpec
+    from fairtune.store.checkpoints import Storage
+    from fairtune.tuning.datasets import Datasets
+    from fairtune.tuning.scheduling.dispatch import Dispatcher
+    from fairtune.tuning.scheduling.engine import Cluster
+
+
+@dataclass(frozen=True)
+class RayEngine:
+    """An `Engine` on the cluster at `address`, or else on a private Ray."""
+
+    address: str | None
+
+    @property
+    def capacity(self) -> Capacity | None:
+        return embedded_capacity() if needs_own_cluster(self.address) else None
+
+    def starting(self) -> AbstractContextManager[Callable[[], Capacity]]:
+        return starting(self.address)
+
+    def cluster(
+        self,
+        capacity: Capacity,
+        studies: Collection["StudySpec"],
+        datasets: "Datasets",
+        storage: "Storage | None",
+    ) -> "Cluster":
+        from fairtune.tuning.ray_engine.needs import needs_of
+        from fairtune.tuning.ray_engine.nodes import Nodes
+
+        needs = None
+        if not capacity.is_private:
+            needs = needs_of(datasets.typical_runs(studies), storage, studies)
+        nodes = Nodes(capacity, studies, needs, notice)
+        nodes.check_all()
+        return nodes
+
+    def run(self, dispatcher: "Dispatcher") -> None:
+        from fairtune.tuning.ray_engine.nodes import Nodes
+        from fairtune.tuning.ray_engine.tuning import run_packs
+
+        assert isinstance(dispatcher.nodes, Nodes), "they come from `cluster`"
+        run_packs(dispatcher, dispatcher.nodes)
 
 
 def embedded_capacity() -> Capacity:
     """What a private Ray would have: this machine's cores, and the GPUs that PyTorch can use."""
     gpus, fault = _gpus()
-    node = Amount(joblib.cpu_count(), gpus)
+    node = Amount(local_cpus(), gpus)
     return Capacity("the embedded Ray", (node,), is_private=True, gpu_fault=fault)
 
 

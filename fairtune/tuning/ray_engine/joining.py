@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 import ray
 
-from fairtune.core.errors import InputError, cause, quoted
+from fairtune.core.errors import SettingError, cause, quoted
 from fairtune.tuning.ray_engine.keeper import kept
 from fairtune.tuning.ray_engine.scratch import folder_for_sockets
 from fairtune.tuning.ray_engine.session import ray_session
@@ -44,7 +44,9 @@ def joined(address: str | None) -> Iterator[Capacity]:
                 stack.enter_context(ray_session(address, runtime_env=code))
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 problem = _described(error)
-                raise InputError(f"--address: can't join {quoted(address)}: {problem}") from None
+                raise SettingError(
+                    "--address", f"can't join {quoted(address)}: {problem}"
+                ) from None
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         name = f"the Ray cluster at {ray.get_runtime_context().gcs_address}"
         yield Capacity(name, tuple(map(Amount.of, nodes)))

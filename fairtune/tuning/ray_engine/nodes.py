@@ -9,6 +9,8 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fairtune.core.errors import InputError
+from fairtune.findings import Finding
+from fairtune.findings.training import node_joined, node_lost, node_unfit
 from fairtune.spec.model import StudySpec
 from fairtune.tuning.ray_engine.head import Head
 from fairtune.tuning.ray_engine.needs import Needs, lack_of_this_node
@@ -25,7 +27,7 @@ class Nodes:
         capacity: Capacity,
         studies: Iterable[StudySpec],
         needs: Needs | None,
-        notice: Callable[[str], None],
+        notice: Callable[[Finding], None],
     ) -> None:
         """Follow the nodes. `needs` is None on a private Ray, whose one node is the driver's."""
         self.capacity = capacity
@@ -76,7 +78,7 @@ class Nodes:
             self._checks.pop(node_id, None)
             if self._can_train(before[node_id]):
                 self.losses += 1
-                self._notice(f"node {_name(before[node_id])} is lost; its packs will run again")
+                self._notice(node_lost(_name(before[node_id])))
         for node_id in self._alive.keys() - before.keys():
             if self._can_train(self._alive[node_id]):
                 self._checks[node_id] = _check(node_id, self._needs)
@@ -108,9 +110,7 @@ class Nodes:
                 self.losses += 1
                 self.unfit[node_id] = f"node {name} can't run this sweep: {lack}"
             if self._has_started:
-                self._notice(
-                    f"{self.unfit[node_id]}. It gets no work" if lack else f"node {name} joined"
-                )
+                self._notice(node_unfit(name, lack) if lack else node_joined(name))
 
 
 def _check(node_id: str, needs: Any) -> "ray.ObjectRef[str | None]":

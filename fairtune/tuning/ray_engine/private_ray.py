@@ -14,6 +14,7 @@ from typing import Any
 
 from fairtune.core.environment import environment
 from fairtune.core.errors import FairtuneError
+from fairtune.core.spelling import spelled
 from fairtune.tuning.ray_engine.keeper import kept
 from fairtune.tuning.ray_engine.scratch import folder_for_sockets
 
@@ -63,7 +64,7 @@ def starting_node(cpus: int, gpus: int) -> Iterator[Callable[[], str]]:
             except ChildProcessError as error:
                 raise FairtuneError(
                     f"Ray can't start on this machine: {error}. To do without the embedded Ray, "
-                    "run `ray start --head`, and add --address auto"
+                    f"run `ray start --head`, and add {spelled('--address', 'auto')}"
                 ) from None
 
         yield address

@@ -9,7 +9,7 @@ from typing import Any
 
 import ray
 
-from fairtune.tuning.ray_engine.signals import keeping_sigterm_handler
+from fairtune.tuning.signals import keeping_sigterm_handler
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from importlib.metadata import distribution, version
 from importlib.util import find_spec
 from urllib.parse import unquote
 
-from fairtune.core.errors import InputError, quoted
+from fairtune.core.errors import SettingError, quoted
 
 OLDEST_RAY = (2, 49)
 OLDEST_PYTHON = (3, 11)
@@ -41,7 +41,7 @@ def check_versions(address: str) -> None:
             )
             facts = json.loads(said)
             if _differ(theirs := (facts["ray_version"], facts["python_version"])):
-                raise InputError(f"--address: can't join {quoted(address)}: {_advice(*theirs)}")
+                raise SettingError("--address", f"can't join {quoted(address)}: {_advice(*theirs)}")
             return
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import joblib
+
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.spec.model import StudySpec, SweepSpec
 
 
@@ -38,7 +41,7 @@ class Capacity:
     name: str
     nodes: tuple[Amount, ...]
     is_private: bool = False
-    """Whether it is the sweep's own Ray, on the driver's machine."""
+    """Whether it is the driver's machine, and so needs no check and no shared storage."""
     had_gpus: bool = False
     """Packs then wait for GPUs to come back, instead of crawling on what is left."""
     gpu_fault: str | None = None
@@ -76,8 +79,13 @@ class Capacity:
     @property
     def _remedy(self) -> str:
         if self.is_private:
-            return "join a larger cluster with --address"
-        return "add --wait-for-nodes if an autoscaler will bring one"
+            return f"join a larger cluster with {spelled('--address')}"
+        return f"add {spelled('--wait-for-nodes')} if an autoscaler will bring one"
+
+
+def local_cpus() -> int:
+    """The cores that this process may use, within a container's or a batch job's limit."""
+    return int(joblib.cpu_count())
 
 
 def _whole(ratio: float) -> int:

@@ -2,12 +2,16 @@
 
 An engine owns the loop. It takes assignments from a `Dispatcher` while that gives any, reports
 each one as started and then as finished or lost, and calls `tick` until the dispatcher `is_over`.
+There are two: `ray_engine.cluster.RayEngine` and `in_process.InProcessEngine`.
 """
 
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from fairtune.data.dataset import Dataset
+from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage
 from fairtune.trainers.protocol import Weights
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
@@ -15,6 +19,10 @@ from fairtune.tuning.scheduling.epoch_reporter import Tell
 from fairtune.tuning.scheduling.halving import Judge
 from fairtune.tuning.scheduling.packs import Pack
 from fairtune.tuning.scheduling.worker import PackResult, import_trainer, run_pack
+
+if TYPE_CHECKING:
+    from fairtune.tuning.datasets import Datasets
+    from fairtune.tuning.scheduling.dispatch import Dispatcher
 
 # Time for a trainer to notice its timeout itself, which spares its process.
 _GRACE_SECONDS = 5.0
@@ -33,6 +41,29 @@ class Cluster(Protocol):
 
     def look(self, now: bool = False) -> None:
         """Bring `capacity` and `losses` up to date: at intervals, or else `now`."""
+
+
+class Engine(Protocol):
+    """Where a sweep's packs are trained. A launch calls its methods in this order."""
+
+    @property
+    def capacity(self) -> Capacity | None:
+        """What it will have, if that is known before it starts."""
+
+    def starting(self) -> AbstractContextManager[Callable[[], Capacity]]:
+        """Start it for a block. The function that this yields waits until it is ready."""
+
+    def cluster(
+        self,
+        capacity: Capacity,
+        studies: Collection[StudySpec],
+        datasets: "Datasets",
+        storage: Storage | None,
+    ) -> Cluster:
+        """Its nodes. Raises `InputError` if one of them can't train these studies."""
+
+    def run(self, dispatcher: "Dispatcher") -> None:
+        """Train packs until the dispatcher is over. No worker outlasts the call."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,39 +1,51 @@
 """Before any training: the tightest limits that an audit split of its size could certify."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fairtune.core.counts import UNKNOWN, Array, Counts, WeightSums
 from fairtune.data.dataset import Dataset
-from fairtune.metrics import Evaluation, Metric
+from fairtune.findings import Finding
+from fairtune.findings.training import certifiable_limits, clusters_need_scores
+from fairtune.metrics import BUILT_IN, Evaluation, Metric
 from fairtune.metrics.inference import margin
 from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.small_groups import group_in_the_way
 from fairtune.selection.pareto_testing import POWER, margin_needed
+from fairtune.spec.model import StudySpec
 
 _CONFIDENCE = 0.95
 _BOUNDS = np.arange(1, 100) / 100
 
 
-def audit_reach(data: Dataset, metrics: Iterable[Metric]) -> str | None:
+def audit_reach(studies: Sequence[StudySpec], data: Dataset) -> Iterator[Finding]:
     """Say what a model that treats all groups alike can be certified for, going by val's rows."""
-    compared = list(filter(_compares_rates, metrics))
+    if not data.splits:
+        return
+    if data.truth("audit").is_clustered and all(each.keep_models == "none" for each in studies):
+        yield clusters_need_scores()
+        return
+    catalog = BUILT_IN.on(data.vocabulary.attributes)
+    needed = (catalog[name] for study in studies for name in study.needed_metrics)
+    compared = list({each.name: each for each in needed if _compares_rates(each)}.values())
     if not compared or len(data.vocabulary.classes) != 2 or data.split_fault:
-        return None
+        return
     truth, size = data.truth("val"), len(data["audit"].y)
     val = truth.tally(np.zeros_like(truth.label))
     known = truth.label[truth.label != UNKNOWN]
     rate = float(np.clip(known.mean(), 0.05, 0.95)) if len(known) else 0.5
     fair = Evaluation(_expected(val, rate, size / len(truth)))
     limits = [text for each in compared if (text := _tightest(each, fair))]
-    reach = f"{', '.join(limits)} at best" if limits else f"no limit on {compared[0].name}"
-    alike = ", and less where a cluster's rows are alike" if truth.is_clustered else ""
-    return (
-        f"with {_CONFIDENCE:.0%} confidence, the {size:,} audit rows can certify {reach}{alike}. "
-        f"That is for a model that treats all groups alike, with a chance of {POWER:.0%} to pass; "
-        f"data.split gives audit more rows{group_in_the_way(compared, val)}"
+    yield certifiable_limits(
+        rows=size,
+        confidence=_CONFIDENCE,
+        power=POWER,
+        metric=compared[0].name,
+        limits=limits,
+        is_clustered=truth.is_clustered,
+        obstacle=group_in_the_way(compared, val),
     )
 
 
