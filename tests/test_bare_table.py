@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import fairtune
-from fairtune.spec.bare_table import fitted_keys
-from fairtune.spec.saved_file import SavedFile
-from fairtune.spec.yaml_text import as_yaml, parse_yaml, read_yaml
+from fairtune.spec.bare_table import SavedFile, fitted_keys
+from fairtune.spec.yaml_files import as_yaml, parse_yaml, read_yaml
 from tests.helpers import only_study, without_ray, write_sweep
 from tests.tables import people
 

@@ -3,14 +3,13 @@
 from fairtune.core.text import counted, settings_text
 from fairtune.findings.training import gpus_left_out, swept_to_no_effect
 from fairtune.spec.model import StudySpec, SweepSpec
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, unused_settings
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import database_path, note_unused_variable
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.launch import check_data, checked_plan
 from fairtune.tuning.options import Launch
 from fairtune.tuning.scheduling.capacity import Capacity
-from fairtune.tuning.used_settings import unused_settings
 from fairtune.views.console import notice, show, show_table
 
 

@@ -1,8 +1,10 @@
-"""The sweep that `fairtune sweep TABLE --label COLUMN --sensitive COLUMN` stands for."""
+"""The sweep that `fairtune sweep TABLE --label C --sensitive C` stands for, and its saved file."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,10 @@ from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, 
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer
 from fairtune.spec.load import checked_name, resolve_sweep
-from fairtune.spec.locate import built_in
 from fairtune.spec.model import DATA_PREFIX, StudySpec, SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.space import written_space
-from fairtune.spec.yaml_text import read_yaml
+from fairtune.spec.yaml_files import as_yaml, built_in, read_yaml
 
 Document = dict[str, Any]
 """The keys of a sweep file."""
@@ -141,3 +142,40 @@ def _without(mapping: Mapping[str, Any], keys: Sequence[object]) -> dict[str, An
     return {
         key: each for key, each in mapping.items() if key not in exact and folded(key) not in loose
     }
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """Where a sweep file goes, and its text."""
+
+    path: Path
+    text: str | None
+    """None if the file there has the same keys already."""
+
+    @classmethod
+    def of(cls, document: Mapping[str, Any], name: str) -> "SavedFile":
+        """`NAME.yaml` in the working folder; or if that is a user's, `NAME-2.yaml` and so on."""
+        path, keys, numbers = Path(f"{name}.yaml"), dict(document), count(2)
+        while path.exists() or path.is_symlink():
+            with suppress(InputError):
+                if read_yaml(path) == keys:
+                    return cls(path, None)
+            if _is_as_saved(path, name):
+                break
+            path, keys = Path(f"{name}-{next(numbers)}.yaml"), {"name": name, **document}
+        body = as_yaml(keys)
+        return cls(path, f"{_first_line(name, body)}\n{body}")
+
+
+def _first_line(name: str, body: str) -> str:
+    checksum = hashlib.sha256(f"{name}\n{body}".encode()).hexdigest()[:8]
+    return f"# Saved by `fairtune sweep`, which won't replace it once it is edited ({checksum})."
+
+
+def _is_as_saved(path: Path, name: str) -> bool:
+    """Whether this file was saved for the same sweep, and nobody has changed it."""
+    try:
+        first, _, body = path.read_text(encoding="utf-8").partition("\n")
+    except (OSError, UnicodeError):
+        return False
+    return first == _first_line(name, body)

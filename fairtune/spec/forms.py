@@ -1,5 +1,6 @@
 """The keys of a sweep file, as they are written."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -7,7 +8,6 @@ from pydantic import BeforeValidator, Field, field_validator
 from fairtune.core.errors import quoted
 from fairtune.core.plugins.code import reference_to
 from fairtune.core.settings import Form, Integer, Number, Seed
-from fairtune.spec.durations import parse_duration
 from fairtune.spec.model import KeepModels, Resources, SamplerName
 
 MAX_STUDIES = 1000
@@ -15,6 +15,15 @@ MAX_STUDIES = 1000
 # A key with nothing under it, as when its lines are commented out.
 _Empty = BeforeValidator(lambda value: {} if value is None else value)
 _Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+_SECONDS_IN = {
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
+    **dict.fromkeys(["d", "day", "days"], 86400),
+}
+_MOST_DAYS = 365
+_PART = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([a-z]{1,7}) ?")
 
 
 def _as_list(value: object) -> list[Any]:
@@ -124,3 +133,17 @@ class SweepForm(StudyForm):
         if len(studies) > MAX_STUDIES:
             raise ValueError(f"{len(studies):,} studies are over the limit of {MAX_STUDIES:,}")
         return studies
+
+
+def parse_duration(given: object) -> float:
+    """Seconds. A bare number is refused, since 30 may as well mean minutes."""
+    text = str(given).strip().lower()
+    parts = _PART.findall(text)
+    if _PART.sub("", text) or not all(unit in _SECONDS_IN for _, unit in parts):
+        raise ValueError(f"{quoted(given)} is not a duration; write it like 90s, 30m or 1h30m")
+    seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in parts)
+    if seconds <= 0:
+        raise ValueError("a duration must be longer than zero")
+    if seconds > _MOST_DAYS * _SECONDS_IN["d"]:
+        raise ValueError(f"a duration may be at most {_MOST_DAYS} days")
+    return seconds

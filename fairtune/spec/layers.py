@@ -10,7 +10,7 @@ from fairtune.data.sources import SOURCES
 from fairtune.spec.forms import StudyForm
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Place, validate
-from fairtune.spec.yaml_text import parse_yaml
+from fairtune.spec.yaml_files import parse_yaml
 from fairtune.trainers.registry import BUILT_IN
 
 SET = Place("--set")

@@ -13,15 +13,13 @@ from fairtune.core.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.core.spelling import spelled
 from fairtune.data.table.endings import table_stem
 from fairtune.findings.training import trials_ignored_by_grid
-from fairtune.spec.best_seeds import companion_name, companion_of
-from fairtune.spec.columns import with_storable_settings
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, option_layer, set_layers
-from fairtune.spec.locate import locate
-from fairtune.spec.model import StudySpec, SweepSpec
+from fairtune.spec.model import StudySpec, SweepSpec, companion_name, companion_of
 from fairtune.spec.places import Place, validate
 from fairtune.spec.study import StudyDraft
-from fairtune.spec.yaml_text import read_yaml
+from fairtune.spec.text_values import with_storable_settings
+from fairtune.spec.yaml_files import locate, read_yaml
 
 MAX_RUNS = 100_000
 _MAX_NAME_BYTES = 200

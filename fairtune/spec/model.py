@@ -1,7 +1,7 @@
 """A sweep with every default filled in and every study resolved. The store keeps it as JSON."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -13,9 +13,9 @@ from fairtune.core.settings import Form, Number
 from fairtune.data.settings import PATH_KEYS
 from fairtune.findings import Finding
 from fairtune.metrics import BUILT_IN as BUILT_IN_METRICS
-from fairtune.metrics import Direction
+from fairtune.metrics import Direction, Metric
+from fairtune.metrics.catalog import steering_metric
 from fairtune.metrics.limits import Limit
-from fairtune.spec.steering import is_set_by_rules, quality_of_scores
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import BUILT_IN, restored
 
@@ -233,3 +233,48 @@ class SweepSpec(Frozen):
     studies: dict[str, StudySpec]
     findings: tuple[InstanceOf[Finding], ...] = ()
     """What there is to say of its settings. They are shown at each launch, and not stored."""
+
+
+def is_set_by_rules(metric: Metric) -> bool:
+    """Whether a rule changes the figure, which one of scores or from a trainer keeps."""
+    return metric.is_computed and "scores" not in metric.needs
+
+
+def uses_labels(metrics: Iterable[Metric]) -> bool:
+    """Whether val's row labels may be used. Goals over bags alone say that they may not."""
+    needs = {need for metric in metrics for need in metric.needs}
+    return "labels" in needs or "bags" not in needs
+
+
+def quality_of_scores(metrics: Iterable[Metric]) -> Metric:
+    """The metric that tells which run's scores will give the best rules for these goals."""
+    return steering_metric(uses_labels(metrics))
+
+
+def companion_name(study: str) -> str:
+    """The name of the study that runs this one's best trial again."""
+    return f"{study}-best"
+
+
+def companion_of(study: StudySpec, seeds: Sequence[int]) -> StudySpec:
+    """The study that runs this one's best trials with these seeds, and is otherwise the same."""
+    return study.model_copy(
+        update={
+            "name": companion_name(study.name),
+            "best_of": study.name,
+            "sampler": "best",
+            "trials": count_of_best(study),
+            "seeds": tuple(seeds),
+            "early_stopping": False,
+        }
+    )
+
+
+def keys_judged_apart(study: StudySpec) -> list[str]:
+    """The swept keys whose every combination of values has its own best trial."""
+    return [key for key in study.space if study.is_grid and key.startswith(DATA_PREFIX)]
+
+
+def count_of_best(study: StudySpec) -> int:
+    """How many best trials the study has, unless trials fail."""
+    return math.prod(study.space[key].size() for key in keys_judged_apart(study))

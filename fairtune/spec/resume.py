@@ -7,9 +7,16 @@ from typing import Any
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelled
 from fairtune.findings.training import earlier_seeds_kept
-from fairtune.spec.best_seeds import companion_of
-from fairtune.spec.columns import check_storable
-from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
+from fairtune.spec.model import (
+    DATA_PATHS,
+    DATA_PREFIX,
+    DATA_ROOT,
+    Dimension,
+    StudySpec,
+    SweepSpec,
+    companion_of,
+)
+from fairtune.spec.text_values import check_storable
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -22,6 +29,8 @@ _FIXED_FIELDS = {
 }
 _GOALS = ("objectives", "limits")
 _MENDABLE = ("trainer_version", "plugins", "metrics", *_GOALS)
+
+_REWEIGHTING = f"{DATA_PREFIX}reweighting"
 
 
 def resumed(
@@ -158,3 +167,18 @@ def _shown(value: Any) -> str:
     if isinstance(value, dict):
         value = tuple(f"{metric}: {direction}" for metric, direction in value.items())
     return f"[{', '.join(sorted(map(str, value)))}]" if isinstance(value, tuple) else str(value)
+
+
+def check_reweighting(sweep: SweepSpec, stored: Mapping[str, StudySpec]) -> None:
+    """Raise `InputError` if studies of the same data, stored or new, differ in `reweighting`."""
+    first_on: dict[str, StudySpec] = {}
+    for study in {**stored, **sweep.studies}.values():
+        first = first_on.setdefault(study.data_contents, study)
+        theirs, own = (each.settings.get(_REWEIGHTING, 0) for each in (first, study))
+        if theirs != own:
+            anew = f", and start a new sweep with {spelled('--name')}" if stored else ""
+            raise InputError(
+                f"{sweep.source}: {_REWEIGHTING} is {theirs:g} in study {first.name} and {own:g} "
+                f"in study {study.name}, so one would train on images that certify the other. Set "
+                f"it once for all studies, in the sweep's own `data`{anew}"
+            )

@@ -6,10 +6,9 @@ from typing import Any
 from fairtune.core.errors import quoted
 from fairtune.spec.forms import RangeForm
 from fairtune.spec.layers import Layer
-from fairtune.spec.locate import locate
 from fairtune.spec.model import Choice, Dimension, Range
 from fairtune.spec.places import Given, Place, validate
-from fairtune.spec.yaml_text import read_yaml
+from fairtune.spec.yaml_files import locate, read_yaml
 
 
 def written_space(layer: Layer) -> Given:

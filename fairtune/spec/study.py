@@ -15,8 +15,7 @@ from fairtune.findings.training import range_of_zero_and_one, swept_setting_pinn
 from fairtune.metrics import Direction
 from fairtune.metrics.limits import Limit
 from fairtune.metrics.user_files import load_metric
-from fairtune.spec.checking import WrittenSettings
-from fairtune.spec.goals import read_goals
+from fairtune.spec.checking import WrittenSettings, read_goals
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import (
     DATA_PATH,
@@ -27,9 +26,14 @@ from fairtune.spec.model import (
     Resources,
     StudySpec,
 )
-from fairtune.spec.own import range_type, written_settings
 from fairtune.spec.places import Given, Place
-from fairtune.spec.plugins import by_short_name, metric_plugins, setting_plugins
+from fairtune.spec.plugins import (
+    by_short_name,
+    metric_plugins,
+    range_type,
+    setting_plugins,
+    written_settings,
+)
 from fairtune.spec.runs import join_settings
 from fairtune.spec.space import check_values, read_dimension, written_space
 from fairtune.trainers.record import Trainer

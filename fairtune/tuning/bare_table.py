@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from fairtune.core.files import write_durably
 from fairtune.findings.training import no_rules_for_many_classes, sweep_file_not_written
-from fairtune.spec.bare_table import BareTable, fitted_keys, sweep_of, with_options
+from fairtune.spec.bare_table import BareTable, SavedFile, fitted_keys, sweep_of, with_options
 from fairtune.spec.layers import Layer
 from fairtune.spec.model import SweepSpec
-from fairtune.spec.saved_file import SavedFile
 from fairtune.tuning.datasets import Datasets
 from fairtune.views.console import notice, say
 

@@ -10,8 +10,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.findings import Finding, Severity, StopError
 from fairtune.spec.model import DATA_PREFIX, Choice, StudySpec
-from fairtune.spec.probing import telling_runs
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, telling_runs
 from fairtune.store.findings import DataVariant, store_findings
 from fairtune.store.folder import SweepFolder
 from fairtune.trainers.protocol import TrainerSettings

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairtune.core.text import assignment_text, command_text
-from fairtune.spec.durations import parse_duration
+from fairtune.spec.forms import parse_duration
 from fairtune.spec.places import Place
 from fairtune.store.checkpoints import checked_storage
 from fairtune.tracking import check_experiment, check_uri

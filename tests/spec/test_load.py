@@ -1,10 +1,10 @@
 import pytest
 
 from fairtune.metrics.limits import Limit
-from fairtune.spec.durations import parse_duration
+from fairtune.spec.forms import parse_duration
 from fairtune.spec.load import load_sweep
-from fairtune.spec.locate import available
 from fairtune.spec.model import Choice, Range
+from fairtune.spec.yaml_files import available
 from fairtune.trainers.fmil.methods import METHODS
 from tests.helpers import only_study, write_sweep
 

@@ -17,8 +17,7 @@ from fairtune.core.files import write_durably
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
 from fairtune.spec.model import StudySpec
-from fairtune.spec.probing import telling_runs
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, telling_runs
 from fairtune.store.checkpoints import Storage
 from fairtune.trainers.node_copies import copy_path
 from fairtune.trainers.protocol import TrainerSettings
