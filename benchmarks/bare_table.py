@@ -17,14 +17,22 @@ from fairtune.data.sources import AdultSettings
 ROWS = 1_000_000
 
 
+def adult_table() -> pd.DataFrame:
+    return pd.read_parquet(AdultSettings(name="adult").files()[0]).drop(columns=["fnlwgt", "file"])
+
+
+def commands(path: str, options: list[str], limit: str) -> list[list[str]]:
+    return [
+        ["sweep", path, *options, "--limit", limit],
+        ["export", "--confidence", "0.95", "--to", "model"],
+    ]
+
+
 def run(table: pd.DataFrame, options: list[str], folder: Path, memory: bool) -> None:
     scratch = Path(tempfile.mkdtemp(dir=folder))
     table.to_csv(scratch / "people.csv", index=False)
-    commands = [
-        ["sweep", "people.csv", *options, "--limit", "rate_ratio>=0.8"],
-        ["export", "--confidence", "0.95", "--to", "model"],
-    ]
-    costs = [measure(*command, cwd=scratch, memory=memory) for command in commands]
+    both = commands("people.csv", options, "rate_ratio>=0.8")
+    costs = [measure(*command, cwd=scratch, memory=memory) for command in both]
     seconds = " + ".join(f"{cost.seconds:.1f}" for cost in costs)
     peak = f", {max(cost.peak_gigabytes for cost in costs):.2f} GB" if memory else ""
     print(f"{len(table):,} rows: {seconds} s{peak}\n{(scratch / 'output.log').read_text()}")
@@ -36,7 +44,7 @@ if __name__ == "__main__":
     parser.add_argument("--acs", type=Path)
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    adult = pd.read_parquet(AdultSettings(name="adult").files()[0]).drop(columns=["fnlwgt", "file"])
+    adult = adult_table()
     for _ in range(3):
         roles = ["--label", "income", "--positive", ">50K", "--sensitive", "sex"]
         run(adult, roles, given.folder, memory=False)

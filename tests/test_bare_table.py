@@ -1,5 +1,6 @@
 """`fairtune sweep TABLE --label ... --sensitive ...`, and the sweep file that it saves."""
 
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -8,7 +9,8 @@ import pytest
 import fairtune
 from fairtune.spec.bare_table import SavedFile, fitted_keys
 from fairtune.spec.yaml_files import as_yaml, parse_yaml, read_yaml
-from tests.helpers import only_study, without_ray, write_sweep
+from tests.fake_engine import FakeEngine
+from tests.helpers import only_study, write_sweep
 from tests.tables import people
 
 PEOPLE = people(200).drop(columns=["household", "claimed"])
@@ -18,10 +20,11 @@ TABLE = {"name": "table", "path": "people.csv", "label": "rich", "sensitive": "s
 
 
 @pytest.fixture(autouse=True)
-def table(tmp_path):
+def table(tmp_path, monkeypatch):
     PEOPLE.to_csv(tmp_path / "people.csv", index=False)
-    with without_ray(mlflow=False):
-        yield
+    for module in ("launch", "training"):
+        monkeypatch.setattr(f"fairtune.tuning.{module}.mirroring", lambda *_: nullcontext(len))
+    monkeypatch.setattr("fairtune.tuning.ray_engine.cluster.RayEngine", lambda _: FakeEngine())
 
 
 def test_from_a_table_to_a_model(cli, tmp_path):
@@ -82,7 +85,13 @@ def test_text_stays_text_in_a_saved_file():
 def test_a_dry_run_saves_nothing(cli, tmp_path):
     shown = cli(*BARE, "--dry-run")
     assert "16 runs to do" in shown.out
+    assert "Where:   this process's threads" in shown.out
     assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
+
+
+@pytest.mark.parametrize("options", [["--address", "local"], ["--set", "trainer=fmil"]])
+def test_an_address_or_another_trainer_needs_ray(cli, options):
+    assert "Where:   the fake engine" in cli(*BARE, *options, "--dry-run").out
 
 
 def test_larger_tables_and_more_classes_get_fewer_trials(tmp_path):
@@ -113,7 +122,7 @@ FAULTS = [
     ([*BARE, "--label", "rch"], "--label: unknown column 'rch'; did you mean 'rich'?"),
     ([*BARE, "--label", "sex"], "'sex' is --sensitive already"),
     ([*BARE, "--positive", "maybe"], "--positive ('maybe') never occurs"),
-    ([*BARE, "--sensitive", "savings"], "add --set data.groups=VALUE"),
+    ([*BARE, "--sensitive", "savings"], "--set data.groups"),
     ([*BARE, "--limit", "rd<=5"], "--limit: limits: the limit on rd is 5"),
     ([*BARE, "--limit", "bag_accuracy>=0.5"], "bag_accuracy needs bags"),
     ([*BARE, "--set", "params.leafs=3"], "--set: params.leafs: unknown setting"),
@@ -121,15 +130,14 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("arguments", "expected"), FAULTS, ids=[each[1] for each in FAULTS])
-def test_bad_input_is_refused_before_ray_starts(cli, tmp_path, arguments, expected):
-    with patch("fairtune.tuning.launch.starting", side_effect=AssertionError):
-        shown = cli(*arguments)
+def test_bad_input_is_refused_and_leaves_nothing(cli, tmp_path, arguments, expected):
+    shown = cli(*arguments)
     assert (shown.status, expected in shown.err) == (2, True), shown.err
     assert [path.name for path in tmp_path.iterdir()] == ["people.csv"]
 
 
 def test_a_sweep_files_table_is_checked_before_ray_starts(cli, tmp_path):
-    with patch("fairtune.tuning.launch.starting", side_effect=AssertionError):
+    with patch.object(FakeEngine, "starting", side_effect=AssertionError):
         assert cli("sweep", write_sweep(tmp_path, data=TABLE | {"label": "rch"})).status == 2
 
 

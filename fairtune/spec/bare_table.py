@@ -8,14 +8,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelling
 from fairtune.data.table.endings import IN_WORDS, table_stem
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer
 from fairtune.spec.load import checked_name, resolve_sweep
-from fairtune.spec.model import DATA_PREFIX, StudySpec, SweepSpec
+from fairtune.spec.model import DATA_PATH, DATA_PREFIX, StudySpec, SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.space import written_space
 from fairtune.spec.yaml_files import as_yaml, built_in, read_yaml
@@ -93,7 +93,13 @@ def sweep_of(
 ) -> SweepSpec:
     """The sweep of a file with these keys in the working folder. Messages call it `source`."""
     top = validate(SweepForm, document, Place(source))
-    return resolve_sweep(top, Path(Path(source).name), name, options, studies)
+    try:
+        return resolve_sweep(top, Path(Path(source).name), name, options, studies)
+    except SettingError as error:
+        if error.setting != DATA_PATH:
+            raise
+        # The table is the command's argument, and has no option to name.
+        raise InputError(f"{source}: {error.problem}") from None
 
 
 def fitted_keys(study: StudySpec, rows: int, classes: int) -> Document:

@@ -1,5 +1,6 @@
 """Sweeps that are interrupted, or that use another process's Ray cluster and MLflow server."""
 
+import os
 import secrets
 import signal
 import subprocess
@@ -24,6 +25,7 @@ from tests.helpers import (
     wait_until,
     write_sweep,
 )
+from tests.tables import people
 from tests.tuning.ray_engine.watched import left_at_exit, watched_command
 
 HEAD = """
@@ -156,3 +158,11 @@ def test_a_dead_address_is_exit_2(cli, tmp_path):
     shown = cli("sweep", own_sweep(tmp_path), "--address", f"127.0.0.1:{free_port()}")
     assert shown.status == 2
     assert "--address: can't join" in shown.err
+
+
+def test_a_bare_table_of_trees_imports_neither_ray_nor_pytorch(tmp_path):
+    people(100).drop(columns="household").to_csv(tmp_path / "t.csv", index=False)
+    arguments = ["sweep", "t.csv", "--label", "rich", "--sensitive", "sex", "--trials", 2]
+    done = run_command(*arguments, cwd=tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, imported & {"lightgbm", "ray", "torch"}) == (0, {"lightgbm"})

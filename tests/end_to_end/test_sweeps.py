@@ -1,5 +1,6 @@
 """What only a real Ray shows of sweeps: results and code that travel between processes."""
 
+import pandas as pd
 import pytest
 
 import fairtune
@@ -9,8 +10,10 @@ from fairtune.tracking import local_uri
 from fairtune.tuning.launch import run_sweep
 from fairtune.tuning.options import Launch
 from fairtune.tuning.ray_engine.cluster import connected
+from fairtune.tuning.scheduling.capacity import local_cpus
 from tests.end_to_end.test_own_sweeps import OWN, PEOPLE, TRAINER
 from tests.helpers import assert_mirrored, first_rows, without_ray, write_sweep
+from tests.tables import people
 
 QUICK = {"params": {"epochs": 3}}
 
@@ -86,3 +89,26 @@ def test_workers_get_a_trainers_source_from_ray_alone(results, tmp_path):
     runs = fairtune.Results(run_sweep(sweep, Launch(results))).runs
     assert runs["status"].tolist() == ["complete"] * 8
     assert_mirrored(runs, local_uri(results), "shipped")
+
+
+def test_this_process_gives_the_same_runs_as_ray(results, tmp_path):
+    people(200).drop(columns=["household", "savings"]).to_csv(tmp_path / "t.csv", index=False)
+    # TPE goes by the results that it has heard so far, so it repeats itself only on one slot.
+    studies = {
+        "adaptive": {"trials": 12, "resources": {"cpus": local_cpus()}},
+        "blind": {"trials": 4, "sampler": "random", "seeds": [0, 1]},
+    }
+    data = {"name": "table", "path": "t.csv", "label": "rich", "sensitive": "sex"}
+    keys = {"trainer": "trees", "data": data, "space": "trees", "params": {"rounds": 20}}
+    sweep = load_sweep(write_sweep(tmp_path, "engines", **keys, studies=studies))
+    on_ray = run_sweep(sweep, Launch(results))
+    here = run_sweep(sweep, Launch(tmp_path / "results", in_process=True))
+    assert [row["status"] for row in here.runs()] == ["complete"] * 20
+
+    def stored(folder, table):
+        frame = pd.read_parquet(folder.table_path(table))
+        frame = frame.drop(columns=["seconds", "finished"], errors="ignore")
+        return frame.sort_values(list(frame), ignore_index=True)
+
+    for table in ("runs", "counts", "curves"):
+        pd.testing.assert_frame_equal(stored(here, table), stored(on_ray, table), check_exact=True)

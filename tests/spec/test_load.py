@@ -71,7 +71,9 @@ def test_set_wins_over_every_study_and_says_what_it_pins():
         assert study.seeds == (0, 1)
     assert [study.trials for study in sweep.studies.values()] == [48, 5, 48]
     assert list(sweep.studies["rd"].space) == ["threshold", "pooling", "lr"]
-    assert sum("pins alpha" in notice for notice in sweep.notices) == 3
+    assert [(each.code, each.facts["key"]) for each in sweep.findings] == [
+        ("swept-setting-pinned", "alpha")
+    ] * 3
 
 
 def test_the_setting_decides_whether_a_range_is_of_integers(tmp_path):

@@ -89,10 +89,10 @@ def test_a_range_is_of_integers_where_it_is_written_so(project):
     space |= {"drop": {"low": 0, "high": 1}}
     sweep = load_sweep(write_sweep(project, **OWN, space=space), assignments={"params.dept": 2})
     assert [each.is_integer for each in sweep.studies["sweep"].space.values()] == [1, 0, 1]
-    assert sweep.notices == (
-        "--set gives the trainer a new setting, dept, beside depth, rate, drop",
-        "drop is either 0 or 1; for the values between, write 0.0 and 1.0",
-    )
+    assert [(each.code, each.facts) for each in sweep.findings] == [
+        ("new-trainer-setting", {"key": "dept", "others": ["depth", "rate", "drop"]}),
+        ("range-of-zero-and-one", {"key": "drop"}),
+    ]
 
 
 def test_objectives_and_limits_may_name_the_trainers_own_metrics(project):
