@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from contextvars import copy_context
-from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 
@@ -54,7 +53,7 @@ class InProcessEngine:
         pass
 
     def run(self, dispatcher: Dispatcher) -> None:
-        _Loop(dispatcher, int(self.capacity.total.cpus)).run()
+        _Loop(dispatcher).run()
 
 
 class _Abandoned(BaseException):
@@ -64,15 +63,14 @@ class _Abandoned(BaseException):
 class _Loop:
     """Trains a dispatcher's packs on threads, which report to it through a queue of calls."""
 
-    def __init__(self, dispatcher: Dispatcher, cores: int) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._judging = threading.Lock()
         self._has_stopped = False
-        runs = max(1, dispatcher.coordinator.runs_left)
-        # A large table gets few runs, which then share out the cores.
-        self._cores_a_pack = max(1, cores // runs)
-        self._threads = ThreadPoolExecutor(runs, "fairtune-trainer")
+        # The dispatcher limits how many packs are out, and threads start only when needed.
+        most = max(1, dispatcher.coordinator.runs_left)
+        self._threads = ThreadPoolExecutor(most, "fairtune-trainer")
 
     def run(self) -> None:
         """Train until the dispatcher is over. However this ends, the threads end with it."""
@@ -92,8 +90,6 @@ class _Loop:
         # A fault here comes up again in `run`, as the runs' error.
         with suppress(Exception):
             assignment.prepare(data)
-        if assignment.pack.study.resources.cpus is None:
-            assignment = replace(assignment, demand=Amount(self._cores_a_pack, 0))
         self._dispatcher.started(assignment.id)
         train = partial(assignment.run, data, self._judge, partial(self._tell, assignment.id))
         self._threads.submit(copy_context().run, train).add_done_callback(

@@ -30,13 +30,13 @@ def sweep(tmp_path, monkeypatch):
         monkeypatch.setattr(f"fairtune.tuning.{module}.mirroring", lambda *_: nullcontext(len))
     train = trainer.train
 
-    def run(meddle=lambda job: None, leaves=(2, 3, 4, 5), keys=(), **options):
+    def run(meddle=lambda job: None, **options):
         def meddled(job):
             meddle(job)
             return train(job)
 
-        grid = {"space": {"leaves": list(leaves)}, "sampler": "grid", "params": {"rounds": 10}}
-        path = write_sweep(tmp_path, trainer="trees", data=TABLE, adjust=False, **grid | dict(keys))
+        grid = {"space": {"leaves": [2, 3, 4, 5]}, "sampler": "grid", "params": {"rounds": 10}}
+        path = write_sweep(tmp_path, trainer="trees", data=TABLE, adjust=False, **grid)
         threads = set(threading.enumerate())
         try:
             with patch.object(trainer, "train", meddled):
@@ -52,11 +52,9 @@ def leaves_of(job):
     return job.settings[0].leaves
 
 
-def test_every_core_trains_and_a_lone_run_gets_them_all(sweep):
-    both, threads = threading.Barrier(2, timeout=60), []
+def test_every_core_trains(sweep):
+    both = threading.Barrier(2, timeout=60)
     assert set(sweep(lambda job: both.wait())["status"]) == {"complete"}
-    sweep(lambda job: threads.append(job.threads), leaves=range(2, 7))
-    assert threads == [2]
 
 
 @pytest.mark.parametrize("error", [RuntimeError("no good"), SystemExit("no good")])

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import joblib
-
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelled
 from fairtune.spec.model import StudySpec, SweepSpec
@@ -85,6 +83,9 @@ class Capacity:
 
 def local_cpus() -> int:
     """The cores that this process may use, within a container's or a batch job's limit."""
+    # Imported here, since every worker imports this module.
+    import joblib
+
     return int(joblib.cpu_count())
 
 
