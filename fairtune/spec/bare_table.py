@@ -1,21 +1,24 @@
-"""The sweep that `fairtune sweep TABLE --label COLUMN --sensitive COLUMN` stands for."""
+"""The sweep that `fairtune sweep TABLE --label C --sensitive C` stands for, and its saved file."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelling
 from fairtune.data.table.endings import IN_WORDS, table_stem
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer
 from fairtune.spec.load import checked_name, resolve_sweep
-from fairtune.spec.locate import built_in
-from fairtune.spec.model import DATA_PREFIX, StudySpec, SweepSpec
+from fairtune.spec.model import DATA_PATH, DATA_PREFIX, StudySpec, SweepSpec
 from fairtune.spec.places import Place, validate
 from fairtune.spec.space import written_space
-from fairtune.spec.yaml_text import read_yaml
+from fairtune.spec.yaml_files import as_yaml, built_in, read_yaml
 
 Document = dict[str, Any]
 """The keys of a sweep file."""
@@ -23,6 +26,14 @@ Document = dict[str, Any]
 # Each count is even, to keep two cores busy. A large table gains least from a search.
 _TRIALS_UP_TO_ROWS = {5_000: 16, 20_000: 12, 100_000: 6, 300_000: 4}
 _FEWEST_TRIALS = 2
+_OPTIONS = {
+    f"{DATA_PREFIX}{key}": f"--{key}" for key in ("label", "sensitive", "positive", "negative")
+}
+
+
+def spelling_as_options() -> AbstractContextManager[None]:
+    """Have messages in the block name options, for a user who has written no sweep file."""
+    return spelling(has_file=False, options=_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -82,7 +93,13 @@ def sweep_of(
 ) -> SweepSpec:
     """The sweep of a file with these keys in the working folder. Messages call it `source`."""
     top = validate(SweepForm, document, Place(source))
-    return resolve_sweep(top, Path(Path(source).name), name, options, studies)
+    try:
+        return resolve_sweep(top, Path(Path(source).name), name, options, studies)
+    except SettingError as error:
+        if error.setting != DATA_PATH:
+            raise
+        # The table is the command's argument, and has no option to name.
+        raise InputError(f"{source}: {error.problem}") from None
 
 
 def fitted_keys(study: StudySpec, rows: int, classes: int) -> Document:
@@ -131,3 +148,40 @@ def _without(mapping: Mapping[str, Any], keys: Sequence[object]) -> dict[str, An
     return {
         key: each for key, each in mapping.items() if key not in exact and folded(key) not in loose
     }
+
+
+@dataclass(frozen=True)
+class SavedFile:
+    """Where a sweep file goes, and its text."""
+
+    path: Path
+    text: str | None
+    """None if the file there has the same keys already."""
+
+    @classmethod
+    def of(cls, document: Mapping[str, Any], name: str) -> "SavedFile":
+        """`NAME.yaml` in the working folder; or if that is a user's, `NAME-2.yaml` and so on."""
+        path, keys, numbers = Path(f"{name}.yaml"), dict(document), count(2)
+        while path.exists() or path.is_symlink():
+            with suppress(InputError):
+                if read_yaml(path) == keys:
+                    return cls(path, None)
+            if _is_as_saved(path, name):
+                break
+            path, keys = Path(f"{name}-{next(numbers)}.yaml"), {"name": name, **document}
+        body = as_yaml(keys)
+        return cls(path, f"{_first_line(name, body)}\n{body}")
+
+
+def _first_line(name: str, body: str) -> str:
+    checksum = hashlib.sha256(f"{name}\n{body}".encode()).hexdigest()[:8]
+    return f"# Saved by `fairtune sweep`, which won't replace it once it is edited ({checksum})."
+
+
+def _is_as_saved(path: Path, name: str) -> bool:
+    """Whether this file was saved for the same sweep, and nobody has changed it."""
+    try:
+        first, _, body = path.read_text(encoding="utf-8").partition("\n")
+    except (OSError, UnicodeError):
+        return False
+    return first == _first_line(name, body)

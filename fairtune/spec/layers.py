@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.errors import SettingError, match_name, quoted
 from fairtune.data.sources import SOURCES
 from fairtune.spec.forms import StudyForm
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.spec.places import Place, validate
-from fairtune.spec.yaml_text import parse_yaml
+from fairtune.spec.yaml_files import parse_yaml
 from fairtune.trainers.registry import BUILT_IN
 
 SET = Place("--set")
@@ -35,9 +35,9 @@ def parse_assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
     for text in texts:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not (key and equals and value):
-            raise InputError(f"{option}: expected KEY=VALUE, got {quoted(text)}")
+            raise SettingError(option, f"expected KEY=VALUE, got {quoted(text)}")
         # To YAML, the > of a range such as >=10 would open a block of text.
-        assignments[key] = value if value[0] == ">" else parse_yaml(value, f"{option}: {key}")
+        assignments[key] = value if value[0] == ">" else parse_yaml(value, str(Place(option) / key))
     return assignments
 
 

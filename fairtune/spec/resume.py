@@ -5,9 +5,18 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from fairtune.core.errors import InputError
-from fairtune.spec.best_seeds import companion_of
-from fairtune.spec.columns import check_storable
-from fairtune.spec.model import DATA_PATHS, DATA_ROOT, Dimension, StudySpec, SweepSpec
+from fairtune.core.spelling import spelled
+from fairtune.findings.training import earlier_seeds_kept
+from fairtune.spec.model import (
+    DATA_PATHS,
+    DATA_PREFIX,
+    DATA_ROOT,
+    Dimension,
+    StudySpec,
+    SweepSpec,
+    companion_of,
+)
+from fairtune.spec.text_values import check_storable
 
 _FIXED_FIELDS = {
     "trainer": "trainer",
@@ -21,6 +30,8 @@ _FIXED_FIELDS = {
 _GOALS = ("objectives", "limits")
 _MENDABLE = ("trainer_version", "plugins", "metrics", *_GOALS)
 
+_REWEIGHTING = f"{DATA_PREFIX}reweighting"
+
 
 def resumed(
     sweep: SweepSpec,
@@ -33,7 +44,7 @@ def resumed(
     A `fruitless` study has no complete run, so a retry may mend its trainer.
     """
     studies = dict(sweep.studies)
-    notices = list(sweep.notices)
+    findings, anew = list(sweep.findings), f"start a new sweep with {spelled('--name')}"
     for name, asked in list(studies.items()):
         if asked.best_of:
             # Made anew, since its study has just taken on the stored defaults.
@@ -43,8 +54,7 @@ def resumed(
         if asked.best_of != stored[name].best_of:
             raise InputError(
                 f"{sweep.source}: {name} names both a study of your own and the one that "
-                f"best_seeds adds, and {sweep.name} has results of one; "
-                "start a new sweep with --name"
+                f"best_seeds adds, and {sweep.name} has results of one; {anew}"
             )
         study, differences = asked, []
         if not asked.best_of:
@@ -53,19 +63,19 @@ def resumed(
         if differences:
             is_mended = name in fruitless and _is_mended(stored[name], study)
             if not (is_mended and retry_failed):
-                advice = "No run of it is complete, so add --retry-failed" if is_mended else None
+                retry = f"No run of it is complete, so add {spelled('--retry-failed')}"
                 raise InputError(
                     f"{sweep.source}: study {name} differs from the stored results of "
-                    f"{sweep.name}: {'; '.join(differences)}. {advice or 'Undo that'}, "
-                    "or start a new sweep with --name"
+                    f"{sweep.name}: {'; '.join(differences)}. "
+                    f"{retry if is_mended else 'Undo that'}, or {anew}"
                 )
         seeds = tuple(dict.fromkeys(stored[name].seeds + study.seeds))
         if len(seeds) > len(study.seeds):
-            notices.append(f"study {name} keeps its earlier seeds, so it has {len(seeds)}")
+            findings.append(earlier_seeds_kept(name, len(seeds)))
         studies[name] = study.model_copy(update={"seeds": seeds})
     both = [*stored.values(), *sweep.studies.values()]
-    check_storable(both, sweep.source, "rename it, or start a new sweep with --name")
-    return sweep.model_copy(update={"studies": studies, "notices": tuple(notices)})
+    check_storable(both, sweep.source, f"rename it, or {anew}")
+    return sweep.model_copy(update={"studies": studies, "findings": tuple(findings)})
 
 
 def _is_mended(old: StudySpec, new: StudySpec) -> bool:
@@ -157,3 +167,18 @@ def _shown(value: Any) -> str:
     if isinstance(value, dict):
         value = tuple(f"{metric}: {direction}" for metric, direction in value.items())
     return f"[{', '.join(sorted(map(str, value)))}]" if isinstance(value, tuple) else str(value)
+
+
+def check_reweighting(sweep: SweepSpec, stored: Mapping[str, StudySpec]) -> None:
+    """Raise `InputError` if studies of the same data, stored or new, differ in `reweighting`."""
+    first_on: dict[str, StudySpec] = {}
+    for study in {**stored, **sweep.studies}.values():
+        first = first_on.setdefault(study.data_contents, study)
+        theirs, own = (each.settings.get(_REWEIGHTING, 0) for each in (first, study))
+        if theirs != own:
+            anew = f", and start a new sweep with {spelled('--name')}" if stored else ""
+            raise InputError(
+                f"{sweep.source}: {_REWEIGHTING} is {theirs:g} in study {first.name} and {own:g} "
+                f"in study {study.name}, so one would train on images that certify the other. Set "
+                f"it once for all studies, in the sweep's own `data`{anew}"
+            )

@@ -1,10 +1,10 @@
 import pytest
 
 from fairtune.metrics.limits import Limit
-from fairtune.spec.durations import parse_duration
+from fairtune.spec.forms import parse_duration
 from fairtune.spec.load import load_sweep
-from fairtune.spec.locate import available
 from fairtune.spec.model import Choice, Range
+from fairtune.spec.yaml_files import available
 from fairtune.trainers.fmil.methods import METHODS
 from tests.helpers import only_study, write_sweep
 
@@ -71,7 +71,9 @@ def test_set_wins_over_every_study_and_says_what_it_pins():
         assert study.seeds == (0, 1)
     assert [study.trials for study in sweep.studies.values()] == [48, 5, 48]
     assert list(sweep.studies["rd"].space) == ["threshold", "pooling", "lr"]
-    assert sum("pins alpha" in notice for notice in sweep.notices) == 3
+    assert [(each.code, each.facts["key"]) for each in sweep.findings] == [
+        ("swept-setting-pinned", "alpha")
+    ] * 3
 
 
 def test_the_setting_decides_whether_a_range_is_of_integers(tmp_path):
