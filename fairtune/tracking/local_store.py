@@ -72,7 +72,7 @@ def ensure_store_opens(results: Path) -> None:
 
 def _unusable(results: Path, fault: str) -> FairtuneError:
     path = database_path(results)
-    there = results_option(results)
+    there = ["--results", str(results)]
     syncs = (["fairtune", "sync", each.name, *there] for each in sweep_folders(results))
     commands = [["mv", str(path), f"{path}.old"], *syncs]
     return FairtuneError(
