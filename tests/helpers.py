@@ -19,9 +19,11 @@ from fairtune.data.dataset import Split
 from fairtune.metrics import compute_metrics
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
+from fairtune.store.details import count_rows
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import count_rows, param_column
+from fairtune.store.runs import StoredRun, param_name
 from fairtune.store.writer import open_writer
+from fairtune.tuning.options import Launch
 from fairtune.tuning.scheduling.worker import run_pack
 from tests.fake_engine import FakeEngine
 
@@ -55,24 +57,19 @@ def first_rows(data, train, held_out):
 
 def made_up_row(study, trial, seed=0, point=None, *, val, test=None, **columns):
     """A complete run with the given figures, as the driver would store it."""
-    run = RunSpec.of(study, point or {}, seed)
-    return {
-        "study": study.name,
-        "trial": trial,
-        "seed": seed,
+    settings = RunSpec.of(study, point or {}, seed).settings
+    usual = {
         "run_id": f"{study.name}-{trial}-{seed}",
         "status": "complete",
         "seconds": 1.0,
         "finished": 1.7e9,
         "constant": False,
-        "deployable": True,
         "scored_instances": "same",
         "scored_bags": "same",
-        **{param_column(key): value for key, value in run.settings.items()},
-        **{f"val_{name}": value for name, value in val.items()},
-        **{f"test_{name}": value for name, value in (test or val).items()},
-        **columns,
+        "params": {param_name(key): value for key, value in settings.items()},
     }
+    figures = {"val": dict(val), "test": dict(test or val)}
+    return StoredRun(study=study.name, trial=trial, seed=seed, **figures, **usual | columns)
 
 
 def store(results, sweep, rows):
@@ -83,7 +80,7 @@ def store(results, sweep, rows):
         dict.fromkeys(("val", "audit", "test"), counts),
         BINARY.cell_counts(label, group),
     )
-    run_ids = {row["run_id"] for row in rows if row["status"] == "complete"}
+    run_ids = {row.run_id for row in rows if row.is_complete}
     folder = SweepFolder(results / sweep.name)
     with open_writer(folder) as writer:
         writer.declare(sweep)
@@ -99,13 +96,8 @@ def store(results, sweep, rows):
 def without_ray(train=run_pack, mlflow=True):
     """Sweeps in the block run on one slot of the fake engine. `train` may meddle with a pack."""
 
-    def run_packs(dispatcher, nodes):
-        FakeEngine(train=train).run(dispatcher)
-
-    started = nullcontext(lambda: FakeEngine().capacity)
     with ExitStack() as patches:
-        patches.enter_context(patch("fairtune.tuning.launch.starting", lambda *_: started))
-        patches.enter_context(patch("fairtune.tuning.training.run_packs", run_packs))
+        patches.enter_context(patch.object(Launch, "engine", lambda _: FakeEngine(train=train)))
         for module in [] if mlflow else ["launch", "training"]:
             no_mirror = patch(f"fairtune.tuning.{module}.mirroring", lambda *_: nullcontext(len))
             patches.enter_context(no_mirror)

@@ -1,12 +1,14 @@
 """Stored sweeps whose counts and figures agree, from each group's rate of positive predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairtune.core.counts import Counts
 from fairtune.metrics import compute_metrics
 from fairtune.spec.load import load_sweep
+from fairtune.store.details import count_rows
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import count_rows
 from fairtune.store.writer import open_writer
 from tests.helpers import BINARY, made_up_row, write_sweep
 
@@ -27,7 +29,7 @@ def made_up_run(study, trial, seed=0, point=None, *, val, audit=..., test=None, 
     splits = {"val": val, "audit": val if audit is ... else audit, "test": test or val}
     figures = {name: compute_metrics(splits[name]) for name in ("val", "test")}
     row = made_up_row(study, trial, seed, point, **figures, constant=val.is_constant, steps=None)
-    return row | columns, {name: counts for name, counts in splits.items() if counts}
+    return replace(row, **columns), {name: counts for name, counts in splits.items() if counts}
 
 
 def store_runs(results, sweep, runs, curves=()):
@@ -35,8 +37,8 @@ def store_runs(results, sweep, runs, curves=()):
     counts = [
         each
         for row, splits in runs
-        if row["status"] == "complete"
-        for each in count_rows(row["run_id"], splits, np.zeros(splits["val"].vocabulary.cell_shape))
+        if row.status == "complete"
+        for each in count_rows(row.run_id, splits, np.zeros(splits["val"].vocabulary.cell_shape))
     ]
     with open_writer(folder) as writer:
         writer.declare(sweep)

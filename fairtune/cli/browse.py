@@ -9,7 +9,7 @@ from fairtune.core.errors import InputError
 def list_sweeps(results: ResultsDir = None) -> None:
     """List the sweeps that can be run, and those that have results."""
     from fairtune.spec.load import read_sweep_form
-    from fairtune.spec.locate import available
+    from fairtune.spec.yaml_files import available
     from fairtune.store.folder import results_path, sweep_folders
     from fairtune.views.console import show, show_table
 

@@ -28,7 +28,7 @@ def cache(
     """List or prune the cache of decoded images and features. A sweep remakes what it needs."""
     from fairtune.data.images.cache_entries import cache_entries, remove
     from fairtune.data.images.digests import cache_folder
-    from fairtune.spec.durations import parse_duration
+    from fairtune.spec.forms import parse_duration
     from fairtune.views.console import notice
 
     try:

@@ -132,32 +132,28 @@ def sweep(
 
 
 def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
-    from fairtune.metrics.catalog import BUILT_IN, DEFAULT_METRIC
-    from fairtune.selection.defaults import adjusting_study
-    from fairtune.store.rows import COMPLETE
-    from fairtune.views.console import show
+    from fairtune.findings.selection import no_answer
+    from fairtune.selection.answer import answer, record
+    from fairtune.selection.question import Question
+    from fairtune.store.snapshot import Snapshot
+    from fairtune.views.console import notice, show
     from fairtune.views.studies import show_grid, show_standing
+    from fairtune.views.terminal import show_closing
 
-    studies = {
-        name: study for name, study in folder.manifest().studies.items() if name in spec.studies
-    }
-    rows = [row for row in folder.runs() if row["study"] in studies]
+    stored = Snapshot(folder)
+    studies = {name: study for name, study in stored.studies.items() if name in spec.studies}
+    runs = [run for run in stored.runs if run.study in studies]
     for study in studies.values():
         if study.is_grid or study.best_of:
-            show_grid(study, rows)
-    show_standing(f"Sweep {spec.name}", studies, rows)
-    if not any(row["status"] == COMPLETE for row in rows):
+            show_grid(study, runs)
+    show_standing(f"Sweep {spec.name}", studies, runs)
+    if not any(run.is_complete for run in runs):
         raise FairtuneError("no run completed")
     if spec.description:
         show(f"\n{spec.description.strip()}")
-    if adjusting_study(studies.values()):
-        from fairtune.views.outcome import show_choice
-
-        show_choice(folder, results)
-        return
-    objectives = [name for study in studies.values() for name in study.objectives]
-    gap = next((name for name in objectives if BUILT_IN[name].is_gap), DEFAULT_METRIC.name)
-    there = ["--results", str(results)] if results else []
-    show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, '--metric', gap, *there])}")
-    show(f"  or: {shlex.join(['fairtune', 'report', spec.name, *there])}")
-    show(f"  or: {shlex.join(['fairtune', 'ui', *there])}")
+    try:
+        show_closing(record(answer(stored, Question())), results)
+    except FairtuneError as error:
+        notice(no_answer(str(error)))
+        there = ["--results", str(results)] if results else []
+        show(f"\nNext: {shlex.join(['fairtune', 'pareto', spec.name, *there])}")

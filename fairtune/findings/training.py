@@ -3,6 +3,7 @@
 from fairtune.core.spelling import spelled
 from fairtune.core.text import counted
 from fairtune.findings.record import informs, warns
+from fairtune.findings.selection import Group, in_the_way
 
 # A sweep's settings.
 
@@ -122,14 +123,14 @@ def certifiable_limits(
     metric: str,
     limits: list[str],
     is_clustered: bool,
-    obstacle: str,
+    small: Group | None,
 ) -> str:
     reach = f"{', '.join(limits)} at best" if limits else f"no limit on {metric}"
     alike = ", and less where a cluster's rows are alike" if is_clustered else ""
     return (
         f"with {confidence:.0%} confidence, the {rows:,} audit rows can certify {reach}{alike}. "
         f"That is for a model that treats all groups alike, with a chance of {power:.0%} to pass; "
-        f"{spelled('data.split')} gives audit more rows{obstacle}"
+        f"{spelled('data.split')} gives audit more rows{in_the_way(small)}"
     )
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.core.counts import Counts
-from fairtune.findings.selection import in_the_way
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Metric
 
@@ -50,10 +49,6 @@ def smallest_in_the_way(metrics: Iterable[Metric], val: Counts) -> Group | None:
     # Where val is tiny, all its groups are, and merging them would be no remedy.
     few = min(FEW_ROWS, _MINORITY * total)
     return next(iter(groups_under(max(_SMALL_SHARE * total + 1, few), metrics, val)), None)
-
-
-def group_in_the_way(metrics: Iterable[Metric], val: Counts) -> str:  # BRIDGE
-    return in_the_way(smallest_in_the_way(metrics, val))
 
 
 def without(groups: Sequence[Group], results: Evaluation) -> Evaluation:

@@ -19,7 +19,7 @@ from fairtune.metrics.measuring import figure, lacking, lacks_labels
 from fairtune.rules.rule import Chances, Rule, true_groups
 from fairtune.selection.candidates import Candidate, Solution
 from fairtune.selection.stored_data import group_model_of
-from fairtune.spec.steering import is_set_by_rules
+from fairtune.spec.model import is_set_by_rules
 from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 

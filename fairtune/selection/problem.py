@@ -19,9 +19,8 @@ from fairtune.selection.evaluation import own_numbers, with_figures
 from fairtune.selection.fronts import Objectives
 from fairtune.selection.metric_names import MetricNames
 from fairtune.selection.question import Question, lead_study, named_studies, selected_trials
-from fairtune.spec.model import StudySpec
+from fairtune.spec.model import StudySpec, is_set_by_rules
 from fairtune.spec.places import Place
-from fairtune.spec.steering import is_set_by_rules
 from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import Snapshot
 

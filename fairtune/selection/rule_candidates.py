@@ -23,7 +23,7 @@ from fairtune.selection.fronts import front_of, loss_of, rankable
 from fairtune.selection.pareto_testing import safety_front
 from fairtune.selection.problem import Problem
 from fairtune.selection.stored_data import group_model_of
-from fairtune.spec.steering import is_set_by_rules, quality_of_scores, uses_labels
+from fairtune.spec.model import is_set_by_rules, quality_of_scores, uses_labels
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 RUNS_FITTED = 5

@@ -13,9 +13,8 @@ from fairtune.core.spelling import spelled
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.data.undefined import NEED_WORDS, unmet_need
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
-from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded
+from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded, is_standard
 from fairtune.metrics.limits import Limit, check_bound
-from fairtune.metrics.own_numbers import is_always_built_in
 from fairtune.spec.model import BAG_KEYS, DATA_PREFIX, Choice, Dimension
 from fairtune.spec.places import Given, Place, validate_each
 from fairtune.spec.runs import join_settings, split_settings
@@ -188,11 +187,11 @@ class _Reader:
         is_users = metric is not None and metric.plain_name not in _BUILT_IN_NAMES
         if may_be_own and OWN_METRIC.fullmatch(name) and not is_users:
             # Only a run shows whether the trainer returns a number of this name.
-            if metric is None or not is_always_built_in(folded(name)):
+            if metric is None or not is_standard(folded(name)):
                 return name, None
             # The trainer names its attributes, in any letter case.
             if metric.attribute:
-                return name, metric if is_always_built_in(name) else None
+                return name, metric if is_standard(name) else None
         if metric:
             return metric.name, metric
         if names_code(name):

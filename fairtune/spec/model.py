@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, model_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
 from fairtune.core.plugins.code import Code
 from fairtune.core.plugins.stored import Plugin
@@ -151,16 +151,6 @@ class StudySpec(Frozen):
     """The user's metrics, which every run is measured by."""
     best_of: str | None = Field(None, exclude_if=lambda name: name is None)
     """For the companion that `best_seeds` adds, the study whose best trials it runs again."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, stored: Any) -> Any:
-        if isinstance(stored, dict):
-            stored = {key: value for key, value in stored.items() if key != "reading"}
-        # There, only a user's function had a hash for its version, and it gave no model.
-        if isinstance(stored, dict) and "exportable" not in stored:
-            return stored | {"exportable": not isinstance(stored.get("trainer_version"), str)}
-        return stored
 
     @property
     def is_built_in(self) -> bool:

@@ -84,4 +84,4 @@ def _mirrored(run: HeldRun, alike: Sequence[StoredRun], sweep_id: str) -> RunKey
         if len(identity_tags(sweep_id, row).items() & run.tags.items()) >= _TAGS_THAT_MUST_AGREE
     ]
     candidates = named or agreeing
-    return key_of(candidates[0]) if len(candidates) == 1 else None
+    return candidates[0].key if len(candidates) == 1 else None

@@ -12,7 +12,7 @@ from fairtune.findings.training import certifiable_limits, clusters_need_scores
 from fairtune.metrics import BUILT_IN, Evaluation, Metric
 from fairtune.metrics.inference import margin
 from fairtune.metrics.parity import RATE_RATIO
-from fairtune.metrics.small_groups import group_in_the_way
+from fairtune.metrics.small_groups import smallest_in_the_way
 from fairtune.selection.pareto_testing import POWER, margin_needed
 from fairtune.spec.model import StudySpec
 
@@ -45,7 +45,7 @@ def audit_reach(studies: Sequence[StudySpec], data: Dataset) -> Iterator[Finding
         metric=compared[0].name,
         limits=limits,
         is_clustered=truth.is_clustered,
-        obstacle=group_in_the_way(compared, val),
+        small=smallest_in_the_way(compared, val),
     )
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from fairtune.core.errors import Caution, InputError, unknown
-from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.undefined import NEED_WORDS, try_metrics, typical_results, undefined_metrics
 from fairtune.findings import Finding, training
+from fairtune.findings.selection import small_group_remedy
 from fairtune.metrics import BUILT_IN
+from fairtune.metrics.catalog import is_standard
 from fairtune.metrics.measuring import figure
-from fairtune.metrics.own_numbers import is_always_built_in
 from fairtune.metrics.small_groups import groups_under
 from fairtune.metrics.undefined import NO_TRAIN_GROUPS, why_undefined
 from fairtune.metrics.user_files import load_metric
@@ -111,15 +111,12 @@ def _check_measurable(study: StudySpec, run: RunSpec, data: Dataset) -> Iterator
         if not metric.compute or figure(metric, results) is not None:
             continue
         reason = why_undefined(metric, results, "val")
-        if study.record.reports_own_numbers and not is_always_built_in(name):
+        if study.record.reports_own_numbers and not is_standard(name):
             yield training.goal_left_to_trainer(study.name, name, reason).about(run.data.title)
             continue
         tiny = _TINY_GROUP_SHARE * len(data["val"].y)
         if run.data.kind != "images" and groups_under(tiny, [metric], val):
-            reason += (
-                f"; {spelled('data.groups')} merges small groups, and "
-                f"{spelled('data.min_group_size')} leaves them out"
-            )
+            reason += f"; {small_group_remedy()}"
         raise InputError(
             f"{run.data.title}: study {study.name} needs {name} on val, which is undefined: "
             f"{reason}"

@@ -24,10 +24,10 @@ _VARIANTS_CHECKED = 16
 class Datasets:
     """The data sets that a sweep's runs need, of which the most recently used stay loaded."""
 
-    def __init__(self, notice: Callable[[Any], None]) -> None:
+    def __init__(self, notice: Callable[[Finding], None]) -> None:
         """`notice` is shown each finding once."""
         self._notice = notice
-        self._told: set[object] = set()
+        self._told: set[Finding] = set()
         self._loaded: dict[DataSettings, Dataset] = {}
         self._on_loading: dict[DataSettings, list[Finding]] = {}
         self._leaks: dict[DataSettings, list[Finding]] = {}
@@ -89,10 +89,10 @@ class Datasets:
         finally:
             self._on_new_data = None
 
-    def tell(self, findings: Iterable[object]) -> None:
+    def tell(self, findings: Iterable[Finding]) -> None:
         """Show each finding once, however many runs give rise to it, or raise if it stops."""
         for each in findings:
-            if isinstance(each, Finding) and each.severity is Severity.STOPS:
+            if each.severity is Severity.STOPS:
                 raise StopError(each)
             if each not in self._told:
                 self._told.add(each)

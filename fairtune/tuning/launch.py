@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from fairtune.core.errors import FairtuneError, SettingError, is_disk_full
 from fairtune.findings.training import front_lacks_weights, runs_table_missing, runs_trained_again
 from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
-from fairtune.store.losses import has_lost_runs
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.tracking import mirroring, note_unused_variable
 from fairtune.tuning.audit_reach import audit_reach
@@ -43,7 +42,7 @@ def run_sweep(
         # The engine starts while a benchmark loads, but waits for a user's files, which may be bad.
         is_bundled = not any(DATA_PATH in study.settings for study in studies)
         if plan.runs_left and is_bundled and not (folder.exists() and folder.is_running()):
-            connect = stack.enter_context(starting(engine))
+            connect = stack.enter_context(engine.starting())
         if plan.runs_left:
             check_data(plan.sweep, datasets)
         with open_writer(folder) as writer, writer.merging_at_the_end():
@@ -53,12 +52,12 @@ def run_sweep(
             for finding in plan.sweep.findings:
                 notice(finding)
             note_unused_variable(launch.tracking_uri, notice)
-            if has_lost_runs(folder, plan.stored):
+            if folder.has_lost_runs(plan.stored):
                 notice(runs_table_missing(str(folder.table_path("runs"))))
             left = f"{plan.runs_left} of {plan.runs} runs to do"
             say(f"{asked.name}: {left}, results in {folder.path}")
             if plan.runs_left:
-                connect = connect or stack.enter_context(starting(engine))
+                connect = connect or stack.enter_context(engine.starting())
                 with datasets.storing_findings(folder, plan.sweep.studies.values()):
                     _train(plan, launch, datasets, writer, engine, connect)
             else:
@@ -74,8 +73,7 @@ def checked_plan(
     tried: Collection[str] = (),
 ) -> Plan:
     """What is left to train. Raises `InputError` if the stored results or the engine don't fit."""
-    # BRIDGE: with an address, `make_plan` doesn't look at Ray. It should take none.
-    plan = make_plan(asked, folder, "elsewhere", retry_failed, tried)
+    plan = make_plan(asked, folder, retry_failed, tried)
     if capacity := engine.capacity:
         capacity.check(plan.sweep)
     return plan
@@ -88,11 +86,6 @@ def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
     studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
     _, data = next(datasets.typical_runs(studies))
     datasets.tell(audit_reach(studies, data))
-
-
-# BRIDGE: tests/helpers.py patches this name. Call `engine.starting()` in its place.
-def starting(engine: Engine) -> AbstractContextManager[Callable[[], Capacity]]:
-    return engine.starting()
 
 
 def _train(
@@ -109,7 +102,7 @@ def _train(
     train_group_models(writer.folder, plan.sweep.studies.values(), datasets)
     capacity, tried = connect(), set[str]()
     while plan.runs_left:
-        if again := {row["run_id"] for row in plan.again}:
+        if again := {run.run_id for run in plan.again}:
             notice(runs_trained_again(len(again)))
         is_done = train_what_is_left(plan, launch, datasets, writer, engine, capacity)
         if not is_done or all(each.keep_models != "front" for each in plan.sweep.studies.values()):

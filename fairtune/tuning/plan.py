@@ -1,18 +1,15 @@
-"""What a sweep would run, and where. Nothing is started or written."""
+"""What a sweep would run. Nothing is started or written."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from fairtune.core.errors import InputError
 from fairtune.spec.model import SweepSpec
-from fairtune.spec.resume import resumed
+from fairtune.spec.resume import check_reweighting, resumed
 from fairtune.store.folder import SweepFolder
 from fairtune.store.runs import StoredRun
-from fairtune.tuning.ray_engine.cluster import embedded_capacity, needs_own_cluster
 from fairtune.tuning.scheduling.best_seeds import with_companions_sized
-from fairtune.tuning.scheduling.capacity import Capacity
 from fairtune.tuning.scheduling.retention import front_runs_without_weights
-from fairtune.tuning.shared_audit import check_reweighting
 from fairtune.tuning.stored_figures import with_needed_figures, with_shared_metrics
 
 
@@ -24,8 +21,6 @@ class Plan:
     stored: list[StoredRun]
     kept: list[StoredRun]
     """The stored runs that aren't to be trained again."""
-    capacity: Capacity | None
-    """Unknown for a cluster that isn't joined yet."""
 
     @property
     def runs(self) -> int:
@@ -57,7 +52,6 @@ class Plan:
 def make_plan(
     asked: SweepSpec,
     folder: SweepFolder,
-    address: str | None,
     retry_failed: bool,
     tried: Collection[str] = (),
 ) -> Plan:
@@ -78,13 +72,10 @@ def make_plan(
             "restore that file, or start a new sweep with --name"
         )
     check_reweighting(sweep, folder.manifest().studies if folder.exists() else {})
-    capacity = embedded_capacity() if needs_own_cluster(address) else None
-    if capacity:
-        capacity.check(sweep)
 
     def plan_of(runs: list[StoredRun]) -> Plan:
         kept = [run for run in runs if run.stands(sweep.studies.get(run.study), retry_failed)]
-        return Plan(with_companions_sized(sweep, runs, kept), runs, kept, capacity)
+        return Plan(with_companions_sized(sweep, runs, kept), runs, kept)
 
     plan = plan_of(stored)
     unfinished = [

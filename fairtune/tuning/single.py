@@ -10,7 +10,7 @@ from fairtune.findings.training import gpu_unavailable
 from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
-from fairtune.store.records import null_notices
+from fairtune.store.records import null_metrics
 from fairtune.store.soundness import fault_in
 from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained
 from fairtune.trainers.runtime import Gpus, find_gpus
@@ -78,7 +78,7 @@ def train_here(
     assert isinstance(outcome, Trained), "nothing stops this job early"
     if fault := fault_in(run, outcome, data):
         raise FairtuneError(f"the run failed: {fault}")
-    datasets.tell(null_notices(outcome))
+    datasets.tell(null_metrics(outcome))
     return outcome, data
 
 

@@ -9,17 +9,16 @@ from functools import partial
 from typing import ParamSpec
 
 from fairtune.findings.training import gpus_left_out, no_checkpoint_storage, time_budget_spent
+from fairtune.selection.candidates import trials_of
 from fairtune.selection.stored_data import is_on_a_table
-from fairtune.selection.trials import trials_of
 from fairtune.spec.model import DATA_PREFIX, StudySpec
 from fairtune.spec.runs import RunSpec, split_settings
-from fairtune.store.begun import read_begun
 from fairtune.store.checkpoints import Storage, deleting_in_background
 from fairtune.store.folder import SweepFolder
-from fairtune.store.group_models import StoredGroupModel, group_model_path
+from fairtune.store.in_training import GrowingCurve, noting_running, read_begun
 from fairtune.store.launches import log_launch
-from fairtune.store.rows import Row
-from fairtune.store.running import GrowingCurve, noting_running
+from fairtune.store.rules import StoredGroupModel, group_model_path
+from fairtune.store.runs import StoredRun
 from fairtune.store.writer import SweepWriter
 from fairtune.tracking import mirroring
 from fairtune.tuning.datasets import Datasets
@@ -79,23 +78,18 @@ def train_what_is_left(
         notice(gpus_left_out(capacity.gpu_fault))
     nodes = engine.cluster(capacity, studies, datasets, storage)
     manifest = writer.declare(plan.sweep)
-    log_launch(writer.folder, launch.command)
+    log_launch(writer.folder.launches_path, launch.command)
     warn = _for_any_thread(notice)
     with (
         mirroring(writer.folder, launch.tracking_uri, warn, launch.experiment) as mirror,
         dispatching(plan, launch, datasets, writer, nodes, mirror, storage) as dispatcher,
     ):
-        run_packs(dispatcher, engine)
+        engine.run(dispatcher)
     if left := dispatcher.coordinator.runs_left:
         notice(time_budget_spent(left))
     elif storage and manifest.studies.keys() == plan.sweep.studies.keys():
         storage.clear()
     return not left
-
-
-# BRIDGE: tests/helpers.py patches this name. Call `engine.run(dispatcher)` in its place.
-def run_packs(dispatcher: Dispatcher, engine: Engine) -> None:
-    engine.run(dispatcher)
 
 
 @contextmanager
@@ -105,7 +99,7 @@ def dispatching(
     datasets: Datasets,
     writer: SweepWriter,
     nodes: Cluster,
-    mirror: Callable[[Sequence[Row | GrowingCurve]], None] = lambda rows: None,
+    mirror: Callable[[Sequence[StoredRun | GrowingCurve]], None] = lambda runs: None,
     storage: Storage | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> Iterator[Dispatcher]:
@@ -134,20 +128,20 @@ def dispatching(
     ):
 
         def tidy(update: Update) -> None:
-            retention.advance(update.rows, update.trials)
+            retention.advance(update.runs, update.trials)
             for name in update.spent_checkpoints:
                 delete(name)
 
         def tell_mlflow(update: Update) -> None:
-            if update.rows or update.growing:
-                mirror([*update.growing, *update.rows])
+            if update.runs or update.growing:
+                mirror([*update.growing, *update.runs])
 
         @_for_any_thread
         def print_news(update: Update, trained: int) -> None:
-            datasets.tell(update.notices)
+            datasets.tell(update.findings)
             progress.drop(update.runs_dropped)
-            if update.rows:
-                progress.advance(update.rows, update.trials, trained)
+            if update.runs:
+                progress.advance(update.runs, update.trials, trained)
             if update.running is not None:
                 progress.show_running(update.running)
 
@@ -176,8 +170,8 @@ def dispatching(
                 dispatcher.note_begun()
     if any(study.best_of for study in studies.values()):
         # So that `status` counts no run as still to do which turned out not to be needed.
-        rows = writer.folder.runs()
-        writer.declare(with_companions_sized(plan.sweep, rows, rows))
+        runs = writer.folder.runs()
+        writer.declare(with_companions_sized(plan.sweep, runs, runs))
 
 
 def _storage(launch: Launch, writer: SweepWriter, capacity: Capacity) -> Storage | None:

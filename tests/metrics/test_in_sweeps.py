@@ -10,13 +10,13 @@ from fairlearn.metrics import demographic_parity_ratio
 from fairtune.core.errors import Caution, InputError
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.measuring import figure
-from fairtune.selection.evaluations import evaluation_of
+from fairtune.selection.evaluation import evaluation_of
 from fairtune.selection.findings import findings_of
 from fairtune.selection.options import Options
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.datasets import Datasets
-from fairtune.views.sections.groups import group_blocks
+from fairtune.views.report.groups import group_blocks
 from tests.helpers import only_study, sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import write_metric
 

@@ -20,7 +20,7 @@ from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
 from fairtune.views.card_columns import column_paragraphs
 from fairtune.views.page import Text
-from fairtune.views.sections.columns import column_blocks
+from fairtune.views.report.columns import column_blocks
 from tests.applicants import ODD_HEADER, applicants, sweep_of
 from tests.helpers import with_split
 from tests.tables import load_table

@@ -9,7 +9,7 @@ from fairtune.core.errors import InputError
 from fairtune.metrics.limits import Limit
 from fairtune.selection.fronts import choose, front_of, hypervolume
 from fairtune.selection.pareto import find_pareto
-from fairtune.selection.trials import Trial
+from fairtune.selection.candidates import Trial
 from fairtune.spec.load import load_sweep
 from fairtune.views.studies import show_grid
 from tests.helpers import made_up_row, only_study, store, sweep_in_this_process, write_sweep

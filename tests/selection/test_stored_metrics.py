@@ -19,8 +19,8 @@ from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.plan import make_plan
-from fairtune.views.sections.choice import choice_blocks
-from fairtune.views.sections.record import reproduction_blocks
+from fairtune.views.report.choice import choice_blocks
+from fairtune.views.report.record import reproduction_blocks
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import (
     counts_with,

@@ -5,7 +5,7 @@ import pytest
 import fairtune
 from fairtune import tracking
 from fairtune.spec.load import load_sweep
-from fairtune.store.running import GrowingCurve
+from fairtune.store.in_training import GrowingCurve
 from fairtune.store.writer import open_writer
 from fairtune.tracking.local_store import ensure_store
 from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep

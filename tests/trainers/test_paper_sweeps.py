@@ -1,7 +1,7 @@
 import pytest
 
 from fairtune.spec.load import load_sweep
-from fairtune.spec.locate import available
+from fairtune.spec.yaml_files import available
 from fairtune.spec.model import Choice
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.settings import BaddSettings

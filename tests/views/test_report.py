@@ -20,11 +20,11 @@ from fairtune.tuning.search.importance import importances
 from fairtune.views.charts import Chart
 from fairtune.views.page import Text
 from fairtune.views.plot import drawn
-from fairtune.views.sections.ablations import ablation_blocks
-from fairtune.views.sections.choice import choice_blocks
-from fairtune.views.sections.groups import group_blocks
-from fairtune.views.sections.record import reproduction_blocks
-from fairtune.views.sections.search import importance_blocks
+from fairtune.views.report.ablations import ablation_blocks
+from fairtune.views.report.choice import choice_blocks
+from fairtune.views.report.groups import group_blocks
+from fairtune.views.report.record import reproduction_blocks
+from fairtune.views.report.search import importance_blocks
 from tests.helpers import BINARY, assert_compiles, write_sweep
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data

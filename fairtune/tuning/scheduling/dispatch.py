@@ -10,8 +10,8 @@ from fairtune import findings
 from fairtune.core.errors import FairtuneError
 from fairtune.data.dataset import Dataset
 from fairtune.findings import Finding
-from fairtune.store.in_training import Begun
 from fairtune.store.checkpoints import Storage
+from fairtune.store.in_training import Begun
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import ScoredOn, Weights
 from fairtune.tuning.datasets import Datasets

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fairtune.spec.probing import may_draw_same_start, may_share_starts
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, may_draw_same_start, may_share_starts
 from fairtune.store.runs import StoredRun
 from fairtune.tuning.scheduling.packs import Pack, Start
 from fairtune.tuning.search.study import Request, StudySearch

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from fairtune.metrics import mean_over_seeds
 from fairtune.spec.model import Point, StudySpec
-from fairtune.spec.probing import most_in_pack
-from fairtune.spec.runs import RunSpec
+from fairtune.spec.runs import RunSpec, most_in_pack
 from fairtune.store.runs import STOPPED, RunResult, StoredRun, param_name
 from fairtune.tuning.search.samplers import Given, make_sampler
 

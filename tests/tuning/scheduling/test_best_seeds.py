@@ -5,7 +5,7 @@ import pytest
 import fairtune
 from fairtune.core.errors import InputError
 from fairtune.selection.best_trials import BestTrials
-from fairtune.selection.trials import trials_of, with_most_seeds
+from fairtune.selection.candidates import trials_of, with_most_seeds
 from fairtune.spec.load import load_sweep
 from fairtune.trainers.protocol import Failed
 from fairtune.tuning.plan import make_plan

@@ -1,7 +1,7 @@
 """What a long pack shows while it trains: on the terminal, in `status` and for MLflow."""
 
 import pytest
-from fairtune.store.running import GrowingCurve, RunningPack, read_running
+from fairtune.store.in_training import GrowingCurve, RunningPack, read_running
 
 from fairtune.store.writer import open_writer
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport, EpochReporter

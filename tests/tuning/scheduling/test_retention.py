@@ -1,7 +1,7 @@
 """`keep_models: front` frees the disk while the sweep runs."""
 
 from fairtune.core.tensors import Tensors
-from fairtune.selection.trials import trials_of
+from fairtune.selection.candidates import trials_of
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import open_writer
