@@ -11,20 +11,27 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
+import pytest
 import yaml
 
 import fairtune
 from fairtune.core.counts import Tally, Vocabulary
 from fairtune.data.dataset import Split
+from fairtune.export.reporting import reported_answer
+from fairtune.findings import StopError
 from fairtune.metrics import compute_metrics
+from fairtune.selection.answer import record
+from fairtune.selection.question import Question
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.store.details import count_rows
 from fairtune.store.folder import SweepFolder
 from fairtune.store.runs import StoredRun, param_name
+from fairtune.store.snapshot import Snapshot
 from fairtune.store.writer import open_writer
 from fairtune.tuning.options import Launch
 from fairtune.tuning.scheduling.worker import run_pack
+from fairtune.views.report.contents import Report
 from tests.fake_engine import FakeEngine
 
 BINARY = Vocabulary(("no", "yes"), {"sex": ("f", "m")})
@@ -69,7 +76,48 @@ def made_up_row(study, trial, seed=0, point=None, *, val, test=None, **columns):
         "params": {param_name(key): value for key, value in settings.items()},
     }
     figures = {"val": dict(val), "test": dict(test or val)}
-    return StoredRun(study=study.name, trial=trial, seed=seed, **figures, **usual | columns)
+    run = StoredRun(study=study.name, trial=trial, seed=seed, **figures, **usual)
+    return with_columns(run, **columns)
+
+
+def with_columns(run, **columns):
+    """The run with these columns of runs.parquet, such as `status` or `val_cost`."""
+    for column, value in columns.items():
+        kind, _, name = column.partition("_")
+        if field := {"val": "val", "test": "test", "param": "params"}.get(kind):
+            column, value = field, {**getattr(run, field), name: value}
+        run = replace(
+            run, **{column: frozenset(value.split()) if column == "own_numbers" else value}
+        )
+    return run
+
+
+def pareto_of(folder, metric=None, **options):
+    return fairtune.Results(folder).pareto(metric, **options)
+
+
+def report_of(folder, metric=None, **options):
+    """What a report of the sweep in this folder is written from."""
+    stored = Snapshot(SweepFolder(folder.path))
+    return Report(record(reported_answer(stored, Question(metric, **options))))
+
+
+def codes(found, severity=None):
+    """The codes of the findings of a result, or of its JSON."""
+    listed = found["findings"] if isinstance(found, dict) else [e.to_json() for e in found.findings]
+    return [each["code"] for each in listed if severity in (None, each["severity"])]
+
+
+def finding(found, code):
+    [only] = [each for each in found.findings if each.code == code]
+    return only
+
+
+@contextmanager
+def stops_with(code):
+    with pytest.raises(StopError) as raised:
+        yield raised
+    assert raised.value.finding.code == code
 
 
 def store(results, sweep, rows):

@@ -1,7 +1,5 @@
 """Stored sweeps whose counts and figures agree, from each group's rate of positive predictions."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fairtune.core.counts import Counts
@@ -10,7 +8,7 @@ from fairtune.spec.load import load_sweep
 from fairtune.store.details import count_rows
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import open_writer
-from tests.helpers import BINARY, made_up_row, write_sweep
+from tests.helpers import BINARY, made_up_row, with_columns, write_sweep
 
 
 def counts_with(accuracy, gap, size=4000, vocabulary=BINARY):
@@ -29,7 +27,7 @@ def made_up_run(study, trial, seed=0, point=None, *, val, audit=..., test=None, 
     splits = {"val": val, "audit": val if audit is ... else audit, "test": test or val}
     figures = {name: compute_metrics(splits[name]) for name in ("val", "test")}
     row = made_up_row(study, trial, seed, point, **figures, constant=val.is_constant, steps=None)
-    return replace(row, **columns), {name: counts for name, counts in splits.items() if counts}
+    return with_columns(row, **columns), {name: counts for name, counts in splits.items() if counts}
 
 
 def store_runs(results, sweep, runs, curves=()):
@@ -48,7 +46,8 @@ def store_runs(results, sweep, runs, curves=()):
 
 def store_trials(folder, trials, first=0, **keys):
     """One study with one seed; each trial is the keywords of `made_up_run`."""
-    sweep = load_sweep(write_sweep(folder, **{"space": "fmil-rd"} | keys))
+    size = {} if "sampler" in keys else {"trials": first + len(trials)}
+    sweep = load_sweep(write_sweep(folder, **{"space": "fmil-rd"} | size | keys))
     [study] = sweep.studies.values()
     runs = [made_up_run(study, number, **trial) for number, trial in enumerate(trials, first)]
     return store_runs(folder / "results", sweep, runs)

@@ -29,9 +29,7 @@ def write_report(stored: Snapshot, question: Question, to: Path | None, uri: str
     With no complete trial, it writes the failures, and raises.
     """
     try:
-        found = record(
-            _last_certified(stored) if question == Question() else answer(stored, question)
-        )
+        found = record(reported_answer(stored, question))
     except NothingCompleteError as error:
         if any(run.status == FAILED for trial in error.trials for run in trial.runs):
             page = _write(build_failure_report(stored, error.trials), stored.folder, to)
@@ -50,11 +48,13 @@ def write_report(stored: Snapshot, question: Question, to: Path | None, uri: str
     return page
 
 
-def _last_certified(stored: Snapshot) -> Answer:
-    """The answer that was certified last, if that stands; else the sweep's own question's."""
-    passed = [each for each in stored.certifications if each.run_id]
+def reported_answer(stored: Snapshot, question: Question) -> Answer:
+    """The question's answer or, if it has no options, the one that was certified last."""
+    passed = (
+        [each for each in stored.certifications if each.run_id] if question == Question() else []
+    )
     if not passed:
-        return answer(stored, Question())
+        return answer(stored, question)
     last = passed[-1]
     why = [findings.selection.certificate_not_shown(str(last.run_id), last.limits)]
     with suppress(InputError):

@@ -7,12 +7,10 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_ratio
 
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.measuring import figure
 from fairtune.selection.evaluation import evaluation_of
-from fairtune.selection.findings import findings_of
-from fairtune.selection.options import Options
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.datasets import Datasets
@@ -103,7 +101,7 @@ def test_weighted_limits_are_certified_on_either_side(judged):
 
 
 def test_the_report_shows_combinations_and_marks_the_groups_that_are_left_out(judged):
-    found = findings_of(Snapshot(SweepFolder(judged.path)), Options("rd", maximum=0.5))
+    found = findings_of(Snapshot(SweepFolder(judged.path)), Options("rd", max=0.5))
     *_, table = group_blocks(found)
     assert [row[0] for row in table.rows if "left out" in row[0]] == [
         "f & isle (left out)",

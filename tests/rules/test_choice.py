@@ -8,13 +8,11 @@ import pandas as pd
 import pytest
 
 import fairtune
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.model.predicting import predict
-from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
-from fairtune.views.fronts import why_no_choice
-from fairtune.views.outcome import show_choice
-from tests.helpers import sweep_in_this_process, write_sweep
+from fairtune.views.terminal import show_closing
+from tests.helpers import codes, finding, stops_with, sweep_in_this_process, write_sweep
 from tests.rules.conftest import loans, swept
 
 
@@ -35,7 +33,7 @@ def test_the_sweeps_own_limit_is_met_by_a_rule_and_not_without(results):
     found = results.pareto()
     assert [str(limit) for limit in found.limits] == ["rd_sex<=0.1"]
     assert 0.08 < found.choice.val["rd_sex"] <= 0.1
-    assert found.choice.test["accuracy"] > found.comparisons[0].floor.test["accuracy"] + 0.15
+    assert found.choice.test["accuracy"] > found.answer.pools[0].constant.test["accuracy"] + 0.15
     assert found.choice.model_id.startswith(found.choice.run_id + "-")
     assert len(found.front) > 10
     assert json.loads(json.dumps(found.to_dict()))["choice"]["rule"]["by_group"] is False
@@ -121,11 +119,12 @@ def test_rare_labels_give_no_constant_choice(tmp_path):
     assert (table["repaid"] == "Yes").mean() == pytest.approx(0.08, abs=0.015)
     results = swept(tmp_path, table, costs={"false_positive": 1, "false_negative": 10})
     found = results.pareto("rate_ratio", min=0.8)
-    assert "try --against f1" in (warnings_of(found) if found.choice else why_no_choice(found))
+    said = finding(found, "near-constant" if found.choice else "limits-not-met")
+    assert "try --against f1" in said.message
     for against, sign in (("f1", 1), ("expected_cost", -1)):
         found = results.pareto(against=against, max=0.1)
         assert not found.choice.constant
-        gain = found.choice.test[against] - found.comparisons[0].floor.test[against]
+        gain = found.choice.test[against] - found.answer.pools[0].constant.test[against]
         assert sign * gain > 0.03
 
 
@@ -135,20 +134,19 @@ def test_more_than_two_classes_do_without_rules_or_are_refused(tmp_path):
     results = swept(tmp_path, table)
     found = results.pareto(max=1)
     assert found.choice.rule is None
-    assert any("need two classes" in text for text in found.notices)
-    with pytest.raises(InputError, match="--adjust: decision rules need two classes"):
+    assert finding(found, "rules-not-fitted").facts["classes"] == 3
+    with pytest.raises(InputError, match="adjust=True: decision rules need two classes"):
         results.pareto(adjust=True)
 
 
 def test_questions_that_rules_cannot_answer(results, tmp_path):
     with pytest.raises(InputError, match="no decision rule changes auc"):
         results.pareto(against="auc", adjust=True)
-    with pytest.raises(InputError, match="leave out --no-adjust"):
+    with pytest.raises(InputError, match="leave out adjust=False"):
         results.pareto(by_group=True, adjust=False)
     with pytest.raises(InputError, match="has no model"):
         results.export(tmp_path / "model", run=results.runs["run_id"][0] + "-0123abcd")
-    notices = results.pareto("rate_ratio_sex", max=0.8).notices
-    assert any(isinstance(text, Caution) and "did you mean --min" in text for text in notices)
+    assert "bound-reversed" in codes(results.pareto("rate_ratio_sex", max=0.8), "warns")
 
 
 def test_rules_need_the_table_only_until_the_group_model_is_stored(tmp_path):
@@ -162,7 +160,7 @@ def test_rules_need_the_table_only_until_the_group_model_is_stored(tmp_path):
 
 def test_a_choice_that_clearly_breaks_its_limit_on_test_is_warned_of(results, monkeypatch):
     def warnings():
-        return [text for text in results.pareto().notices if isinstance(text, Caution)]
+        return codes(results.pareto(), "warns")
 
     def favouring_men(self, row, split):
         scores = real(self, row, split)
@@ -172,8 +170,7 @@ def test_a_choice_that_clearly_breaks_its_limit_on_test_is_warned_of(results, mo
     assert not warnings()
     real = Snapshot._scores
     monkeypatch.setattr(Snapshot, "_scores", favouring_men)
-    [text] = warnings()
-    assert "meets rd_sex<=0.1 on val, but clearly breaks it on test" in text
+    assert warnings() == ["limit-broken-on-test"]
 
 
 SPLIT_BY_SEED = """
@@ -194,7 +191,7 @@ def test_rules_certify_nothing_where_seeds_split_differently(tmp_path):
     path = write_sweep(tmp_path, trainer="mine.py:train", data=None, seeds=[0, 1], adjust=True)
     results = sweep_in_this_process(path, mlflow=False, results=tmp_path / "results")
     assert results.pareto(max=0.3).choice.rule
-    with pytest.raises(InputError, match="seeds were scored on different rows"):
+    with stops_with("splits-vary-by-seed"):
         results.pareto(max=0.3, confidence=0.95)
 
 
@@ -206,23 +203,27 @@ def test_a_weighted_certificate_says_that_it_is_approximate(tmp_path, heavy):
         first = swept(tmp_path / "first", table, {"weight": "w"})
         table.loc[first.scores(first.runs["run_id"][0], "val")["row"][:4] - 2, "w"] = 35
     results = swept(tmp_path, table, {"weight": "w"}, limits=["rd<=0.3"])
-    [text] = [each for each in results.pareto(confidence=0.95).notices if "approximate" in each]
-    assert isinstance(text, Caution) == heavy
+    found = results.pareto(confidence=0.95)
+    assert ("heavy-rows-missed" in codes(found, "warns")) == heavy
+    assert ("weighted-test" in codes(found, "informs")) != heavy
     results.export(tmp_path / "model", confidence=0.95)
     assert "certificate is approximate" in (tmp_path / "model/MODEL_CARD.md").read_text()
 
 
-def warnings_of(found):
-    return " ".join(text for text in found.notices if isinstance(text, Caution))
+def test_a_limit_adds_to_the_sweeps_own_or_replaces_one_on_its_metric(results):
+    def limits(**options):
+        return list(map(str, results.pareto(**options).limits))
+
+    budget = "selection_rate<=0.3"
+    assert limits(limits=budget) == [budget, "rd_sex<=0.1"]
+    assert results.pareto(limits=budget).choice.val["rd_sex"] <= 0.1
+    assert limits(limits=budget, only_these_limits=True) == [budget]
+    assert limits(metric="rd_sex", max=0.2) == limits(limits="RD_sex<=0.2") == ["rd_sex<=0.2"]
 
 
-def test_replaced_and_reversed_limits_are_warned_of(results):
-    budget = results.pareto(limits=["selection_rate<=0.3"])
-    assert "replace the sweep's own rd_sex<=0.1, which this model breaks" in warnings_of(budget)
-    assert not warnings_of(results.pareto("rd_sex", max=0.2))
-    assert "did you mean rate_ratio>=0.8?" in warnings_of(
-        results.pareto(limits=["rate_ratio<=0.8"])
-    )
+def test_a_reversed_limit_is_warned_of(results):
+    found = finding(results.pareto(limits=["rate_ratio<=0.8"]), "limit-reversed")
+    assert (found.severity, found.facts["meant"]) == ("warns", "rate_ratio>=0.8")
 
 
 def test_a_rule_that_is_fitted_to_a_tiny_group_names_it(tmp_path):
@@ -230,7 +231,9 @@ def test_a_rule_that_is_fitted_to_a_tiny_group_names_it(tmp_path):
     table.loc[:60, "Sex"] = "Other"
     results = swept(tmp_path, table, limits=["rd<=0.1"])
     rows = (results.scores(results.runs["run_id"][0], "val")["group_sex"] == "other").sum()
-    assert f"sex other ({rows})" in warnings_of(results.pareto())
+    assert finding(results.pareto(), "rule-fitted-to-small-groups").facts["groups"] == [
+        [rows, "sex", "other"]
+    ]
 
 
 @pytest.mark.parametrize("by_group", [False, True])
@@ -243,13 +246,13 @@ def test_columns_that_give_the_label_and_the_group_away_leave_a_front(tmp_path, 
 
 def test_without_a_limit_the_sweep_ends_with_one_threshold_for_everybody(tmp_path, capsys):
     results = swept(tmp_path, loans(2000))
-    show_choice(SweepFolder(results.path))
+    show_closing(results.pareto().answer, None)
     model = capsys.readouterr().out.split("--run ")[-1].split()[0]
     assert not results.export(tmp_path / "model", run=model).rule.shifts
 
 
 def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
-    show_choice(SweepFolder(results.path))
+    show_closing(results.pareto().answer, None)
     out, choice = capsys.readouterr().out, results.pareto().choice
     assert f"accuracy on test is {choice.test['accuracy']:.1%}" in out
     assert choice.model_id in out

@@ -10,10 +10,20 @@ from fairtune.core.errors import InputError
 from fairtune.metrics import Evaluation
 from fairtune.metrics.limits import Limit
 from fairtune.selection import pareto_testing
-from fairtune.selection.pareto import find_pareto
+from fairtune.selection.answer import answer, record
+from fairtune.selection.question import Question
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
-from tests.helpers import BINARY, write_sweep
+from fairtune.store.snapshot import Snapshot
+from tests.helpers import (
+    BINARY,
+    codes,
+    finding,
+    pareto_of,
+    report_of,
+    stops_with,
+    write_sweep,
+)
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data
 
@@ -22,7 +32,7 @@ TWO_ATTRIBUTES = Vocabulary(("no", "yes"), {"sex": ("f", "m"), "age": ("young", 
 
 
 def certified(folder, **options):
-    return find_pareto(folder, "rd", **{"maximum": 0.05, "confidence": 0.95} | options)
+    return pareto_of(folder, "rd", **{"max": 0.05, "confidence": 0.95} | options)
 
 
 def passes(counts, limits, confidence):
@@ -73,8 +83,7 @@ def test_neither_a_constant_predictor_nor_one_that_needs_the_bias_is_certified(t
 
 
 def test_a_certified_model_that_is_all_but_constant_gets_a_warning(tmp_path):
-    [notice] = certified(store_trials(tmp_path, [trial(0.502, 0)])).notices
-    assert "not clearly better than always predicting" in notice
+    assert codes(certified(store_trials(tmp_path, [trial(0.502, 0)])), "warns") == ["near-constant"]
 
 
 def test_with_too_little_audit_data_it_says_how_much_would_do(tmp_path, cli):
@@ -122,20 +131,20 @@ def test_every_predicted_class_must_pass():
 )
 def test_limits_on_any_attribute_and_on_accuracies(tmp_path, limits, expected):
     folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0.1, vocabulary=TWO_ATTRIBUTES)}])
-    assert find_pareto(folder, "rd", limits=limits).choice is not None
-    assert bool(certified(folder, maximum=None, limits=limits).certificate) == expected
+    assert pareto_of(folder, "rd", limits=limits).choice is not None
+    assert bool(certified(folder, max=None, limits=limits).certificate) == expected
 
 
 def test_a_repeat_is_free_but_other_limits_or_candidates_spend_the_audit_data(tmp_path):
     folder = store_trials(tmp_path, [trial(0.8, 0.01)])
-    assert [certified(folder).notices for _ in range(2)] == [[], []]
+    assert [codes(certified(folder)) for _ in range(2)] == [[], []]
     assert len(read_certifications(folder)) == 1
-    other = certified(folder, maximum=0.04)
-    assert "spends the same audit data as others did (rd<=0.05 at 95%)" in other.notices[0]
-    assert "up to 10%" in other.notices[0]
+    other = certified(folder, max=0.04)
+    reused = finding(other, "audit-data-reused")
+    assert reused.facts == {"others": [[["rd<=0.05"], 0.95, None]], "risk": pytest.approx(0.1)}
     store_trials(tmp_path, [trial(0.81, 0.02)], first=1)
     grown = certified(folder)
-    assert "with other candidates" in grown.notices[0]
+    assert "with other candidates" in finding(grown, "audit-data-reused").message
     assert grown.certificate.other_certifications == 2
 
 
@@ -155,21 +164,24 @@ def test_real_bags_are_refused_in_results_that_dont_say_which_rows_share_one(tmp
     people().to_csv(tmp_path / "a.csv", index=False)
     bagged = replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))
     folder = store_trials(tmp_path, [{"val": bagged}], data=table_data(tmp_path / "a.csv"))
-    with pytest.raises(InputError, match="real bags"):
+    with stops_with("bags-not-recorded"):
         certified(folder)
-    assert "too narrow" in find_pareto(folder, "rd").notices[0]
+    assert "intervals-ignore-bags" in codes(pareto_of(folder, "rd"))
 
 
 @pytest.mark.parametrize(
     ("splits", "expected"),
     [
-        ({"val": replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))}, "real bags"),
-        ({"val": counts_with(0.9, 0), "audit": None}, "no audit counts"),
-        ({"val": counts_with(0.9, 0)}, "counts for audit are those for test"),
+        (
+            {"val": replace(counts_with(0.8, 0), bags=np.array([[5, 1], [1, 5]]))},
+            "bags-not-recorded",
+        ),
+        ({"val": counts_with(0.9, 0), "audit": None}, "no-audit-split"),
+        ({"val": counts_with(0.9, 0)}, "audit-is-test"),
     ],
 )
 def test_a_trainers_bare_counts_need_an_audit_split_of_independent_rows(tmp_path, splits, expected):
-    with pytest.raises(InputError, match=expected):
+    with stops_with(expected):
         certified(store_trials(tmp_path, [splits], **own_trainer(tmp_path), space={"c": [1, 2]}))
 
 
@@ -182,9 +194,9 @@ def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
     found = certified(folder, against="cost")
     assert ([each.trial for each in found.front], found.choice.trial) == ([3, 1, 0], 1)
     assert found.studies[0].hypervolume is None
-    assert find_pareto(folder, "cost", against="rd", limits=["size<=45"]).choice.trial == 1
+    assert pareto_of(folder, "cost", against="rd", limits=["size<=45"]).choice.trial == 1
     with pytest.raises(InputError, match="whether higher or lower is better"):
-        find_pareto(folder, "size")
+        pareto_of(folder, "size")
 
 
 def test_seeds_that_were_scored_on_different_rows_are_refused(tmp_path):
@@ -194,8 +206,8 @@ def test_seeds_that_were_scored_on_different_rows_are_refused(tmp_path):
         made_up_run(study, 0, seed, **trial(0.8, 0), scored_instances=str(seed)) for seed in (0, 1)
     ]
     folder = store_runs(tmp_path / "results", sweep, runs)
-    assert "scored on different rows" in find_pareto(folder, "rd").notices[0]
-    with pytest.raises(InputError, match="the same way for every seed"):
+    assert "seeds-scored-unevenly" in codes(pareto_of(folder, "rd"))
+    with stops_with("splits-vary-by-seed"):
         certified(folder)
 
 
@@ -210,3 +222,21 @@ def test_an_export_that_has_no_model_spends_no_audit_data(tmp_path, cli):
     folder = store_trials(tmp_path, [trial(0.8, 0)], **own_trainer(tmp_path))
     ended = cli("export", "--max", 0.05, "--confidence", 0.95, "--to", "model")
     assert (ended.status, read_certifications(folder)) == (2, [])
+
+
+def test_a_certificate_that_test_clearly_contradicts_is_withheld_everywhere(tmp_path, cli):
+    folder = store_trials(tmp_path, [trial(0.8, 0, test=counts_with(0.8, 0.2))])
+    found = certified(folder)
+    assert (found.choice, found.certificate) == (None, None)
+    assert codes(found, "stops") == ["certificate-contradicted"]
+    assert cli("export", "--max", 0.05, "--confidence", 0.95, "--to", "model").status == 1
+    assert codes(report_of(folder).answer, "warns") == ["certificate-void"]
+
+
+def test_an_answer_writes_nothing_until_it_is_recorded(tmp_path):
+    folder = store_trials(tmp_path, [trial(0.8, 0)])
+    before = sorted(tmp_path.rglob("*"))
+    found = answer(Snapshot(folder), Question(max=0.05, confidence=0.95))
+    assert (bool(found.certificate), sorted(tmp_path.rglob("*"))) == (True, before)
+    record(found)
+    assert [each.model_id for each in read_certifications(folder)] == [found.best.model.model_id]

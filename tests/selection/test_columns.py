@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fairtune.views.card_columns import column_paragraphs
 from markdown_it import MarkdownIt
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
@@ -14,11 +15,8 @@ from fairtune.explain.columns import built_in_predictor, columns_of
 from fairtune.explain.importance import column_importances
 from fairtune.explain.proxies import column_proxies
 from fairtune.model.model_file import ModelFile
-from fairtune.selection.findings import findings_of
-from fairtune.selection.question import Options
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
-from fairtune.views.card_columns import column_paragraphs
 from fairtune.views.page import Text
 from fairtune.views.report.columns import column_blocks
 from tests.applicants import ODD_HEADER, applicants, sweep_of
@@ -42,7 +40,7 @@ def stored_sweep(folder, **keys):
 
 
 def report_blocks(stored):
-    return list(column_blocks(findings_of(stored, Options("rd", maximum=1))))
+    return list(column_blocks(findings_of(stored, Options("rd", max=1))))
 
 
 def card(stored):

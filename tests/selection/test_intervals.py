@@ -6,7 +6,7 @@ from scipy import stats
 
 from fairtune.core.counts import Vocabulary
 from fairtune.metrics import BUILT_IN, Evaluation, compute_metrics, inference
-from fairtune.selection.pareto import find_pareto
+from tests.helpers import pareto_of
 from tests.made_up_sweeps import counts_with, store_trials
 
 FOUR_GROUPS = Vocabulary(("no", "yes"), {"race": tuple("abcd"), "sex": ("f", "m")})
@@ -43,6 +43,6 @@ def test_an_undefined_metric_has_no_interval():
 
 def test_the_choices_intervals_are_of_test(tmp_path):
     folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0), "test": counts_with(0.7, 0.1)}])
-    bounds = find_pareto(folder, "rd", maximum=0.05).to_dict()["choice"]["test_interval"]
+    bounds = pareto_of(folder, "rd", max=0.05).to_dict()["choice"]["test_interval"]
     assert bounds["accuracy"] == pytest.approx((0.693, 0.707), abs=1e-3)
     assert bounds["rd"] == pytest.approx((0.085, 0.115), abs=1e-3)

@@ -7,12 +7,19 @@ from hypothesis import strategies as st
 from fairtune.core.counts import Counts
 from fairtune.core.errors import InputError
 from fairtune.metrics.limits import Limit
-from fairtune.selection.fronts import choose, front_of, hypervolume
-from fairtune.selection.pareto import find_pareto
 from fairtune.selection.candidates import Trial
+from fairtune.selection.fronts import choose, front_of, hypervolume
 from fairtune.spec.load import load_sweep
 from fairtune.views.studies import show_grid
-from tests.helpers import made_up_row, only_study, store, sweep_in_this_process, write_sweep
+from tests.helpers import (
+    codes,
+    made_up_row,
+    only_study,
+    pareto_of,
+    store,
+    sweep_in_this_process,
+    write_sweep,
+)
 
 OBJECTIVES = {"accuracy": "max", "rd": "min"}
 # Tenths, so that ties are common.
@@ -67,7 +74,7 @@ def stored(tmp_path):
         sweep = load_sweep(write_sweep(tmp_path, **{"space": "fmil-rd", "seeds": seeds} | keys))
         [study] = sweep.studies.values()
         rows = [
-            made_up_row(study, number, seed, val={"accuracy": accuracy, "rd": rd}) | dict(*columns)
+            made_up_row(study, number, seed, val={"accuracy": accuracy, "rd": rd}, **dict(*columns))
             for number, runs in enumerate(trials)
             for seed, (accuracy, rd, *columns) in enumerate(runs)
         ]
@@ -81,49 +88,49 @@ def test_a_trial_counts_only_with_all_its_seeds_complete_and_defined(stored):
     folder = stored(
         [[(0.9, 0), failed], [(0.9, 0)], [(0.9, None), (0.9, 0)], [(0.7, 0.1), (0.8, 0.3)]]
     )
-    found = find_pareto(folder, "rd")
+    found = pareto_of(folder, "rd")
     assert [(each.trial, each.val) for each in found.front] == [(3, {"accuracy": 0.75, "rd": 0.2})]
     assert found.choice is None
-    assert len(found.notices) == 2
+    assert codes(found, "informs") == ["trials-incomplete", "objective-undefined"]
 
 
 def test_the_run_is_the_most_accurate_seed_within_the_limit(stored):
     folder = stored([[(0.80, 0.01), (0.85, 0.07), (0.82, 0.04)]])
-    assert find_pareto(folder, "rd", maximum=0.05).choice.seed == 2
+    assert pareto_of(folder, "rd", max=0.05).choice.seed == 2
 
 
 def test_a_gap_of_exactly_the_limit_meets_it(stored):
-    assert find_pareto(stored([[(0.8, 0.55 - 0.5)]]), "rd", maximum=0.05).choice.trial == 0
+    assert pareto_of(stored([[(0.8, 0.55 - 0.5)]]), "rd", max=0.05).choice.trial == 0
 
 
 def test_neither_a_constant_predictor_nor_what_it_beats_is_chosen(stored):
     folder = stored([[(0.75, 0, {"constant": True})], [(0.7, 0.01)], [(0.8, 0.1)]])
-    assert find_pareto(folder, "rd", maximum=0.05).choice is None
-    assert find_pareto(folder, "rd", maximum=0.1).choice.trial == 2
+    assert pareto_of(folder, "rd", max=0.05).choice is None
+    assert pareto_of(folder, "rd", max=0.1).choice.trial == 2
 
 
 def test_a_model_that_needs_the_bias_is_shown_but_never_chosen(stored):
-    found = find_pareto(stored([[(0.9, 0, {"deployable": False})], [(0.8, 0.01)]]), "rd", maximum=1)
+    found = pareto_of(stored([[(0.9, 0, {"deployable": False})], [(0.8, 0.01)]]), "rd", max=1)
     assert ([each.trial for each in found.front], found.choice.trial) == ([0], 1)
 
 
 def test_trials_scored_on_other_data_are_apart_and_a_choice_asks_for_where(stored):
     other = {"scored_instances": "other", "param_data_seed": 1}
     folder = stored([[(0.9, 0.01)], [(0.8, 0.02, other)]], space={"data.seed": [0, 1]})
-    found = find_pareto(folder, "rd")
+    found = pareto_of(folder, "rd")
     assert [each.data for each in found.studies] == [{"data.seed": 0}, {"data.seed": 1}]
     assert len(found.front) == 2
     with pytest.raises(InputError, match=r"--where data\.seed=0"):
-        find_pareto(folder, "rd", maximum=0.05)
+        pareto_of(folder, "rd", max=0.05)
     for key in ("data.seed", "param_data_seed"):
-        assert find_pareto(folder, "rd", maximum=0.05, where={key: 1}).choice.trial == 1
+        assert pareto_of(folder, "rd", max=0.05, where={key: 1}).choice.trial == 1
 
 
 def test_other_bags_matter_only_to_a_metric_over_bags(stored):
     bags = [{"val_bag_accuracy": 0.5, "scored_bags": name} for name in "ab"]
     folder = stored([[(0.9, 0.01, bags[0])], [(0.8, 0.02, bags[1])]])
-    assert len(find_pareto(folder, "rd").comparisons) == 1
-    assert len(find_pareto(folder, "rd", against="bag_accuracy").comparisons) == 2
+    assert len(pareto_of(folder, "rd").answer.pools) == 1
+    assert len(pareto_of(folder, "rd", against="bag_accuracy").answer.pools) == 2
 
 
 def test_a_grids_table_gives_mean_and_standard_deviation(stored, capsys):
@@ -136,7 +143,9 @@ def test_a_grids_table_gives_mean_and_standard_deviation(stored, capsys):
     assert last_line == "0.5 30 990" + " 0.800 ± 0.141 0.100 ± 0.000" * 2
 
 
-def test_of_many_classes_only_the_commonest_are_tried_as_the_floor(tmp_path, monkeypatch):
+def test_of_many_classes_only_the_commonest_are_tried_as_the_constant_predictor(
+    tmp_path, monkeypatch
+):
     (tmp_path / "mine.py").write_text(
         "import fairtune\n"
         "def train(run):\n"
@@ -151,6 +160,6 @@ def test_of_many_classes_only_the_commonest_are_tried_as_the_floor(tmp_path, mon
     monkeypatch.setattr(
         Counts, "if_always", lambda it, code: tried.add(code) or if_always(it, code)
     )
-    floor = found.pareto().comparisons[0].floor
+    floor = found.pareto().answer.pools[0].constant
     assert (floor.predicts, floor.test["accuracy"]) == ("217", pytest.approx(3 / 302))
     assert len(tried) == 12

@@ -11,17 +11,13 @@ from sklearn.metrics import brier_score_loss, recall_score, roc_auc_score
 
 import fairtune
 from fairtune.core.errors import InputError
-from fairtune.selection.findings import findings_of
-from fairtune.selection.pareto import find_pareto
-from fairtune.selection.question import Options
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
-from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.plan import make_plan
 from fairtune.views.report.choice import choice_blocks
 from fairtune.views.report.record import reproduction_blocks
-from tests.helpers import sweep_in_this_process, write_sweep
+from tests.helpers import codes, finding, pareto_of, report_of, sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import (
     counts_with,
     made_up_run,
@@ -95,13 +91,9 @@ def old(tmp_path, monkeypatch):
     return fairtune.load("first")
 
 
-def findings(results, metric="", **options):
-    return findings_of(Snapshot(SweepFolder(results.path)), Options(metric, **options))
-
-
 def plan_with(sweep, **study):
     asked = load_sweep(write_sweep(Path(), "more", studies={"new": study}), name=sweep)
-    return make_plan(asked, SweepFolder(Path("results", sweep)), "elsewhere", retry_failed=False)
+    return make_plan(asked, SweepFolder(Path("results", sweep)), retry_failed=False)
 
 
 def test_every_run_is_measured_by_auc_and_by_the_users_metric(swept):
@@ -117,13 +109,13 @@ def test_every_run_is_measured_by_auc_and_by_the_users_metric(swept):
 
 
 def test_a_users_metric_is_certified_by_its_own_test_and_told_in_its_own_words(swept):
-    found = findings(swept, "lowest_recall", limits=["lowest_recall>=0.9"], confidence=0.95)
+    found = report_of(swept, "lowest_recall", limits=["lowest_recall>=0.9"], confidence=0.95)
     assert found.pareto.choice.params | {"cut": 0.3, "noise": 0.2} == found.pareto.choice.params
     _, headline, *blocks = choice_blocks(found)
     assert "keeps the lowest recall at 90% or more with 95% confidence" in headline.text
     assert "lowest_recall is the lowest share" in blocks[-2].note
     assert "bag" not in repr([blocks, *reproduction_blocks(found)]).replace(str(Path.cwd()), "")
-    assert findings(swept).pareto.certificate == found.pareto.certificate
+    assert report_of(swept).pareto.certificate == found.pareto.certificate
 
 
 def test_the_verdict_is_that_of_the_metrics_own_test_and_without_one_there_is_none(swept):
@@ -142,11 +134,14 @@ def test_the_verdict_is_that_of_the_metrics_own_test_and_without_one_there_is_no
     assert read_certifications(SweepFolder(swept.path)) == []
     assert certified("fails.py", test="lambda results, bound: 0.051").certificate is None
     second = certified("passes.py", test="lambda results, bound: 0.049")
-    assert (second.certificate.other_certifications, "another test" in second.notices[0]) == (
+    assert (
+        second.certificate.other_certifications,
+        "another test" in finding(second, "audit-data-reused").message,
+    ) == (
         1,
         True,
     )
-    assert "The last certificate, of run" in findings(swept).assumed
+    assert "certificate-not-shown" in codes(report_of(swept).answer)
 
 
 def test_a_metric_from_scores_is_derived_on_a_finished_sweep(swept, cli):
@@ -159,7 +154,7 @@ def test_a_metric_from_scores_is_derived_on_a_finished_sweep(swept, cli):
     assert choice["test"]["brier"] == pytest.approx(expected)
     low, high = choice["test_interval"]["auc"]
     assert low < choice["test"]["auc"] < high < low + 0.05
-    commands, file, *_ = reproduction_blocks(findings(swept, name, maximum=0.2))
+    commands, file, *_ = reproduction_blocks(report_of(swept, name, max=0.2))
     assert f"--metric {name} --against accuracy --limit '{name}<=0.2'" in commands.text
     assert f"metrics: ['{RECALL}']" in file.text
 
@@ -182,7 +177,7 @@ def test_only_a_question_about_a_users_metric_needs_its_file(swept):
     Path("recall.py").unlink()
     with pytest.raises(InputError, match="can't be read"):
         swept.pareto("lowest_recall")
-    [other] = findings(swept, "eo").other_fronts[-1:]
+    [other] = report_of(swept, "eo").other_fronts[-1:]
     assert other.metric == "lowest_recall"
 
 
@@ -197,8 +192,7 @@ def test_a_question_about_built_in_metrics_runs_no_file_and_loads_no_heavy_libra
 
 def test_an_old_sweep_is_asked_about_a_metric_that_counts_give(old):
     found = old.pareto(limits=f"{RECALL}>=0.1", studies="bags", confidence=0.95)
-    run_id = found.certificate.run_id
-    table = Snapshot(SweepFolder(old.path)).counts([run_id])[run_id]["test"].instances
+    table = found.answer.stored.counts(found.answer.best.model.run)["test"].instances
     recalls = table[:, 1, 1] / table[:, 1].sum(axis=1)
     assert found.choice.test["lowest_recall"] == pytest.approx(recalls.min())
     assert old.pareto("demographic_parity_difference").to_dict() == old.pareto("rd").to_dict()
@@ -221,7 +215,7 @@ def test_a_functions_goals_mean_its_own_numbers_or_else_the_metrics(swept):
         "limits": ["auc<=80"],
     }
     found = sweep_in_this_process("sweep.yaml", name="own", studies=["plain"], set=goals)
-    pareto = findings(found).pareto
+    pareto = report_of(found).pareto
     assert (pareto.metric, pareto.choice.test["auc"]) == ("rd", 70)
     assert [*pareto.choice.test_interval] == ["rd"]
     assert pareto.choice.val["demographic_parity_difference"] == pareto.choice.val["rd"]
@@ -244,8 +238,8 @@ def test_a_new_study_gets_its_objective_from_equal_old_runs_or_is_refused(old):
         "seeds": [0],
     }
     plan = plan_with("first", **study, metrics=[RECALL], objectives=["lowest_recall"])
-    derived = [row for row in plan.kept if row.get("val_lowest_recall") is not None]
-    assert [(row["study"], row["seed"]) for row in derived] == [("bags", 0)] * 3
+    derived = [row for row in plan.kept if row.val.get("lowest_recall") is not None]
+    assert [(row.study, row.seed) for row in derived] == [("bags", 0)] * 3
     with pytest.raises(InputError, match="study new may reuse stored runs of first, but auc needs"):
         plan_with("first", **study, objectives=["auc"])
     study["params"]["hidden"] = 5
@@ -260,7 +254,7 @@ def test_a_trainers_own_auc_keeps_its_direction_and_range_and_gets_no_words(tmp_
     ]
     keys = own_trainer(tmp_path) | {"objectives": {"auc": "min", "rd": "min"}, "space": {"c": [1]}}
     folder = store_trials(tmp_path, trials, **keys, limits=["auc<=65"])
-    found = findings_of(Snapshot(folder), Options(""))
+    found = report_of(folder)
     assert (found.pareto.choice.test["auc"], [*found.pareto.choice.test_interval]) == (60, ["rd"])
     assert found.pareto.studies[0].hypervolume is None
     assert "keeps the auc at 65 or less" in list(choice_blocks(found))[2].text
@@ -276,6 +270,6 @@ def test_a_trainers_own_auc_is_never_ranked_with_the_metric(tmp_path):
         made_up_run(sweep.studies["fmil"], 0, val=val, val_auc=0.9, truth="t"),
     ]
     folder = store_runs(tmp_path / "results", sweep, runs)
-    found = find_pareto(folder, "rd", against="auc", maximum=0.05)
-    assert (found.choice.study, "a trainer's own number" in found.notices[0]) == ("own", True)
-    assert find_pareto(folder, "rd", against="auc", studies=["fmil"]).front[0].val["auc"] == 0.9
+    found = pareto_of(folder, "rd", against="auc", max=0.05)
+    assert (found.choice.study, "own-number-hides-metric" in codes(found)) == ("own", True)
+    assert pareto_of(folder, "rd", against="auc", studies=["fmil"]).front[0].val["auc"] == 0.9

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from fairtune import InputError
-from fairtune.selection.pareto import find_pareto
 from tests.data.test_keys import visits
-from tests.helpers import sweep_in_this_process, write_sweep
+from tests.helpers import codes, finding, pareto_of, sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import counts_with, store_trials
 from tests.rules.conftest import loans, swept
 from tests.tables import people, table_data
@@ -53,7 +52,7 @@ def test_a_failure_says_the_same_whatever_audit_showed(tmp_path):
     for gap in (0.045, 0.3):
         (folder := tmp_path / str(gap)).mkdir()
         run = {"val": counts_with(0.8, 0.02, size=500), "audit": counts_with(0.8, gap, size=500)}
-        found = find_pareto(store_trials(folder, [run]), "rd", maximum=0.05, confidence=0.95)
+        found = pareto_of(store_trials(folder, [run]), "rd", max=0.05, confidence=0.95)
         said.append(found.to_dict())
     assert said[0]["shortfall"]["audit_size_needed"] > 2000
     assert said[0] == said[1]
@@ -61,13 +60,17 @@ def test_a_failure_says_the_same_whatever_audit_showed(tmp_path):
 
 def test_a_certified_model_far_below_the_plain_choice_gets_a_warning_and_the_rows_needed(tmp_path):
     runs = [{"val": counts_with(*each, size=1000)} for each in [(0.6, 0), (0.77, 0.035)]]
-    found = find_pareto(store_trials(tmp_path, runs), "rd", maximum=0.05, confidence=0.95)
-    [warning] = found.warnings
-    assert re.search(r"little use: .* 0\.600, against 0\.500 .* 0\.770", warning)
-    needed = int(re.search(r"about ([\d,]+) audit rows", warning)[1].replace(",", ""))
+    found = pareto_of(store_trials(tmp_path, runs), "rd", max=0.05, confidence=0.95)
+    facts = finding(found, "certificate-costly").facts
+    figures = [facts[name] for name in ("certified", "constant", "uncertified")]
+    assert (figures, codes(found, "warns")) == (
+        pytest.approx([0.6, 0.5, 0.77], abs=1e-3),
+        ["certificate-costly"],
+    )
+    needed = facts["needed"]
     (larger := tmp_path / "larger").mkdir()
     runs = [{"val": counts_with(*each, size=needed // 4)} for each in [(0.6, 0), (0.77, 0.035)]]
-    found = find_pareto(store_trials(larger, runs), "rd", maximum=0.05, confidence=0.95)
+    found = pareto_of(store_trials(larger, runs), "rd", max=0.05, confidence=0.95)
     assert (found.choice.val["accuracy"], found.warnings) == (pytest.approx(0.77, abs=1e-3), [])
 
 
@@ -105,21 +108,18 @@ def test_clusters_without_kept_scores_get_a_warning_before_training(tmp_path, ca
         results.pareto(max=0.9, confidence=0.95)
 
 
-def test_report_and_export_warn_where_they_differ_and_the_reports_command_ships_its_model(
+def test_every_command_takes_the_sweeps_own_metric_and_the_reports_command_ships_its_model(
     tmp_path, cli
 ):
     keys = {"trainer": "sklearn.linear_model:LogisticRegression", "params": {}, "adjust": False}
     results = swept(tmp_path, loans(), objectives=["accuracy", "eo"], **keys)
     options = ["--max", 0.2, "--adjust", *CERTIFY]
     reported = cli("report", *options)
-    assert "--metric eo --against accuracy makes them agree" in warnings_in(reported)[0]
     command = re.search(r"fairtune (export .*)", reported.out)[1]
     assert command in (results.path / "report.html").read_text()
     assert cli(*shlex.split(command)).status == 0
-    chosen = json.loads(cli("pareto", "--metric", "eo", *options, "--json").out)["choice"]
+    chosen = json.loads(cli("pareto", *options, "--json").out)["choice"]
     card = Path("model/MODEL_CARD.md").read_text()
     assert chosen["model_id"] in card.splitlines()[0]
     assert "eo<=0.2 holds with 95% confidence" in card
-    assert (
-        "report asks for the best accuracy with eo<=0.2" in cli("export", *options, "--to", "b").err
-    )
+    assert chosen["model_id"] in cli("export", *options, "--to", "b").out

@@ -1,9 +1,9 @@
 import pytest
 
 from fairtune.spec.load import load_sweep
-from fairtune.spec.yaml_files import available
 from fairtune.spec.model import Choice
 from fairtune.spec.runs import RunSpec
+from fairtune.spec.yaml_files import available
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train
 from fairtune.trainers.protocol import Job, Trained

@@ -11,11 +11,8 @@ from playwright.sync_api import sync_playwright
 
 import fairtune
 from fairtune.core.counts import Criteria, Tally, Vocabulary
-from fairtune.selection.findings import findings_of
-from fairtune.selection.question import Options
 from fairtune.spec.load import load_sweep
 from fairtune.store.certifications import read_certifications
-from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.search.importance import importances
 from fairtune.views.charts import Chart
 from fairtune.views.page import Text
@@ -25,7 +22,7 @@ from fairtune.views.report.choice import choice_blocks
 from fairtune.views.report.groups import group_blocks
 from fairtune.views.report.record import reproduction_blocks
 from fairtune.views.report.search import importance_blocks
-from tests.helpers import BINARY, assert_compiles, write_sweep
+from tests.helpers import BINARY, assert_compiles, report_of, with_columns, write_sweep
 from tests.made_up_sweeps import counts_with, made_up_run, own_trainer, store_runs, store_trials
 from tests.tables import people, table_data
 
@@ -54,9 +51,9 @@ def report(tmp_path_factory):
         for seed in (0, 1):
             val = counts_with(0.6 + hidden / 200 + seed / 50, 0.1, vocabulary=ODD_GROUPS)
             runs.append(made_up_run(grid, trial, seed, {"hidden": hidden}, val=val))
-    runs[-1][0].update(status="failed", error=f"MemoryError: {MARKUP}")
+    runs[-1] = with_columns(runs[-1][0], status="failed", error=f"MemoryError: {MARKUP}"), {}
     curves = [
-        {"run_id": row["run_id"], "epoch": epoch, "train_rare_loss": loss, "val_rd": 0.1}
+        {"run_id": row.run_id, "epoch": epoch, "train_rare_loss": loss, "val_rd": 0.1}
         for row, _ in runs
         for epoch, loss in enumerate([0.5, None, 0.2], start=1)
     ]
@@ -71,10 +68,6 @@ def words_of(page):
 
 def table(page, name):
     return pd.read_csv(page.parent / f"tables/{name}.csv")
-
-
-def findings(folder, **options):
-    return findings_of(Snapshot(folder), Options("", **options))
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -169,14 +162,13 @@ def test_a_users_trainer_with_no_data_audit_or_curves_gets_a_report(tmp_path, cl
     store_trials(tmp_path, trials, **own_trainer(tmp_path), space={"c": [1, 2]}, sampler="grid")
     (tmp_path / "out/tables").mkdir(parents=True)
     (tmp_path / "out/tables/mine.csv").touch()
-    shown = cli("report", "--to", "out")
+    shown = cli("report", "--to", "out", "--max", 0.05)
     assert (shown.status, "fairtune sync" in shown.err) == (0, True)
     words = words_of(tmp_path / "out/report.html")
     for expected in (
         "That costs 33.000 of cost",
         "no hypervolume",
         "no curves",
-        "assumes rd<=0.05",
     ):
         assert expected in words
     assert (tmp_path / "out/tables/mine.csv").exists()
@@ -184,24 +176,29 @@ def test_a_users_trainer_with_no_data_audit_or_curves_gets_a_report(tmp_path, cl
 
 def test_without_options_it_shows_the_last_certificate_and_spends_no_audit_data(tmp_path):
     folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0.01)}])
-    before = findings(folder, maximum=0.04, confidence=0.9).pareto.certificate
+    before = report_of(folder, max=0.04, confidence=0.9).pareto.certificate
     store_trials(tmp_path, [{"val": counts_with(0.9, 0)}], first=1)
-    assert findings(folder).pareto.certificate == before
+    assert report_of(folder).pareto.certificate == before
     assert len(read_certifications(folder)) == 1
-    assert findings(folder, maximum=0.04).pareto.choice.trial == 1
+    assert report_of(folder, max=0.04).pareto.choice.trial == 1
 
 
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ({}, "rd<=0.1"),
-        ({"limits": ["eo<=0.3"]}, "eo<=0.3"),
-        ({"objectives": ["accuracy", "worst_group_accuracy"]}, "worst_group_accuracy>=0.75"),
+        ({}, ("accuracy", "rd", [])),
+        ({"limits": ["eo<=0.3"]}, ("accuracy", "eo", ["eo<=0.3"])),
+        (
+            {"objectives": ["accuracy", "worst_group_accuracy"]},
+            ("accuracy", "worst_group_accuracy", []),
+        ),
+        ({"objectives": ["worst_group_accuracy"]}, ("worst_group_accuracy", "rd", [])),
     ],
 )
-def test_without_a_limit_it_takes_the_sweeps_or_one_that_a_model_meets(tmp_path, keys, expected):
-    found = findings(store_trials(tmp_path, [{"val": counts_with(0.8, 0.1)}], **keys)).pareto
-    assert (list(map(str, found.limits)), found.choice.trial) == ([expected], 0)
+def test_without_options_it_takes_the_sweeps_own_goals(tmp_path, keys, expected):
+    found = report_of(store_trials(tmp_path, [{"val": counts_with(0.8, 0.1)}], **keys)).pareto
+    assert (found.against, found.metric, list(map(str, found.limits))) == expected
+    assert found.best.trial == 0
 
 
 def test_the_lead_says_when_there_is_no_choice_or_several(tmp_path):
@@ -210,10 +207,10 @@ def test_the_lead_says_when_there_is_no_choice_or_several(tmp_path):
         for seed in (0, 1)
     ]
     folder = store_trials(tmp_path, trials, space={"data.seed": [0, 1]}, sampler="grid")
-    headline, *_, choices = choice_blocks(findings(folder))
+    headline, *_, choices = choice_blocks(report_of(folder, max=0.05))
     assert "--where" in headline.text
     assert [row[0] for row in choices.rows] == ["data.seed=0", "data.seed=1"]
-    headline, *_ = choice_blocks(findings(folder, maximum=0.01, where={"data.seed": 1}))
+    headline, *_ = choice_blocks(report_of(folder, max=0.01, where={"data.seed": 1}))
     assert headline.text.startswith("No model meets rd<=0.01")
 
 
@@ -230,7 +227,7 @@ def test_the_sweep_file_and_commands_that_it_gives_work(tmp_path, cli, source):
     val = counts_with(0.8, 0)
     runs = [made_up_run(study, 0, seed, point, val=val, val_cost=1) for seed in study.seeds]
     commands, file, *_ = reproduction_blocks(
-        findings(store_runs(tmp_path / "results", sweep, runs))
+        report_of(store_runs(tmp_path / "results", sweep, runs), "rd", max=0.05)
     )
     again, report = map(shlex.split, commands.text.splitlines())
     (tmp_path / again[2]).write_text(file.text)
@@ -247,20 +244,20 @@ def test_a_search_whose_trials_all_tie_is_reported(tmp_path):
     folder = store_trials(
         tmp_path, [{"point": each, "val": counts_with(0.8, 0)} for each in points]
     )
-    [said] = importance_blocks(findings(folder), importances)
+    [said] = importance_blocks(report_of(folder), importances)
     assert "with scores that differ" in said.text
 
 
 def test_what_the_certificate_costs_is_told_from_what_the_limit_does(tmp_path):
     trials = [{"val": counts_with(*each)} for each in [(0.8, 0), (0.85, 0.049), (0.86, 0.2)]]
-    said = choice_blocks(findings(store_trials(tmp_path, trials), maximum=0.05, confidence=0.95))
+    said = choice_blocks(report_of(store_trials(tmp_path, trials), max=0.05, confidence=0.95))
     text = " ".join(getattr(block, "text", "") for block in said)
     assert "That costs 6.0 points" in text
     assert "safety margin costs 5.0 points" in text
 
 
 def lead_of(folder, **options):
-    return [each.text for each in choice_blocks(findings(folder, **options)) if type(each) is Text]
+    return [each.text for each in choice_blocks(report_of(folder, **options)) if type(each) is Text]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -309,16 +306,16 @@ def overlap(first, second):
     )
 
 
-def test_an_unfinished_sweep_says_so_first(tmp_path):
+def test_an_unfinished_sweep_says_so_in_the_lead(tmp_path):
     trials = [{"val": counts_with(0.8, 0.01), "point": {"hidden": 4}}]
     folder = store_trials(tmp_path, trials, space={"hidden": [4, 8, 16]}, sampler="grid")
-    assert lead_of(folder)[0].startswith("The sweep is unfinished, with 2 runs to go")
+    assert any(each.startswith("The sweep is unfinished, with 2 runs") for each in lead_of(folder))
 
 
 def test_a_limit_that_breaks_on_test_is_in_the_headline_with_its_tiny_groups(tmp_path):
     test = Tally(BINARY, label=np.array([0, 1, 1, 1]), group={"sex": np.array([0, 1, 1, 1])})
     trials = [{"val": counts_with(0.8, 0.01), "test": test(np.array([0, 1, 1, 1]))}]
-    said = " ".join(lead_of(store_trials(tmp_path, trials), maximum=0.2)[:3])
+    said = " ".join(lead_of(store_trials(tmp_path, trials), max=0.2)[:3])
     assert "0.0% of f (only 0 of 1 rows) and 100.0% of m (only 3 of 3 rows)" in said
     assert "on test is 100.0 points, which breaks the limit" in said
 
@@ -327,9 +324,9 @@ def test_without_a_choice_it_gives_the_nearest_miss_and_its_rates(tmp_path):
     trials = [{"val": counts_with(0.9, 0.3)}, {"val": counts_with(0.8, 0.1)}]
     folder = store_trials(tmp_path, trials)
     assert re.search(
-        "The nearest is .* trial 1: .* 10.0 points", " ".join(lead_of(folder, maximum=0.01))
+        "The nearest is .* trial 1: .* 10.0 points", " ".join(lead_of(folder, max=0.01))
     )
-    *_, rates = group_blocks(findings(folder, maximum=0.01))
+    *_, rates = group_blocks(report_of(folder, max=0.01))
     assert rates.title.startswith("The nearest miss by sex")
 
 
@@ -338,7 +335,7 @@ def test_a_setting_with_no_effect_shows_none_though_cells_have_failed(tmp_path):
     trials = [{"point": each, "val": counts_with(0.6 + each["lr"], 0.01)} for each in points[:3]]
     space = {"hidden": [4, 8], "lr": [0.1, 0.2]}
     folder = store_trials(tmp_path, trials, space=space, sampler="grid")
-    [chart] = [each for each in ablation_blocks(findings(folder)) if type(each) is Chart]
+    [chart] = [each for each in ablation_blocks(report_of(folder)) if type(each) is Chart]
     by_hidden, _, by_lr, _ = (panel.series[0].y for panel in chart.panels)
     assert (by_hidden, by_lr) == (pytest.approx([0.7, 0.7]), pytest.approx([0.7, 0.8]))
 
@@ -354,13 +351,13 @@ def test_one_objective_gets_no_limit_and_a_second_report_leaves_nothing_of_the_f
     before = set((tmp_path / "out").rglob("*.*"))
     assert cli("report", "--to", "out", "--metric", "worst_group_accuracy").status == 0
     gone = {path.stem for path in before - set((tmp_path / "out").rglob("*.*"))}
-    assert gone == {"other-limits", "front-accuracy-rd"}
+    assert gone == {"front-accuracy-rd"}
 
 
 def test_a_study_with_no_complete_trial_gets_a_page_of_its_failures(tmp_path, cli):
     sweep = load_sweep(write_sweep(tmp_path, studies={"good": {}, "bad": {}}))
     runs = [made_up_run(each, 0, 0, {}, val=counts_with(0.8, 0)) for each in sweep.studies.values()]
-    runs[1][0].update(status="failed", error="MemoryError: too wide")
+    runs[1] = with_columns(runs[1][0], status="failed", error="MemoryError: too wide"), {}
     page = store_runs(tmp_path / "results", sweep, runs).path / "report.html"
     shown = cli("report", "--study", "bad")
     assert (shown.status, "no trial of study bad is complete" in shown.err) == (1, True)
@@ -375,7 +372,7 @@ def test_long_names_of_groups_are_whole_in_a_figures_file(tmp_path, groups):
     label, group = np.arange(800) % 2, {"origin": np.arange(800) // 2 % groups}
     val = Tally(Vocabulary(("no", "yes"), {"origin": tuple(names)}), label=label, group=group)
     folder = store_trials(tmp_path, [{"val": val(label)}])
-    figure = drawn(next(group_blocks(findings(folder))))
+    figure = drawn(next(group_blocks(report_of(folder))))
     figure.draw_without_rendering()
     texts = [*figure.legends[0].texts, *(t for axes in figure.axes for t in axes.get_xticklabels())]
     assert set(names) <= {" ".join(text.get_text().split()) for text in texts}
@@ -398,7 +395,7 @@ def test_the_rates_are_of_the_favourable_class_and_an_absent_group_breaks_no_lim
         Tally(vocabulary, label=label, group={"sex": np.arange(300) // size})(label)
         for size in (100, 200)
     )
-    said = " ".join(lead_of(store_trials(tmp_path, [{"val": val, "test": test}]), maximum=0.2))
+    said = " ".join(lead_of(store_trials(tmp_path, [{"val": val, "test": test}]), max=0.2))
     assert "predicts no (the favourable outcome) for 75.0% of f and 75.0% of m" in said
     assert "There is no row of x." in said
     assert "undefined, so the limit can't be checked there" in said

@@ -1,10 +1,10 @@
 """`best_seeds`: running a study's best trial again."""
 
 import pytest
+from fairtune.selection.best_trials import BestTrials
 
 import fairtune
 from fairtune.core.errors import InputError
-from fairtune.selection.best_trials import BestTrials
 from fairtune.selection.candidates import trials_of, with_most_seeds
 from fairtune.spec.load import load_sweep
 from fairtune.trainers.protocol import Failed

@@ -1,8 +1,8 @@
 """What a long pack shows while it trains: on the terminal, in `status` and for MLflow."""
 
 import pytest
-from fairtune.store.in_training import GrowingCurve, RunningPack, read_running
 
+from fairtune.store.in_training import GrowingCurve, RunningPack, read_running
 from fairtune.store.writer import open_writer
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport, EpochReporter
 from fairtune.tuning.scheduling.recorder import wait_for_all_writes
