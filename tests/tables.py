@@ -56,3 +56,17 @@ def assert_same_data(found, expected):
 
 def all_rows(data, field):
     return np.concatenate([getattr(split, field) for split in data.splits.values()])
+
+
+def codes(data):
+    return [each.code for each in data.findings]
+
+
+def facts(data, code):
+    """Those of the only finding of that kind."""
+    [found] = (each for each in data.findings if each.code == code)
+    return found.facts
+
+
+def warnings_of(data):
+    return [each.code for each in data.findings if each.severity == "warns"]

@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from fairtune.core.counts import Array, Criteria, Vocabulary
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import TabularSettings
 from fairtune.data.table.column import listed
+from fairtune.findings import Finding
+from fairtune.findings.data import groups_under_min_size
 
 
 def judged_vocabulary(
@@ -19,30 +22,32 @@ def judged_vocabulary(
     splits: Mapping[str, Split],
     settings: TabularSettings,
 ) -> Vocabulary:
-    """The vocabulary with the settings' criteria. Raises `InputError` if the data rules one out."""
+    """The vocabulary with the settings' criteria. Raises `InputError` if the data rules one out.
+
+    Rows that aren't split, as an audit's, are given as both train and val.
+    """
     if settings.costs and len(classes.names) != 2:
         raise InputError(
             f"{settings.title}: costs need two classes, and the labels make {len(classes.names)}; "
-            "merge them with data.positive and data.negative"
+            f"merge them with {spelled('data.positive')} and {spelled('data.negative')}"
         )
     criteria = Criteria(intersect=settings.intersects, costs=settings.error_costs)
     if settings.favourable is not None:
         try:
             criteria = replace(criteria, favourable=classes.code_of(settings.favourable))
         except ValueError as error:
-            raise InputError(f"{settings.title}: data.favourable: {error}") from None
+            raise SettingError("data.favourable", str(error)) from None
     vocabulary = Vocabulary(classes.names, attributes, criteria)
     left_out = tuple(_too_small(vocabulary, splits, settings))
     return replace(vocabulary, criteria=replace(criteria, left_out=left_out))
 
 
-def left_out_notices(data: Dataset) -> Iterator[str]:
+def left_out_groups(data: Dataset) -> Iterator[Finding]:
     """Name the groups that count in no gap, with their rows in val."""
     for grouping, names in data.vocabulary.groupings.items():
         sizes = _sizes(data.vocabulary, grouping, data["val"])
         if small := np.flatnonzero(~data.vocabulary.compared(grouping)).tolist():
-            groups = ", ".join(f"{names[code]} ({sizes[code]:,})" for code in small)
-            yield f"gaps by {grouping} leave out the groups with too few rows in val: {groups}"
+            yield groups_under_min_size(grouping, [(names[code], sizes[code]) for code in small])
 
 
 def _too_small(
@@ -52,10 +57,11 @@ def _too_small(
         in_val = _sizes(vocabulary, grouping, splits["val"])
         is_small = in_val < (settings.min_group_size or 0)
         if is_small.any() and np.sum(~is_small) < 2:
-            raise InputError(
-                f"{settings.title}: data.min_group_size: {settings.min_group_size:,} leaves no two "
-                f"groups of {grouping} to compare; in val, the largest have "
-                f"{listed(np.sort(in_val)[::-1].tolist(), 3)} rows"
+            where = "" if splits["val"] is splits["train"] else "in val, "
+            raise SettingError(
+                "data.min_group_size",
+                f"{settings.min_group_size:,} leaves no two groups of {grouping} to compare; "
+                f"{where}the largest have {listed(np.sort(in_val)[::-1].tolist(), 3)} rows",
             )
         if grouping not in vocabulary.attributes:
             # A combination that nobody has is no group. Audit and test have no say in that.

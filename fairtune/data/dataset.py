@@ -12,6 +12,8 @@ import numpy as np
 from fairtune.core.counts import Array, Criteria, Tally, Vocabulary, has_unknown
 from fairtune.core.errors import FairtuneError
 from fairtune.core.scores import Truth
+from fairtune.findings import Finding
+from fairtune.findings.data import as_notices
 from fairtune.metrics import conflicts
 
 SPLITS = ("train", "val", "audit", "test")
@@ -93,12 +95,16 @@ class Dataset:
     """How raw input becomes `x`, and a table's `spellings` of its classes. Models keep it."""
     categories: int = 0
     """How many one-hot features `codes` point into."""
-    notices: tuple[str, ...] = ()
-    """What was left out or assumed in reading the data."""
+    findings: tuple[Finding, ...] = ()
+    """How the data was read, what was left out, and what may mislead."""
     recolour: Callable[[Split, int], Array] | None = None
     """A split's first so many images, by (image, copy, ...), with each class's bias in turn."""
-    split_fault: str | None = None
-    """Why audit's rows can't vouch for new ones, with the remedy. Nothing is then certified."""
+    split_fault: Finding | None = None
+    """The finding, if any, that audit's rows aren't new to a model. Nothing is then certified."""
+
+    @property
+    def notices(self) -> tuple[str, ...]:  # BRIDGE
+        return as_notices(self.findings)
 
     def __getitem__(self, split: str) -> Split:
         return self.splits[split]

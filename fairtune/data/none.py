@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import model_serializer
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from fairtune.core.counts import Vocabulary
 from fairtune.data.dataset import Dataset
@@ -15,8 +15,8 @@ class NoData(DataSettings):
 
     name: str = "the trainer's own data"
 
-    @model_serializer
-    def _has_no_settings(self) -> dict[str, Any]:
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {}
 
     def files(self) -> list[Path]:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelled
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
 from fairtune.data.classes import Classes
-from fairtune.data.criteria import judged_vocabulary, left_out_notices
+from fairtune.data.criteria import judged_vocabulary, left_out_groups
 from fairtune.data.dataset import SPLITS, Dataset, Split, draw_splits
 from fairtune.data.encoding import Encoding
 from fairtune.data.settings import TabularSettings
@@ -67,10 +68,11 @@ class Population:
                 more = "rows" if self.bag is None else "rows or bags"
                 more = more if self.cluster is None else "clusters"
                 raise InputError(
-                    f"{settings.title}: the {name} split is empty; add {more}, or change data.split"
+                    f"{settings.title}: the {name} split is empty; add {more}, or change "
+                    f"{spelled('data.split')}"
                 )
             if self.weight is not None and not self.weight[own].any():
-                raise InputError(f"{settings.title}: data.weight: every row of {name} weighs 0")
+                raise SettingError("data.weight", f"every row of {name} weighs 0")
         encoding = Encoding.fit(self.features.iloc[rows["train"]])
         splits = {name: self._encoded(own, encoding) for name, own in rows.items()}
         if self.bag is not None:
@@ -94,7 +96,7 @@ class Population:
             asdict(encoding) | {"spellings": list(self.classes.spellings)},
             encoding.one_hot_width,
         )
-        return replace(data, notices=tuple(left_out_notices(data)))
+        return replace(data, findings=tuple(left_out_groups(data)))
 
     def _encoded(self, rows: Array, encoding: Encoding) -> Split:
         table = self.features.iloc[rows]
@@ -117,7 +119,7 @@ class Population:
             names = self.classes.names
             kind = ("negative", "positive")[label[0]] if len(names) == 2 else repr(names[label[0]])
             are_too_large = label[0] and unit == "bags" and self.bag is None
-            smaller = "; try a smaller data.bag_size" if are_too_large else ""
+            smaller = f"; try a smaller {spelled('data.bag_size')}" if are_too_large else ""
             raise InputError(
                 f"{settings.title}: train has only {kind} {unit} ({len(label):,}), "
                 f"so there is nothing to learn from{smaller}"

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import pkgutil
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, SerializerFunctionWrapHandler, model_serializer
 
 from fairtune.core.counts import Costs
 from fairtune.core.errors import InputError
@@ -24,18 +25,6 @@ JUDGING_KEYS = ("favourable", "intersect", "min_group_size", "weight", "costs", 
 SPLIT_PATHS = {"val": "val_path", "audit": "audit_path", "test": "test_path"}
 """The key that names each held-out split's own file."""
 PATH_KEYS = ("path", *SPLIT_PATHS.values())
-FIRST_READING, LATEST_READING = 1, 3
-"""The versions of how a file becomes features and splits. A sweep keeps the one that it began with.
-
-The second leaves out keys that repeat, keeps the Census's households in one split, takes codes like
-340xx for categories, and limits the size that a file unpacks to. The third leaves UrbanCars'
-images whole.
-"""
-
-
-def unless_given(default: Any = None, **bounds: Any) -> Any:
-    """A field that is in no run's id and no stored setting while it has its default."""
-    return Field(default, exclude_if=lambda value: value == default, **bounds)
 
 
 class DataSettings(Settings):
@@ -51,18 +40,11 @@ class DataSettings(Settings):
     name: str
     seed: Seed = 0
 
-    _reading: int = PrivateAttr(LATEST_READING)
-
-    @property
-    def reading(self) -> int:
-        """The version of the rules that its files are read by."""
-        return self._reading
-
-    def read_as(self, reading: int) -> Self:
-        """These settings, for a sweep that began with that reading."""
-        settings = self.model_copy()
-        settings._reading = reading
-        return settings
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Results store a key that was `added_later` only where it is given."""
+        unset = {key for key, value in self.added_later.items() if getattr(self, key) == value}
+        return {key: value for key, value in dump(self).items() if key not in unset}
 
     @property
     def kind(self) -> DataKind | None:
@@ -109,8 +91,9 @@ class ImageDataSettings(DataSettings):
 
     kinds = ("images",)
     choose_files: ClassVar[tuple[str, ...]] = ("name", "path", "reweighting")
+    added_later: ClassVar[Mapping[str, object]] = {"reweighting": 0.0}
 
-    reweighting: Number = unless_given(0.0, ge=0, lt=1)
+    reweighting: Number = Field(0.0, ge=0, lt=1)
 
     def load(self) -> Dataset:
         data = super().load()
@@ -122,14 +105,17 @@ class TabularSettings(DataSettings):
 
     kinds = ("table", "bags")
     choose_files: ClassVar[tuple[str, ...]] = ("name", "path", *JUDGING_KEYS)
+    added_later: ClassVar[Mapping[str, object]] = dict.fromkeys(
+        ["favourable", "min_group_size", "weight", "costs", "cluster"]
+    )
 
     bag_size: Integer = Field(5, ge=1)
     bags: Literal["similar", "random", "none"] = "similar"
-    favourable: Text | None = unless_given()
-    min_group_size: Integer | None = unless_given(ge=1)
-    weight: Text | None = unless_given()
-    costs: CostsText = unless_given()
-    cluster: ClusterKey = unless_given()
+    favourable: Text | None = None
+    min_group_size: Integer | None = Field(None, ge=1)
+    weight: Text | None = None
+    costs: CostsText = None
+    cluster: ClusterKey = None
 
     _is_plain: bool = PrivateAttr(False)
 

@@ -5,32 +5,29 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
-from fairtune.data.table.column import COLUMNS_LISTED, listed
+from fairtune.findings import Finding
+from fairtune.findings.data import table_summary
 
 
-def summary(data: Dataset, kind: DataKind) -> str:
-    """The data's rows or bags, labels, groups and features, in words."""
-    splits = data.splits.values()
-    size, unit = f"{sum(len(split.y) for split in splits):,} rows", "rows"
+def summary(data: Dataset, kind: DataKind) -> Finding:
+    """The finding that lists the data's rows or bags, labels, groups and features."""
+    splits, bag_sizes = data.splits.values(), None
     labels = [split.y for split in splits]
     if kind == "bags":
         sizes = np.concatenate([np.bincount(split.bags()[0]) for split in splits])
-        size, unit = f"{size} in {len(sizes):,} bags of {sizes.min():,} to {sizes.max():,}", "bags"
-        labels = [split.bags()[1] for split in splits]
-    parts = [size, _shares(np.concatenate(labels), data.vocabulary.classes, unit)]
-    for attribute, names in data.vocabulary.attributes.items():
-        counts = sum(np.bincount(split.group[attribute], minlength=len(names)) for split in splits)
-        groups = (f"{name} {count:,}" for name, count in zip(names, np.array(counts), strict=True))
-        parts.append(f"{attribute}: {', '.join(groups)}")
-    for title, key in (("numbers", "means"), ("categories", "categories")):
-        if data.preprocessing[key]:
-            parts.append(f"{title}: {listed(data.preprocessing[key], COLUMNS_LISTED)}")
-    return "; ".join(parts)
+        labels, bag_sizes = [split.bags()[1] for split in splits], (sizes.min(), sizes.max())
+    return table_summary(
+        sum(len(split.y) for split in splits),
+        bag_sizes,
+        _counted(data.vocabulary.classes, labels),
+        [
+            (attribute, _counted(names, [split.group[attribute] for split in splits]))
+            for attribute, names in data.vocabulary.attributes.items()
+        ],
+        list(data.preprocessing["means"]),
+        list(data.preprocessing["categories"]),
+    )
 
 
-def _shares(label: Array, classes: tuple[str, ...], unit: str) -> str:
-    if len(classes) == 2:
-        return f"{label.mean():.0%} of {unit} are positive ({classes[1]!r})"
-    counts = np.bincount(label, minlength=len(classes))
-    each = (f"{name!r} {count:,}" for name, count in zip(classes, counts, strict=True))
-    return f"{len(classes)} classes: {', '.join(each)}"
+def _counted(names: tuple[str, ...], codes: list[Array]) -> list[tuple[str, int]]:
+    return list(zip(names, np.bincount(np.concatenate(codes), minlength=len(names)), strict=True))

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.images.listing import TRAIN, UNUSED
 from fairtune.data.sources import SOURCES
-from fairtune.spec.load import load_sweep
-from fairtune.spec.resume import resumed
-from fairtune.spec.runs import RunSpec
 from tests import image_trees
 from tests.helpers import write_sweep
 from tests.image_trees import codes_in
+from tests.tables import facts
 
 REAL_NAMES = Path(__file__).parents[3] / "shared/data/layouts/utkface-file-names.txt.gz"
 
@@ -69,20 +67,10 @@ def test_q_picks_the_cifar_folder_and_leaves_the_contents_hash(benchmarks):
         settings("corrupted-cifar10", benchmarks, q=0.98).load()
 
 
-def test_urbancars_is_whole_unless_the_stored_sweep_began_with_it_cropped(tmp_path, benchmarks):
-    data, studies = {"name": "urbancars", "size": 14}, {"old": {}, "new": {"seeds": [1]}}
-    path = write_sweep(tmp_path, trainer="badd", data=data, studies=studies)
-    asked = load_sweep(path, data_dir=benchmarks)
-    whole = RunSpec.of(asked.studies["old"], {}, 0)
-    assert whole.data.load().preprocessing == {"size": 14, "stored_size": 14}
-    stored = {"old": asked.studies["old"].model_copy(update={"reading": 1})}
-    for study in resumed(asked, stored).studies.values():
-        cropped = RunSpec.of(study, {}, 0)
-        assert cropped.id != whole.id
-        assert cropped.data.identity() == data | {"seed": 0, "bias": '["background", "object"]'}
-        loaded = cropped.data.load()
-        assert loaded.preprocessing == {"size": 14, "stored_size": 16}
-        assert isinstance(loaded.notices[-1], Caution)
+def test_urbancars_is_whole_and_its_runs_are_apart_from_stored_ones_on_cropped_images(benchmarks):
+    whole = settings("urbancars", benchmarks)
+    assert whole.load().preprocessing == {"size": 8, "stored_size": 8}
+    assert whole.identity()["whole images"]
 
 
 def test_cifars_valid_folder_is_judged_by_its_counts_and_test_can_stand_in(tmp_path, benchmarks):
@@ -92,8 +80,8 @@ def test_cifars_valid_folder_is_judged_by_its_counts_and_test_can_stand_in(tmp_p
         label = path.parent.name
         path.rename(path.with_stem(f"{path.stem}_{label}_{label}"))
     biased = settings("corrupted-cifar10", root).load()
-    assert "0.0% of val's images" in biased.split_fault
-    assert biased.split_fault in [each for each in biased.notices if isinstance(each, Caution)]
+    assert facts(biased, "biased-valid-folder")["val"] == 0
+    assert biased.split_fault in [each for each in biased.findings if each.severity == "warns"]
     asked = settings("corrupted-cifar10", root, val_from="test")
     mended = asked.load()
     assert (sizes(mended), asked.listing().split_fault) == ([30, 25, 25, 50], None)
@@ -114,7 +102,7 @@ def test_utkface_cuts_train_alone_to_a_tenth(benchmarks, bias, channel):
     listing, data = asked.listing(), asked.load()
     assert_cut_to_a_tenth(listing)
     assert len(listing.files) == 482
-    assert "left out 1 files" in data.notices[1]
+    assert facts(data, "misnamed-images")["files"] == 1
     for split in data.splits.values():
         assert np.array_equal(codes_in(split.x)[:, [0, channel]].T, [split.y, split.group[bias]])
     is_teen = np.array([Path(file).name.startswith("15_") for file in listing.files])

@@ -12,6 +12,7 @@ from fairtune.data.images.files import listed_images
 from fairtune.data.images.settings import ImageTableSettings
 from tests.helpers import write_sweep
 from tests.image_trees import PETS, codes_in, pets, save_image, write_csv
+from tests.tables import facts
 
 
 def settings(path, **keys):
@@ -36,7 +37,7 @@ def test_each_image_gets_its_own_rows_labels(tmp_path):
     assert [len(split.y) for split in data.splits.values()] == [66, 18, 18, 18]
     for split in data.splits.values():
         assert np.array_equal(codes_in(split.x).T, [split.y, *split.group.values()])
-    assert "classes: cat 60, dog 60" in data.notices[0]
+    assert facts(data, "image-summary")["columns"][0] == ["classes", [["cat", 60], ["dog", 60]]]
 
 
 def test_a_table_as_people_save_it_gives_the_same_data(tmp_path):
@@ -64,8 +65,8 @@ def test_identical_files_share_a_split_and_a_stated_leak_gets_a_notice(tmp_path)
     marked = [[*row, "train"] for row in rows]
     marked += [[*row, ("val", "test")[n % 2]] for n, row in enumerate(copies)]
     data = settings(write_csv(path, [*header, "set"], marked), split="set").load()
-    assert "60 of the test images are in train too" in data.split_fault
-    assert data.split_fault in data.notices
+    assert ["test", "train", 60] in facts(data, "duplicate-images")["overlaps"]
+    assert data.split_fault in data.findings
 
 
 def test_a_copy_in_another_format_voids_a_certificate_and_one_in_the_same_split_counts_once(
@@ -80,14 +81,14 @@ def test_a_copy_in_another_format_voids_a_certificate_and_one_in_the_same_split_
     for split in ("train", "audit"):
         write_csv(path, [*header, "set"], [*marked, ["copy.bmp", *rows[2][1:], split]])
         data = settings(path, split="set").load()
-        assert ("copy.bmp" in (data.split_fault or "")) == (split == "train")
+        assert ("copy.bmp" in str(data.split_fault)) == (split == "train")
     assert len(set(data["audit"].cluster)) == len(data["audit"].y) - 1
 
 
 def test_photos_of_one_subject_need_a_cluster(tmp_path):
     path, header, rows = pets(tmp_path)
     write_csv(path, [*header, "subject"], [[*row, n // 4] for n, row in enumerate(rows)])
-    assert "Set data.cluster: subject" in settings(path).load().split_fault
+    assert settings(path).load().split_fault.facts["column"] == "subject"
     data = settings(path, cluster="subject").load()
     assert data.split_fault is None
     for split in data.splits.values():
@@ -97,7 +98,7 @@ def test_photos_of_one_subject_need_a_cluster(tmp_path):
 def test_an_image_with_two_labels_gets_a_notice(tmp_path):
     path, header, rows = pets(tmp_path)
     data = settings(write_csv(path, header, [*rows, [rows[0][0], "dog", *rows[0][2:]]])).load()
-    assert "1 images are identical to one with another label" in data.notices[-1]
+    assert facts(data, "duplicate-images-disagree")["images"] == 1
 
 
 def test_a_marked_val_is_halved_by_content_and_by_cell(tmp_path):

@@ -28,6 +28,10 @@ def visits(header="patient_nbr", spelt=lambda person: 1000 + 7 * person, each=VI
     )
 
 
+def fault(data):
+    return data.split_fault.code, data.split_fault.facts["column"]
+
+
 def features(data):
     return {*data.preprocessing["means"], *data.preprocessing["categories"]}
 
@@ -38,14 +42,16 @@ def features(data):
 )
 def test_a_repeated_key_is_no_feature_and_voids_certificates(tmp_path, header, spelt):
     data = load_table(tmp_path, visits(header, spelt), **PLAIN)
-    assert f"Set data.cluster: {header}" in data.split_fault
+    assert fault(data) == ("repeated-people", header)
+    assert data.split_fault in data.findings
+    assert data.split_fault.severity == "warns"
     assert features(data) == {"height", "pulse"}
 
 
 @pytest.mark.parametrize("key", ["drop", "keep", "categorical"])
 def test_no_other_key_hides_that_people_repeat(tmp_path, key):
     data = load_table(tmp_path, visits(), **PLAIN, **{key: ["patient_nbr"]})
-    assert "patient_nbr" in data.split_fault
+    assert fault(data) == ("repeated-people", "patient_nbr")
 
 
 @pytest.mark.parametrize("bags", ["similar", "random"])
@@ -62,10 +68,16 @@ def test_a_cluster_lies_in_one_split_however_bags_are_made(tmp_path, bags):
 def test_another_cluster_does_not_hide_that_people_repeat(tmp_path):
     table = visits().assign(ward=lambda table: table.index // 2)
     table["employee_id"] = np.random.default_rng(2).integers(200, size=len(table))
-    assert "patient_nbr" in load_table(tmp_path, table, **PLAIN, cluster="ward").split_fault
+    assert fault(load_table(tmp_path, table, **PLAIN, cluster="ward")) == (
+        "repeated-people",
+        "patient_nbr",
+    )
     data = load_table(tmp_path, table, **PLAIN, cluster="patient_nbr")
     assert data.split_fault is None
-    assert [each.split("'")[1] for each in data.notices[-2:]] == ["employee_id", "ward"]
+    assert [(each.code, each.facts["column"]) for each in data.findings[-2:]] == [
+        ("other-cluster-column", "employee_id"),
+        ("other-cluster-column", "ward"),
+    ]
 
 
 def test_cluster_none_says_that_rows_were_sampled_one_by_one(tmp_path):
@@ -77,9 +89,9 @@ def test_a_stated_split_must_keep_a_cluster_whole_and_still_needs_it_named(tmp_p
     table = visits()
     names = np.array(["train", "val", "audit", "test"])
     by_person = table.assign(part=names[table["patient_nbr"] % 4])
-    assert (
-        "repeat in the audit" in load_table(tmp_path, by_person, **PLAIN, split="part").split_fault
-    )
+    assert not load_table(tmp_path, by_person, **PLAIN, split="part").split_fault.facts[
+        "across_splits"
+    ]
     keys = PLAIN | {"split": "part", "cluster": "patient_nbr"}
     assert load_table(tmp_path, by_person, **keys).split_fault is None
     with pytest.raises(InputError, match=r"cluster '\d+' is in test .* and in train"):
@@ -121,7 +133,7 @@ def test_columns_that_cycle_in_step_are_no_keys(tmp_path, rows):
 
 def test_people_whose_sex_alternates_with_their_number_are_still_found(tmp_path):
     table = visits("x7", lambda person: person).assign(sex=lambda table: table["x7"] % 2)
-    assert "x7" in load_table(tmp_path, table, **PLAIN).split_fault
+    assert fault(load_table(tmp_path, table, **PLAIN)) == ("repeated-people", "x7")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +145,7 @@ def test_a_key_of_many_rows_is_found_by_its_header_or_by_one_fact(tmp_path, head
     for name in ("sex", "returned"):
         mistyped = rng.random(len(table)) < (1 if name in blurred else 0.04)
         table.loc[mistyped, name] = rng.choice(table[name], mistyped.sum())
-    assert header in load_table(tmp_path, table, **PLAIN, bag_size=1).split_fault
+    assert fault(load_table(tmp_path, table, **PLAIN, bag_size=1)) == ("repeated-people", header)
 
 
 def test_cluster_none_gives_back_a_code_that_was_taken_for_a_key(tmp_path):
@@ -151,10 +163,10 @@ def test_copies_of_rows_void_certificates_in_one_file_or_across_two(tmp_path):
     table, keys = strangers(3000, age=20, hours=20, job=9, rooms=9, cars=5), PLAIN | {"bag_size": 1}
     assert load_table(tmp_path, table, **keys).split_fault is None
     table.sample(400, random_state=0).to_csv(tmp_path / "held.csv", index=False)
-    fault = load_table(tmp_path, table, **keys, audit_path="held.csv").split_fault
-    assert "400 of the 400 audit rows equal another row" in fault
+    found = load_table(tmp_path, table, **keys, audit_path="held.csv").split_fault
+    assert (found.code, found.facts) == ("duplicate-rows", {"rows": 400, "total": 400})
     oversampled = pd.concat([table, table[:1000]]).assign(id=range(4000))
-    assert "Remove the copies" in load_table(tmp_path, oversampled, **keys).split_fault
+    assert load_table(tmp_path, oversampled, **keys).split_fault.code == "duplicate-rows"
     assert load_table(tmp_path, oversampled, **keys, cluster="none").split_fault is None
 
 

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fairtune.core.errors import Caution, FairtuneError, InputError
+from fairtune.core.errors import FairtuneError, InputError
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.settings import ImageTableSettings
@@ -14,6 +14,7 @@ from fairtune.metrics import measure, shift_metrics
 from fairtune.store.folder import SweepFolder
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, codes_in, pets, write_csv
+from tests.tables import codes, facts, warnings_of
 
 MARKS = ("train", "train", "val", "test")
 
@@ -50,9 +51,12 @@ def test_train_rows_may_lack_their_bias_label(tmp_path, word):
     for name in HELD_OUT:
         assert data[name].rows.tolist() == whole[name].rows.tolist()
     assert data.scored_instances_hash() == whole.scored_instances_hash()
-    assert "place: indoors 30, outdoors 30 (and 60 blank); flash: no 60, yes 60" in data.notices[0]
-    assert "60 of the 60 training images lack a bias label (such as row 2" in data.notices[-1]
-    assert (f"{word!r} read as blank" in data.notices[-1]) == bool(word.strip())
+    assert "place: indoors 30, outdoors 30 (and 60 blank); flash: no 60, yes 60" in str(
+        data.findings[0]
+    )
+    found = facts(data, "missing-bias-labels")
+    assert (found["images"], found["total"], found["row"]) == (60, 60, 2)
+    assert found["words"] == ([word] if word.strip() else [])
 
 
 def test_a_held_out_row_needs_its_bias_label(tmp_path):
@@ -69,7 +73,7 @@ def test_fractions_hold_out_labelled_rows_alone(tmp_path, is_blank, expected):
     assert sizes(data) == expected
     for split in map(data.__getitem__, HELD_OUT):
         assert np.array_equal(codes_in(split.x).T, [split.y, *split.group.values()])
-    assert "val, audit and test come from the labelled images alone" in data.notices[-1]
+    assert facts(data, "missing-bias-labels")["is_drawn"]
 
 
 def test_a_table_with_every_label_keeps_its_splits(tmp_path):
@@ -77,7 +81,7 @@ def test_a_table_with_every_label_keeps_its_splits(tmp_path):
     listing = asked.listing()
     unit = np.unique(digests_of(listing.files), return_inverse=True)[1]
     assert listing.split_of.tolist() == draw_splits(unit, asked.split, asked.seed).tolist()
-    assert not listing.notices
+    assert not listing.findings
 
 
 def test_an_unlabelled_image_takes_its_copies_and_its_cluster_to_train(tmp_path):
@@ -91,7 +95,7 @@ def test_an_unlabelled_image_takes_its_copies_and_its_cluster_to_train(tmp_path)
     assert not asked.listing().split_of[np.r_[:60, 120:150]].any()
     data = asked.load()
     assert data.split_fault is None
-    assert not any("another label or bias" in text for text in data.notices)
+    assert "duplicate-images-disagree" not in codes(data)
 
 
 @pytest.mark.parametrize(
@@ -106,8 +110,8 @@ def test_too_few_bias_labels_are_refused(tmp_path, labelled, expected):
 @pytest.mark.parametrize("word", ["Unknown", "-1"])
 def test_a_word_that_may_mean_no_label_gets_a_warning(tmp_path, word):
     data = settings(blanked(tmp_path, in_train, word)).load()
-    [warning] = [text for text in data.notices if isinstance(text, Caution)]
-    assert f"{word.lower()!r} counts as a group" in warning
+    assert warnings_of(data) == ["unknown-as-a-group"]
+    assert facts(data, "unknown-as-a-group")["words"] == [word.lower()]
 
 
 def test_one_missing_label_makes_null_what_needs_trains_bias(tmp_path):

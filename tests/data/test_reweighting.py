@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.images.reweighting import with_reweighting
 from fairtune.data.images.settings import ImageTableSettings
 from fairtune.spec.load import load_sweep
 from fairtune.tuning.ray_engine import needs
 from tests.helpers import store, write_sweep
 from tests.image_trees import PETS, codes_in, pets, write_csv
+from tests.tables import facts
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,7 @@ def test_it_divides_audit_by_whole_clusters_and_leaves_the_rest(keys):
     for part in (audit, moved):
         assert np.bincount(part.cluster).tolist() == [2] * 12
         assert np.array_equal(codes_in(part.x)[:, :2].T, [part.y, part.group["place"]])
-    assert "takes 24 of audit's 48 images" in data.notices[-1]
+    assert facts(data, "reweighting-split") == {"images": 24, "total": 48}
 
 
 def test_it_takes_evenly_from_biased_mnists_cells(biased_mnist):
@@ -57,9 +58,9 @@ def test_both_parts_need_every_class(keys, share, expected):
 
 
 def test_a_cell_that_it_misses_gets_a_warning(biased_mnist):
-    warning = with_reweighting(biased_mnist, 0.015).notices[-1]
-    assert isinstance(warning, Caution)
-    assert "no image from 25 of audit's combinations" in warning
+    warning = with_reweighting(biased_mnist, 0.015).findings[-1]
+    assert (warning.code, warning.severity) == ("reweighting-lacks-cells", "warns")
+    assert warning.facts == {"cells": 25}
 
 
 def test_studies_of_the_same_data_must_agree_on_it_stored_ones_too(keys, tmp_path, cli):

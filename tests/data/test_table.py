@@ -11,7 +11,15 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from tests.helpers import only_study, write_sweep
-from tests.tables import all_rows, assert_same_data, load_data, load_table, people, table_data
+from tests.tables import (
+    all_rows,
+    assert_same_data,
+    facts,
+    load_data,
+    load_table,
+    people,
+    table_data,
+)
 
 PEOPLE = people()
 
@@ -84,22 +92,22 @@ def test_missing_cells_and_unseen_categories():
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "reason"),
+    ("name", "cells", "code"),
     [
-        ("n", range(360), "looks like an id"),
-        ("PersonID", range(7, 360 * 1013, 1013), "looks like an id"),
-        ("person_no", range(7, 360 * 1013, 1013), "looks like an id"),
-        ("account", range(10**8, 10**8 + 360 * 1013, 1013), "looks like an id"),
-        ("name", [f"person {n}" for n in range(360)], "looks like an id"),
-        ("born", ["2001-02-03", "1999-12-31"] * 180, "holds dates"),
-        ("born", ["3.2.2001", "12/31/99", "3 Feb 2001", "May 3, 2001"] * 90, "holds dates"),
-        ("spare", "", "is empty"),
+        ("n", range(360), "id-columns"),
+        ("PersonID", range(7, 360 * 1013, 1013), "id-columns"),
+        ("person_no", range(7, 360 * 1013, 1013), "id-columns"),
+        ("account", range(10**8, 10**8 + 360 * 1013, 1013), "id-columns"),
+        ("name", [f"person {n}" for n in range(360)], "id-columns"),
+        ("born", ["2001-02-03", "1999-12-31"] * 180, "date-columns"),
+        ("born", ["3.2.2001", "12/31/99", "3 Feb 2001", "May 3, 2001"] * 90, "date-columns"),
+        ("spare", "", "empty-columns"),
     ],
 )
-def test_a_column_of_no_use_is_left_out_with_a_notice(tmp_path, name, cells, reason):
+def test_a_column_of_no_use_is_left_out_with_a_notice(tmp_path, name, cells, code):
     data = load_table(tmp_path, PEOPLE.assign(**{name: cells}))
     assert name.lower() not in features_of(data)
-    assert any(f"left out column {name!r}: it {reason}" in notice for notice in data.notices)
+    assert name in facts(data, code)["columns"]
 
 
 def test_amounts_that_never_repeat_are_no_id_and_an_id_can_be_kept(tmp_path):
@@ -116,7 +124,7 @@ def test_groups_pick_and_merge_values_in_several_columns(tmp_path):
     assert data.vocabulary.attributes == {"sex": ("female", "male"), "age_band": ("young", "old")}
     codes = np.concatenate([split.group["age_band"] for split in data.splits.values()])
     assert np.bincount(codes).tolist() == [180, 90]
-    assert any("left out 90 of 360 rows" in notice for notice in data.notices)
+    assert facts(data, "rows-outside-groups") == {"rows": 90, "total": 360}
 
 
 def test_runs_follow_a_files_contents_and_not_its_place(tmp_path):
@@ -148,12 +156,13 @@ def test_bags_are_labelled_before_groups_take_members_away(tmp_path):
     data = load_table(tmp_path, table, sensitive="race", groups=["b", "c"])
     positive = (once == "yes").sum()
     assert (len(all_rows(data, "y")), all_rows(data, "bag_label").sum()) == (240, positive)
-    assert any(f"{positive} positive bags lost members" in notice for notice in data.notices)
+    assert facts(data, "bags-lost-members") == {"bags": positive}
 
 
 def test_groups_know_the_words_for_yes_and_no(tmp_path):
     table = PEOPLE.assign(sex=["yes", "N", "True", "no"] * 90)
-    assert "sex: 0 180, 1 180" in load_table(tmp_path, table, groups=[0, 1]).notices[0]
+    found = facts(load_table(tmp_path, table, groups=[0, 1]), "table-summary")
+    assert found["groups"] == [["sex", [["0", 180], ["1", 180]]]]
 
 
 def test_the_two_label_columns_may_use_different_words(tmp_path):
@@ -175,10 +184,10 @@ def test_the_same_people_with_other_features_can_be_compared(tmp_path):
     assert base == fewer != other
 
 
-def test_notices_say_how_the_table_was_read(tmp_path):
+def test_findings_say_how_the_table_was_read(tmp_path):
     path = tmp_path / "people.csv"
     path.write_text(PEOPLE.assign(note="x").to_csv(index=False).replace(",x\nH1,", "\nH1,", 1))
-    first, second = load_data(tmp_path, table_data(path)).notices
+    first, second = map(str, load_data(tmp_path, table_data(path)).findings)
     assert first.startswith("people.csv: 360 rows in 120 bags of 3 to 3; ")
     assert first.endswith("numbers: 'age', 'owns_home', 'savings'; categories: 'job', 'note'")
     assert "row 4 has fewer cells than the header" in second

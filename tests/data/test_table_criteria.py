@@ -13,7 +13,7 @@ from fairtune.data.sources import BUNDLED, AdultSettings
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from tests.helpers import only_study, write_sweep
-from tests.tables import people
+from tests.tables import facts, people
 
 PEOPLE = people().drop(columns=["household", "claimed"])
 ROW = np.arange(len(PEOPLE))
@@ -106,7 +106,9 @@ def test_small_groups_and_absent_combinations_are_left_out_and_named(load):
         data.vocabulary.criteria.left_out
     )
     in_val = np.sum(data["val"].group["region"] == 0)
-    assert any(f"too few rows in val: isle ({in_val})" in text for text in data.notices)
+    assert ["isle", in_val] in next(
+        each.facts["groups"] for each in data.findings if each.code == "groups-under-min-size"
+    )
     enough = load(BY_REGION, **BOTH, min_group_size=int(in_val))
     assert enough.vocabulary.criteria.left_out == ()
 
@@ -134,7 +136,7 @@ def test_many_classes_keep_their_rows(load):
     )
     train = data["train"]
     np.testing.assert_array_equal(train.y, np.array([2, 0, 1, 0])[train.rows % 4])
-    assert "3 classes: 'high' 180, 'low' 90, 'mid' 90" in data.notices[0]
+    assert facts(data, "table-summary")["classes"] == [["high", 180], ["low", 90], ["mid", 90]]
 
 
 def test_two_words_for_yes_and_one_other_stay_two_classes(load):

@@ -16,7 +16,7 @@ import pytest
 from fairtune.core.errors import InputError
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import read_table
-from tests.tables import load_data, people, table_data
+from tests.tables import codes, facts, load_data, people, table_data
 
 PEOPLE = people(8).rename(columns={"owns home": "owns_home"})
 CLEAN = PEOPLE.to_csv(index=False)
@@ -138,9 +138,8 @@ def test_it_reads_as_the_clean_file_does(tmp_path, clean, name):
 
 def test_identical_columns_are_used_once_with_a_notice(tmp_path):
     table = read(write(tmp_path, "a.csv", FILES["twins.csv"]()))
-    assert table.notices == (
-        "used once what the header repeats, with identical cells: 'age', 'sex'",
-    )
+    assert codes(table) == ["repeated-columns"]
+    assert facts(table, "repeated-columns") == {"columns": ["age", "sex"]}
 
 
 def test_a_closed_up_workbook_keeps_its_numbers_of_rows_and_columns(tmp_path):
@@ -148,7 +147,7 @@ def test_a_closed_up_workbook_keeps_its_numbers_of_rows_and_columns(tmp_path):
     book.active["Z5"] = "a remark"
     table = read(write(tmp_path, "a.xlsx", saved(book.save)))
     np.testing.assert_equal(table.rows, np.arange(len(PEOPLE)) + 4)
-    assert table.notices == ("left out column 26, which has no name",)
+    assert (codes(table), facts(table, "unnamed-column")) == (["unnamed-column"], {"number": 26})
 
 
 def test_a_nominal_attribute_of_numbers_is_a_category(tmp_path):

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.reader import read_table
 from fairtune.data.table.settings import TableSettings
-from tests.tables import assert_same_data, people
+from tests.tables import assert_same_data, facts, people, warnings_of
 
 COUNT = np.arange(120)
 PEOPLE = people(40)[["savings", "sex", "rich"]].assign(years=COUNT % 60 + 1, mark=COUNT // 6)
@@ -19,7 +19,7 @@ BARE = PEOPLE.to_csv(index=False, header=False)
 
 @pytest.fixture
 def load(tmp_path):
-    def run(content, file="t.csv", reading=2, **keys):
+    def run(content, file="t.csv", **keys):
         if isinstance(content, pd.DataFrame):
             content = content.to_csv(index=False)
         if content is not None:
@@ -29,7 +29,7 @@ def load(tmp_path):
         # As results store them.
         stored = TableSettings.model_validate(settings.model_dump(mode="json"))
         assert stored == settings
-        return stored.read_as(reading).load()
+        return stored.load()
 
     return run
 
@@ -102,11 +102,11 @@ def test_ignored_labels_are_left_out_before_anything_is_read(load):
     table = with_cells(rich=["Withdrew", "", "withdrew"], sex=[""], savings=["to come"])
     found = load(table, ignore=["withdrew", "?", "lapsed"], missing="wavied")
     assert_same_data(found, load(PEOPLE[3:]))
-    assert found.notices[1:4] == (
-        "t.csv: data.missing: no cell is 'wavied'",
-        "t.csv: left out 3 of 120 rows, whose label is 'withdrew', '?' (data.ignore)",
-        "t.csv: data.ignore: no row has the label 'lapsed'",
-    )
+    assert [(each.code, each.subject, each.facts) for each in found.findings[1:4]] == [
+        ("unused-missing-words", "t.csv", {"words": ["wavied"]}),
+        ("ignored-rows", "t.csv", {"rows": 3, "total": 120, "labels": ["withdrew", "?"]}),
+        ("unused-ignored-labels", "t.csv", {"labels": ["lapsed"]}),
+    ]
 
 
 def test_an_ignored_bag_label_takes_its_whole_bag(load):
@@ -169,7 +169,7 @@ def test_blank_protected_values_are_outside_groups(load):
     keys = {"sensitive": ["sex", "owns"], "groups": {"sex": ["female", "male"]}}
     found = load(table, **keys)
     assert_same_data(found, load(OWNERS[3:], **keys))
-    assert "t.csv: left out 3 of 120 rows, outside data.groups" in found.notices
+    assert facts(found, "rows-outside-groups") == {"rows": 3, "total": 120}
 
 
 def test_blank_protected_values_may_be_a_group(load):
@@ -197,47 +197,47 @@ def test_masked_codes_that_never_repeat_are_no_id(load):
     )
 
 
-def test_multiples_stay_numbers_and_a_stored_sweep_keeps_its_reading(load):
+def test_multiples_stay_numbers_and_masked_codes_do_not(load):
     table = PEOPLE.assign(zip=["340xx", "012xx"] * 60, cover=["2x", "10x"] * 60)
     assert "cover" in load(table).preprocessing["means"]
-    assert "zip" in load(table, reading=1).preprocessing["means"]
+    assert "zip" in load(table).preprocessing["categories"]
 
 
 @pytest.mark.parametrize("cells", [["3", "4"], list("abcdefghijklmno")])
 def test_a_nearly_empty_column_is_called_so(load, cells):
-    notices = load(with_cells(PEOPLE.assign(reason=""), reason=cells)).notices
-    assert f"'reason': it is nearly empty, with {len(cells)} of 120 cells filled" in notices[1]
+    found = facts(load(with_cells(PEOPLE.assign(reason=""), reason=cells)), "nearly-empty-columns")
+    assert found == {"columns": ["reason"], "filled": len(cells), "rows": 120}
 
 
 def test_columns_left_out_for_one_reason_share_a_notice(load):
-    assert load(PEOPLE.assign(a="", b="", c="2020-01-31")).notices[1:] == (
-        "t.csv: left out columns 'a', 'b', each because it is empty",
-        "t.csv: left out column 'c': it holds dates; add a number made from them, such as an age",
-    )
+    found = load(PEOPLE.assign(a="", b="", c="2020-01-31")).findings[1:]
+    assert [(each.code, each.facts["columns"]) for each in found] == [
+        ("empty-columns", ["a", "b"]),
+        ("date-columns", ["c"]),
+    ]
 
 
 def test_letters_that_are_taken_for_a_unit_are_named(load):
     table = PEOPLE.drop(columns="years").assign(seat=["12A", "13A"] * 60)
-    assert "read as numbers with a unit: 'seat' (a)" in load(table).notices[1]
-    assert len(load(table, categorical="seat").notices) == 1
+    assert facts(load(table), "numbers-with-units") == {"units": [["seat", "a"]]}
+    assert len(load(table, categorical="seat").findings) == 1
 
 
 def test_numbers_that_a_word_outvotes_get_a_warning(load):
     table = PEOPLE.assign(years=COUNT / 4)
     table = with_cells(table, years=["Waived", "waived"] * 35, savings=["Exempt"] * 70)
-    [_, warning] = load(table).notices
-    assert isinstance(warning, Caution)
-    assert "in 'savings', 'years' is read as a category" in warning
-    assert "cells are 'Exempt', 'Waived'. List such a word in data.missing" in warning
+    [_, found] = load(table).findings
+    assert (found.code, found.severity) == ("numbers-as-categories", "warns")
+    assert found.facts == {"columns": ["savings", "years"], "words": ["Exempt", "Waived"]}
     mended = load(table, missing="waived", categorical="savings")
-    assert (len(mended.notices), mended.preprocessing["flagged"]) == (1, ["years"])
+    assert (len(mended.findings), mended.preprocessing["flagged"]) == (1, ["years"])
 
 
 def test_a_row_of_data_that_is_named_as_the_header_gets_a_warning(load):
-    warning = load(BARE, sensitive=PEOPLE["sex"][0], label=PEOPLE["rich"][0]).notices[1]
-    assert isinstance(warning, Caution)
-    assert "row 1 is taken for the header, but looks like data" in warning
-    assert len(load(PEOPLE.rename(columns={"sex": "male"}), sensitive="male").notices) == 1
+    found = load(BARE, sensitive=PEOPLE["sex"][0], label=PEOPLE["rich"][0])
+    assert warnings_of(found) == ["header-looks-like-data"]
+    assert facts(found, "header-looks-like-data")["row"] == 1
+    assert len(load(PEOPLE.rename(columns={"sex": "male"}), sensitive="male").findings) == 1
 
 
 YEARS = {"sensitive": "years", "groups": ["<=25", ">25"]}
@@ -260,7 +260,7 @@ FAULTS = [
         {"sensitive": ["sex", "owns"]},
         "'sex', row 2: the empty cell is a blank .*data.groups. The same goes for column 'owns'",
     ),
-    (PEOPLE, {"missing": "male"}, "'male', which data.missing makes a missing cell, is a blank"),
+    (PEOPLE, {"missing": "male"}, "'male', which is listed as a word for a missing cell, is"),
     (PEOPLE, {"missing": {"yaers": 0}}, "data.missing: unknown column 'yaers'"),
     (with_cells(rich=["withdrew"]), {}, "third label .* leave such rows out with data.ignore"),
     (PEOPLE, {"ignore": ["yes", "no"]}, "data.ignore leaves no row"),

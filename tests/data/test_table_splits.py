@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.table.column import Column
 from fairtune.data.table.dates import read_order
 from fairtune.data.table.ranges import DecimalMarks
@@ -12,7 +12,7 @@ from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from tests.helpers import only_study, write_sweep
-from tests.tables import people
+from tests.tables import codes, facts, people, warnings_of
 
 PEOPLE = people(40)[["household", "savings", "sex", "rich"]]
 PLAIN = {"name": "table", "path": "t.csv", "sensitive": "sex", "label": "rich", "bags": "none"}
@@ -80,13 +80,13 @@ def test_the_earliest_rows_train(load):
     table = PEOPLE.assign(day=EARLY_DAYS.dt.strftime("%d/%m/%Y"))
     data = load(table, split={"by": "Day", "format": "%d/%m/%Y"})
     assert steps(data) == IN_ORDER
-    assert not any("left out" in each for each in data.notices)
+    assert not {"extra-columns", "id-columns", "date-columns", "empty-columns"} & {*codes(data)}
 
 
 def test_fractions_are_met_as_nearly_as_ties_allow(load):
     data = load(PEOPLE.assign(day=STEP), split={"by": "day", "fractions": [0.72, 0.1, 0.1, 0.08]})
     assert [len(split.y) for split in data.splits.values()] == [84, 12, 12, 12]
-    assert "split by 'day': train from '0' (84 rows), val from '14' (12 rows)" in data.notices[1]
+    assert facts(data, "splits-in-order")["splits"][:2] == [["train", 84, "0"], ["val", 12, "14"]]
     data = load(PEOPLE.assign(day=np.maximum(STEP, 16)), split={"by": "day"})
     assert steps(data) == [list(range(17)), [17], [18], [19]]
 
@@ -95,8 +95,8 @@ def test_a_cluster_goes_where_its_first_row_does(load):
     table = PEOPLE.assign(day=STEP, person=np.where(np.isin(STEP, [0, 19]), -1, PEOPLE.index))
     data = load(table, split={"by": "day"}, cluster="person")
     assert steps(data) == [[*range(10), 19], [10, 11, 12], [13, 14, 15], [16, 17, 18]]
-    [caution] = (each for each in data.notices if isinstance(each, Caution))
-    assert "6 rows are in an earlier split than their 'day' says" in caution
+    assert warnings_of(data) == ["splits-overlap-in-time"]
+    assert facts(data, "splits-overlap-in-time") == {"column": "day", "rows": 6}
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_cluster_goes_where_its_first_row_does(load):
         (DAYS, {"by": "day", "format": "%Y%Q"}, "the format in data.split can't be used"),
         (DAYS, {"by": "day", "format": "dd/mm/yyyy"}, "expected a format with a year"),
         (DAYS, {"bye": "day"}, "unknown key 'bye'; did you mean 'by'"),
-        (DAYS, "day", r"to split in its order, write data.split: \{by: day\}"),
+        (DAYS, "day", r"to split in its order, give data.split: \{by: day\}"),
         ([f"1-Jan-{n + 60}" for n in STEP], {"by": "day"}, "don't show their century"),
     ],
 )
@@ -139,7 +139,8 @@ def test_each_file_is_its_split_and_train_alone_fits_the_encoding(load):
     means = data.preprocessing["means"]
     assert means["savings"] == pytest.approx(PEOPLE["savings"][:80].astype(float).mean())
     assert "n" not in means
-    assert "train has 80 rows of t.csv, val has 10 rows of a.csv, audit has 10" in data.notices[-1]
+    splits = facts(data, "splits-by-file")["splits"]
+    assert splits[:3] == [["train", 80, "t.csv"], ["val", 10, "a.csv"], ["audit", 10, "a.csv"]]
 
 
 @pytest.mark.parametrize("split", [[0.55, 0.15, 0.15, 0.15], {"by": "day"}])
@@ -163,7 +164,11 @@ def test_splits_without_a_file_come_from_path(load, split):
         ),
         (lambda a: a, {"cluster": "home"}, "cluster 'H26' is in both row 80 and row 2 of .*a.csv"),
         (lambda a: a, {"bag": "home"}, "bag 'H26' is in both row 80 and row 2 of .*a.csv"),
-        (lambda a: a, {"test_path": "t.csv"}, "data.test_path has the same contents as the file"),
+        (
+            lambda a: a,
+            {"test_path": "t.csv"},
+            "data.test_path: .* has the same contents as the file",
+        ),
         (lambda a: a, {"test_path": "no.csv"}, "data.test_path: no such file"),
         (lambda a: a, {"split": "savings"}, "can't mark the splits when they have files too"),
     ],

@@ -6,7 +6,7 @@ import pytest
 from fairtune.core.counts import Vocabulary
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import BUILT_IN
-from fairtune.metrics.val_cells import val_cautions
+from fairtune.metrics.val_cells import val_findings
 
 SKEWED, EVEN = [[950, 50], [50, 950]], [[100, 100], [100, 100]]
 NAMES = [
@@ -25,7 +25,7 @@ def cautions(train, val, test, names=NAMES):
     vocabulary = Vocabulary(tuple(map(str, range(classes))), attributes)
     padding = [(0, 0)] * len(groups) + [(0, 1)]
     counts = (np.pad(each, padding) for each in (train, val, test))
-    return val_cautions([BUILT_IN.on(attributes)[name] for name in names], vocabulary, *counts)
+    return val_findings([BUILT_IN.on(attributes)[name] for name in names], vocabulary, *counts)
 
 
 @pytest.mark.parametrize(
@@ -46,19 +46,31 @@ def test_each_metric_is_warned_of_by_the_cells_that_it_reads(train, val, test, e
 
 def test_a_warning_gives_the_counts():
     [shifted] = cautions(SKEWED, SKEWED, EVEN)
-    assert "5.0% of val's images and 5.0% of train's go against the bias in a, but 50.0%" in shifted
+    assert (shifted.code, shifted.severity) == ("val-bias-shift", "warns")
+    assert [shifted.facts[key] for key in ("attribute", "train", "val", "test")] == [
+        "a",
+        0.05,
+        0.05,
+        0.5,
+    ]
     [small] = cautions(SKEWED, [[100, 4], [196, 100]], EVEN)
-    assert "the label '1' with a '0' has 4 of val's images" in small
+    assert small.code == "small-val-cells"
+    assert [small.facts[key] for key in ("label", "attribute", "group", "images")] == [
+        "1",
+        "a",
+        "0",
+        4,
+    ]
 
 
 def test_an_accuracy_gap_needs_images_that_conflict_in_its_way():
     biased = np.array([[[900, 3], [50, 50]], [[50, 50], [3, 900]]])
     [both] = cautions(biased, biased, biased, ["accuracy_gap_a", "accuracy_gap_a_and_b"])
-    assert both.startswith("val can't measure accuracy_gap_a_and_b well")
-    assert "have 6 of val's images" in both
+    assert both.code == "few-conflicting-images"
+    assert both.facts == {"metrics": ["accuracy_gap_a_and_b"], "images": 6}
 
 
 def test_biased_mnist_gets_none(biased_mnist):
     vocabulary, shown = biased_mnist.vocabulary, map(biased_mnist.__getitem__, SHOWN)
     val, test = (vocabulary.cell_counts(each.y, each.group) for each in shown)
-    assert val_cautions(BUILT_IN.metrics, vocabulary, biased_mnist.train_counts(), val, test) == []
+    assert val_findings(BUILT_IN.metrics, vocabulary, biased_mnist.train_counts(), val, test) == []

@@ -17,7 +17,7 @@ def read_person_file(
     if with_households:
         needed.append(("households need the Census Bureau's person files", HOUSEHOLD))
     if with_weights:
-        needed.append(("data.weight: weights need the Census Bureau's person files", WEIGHT))
+        needed.append(("weights need the Census Bureau's person files", WEIGHT))
     used = {
         column_key(name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME, STATE, HOUSEHOLD, WEIGHT)
     }

@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairtune.core.errors import InputError, cause
+from fairtune.core.spelling import spelled
 from fairtune.data.acs.columns import read_person_file
 from fairtune.data.acs.states import person_file
 
@@ -42,8 +43,8 @@ def download(states: Sequence[str], folder: Path) -> None:
             others = f", and likewise for {', '.join(states[done + 1 :])}" * (state != states[-1])
             raise InputError(
                 f"acs-income: the download failed ({cause(error)}). Fetch {url} elsewhere, unzip "
-                f"it and put {person_file(state)} in {folder}{others}; or set data.path to a "
-                "file or folder with the data"
+                f"it and put {person_file(state)} in {folder}{others}; or name a file or folder "
+                f"with the data in {spelled('data.path')}"
             ) from None
 
 

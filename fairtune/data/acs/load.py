@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array, Vocabulary
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelled
 from fairtune.data.acs.columns import (
     CATEGORIES,
     HOUSEHOLD,
@@ -23,11 +24,10 @@ from fairtune.data.acs.states import FIPS, state_of
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
-from fairtune.data.settings import FIRST_READING
 from fairtune.data.summary import summary
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.clusters import read_clusters
-from fairtune.data.table.column import YES, Column, listed
+from fairtune.data.table.column import YES, listed
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
 from fairtune.data.table.weights import read_weights
@@ -39,10 +39,6 @@ _WHITE, _BLACK = "1", "2"
 _HIGH_INCOME = 50_000
 _WORKING_ADULT = {"AGEP": 16, INCOME: 100, "WKHP": 0, WEIGHT: 0}
 """ACSIncome keeps the people who are above each of these."""
-_HOUSEHOLDS_APART = (
-    "this sweep began before fairtune kept a household in one split, so its held-out rows aren't "
-    "independent of the others; sweep again with --name"
-)
 
 
 def load(settings: AcsIncomeSettings) -> Dataset:
@@ -53,7 +49,6 @@ def load(settings: AcsIncomeSettings) -> Dataset:
     table = pd.concat(parts, keys=range(len(parts)), names=["file", None])
     household = table.groupby(["file", HOUSEHOLD], sort=False).ngroup().to_numpy()
     is_shared = settings.cluster != NO_CLUSTER and household.max() + 1 < len(household)
-    keeps_households = is_shared and (settings.reading > FIRST_READING or settings.cluster_column)
     people = Population(
         features=pd.DataFrame(
             {name: table[name].to_numpy() for name in NUMBERS}
@@ -64,15 +59,13 @@ def load(settings: AcsIncomeSettings) -> Dataset:
         classes=Classes.named(VOCABULARY.classes),
         attributes=VOCABULARY.attributes,
         bag=household if settings.has_real_bags else None,
-        cluster=household if keeps_households else None,
+        cluster=household if is_shared else None,
         weight=table[WEIGHT].to_numpy() if settings.weight else None,
     )
     split_of = people.draw_splits(list(map(float, settings.split)), settings.seed)
     data = people.as_dataset(split_of, settings)
     source = f"{settings.name}, from {listed(path.name for path in files)}"
-    notice = f"{source}: {summary(data, settings.kind)}"
-    fault = _HOUSEHOLDS_APART if is_shared and data["audit"].cluster is None else None
-    return replace(data, notices=(notice, *data.notices), split_fault=fault)
+    return replace(data, findings=(summary(data, settings.kind).about(source), *data.findings))
 
 
 def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
@@ -99,24 +92,17 @@ def _read(path: Path, settings: AcsIncomeSettings) -> pd.DataFrame:
     if settings.has_real_bags:
         people[HOUSEHOLD] = NamedBags(table[HOUSEHOLD]).of_row
     elif HOUSEHOLD in table and settings.cluster != NO_CLUSTER:
-        people[HOUSEHOLD] = _households(table[HOUSEHOLD], settings)
+        people[HOUSEHOLD] = read_clusters(table[HOUSEHOLD])
     if settings.weight:
         people[WEIGHT] = read_weights(table[WEIGHT], table.separator)
     if settings.states:
         if not people[STATE].any():
             raise InputError(
                 f"{path}: neither its name nor an {STATE} column tells its state; "
-                "name it like ga.csv, or set data.states to all"
+                f"name it like ga.csv, or give {spelled('data.states', 'all')}"
             )
         kept &= people[STATE].isin([FIPS[state] for state in settings.states]).to_numpy()
     return people[kept]
-
-
-def _households(column: Column, settings: AcsIncomeSettings) -> Array:
-    if settings.reading == FIRST_READING and not settings.cluster_column:
-        # Such a sweep never read this column, so a blank cell in it mustn't stop it now.
-        return column.codes
-    return read_clusters(column)
 
 
 def _check_states(parts: list[pd.DataFrame], settings: AcsIncomeSettings) -> None:
@@ -125,7 +111,7 @@ def _check_states(parts: list[pd.DataFrame], settings: AcsIncomeSettings) -> Non
         if held.count(number) > 1:
             raise InputError(f"{settings.path}: two files hold {state}; keep one")
         if state in settings.states and number not in held:
-            raise InputError(f"{settings.path}: data.states: no row is from {state}")
+            raise SettingError("data.states", f"no row of {settings.path} is from {state}")
     if not held:
         raise InputError(f"{settings.path}: holds no White or Black working adult")
 

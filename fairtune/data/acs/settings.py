@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import field_validator
 
 from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.acs.states import FIPS, data_files, person_file, state_of
 from fairtune.data.settings import JUDGING_KEYS, TabularSettings
 from fairtune.data.values import DEFAULT_FRACTIONS, NO_CLUSTER, DataPath, SplitRule, Texts
@@ -75,7 +76,7 @@ class AcsIncomeSettings(TabularSettings):
                 raise InputError(f"{self.path}: {names} both hold {state}; keep one")
             if not by_state[state] and not mixed:
                 raise InputError(
-                    f"{self.path}: data.states: nothing here holds {state}; "
+                    f"{self.path}: {spelled('data.states')}: nothing here holds {state}; "
                     f"add {state}.csv, {state}.csv.gz or {person_file(state)}"
                 )
         if not states and not mixed:

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.data.images.decode import decoded
 from fairtune.data.images.digests import cache_folder, digest_of, note_use, read_image_file
 
@@ -87,7 +88,8 @@ class CachedImages:
         except OSError as error:
             raise InputError(
                 f"{path.parent}: can't hold {size / 10**9:.1f} GB of decoded images "
-                f"({error.strerror}); name another folder in FAIRTUNE_CACHE, or lower data.size"
+                f"({error.strerror}); name another folder in FAIRTUNE_CACHE, or lower "
+                f"{spelled('data.size')}"
             ) from None
 
     def _build(self, path: Path, size: int) -> None:

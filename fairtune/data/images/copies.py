@@ -10,6 +10,8 @@ from fairtune.core.counts import Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.listing import Listing
+from fairtune.findings import Finding
+from fairtune.findings.images import duplicate_images
 
 
 def pictures_of(splits: Sequence[CachedImages]) -> Array:
@@ -23,23 +25,19 @@ def pictures_of(splits: Sequence[CachedImages]) -> Array:
     return picture
 
 
-def copies_fault(listing: Listing, picture: Array) -> str | None:
-    """Why nothing can be certified, if files with the same `picture` lie in several splits."""
+def copies_fault(listing: Listing, picture: Array) -> Finding | None:
+    """The finding, if any, that files with the same `picture` lie in several splits."""
     of_split = {name: picture[listing.split_of == index] for index, name in enumerate(SPLITS)}
     found, shared = [], []
     for earlier, later in combinations(SPLITS, 2):
         if len(copies := of_split[later][np.isin(of_split[later], of_split[earlier])]):
-            found.append(f"{len(copies):,} of the {later} images are in {earlier} too")
+            found.append((later, earlier, len(copies)))
             shared.append(copies[0])
     if not found:
         return None
     places = np.flatnonzero(picture == shared[0])
     other = places[listing.split_of[places] != listing.split_of[places[0]]][0]
-    return (
-        f"{', '.join(found)}, such as {listing.files[places[0]]} and {listing.files[other]}. That "
-        "flatters the figures, and nothing can be certified; remove the copies, or put them in "
-        "one split, and sweep again with --name"
-    )
+    return duplicate_images(found, [listing.files[places[0]], listing.files[other]])
 
 
 def _digest(pixels: Array) -> int:

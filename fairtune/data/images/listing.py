@@ -11,6 +11,7 @@ from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.images.digests import digests_of
 from fairtune.data.settings import file_hash
+from fairtune.findings import Finding
 
 UNUSED = -1
 TRAIN, VAL, AUDIT, TEST = range(len(SPLITS))
@@ -30,10 +31,10 @@ class Listing:
     tables: Sequence[Path] = ()
     """The files that hold the labels. Without any, the images' names do."""
     root: Path = Path()
-    notices: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
     cluster: Array | None = None
     """Equal for the images of one person, or whatever else was sampled."""
-    split_fault: str | None = None
+    split_fault: Finding | None = None
 
     def contents_hash(self) -> str:
         digest = hashlib.sha256(digests_of(self.files).tobytes())

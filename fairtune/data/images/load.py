@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.core.errors import Caution, InputError, quoted, titled
+from fairtune.core.errors import InputError, quoted
 from fairtune.data.dataset import SPLITS, Dataset, Split
 from fairtune.data.images.cache import CachedImages
 from fairtune.data.images.copies import copies_fault, pictures_of
@@ -14,8 +14,8 @@ from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
 from fairtune.data.images.settings import ImageFileSettings, ImageTableSettings
 from fairtune.data.table.clusters import joined
-
-_NAMES_LISTED = 12
+from fairtune.findings import Finding
+from fairtune.findings.images import duplicate_images_disagree, image_summary
 
 
 def load(settings: ImageFileSettings) -> Dataset:
@@ -47,7 +47,7 @@ def load(settings: ImageFileSettings) -> Dataset:
     preprocessing: dict[str, object] = {"size": settings.size, "stored_size": settings.stored_size}
     if isinstance(settings, ImageTableSettings):
         preprocessing["file"] = settings.file
-    notices = [_summary(listing), *listing.notices, *_copies_at_odds(listing, digests)]
+    findings = [_summary(listing), *listing.findings, *_copies_at_odds(listing, digests)]
     copies = copies_fault(listing, picture)
     title = settings.title.rpartition("/")[2]
     fault = listing.split_fault or copies
@@ -56,8 +56,8 @@ def load(settings: ImageFileSettings) -> Dataset:
         listing.vocabulary,
         settings.seed,
         preprocessing,
-        notices=titled(title, [*notices, *([Caution(copies)] if copies else [])]),
-        split_fault=fault and f"{title}: {fault}",
+        findings=tuple(each.about(title) for each in [*findings, copies] if each),
+        split_fault=fault and fault.about(title),
     )
 
 
@@ -82,7 +82,7 @@ def _check_splits(listing: Listing, title: str) -> None:
             )
 
 
-def _summary(listing: Listing) -> str:
+def _summary(listing: Listing) -> Finding:
     """How the data was understood, so that a misreading shows before any training."""
     used = listing.split_of != UNUSED
     columns = {
@@ -92,18 +92,15 @@ def _summary(listing: Listing) -> str:
             for name, each in listing.group.items()
         },
     }
-    sizes = " / ".join(f"{size:,}" for size in np.bincount(listing.split_of[used]))
-    parts = [f"{sizes} images in {' / '.join(SPLITS)}"]
+    values = []
     for title, (names, codes) in columns.items():
         counts = np.bincount(codes[used & (codes != UNKNOWN)], minlength=len(names))
-        shown = [f"{name} {count:,}" for name, count in zip(names, counts, strict=True)]
-        more = ", ..." if len(shown) > _NAMES_LISTED else ""
-        blank = f" (and {unknown:,} blank)" if (unknown := used.sum() - counts.sum()) else ""
-        parts.append(f"{title}: {', '.join(shown[:_NAMES_LISTED])}{more}{blank}")
-    return "; ".join(parts)
+        values.append((title, list(zip(names, counts, strict=True))))
+    sizes = np.bincount(listing.split_of[used])
+    return image_summary(list(zip(SPLITS, sizes, strict=True)), values)
 
 
-def _copies_at_odds(listing: Listing, digests: Array) -> Iterator[str]:
+def _copies_at_odds(listing: Listing, digests: Array) -> Iterator[Finding]:
     used = np.flatnonzero(listing.split_of != UNUSED)
     order = used[np.argsort(digests[used], kind="stable")]
     is_at_odds = np.zeros(len(digests), bool)
@@ -111,7 +108,4 @@ def _copies_at_odds(listing: Listing, digests: Array) -> Iterator[str]:
         known = order[codes[order] != UNKNOWN]
         is_at_odds[known[1:]] |= (np.diff(digests[known]) == 0) & (np.diff(codes[known]) != 0)
     if len(at_odds := order[is_at_odds[order]]):
-        yield (
-            f"{len(at_odds):,} images are identical to one with another label or bias, "
-            f"such as {listing.files[at_odds[0]]}"
-        )
+        yield duplicate_images_disagree(len(at_odds), listing.files[at_odds[0]])

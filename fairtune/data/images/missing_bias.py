@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import Caution, quoted
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.listing import TRAIN
-from fairtune.data.table.column import Column, listed
+from fairtune.data.table.column import Column
+from fairtune.findings import Finding
+from fairtune.findings.images import missing_bias_labels, unknown_as_a_group
 
-_DOUBTFUL_WORDS = ("unknown", "unlabelled", "unlabeled", "missing", "-", "-1")
+_WORDS_FOR_UNKNOWN = ("unknown", "unlabelled", "unlabeled", "missing", "-", "-1")
 
 
 def draw_from_labelled(
@@ -46,30 +47,19 @@ def check_held_out(biases: Sequence[Column], split_of: Array) -> None:
         )
 
 
-def bias_notices(biases: Sequence[Column], split_of: Array, is_drawn: bool) -> Iterator[str]:
+def bias_findings(biases: Sequence[Column], split_of: Array, is_drawn: bool) -> Iterator[Finding]:
     """Say which images lack a bias label, and name the values that may have been meant as none."""
     for column in biases:
-        words = [each for each in column.values if each in _DOUBTFUL_WORDS]
+        words = [each for each in column.values if each in _WORDS_FOR_UNKNOWN]
         # Beside one other value it is a group, as -1 is beside 1.
         if words and len(column.values) - len(words) > 1:
-            yield Caution(
-                f"column {quoted(column.header)}: {listed(words)} counts as a group like any "
-                "other; if it stands for no bias label, leave those cells empty"
-            )
+            yield unknown_as_a_group(column.header, words)
     if not (lacking := _lacks_bias(biases)).any():
         return
     column = _emptiest(biases)
     words = sorted({text for each in biases for text in each.where(each.is_missing).texts} - {""})
-    read = f", with {listed(words)} read as blank" if words else ""
-    drawn = (
-        ". They go to train, so val, audit and test come from the labelled images alone, and "
-        "stand for the others only if the labelled ones are typical"
-    )
-    yield (
-        f"{lacking.sum():,} of the {np.sum(split_of == TRAIN):,} training images lack a bias label "
-        f"(such as {column.row(int(column.is_missing.argmax()))}, column {quoted(column.header)}"
-        f"{read}){drawn if is_drawn else ''}. Only methods that need none on train can run"
-    )
+    row, in_train = column.rows[column.is_missing.argmax()], int(np.sum(split_of == TRAIN))
+    yield missing_bias_labels(lacking.sum(), in_train, column.header, row, words, is_drawn)
 
 
 def _lacks_bias(biases: Sequence[Column]) -> Array:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import Caution, InputError, quoted
+from fairtune.core.errors import SettingError, quoted
 from fairtune.data.dataset import REWEIGHTING, Dataset, Split
+from fairtune.findings.images import reweighting_lacks_cells, reweighting_split
 
 
 def with_reweighting(data: Dataset, share: float) -> Dataset:
@@ -24,34 +25,28 @@ def with_reweighting(data: Dataset, share: float) -> Dataset:
     is_taken = np.diff(np.floor(np.arange(len(units) + 1) * share)) > 0
     is_moved = np.isin(unit, units[order[is_taken]])
     _check_classes(data, is_moved, share)
-    notices = [
-        f"data.reweighting takes {is_moved.sum():,} of audit's {len(unit):,} images for methods to "
-        f"fit on, which leaves {np.sum(~is_moved):,} to certify with"
-    ]
+    findings = [reweighting_split(is_moved.sum(), len(unit))]
     if lacking := len(np.setdiff1d(cells, cells[is_moved])):
-        notices.append(
-            Caution(
-                f"data.reweighting takes no image from {lacking:,} of audit's combinations of "
-                "class and bias, so no method can balance those; raise it, or give audit more"
-            )
-        )
+        findings.append(reweighting_lacks_cells(lacking))
     parts = {"audit": _part(audit, ~is_moved), REWEIGHTING: _part(audit, is_moved)}
-    return replace(data, splits={**data.splits, **parts}, notices=(*data.notices, *notices))
+    return replace(data, splits={**data.splits, **parts}, findings=(*data.findings, *findings))
 
 
 def _check_classes(data: Dataset, is_moved: Array, share: float) -> None:
     """Raise `InputError` if either part would lack a class."""
     label, classes = data["audit"].y, data.vocabulary.classes
-    taken = f"data.reweighting: {share:g} of audit's {len(label):,} images"
+    taken = f"{share:g} of audit's {len(label):,} images"
     if len(missing := np.setdiff1d(data["train"].y, label[is_moved])):
-        raise InputError(
+        raise SettingError(
+            "data.reweighting",
             f"{taken} holds none of the class {quoted(classes[missing[0]])}; raise it, or give "
-            "audit more images"
+            "audit more images",
         )
     if len(missing := np.setdiff1d(label, label[~is_moved])):
-        raise InputError(
+        raise SettingError(
+            "data.reweighting",
             f"{taken} leaves none of the class {quoted(classes[missing[0]])} to certify with; "
-            "lower it, or give audit more images"
+            "lower it, or give audit more images",
         )
 
 

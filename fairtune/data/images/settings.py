@@ -1,6 +1,7 @@
 """The settings of the data sets that are image files."""
 
 import pkgutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -8,7 +9,8 @@ from pydantic import Field, field_validator, model_validator
 
 from fairtune.core.errors import InputError, match_name, quoted
 from fairtune.core.settings import FieldError, Integer, Number
-from fairtune.data.settings import ImageDataSettings, unless_given
+from fairtune.core.spelling import spelled
+from fairtune.data.settings import ImageDataSettings
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
 Size = Annotated[Integer, Field(ge=8, le=1024)]
 
 CIFAR_FOLDERS = {0.95: "5pct", 0.98: "2pct", 0.99: "1pct", 0.995: "0.5pct"}
-_WHOLE_URBANCARS = 3
-"""The first reading that doesn't crop UrbanCars."""
 
 
 class ImageFileSettings(ImageDataSettings):
@@ -57,6 +57,7 @@ class ImageFileSettings(ImageDataSettings):
 class ImageTableSettings(ImageFileSettings):
     layout = "table"
     choose_files = (*ImageDataSettings.choose_files, "root", "file", "sheet", "encoding", "cluster")
+    added_later: ClassVar[Mapping[str, object]] = {**ImageDataSettings.added_later, "cluster": None}
 
     path: DataPath
     root: Text | None = None
@@ -66,16 +67,15 @@ class ImageTableSettings(ImageFileSettings):
     label: Text = "label"
     bias: Texts = Field(("bias",), min_length=1)
     split: SplitRule = DEFAULT_FRACTIONS
-    cluster: ClusterKey = unless_given()
+    cluster: ClusterKey = None
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         role_of: dict[str, str] = {}
         for role, name in self.roles():
             if role_of.setdefault(column_key(name), role) != role:
-                raise FieldError(
-                    role, f"{quoted(name)} is data.{role_of[column_key(name)]} already"
-                )
+                taken = spelled(f"data.{role_of[column_key(name)]}")
+                raise FieldError(role, f"{quoted(name)} is {taken} already")
         return self
 
     @property
@@ -131,12 +131,14 @@ class BenchmarkSettings(ImageFileSettings):
                 }
                 if len(found) > 1:
                     folders = " and ".join(map(str, sorted(found)[:2]))
-                    raise InputError(f"{self.name}: {folders} both fit; name one in data.path")
+                    raise InputError(
+                        f"{self.name}: {folders} both fit; name one in {spelled('data.path')}"
+                    )
                 if found:
                     return found.pop()
         raise InputError(
             f"{self.name}: nothing in {top} matches {self.marks[0]}. Get it from {self.source}, "
-            f"and unpack it into {top}, or name its folder in data.path"
+            f"and unpack it into {top}, or name its folder in {spelled('data.path')}"
         )
 
 
@@ -191,21 +193,12 @@ class UrbanCarsSettings(BenchmarkSettings):
     source = "https://github.com/facebookresearch/Whac-A-Mole (its script builds the images)"
     marks = ("bg-0.95_co_occur_obj-0.95",)
     biases = ("background", "object")
-    margin = 256 / 224
 
     bias: Texts = Field(biases, min_length=1)
 
-    @property
-    def is_cropped(self) -> bool:
-        """Whether the sweep began under a reading that cut off the images' edges."""
-        return self.reading < _WHOLE_URBANCARS
-
-    @property
-    def stored_size(self) -> int:
-        return super().stored_size if self.is_cropped else self.size
-
     def identity(self) -> dict[str, Any]:
-        return super().identity() | ({} if self.is_cropped else {"whole images": True})
+        # Keeps its runs apart from stored ones that were trained on cropped images.
+        return super().identity() | {"whole images": True}
 
 
 class CorruptedCifarSettings(BenchmarkSettings):
@@ -213,10 +206,14 @@ class CorruptedCifarSettings(BenchmarkSettings):
     source = "https://github.com/kakaoenterprise/Learning-Debiased-Disentangled (cifar10c)"
     marks = ("*pct/align",)
     choose_files = (*ImageDataSettings.choose_files, "val_from")
+    added_later: ClassVar[Mapping[str, object]] = {
+        **ImageDataSettings.added_later,
+        "val_from": "valid",
+    }
 
     size: Size = 32
     q: Number = 0.95
-    val_from: Literal["valid", "test"] = unless_given("valid")
+    val_from: Literal["valid", "test"] = "valid"
 
     @field_validator("q")
     @classmethod

@@ -5,6 +5,7 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.bags import refuse_rounded_ids
 from fairtune.data.table.column import Column
@@ -52,5 +53,5 @@ def check_whole(column: Column, cluster: Array, split_of: Array) -> None:
         )
         raise InputError(
             f"{column.source}: column {quoted(column.header)}: cluster {column.cell(strays[0])} is "
-            f"{both}; put all its rows in one split, or give data.split fractions"
+            f"{both}; put all its rows in one split, or give fractions in {spelled('data.split')}"
         )

@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted
 from fairtune.data.encoding import MISSING
+from fairtune.findings.data import COLUMNS_LISTED as COLUMNS_LISTED
+from fairtune.findings.data import listed as listed
 
 YES = frozenset({"yes", "y", "true", "t", "1"})
 NO = frozenset({"no", "n", "false", "f", "0"})
-COLUMNS_LISTED = 40
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -52,11 +53,6 @@ def with_synonyms(keys: Iterable[str]) -> frozenset[str]:
     """Yes, true and 1 stand for each other, as do no, false and 0."""
     given = frozenset(keys)
     return given.union(*(words for words in (YES, NO) if given & words))
-
-
-def listed(values: Iterable[object], at_most: int = 8) -> str:
-    shown = list(map(quoted, values))
-    return ", ".join(shown[:at_most]) + (", ..." if len(shown) > at_most else "")
 
 
 class CellError(InputError):
@@ -169,8 +165,13 @@ class Column:
     def _as_written(self) -> "pd.Series[str]":
         return self.texts if self.originals is None else self.originals
 
+    def text(self, index: int) -> str:
+        """A cell as the table has it."""
+        return str(self._as_written.iloc[self.codes[index]])
+
     def cell(self, index: int) -> str:
-        return quoted(self._as_written.iloc[self.codes[index]])
+        """A cell in quotes, for a message."""
+        return quoted(self.text(index))
 
     def row(self, index: int) -> str:
         """A cell's row in words, with its file if that isn't `source`."""
@@ -189,7 +190,7 @@ class Column:
         texts = self._as_written.iloc[pd.unique(self.codes[faulty])[:COLUMNS_LISTED]].tolist()
         cell = quoted(texts[0]) if texts[0] else "the empty cell"
         if texts[0] and not self.texts.iloc[self.codes[first]]:
-            cell += ", which data.missing makes a missing cell,"
+            cell += ", which is listed as a word for a missing cell,"
         source = self.source if self.files is None else self.files[first]
         error = CellError(
             f"{source}: column {quoted(self.header)}, row {self.rows[first]}{more}: "

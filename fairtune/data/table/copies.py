@@ -1,6 +1,8 @@
 """Rows that are copies of others, as after oversampling, or in files that overlap."""
 
+from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,27 +10,35 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.population import Population
-from fairtune.data.values import NO_CLUSTER
+from fairtune.findings import Finding
+from fairtune.findings.data import duplicate_rows
 
 _LEAST_COPIES, _LEAST_SHARE = 10, 0.15
-"""Of the audit rows. In survey files, half that share can be equal."""
+"""Of the rows that are judged. In survey files, half that share can be equal."""
 _BEYOND_CHANCE = 10
 """How many times as many pairs of rows must be equal as any column's near misses suggest."""
 
 
-def copies_fault(people: Population, split_of: Array) -> str | None:
-    """Why nothing can be certified, if audit rows equal other rows more often than by chance.
+def copies_fault(people: Population, split_of: Array) -> Finding | None:
+    """The finding, if any, that many audit rows are copies of other rows."""
+    columns = [each for _, each in people.features.items()]
+    columns += map(pd.Series, (people.label, *people.group.values()))
+    return find_copies(columns, people.unit, split_of == SPLITS.index("audit"))
+
+
+def find_copies(
+    columns: Sequence["pd.Series[Any]"], unit: Array, is_judged: Array
+) -> Finding | None:
+    """The finding, if any, that judged rows equal rows of other units more often than by chance.
 
     Strangers who match in every column come with many who match in all but one. Copies don't.
     """
-    columns = [each for _, each in people.features.items()]
-    columns += map(pd.Series, (people.label, *people.group.values()))
     row = reduce(np.add, map(_hashed, columns, range(len(columns))))
     # Equal rows within a cluster are allowed for.
-    rows = pd.DataFrame({"row": row, "unit": people.unit}).drop_duplicates()
-    in_audit = split_of[rows.index] == SPLITS.index("audit")
-    copied = int(rows["row"].duplicated(keep=False)[in_audit].sum())
-    if copied < max(_LEAST_COPIES, _LEAST_SHARE * in_audit.sum()):
+    rows = pd.DataFrame({"row": row, "unit": unit}).drop_duplicates()
+    is_judged = is_judged[rows.index]
+    copied = int(rows["row"].duplicated(keep=False)[is_judged].sum())
+    if copied < max(_LEAST_COPIES, _LEAST_SHARE * is_judged.sum()):
         return None
     row = row[rows.index]
     equal = _equal_pairs(row)
@@ -38,12 +48,7 @@ def copies_fault(people: Population, split_of: Array) -> str | None:
         unlike = len(row) * (len(row) - 1) // 2 - alike
         if _BEYOND_CHANCE * near * alike > equal * unlike:
             return None
-    return (
-        f"{copied:,} of the {in_audit.sum():,} audit rows equal another row in every column that "
-        "is used, which is too many for chance. Held-out rows then aren't new, so figures may "
-        "flatter and nothing can be certified. Remove the copies, or set data.cluster: "
-        f"{NO_CLUSTER} if every row was sampled on its own"
-    )
+    return duplicate_rows(copied, is_judged.sum())
 
 
 def _equal_pairs(values: Array) -> int:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.table.column import Column
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.ranges import DecimalMarks
@@ -68,7 +69,9 @@ def _by_format(column: Column, date_format: str) -> "pd.Series[pd.Timestamp]":
     try:
         moments = _parsed(texts, date_format)
     except ValueError as error:
-        raise column.error(f"the format in data.split can't be used: {error}") from None
+        raise column.error(
+            f"the format in {spelled('data.split')} can't be used: {error}"
+        ) from None
     column.refuse(column.by_row(moments.isna()), f"doesn't fit the format {quoted(date_format)}")
     return moments
 
@@ -87,23 +90,27 @@ def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
         for each in (*formats[1:], *_PLAIN_FORMATS):
             days = days.fillna(_parsed(dates, each))
         readings[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
-    advice = f'say how dates are written, as in data.split: {{by: {column.header}, format: "%s"}}'
     best = max(readings.values(), key=lambda moments: column.by_row(moments.notna()).sum())
     column.refuse(
         column.by_row(best.isna()),
-        f"is no date or number like the others; correct it, or {advice.replace('%s', '%d/%m/%Y')}",
+        f"is no date or number like the others; correct it, or {_advice(column, '%d/%m/%Y')}",
     )
     whole = {name: moments for name, moments in readings.items() if moments.notna().all()}
     for name, moments in whole.items():
         if (moments.rank() != best.rank()).any():
             either = f"may have the {next(iter(whole))} or the {name}"
             example = _format_like(texts[moments != best].iloc[0])
-            problem = f"{either}; {advice.replace('%s', example)}"
+            problem = f"{either}; {_advice(column, example)}"
             column.refuse(column.by_row(moments != best), problem)
     has_short_years = not dates.str.contains(r"\d{4}").all()
     if has_short_years and best.max().year - best.min().year > _MOST_YEARS_OF_TWO_DIGITS:
         raise column.error("its years don't show their century; write them with four digits")
     return best
+
+
+def _advice(column: Column, date_format: str) -> str:
+    rule = f'{{by: {column.header}, format: "{date_format}"}}'
+    return f"say how dates are written, as in {spelled('data.split', rule)}"
 
 
 def _tidied(dates: "pd.Series[str]") -> "pd.Series[str]":

@@ -1,23 +1,33 @@
 """Which of a table's columns are numbers, which are categories, and which are of no use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
-from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.column import YES, Column, listed, read_each
-from fairtune.data.table.feature_notices import left_out, numbers_outvoted, units_dropped
 from fairtune.data.table.groups import group_ranges
 from fairtune.data.table.names import column_key
 from fairtune.data.table.numbers import Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.written import Written
+from fairtune.findings import Finding
+from fairtune.findings.data import (
+    date_columns,
+    empty_columns,
+    id_columns,
+    nearly_empty_columns,
+    numbers_as_categories,
+    numbers_with_units,
+    person_id_columns,
+)
 
 MAX_ONE_HOT = 20_000
 
@@ -29,10 +39,9 @@ _ID_HEADER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serialno)$|^id[\W_])|[a-z]I
 _NUMBERING_HEADER = re.compile(
     r"(?i:(^|[\W_])(number|num|no|nr|key|ref|code)\.?$)|[a-z](No|Number)$"
 )
-_NOT_A_NUMBER = (
-    "correct it, list it in data.missing if it stands for a missing cell, or list the column in "
-    "data.categorical or data.drop"
-)
+_MOST_CODES = 10
+"""Up to so many different numbers may well be codes, like the words beside them."""
+_MOST_WORDS = 3
 # One x after a short number is a multiple, as in 3x.
 _MASKED = r"(?i)[0-9][0-9 -]*[x*]{2,}[x* -]*|[0-9]{3,}[x*]"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -46,11 +55,11 @@ _DATE = (
 
 
 def read_features(
-    table: Table, settings: TableSettings, unusable: Mapping[str, str]
-) -> tuple[pd.DataFrame, Written, list[str]]:
-    """Numbers as floats and categories as text, with notices of what was left out.
+    table: Table, settings: TableSettings, person_ids: Collection[str]
+) -> tuple[pd.DataFrame, Written, list[Finding]]:
+    """Numbers as floats and categories as text, with findings on what was left out.
 
-    `unusable` has further columns to leave out, each with its reason.
+    `person_ids` are further columns to leave out, by `column_key`.
     """
     kept, categorical = (
         set(map(column_key, each)) for each in (settings.keep, settings.categorical)
@@ -59,35 +68,40 @@ def read_features(
     excluded = set(map(column_key, [*roles, *settings.drop])) - kept
     # Sorted, so that the order of a file's columns doesn't change a run.
     candidates = {key: table[key] for key in sorted(table.columns) if key not in excluded}
-    if settings.reading > FIRST_READING:
-        categorical |= {
-            key for key, each in candidates.items() if key not in unusable and _is_masked(each)
-        }
+    categorical |= {
+        key for key, each in candidates.items() if key not in person_ids and _is_masked(each)
+    }
     coded = categorical | table.nominal
     parsed = {key: Numbers(each) for key, each in candidates.items() if key not in coded}
     numbers = {key: each for key, each in parsed.items() if each.are_most_cells}
     reasons = {
-        key: unusable.get(key) or _why_unusable(column, key in numbers)
+        key: person_id_columns([]) if key in person_ids else _why_unusable(column, key in numbers)
         for key, column in candidates.items()
         if key not in kept | categorical
     }
     usual = usual_mark((numbers[key] for key in numbers if not reasons.get(key)), table.separator)
+    advice = (
+        f"correct it, list it in {spelled('data.missing')} if it stands for a missing cell, or "
+        f"list the column in {spelled('data.categorical')} or {spelled('data.drop')}"
+    )
 
     def read(key: str) -> Array | pd.Categorical:
         column = candidates[key]
         if key not in coded and column.is_yes_or_no:
             return np.where(column.is_missing, np.nan, column.holds(YES))
         if key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
-            return numbers[key].by_row(settings.decimal, usual, _NOT_A_NUMBER)
+            return numbers[key].by_row(settings.decimal, usual, advice)
         return as_categories(column)
 
     features = read_each({key: key for key in candidates if not reasons.get(key)}, read)
     categories = {key for key, each in features.items() if isinstance(each, pd.Categorical)}
     used = [key for key in parsed if key in features]
-    notices = [
-        *left_out({table[key].header: why for key, why in reasons.items() if why}),
-        *units_dropped({table[key].header: parsed[key] for key in used if key not in categories}),
-        *numbers_outvoted({table[key].header: parsed[key] for key in used if key not in numbers}),
+    findings = [
+        *_left_out({table[key].header: why for key, why in reasons.items() if why}),
+        *_units_dropped({table[key].header: parsed[key] for key in used if key not in categories}),
+        *_numbers_as_categories(
+            {table[key].header: parsed[key] for key in used if key not in numbers}
+        ),
     ]
     _check_width(table, features)
     written = Written(
@@ -101,7 +115,7 @@ def read_features(
         missing=settings.missing_words(),
         ranges=group_ranges(table, settings),
     )
-    return pd.DataFrame(features), written, notices
+    return pd.DataFrame(features), written, findings
 
 
 def as_categories(column: Column) -> pd.Categorical:
@@ -122,22 +136,47 @@ def _is_masked(column: Column) -> bool:
     return bool(is_masked.any() and 2 * column.by_row(is_masked).sum() > (~column.is_missing).sum())
 
 
-def _why_unusable(column: Column, is_numeric: bool) -> str | None:
+def _why_unusable(column: Column, is_numeric: bool) -> Finding | None:
+    """Why the column is no feature. The finding names none, so that equal ones can be joined."""
     if column.files is not None:
         # By the training file alone, since each file may number its own rows.
         column = column.where(column.files.codes == 0)
     filled = int(np.sum(~column.is_missing))
     if not filled:
-        return "it is empty"
+        return empty_columns([])
     if holds_dates(column):
-        return "it holds dates; add a number made from them, such as an age"
+        return date_columns([])
     if not _looks_like_an_id(column, is_numeric, filled):
         return None
-    why = "it looks like an id"
     rows = len(column.rows)
     if filled <= max(_NEARLY_EMPTY * rows, min(_FEW_VALUES, rows / 3)):
-        why = f"it is nearly empty, with {filled:,} of {rows:,} cells filled"
-    return f"{why}; list it in data.keep to use it"
+        return nearly_empty_columns([], filled, rows)
+    return id_columns([])
+
+
+def _left_out(reasons: Mapping[str, Finding]) -> Iterator[Finding]:
+    """One finding for all the columns that share a reason. `reasons` are by header."""
+    for reason in dict.fromkeys(reasons.values()):
+        columns = [header for header, each in reasons.items() if each == reason]
+        yield replace(reason, facts={**reason.facts, "columns": columns})
+
+
+def _units_dropped(columns: Mapping[str, Numbers]) -> Iterator[Finding]:
+    """The numbers whose letters were taken for a unit, since 12A may be a code."""
+    if units := [(header, each.unit) for header, each in columns.items() if each.unit]:
+        yield numbers_with_units(units)
+
+
+def _numbers_as_categories(columns: Mapping[str, Numbers]) -> Iterator[Finding]:
+    """The categories that are many numbers and a word, such as `Waived`."""
+    words = {
+        header: each.words
+        for header, each in columns.items()
+        if each.distinct > _MOST_CODES and 0 < len(each.words) <= _MOST_WORDS
+    }
+    if words:
+        found = dict.fromkeys(word for own in words.values() for word in own)
+        yield numbers_as_categories(list(words), list(found))
 
 
 def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
@@ -174,5 +213,5 @@ def _check_width(table: Table, features: dict[str, Array | pd.Categorical]) -> N
         widest = sorted(sizes, key=sizes.__getitem__, reverse=True)
         raise InputError(
             f"{table.source}: the categories are over the limit of {MAX_ONE_HOT:,}; "
-            f"list some of the widest columns in data.drop: {listed(widest)}"
+            f"list some of the widest columns in {spelled('data.drop')}: {listed(widest)}"
         )

@@ -2,18 +2,21 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import InputError, quoted
+from fairtune.core.errors import SettingError, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.table.column import NO, YES, Column, listed, read_each, with_synonyms
 from fairtune.data.table.names import column_key
 from fairtune.data.table.ranges import EXAMPLES, DecimalMarks, Selection
 from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups, TableSettings
+from fairtune.findings import Finding
+from fairtune.findings.data import rows_outside_groups
 
 MAX_GROUPS = 50
 MAX_COMBINATIONS = 1000
@@ -43,11 +46,20 @@ def read_groups(
     for attribute, key in columns.items():
         names[attribute], codes[attribute] = (stated | found)[key]
     if (combinations := math.prod(map(len, names.values()))) > MAX_COMBINATIONS:
-        raise InputError(
-            f"{table.source}: data.sensitive: the groups combine in {combinations:,} ways, "
-            f"over the limit of {MAX_COMBINATIONS:,}; merge some with data.groups"
+        raise SettingError(
+            "data.sensitive",
+            f"the groups combine in {combinations:,} ways, "
+            f"over the limit of {MAX_COMBINATIONS:,}; merge some with {spelled('data.groups')}",
         )
     return names, codes
+
+
+def rows_in_groups(table: Table, group: Mapping[str, Array]) -> tuple[Array, list[Finding]]:
+    """Whether each row is in a group of every attribute, with a finding if some aren't."""
+    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
+    if not kept.any():
+        raise SettingError("data.groups", f"no row of {table.source} is in a group of every column")
+    return kept, [] if kept.all() else [rows_outside_groups(int(np.sum(~kept)), len(kept))]
 
 
 def attribute_name(column: str) -> str:
@@ -70,7 +82,7 @@ def _every_value(column: Column, is_outside: Array) -> tuple[tuple[str, ...], Ar
         column.is_missing & ~is_outside,
         "is a blank protected value; fill it in (a word such as 'unknown' makes a group), "
         "remove the row if it is a total or a note, or leave such rows out by listing the "
-        "other values in data.groups",
+        f"other values in {spelled('data.groups')}",
     )
     return _coded(column, found_groups(column))
 
@@ -80,13 +92,13 @@ def _coded(column: Column, found: dict[str, frozenset[str]]) -> tuple[tuple[str,
         raise column.error(f"it has one group only ({listed(found)}), so no gap can be measured")
     if len(found) > MAX_GROUPS:
         raise column.error(
-            f"its {len(found):,} groups are over the limit of {MAX_GROUPS}; "
-            f"pick or merge values with data.groups, which also takes ranges like {EXAMPLES}"
+            f"its {len(found):,} groups are over the limit of {MAX_GROUPS}; pick or merge values "
+            f"with {spelled('data.groups')}, which also takes ranges like {EXAMPLES}"
         )
     codes = np.full(len(column.rows), NO_GROUP)
     for code, keys in enumerate(found.values()):
         members = column.holds(keys)
-        column.refuse(members & (codes != NO_GROUP), "is in two of data.groups")
+        column.refuse(members & (codes != NO_GROUP), f"is in two of {spelled('data.groups')}")
         codes[members] = code
     return tuple(found), codes
 
@@ -106,6 +118,7 @@ def _stated(column: Column, groups: Groups, marks: DecimalMarks) -> dict[str, fr
     for written in chain(*groups.values()):
         if not column.holds(keys([written])).any():
             raise column.error(
-                f"{quoted(written)} in data.groups never occurs; {selection.contents()}"
+                f"{quoted(written)} in {spelled('data.groups')} never occurs; "
+                f"{selection.contents()}"
             )
     return {name: keys(values) for name, values in groups.items()}

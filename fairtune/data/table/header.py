@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fairtune.core.errors import Caution, InputError, match_name
+from fairtune.core.errors import InputError, match_name
+from fairtune.core.spelling import spelled
 from fairtune.data.table.column import listed
 from fairtune.data.table.names import column_key
 from fairtune.data.table.sheet import SPACES, Header, Sheet
+from fairtune.findings import Finding
+from fairtune.findings.data import header_looks_like_data, label_columns_absent, title_left_out
 
 _NUMBER = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?")
 
@@ -34,14 +37,16 @@ def find_header(
         try:
             name = match_name("sheet", name, [sheet.name for sheet in sheets])
         except ValueError as error:
-            raise InputError(f"{path}: data.sheet: {error}") from None
+            raise InputError(f"{path}: {spelled('data.sheet')}: {error}") from None
     sheets = [each for each in sheets if name in (None, each.name) and _filled_rows(each)]
     if not sheets:
         raise InputError(f"{path}: the table is empty")
     sheets = [_as_separated(sheet, wanted) for sheet in sheets]
     whole = [sheet.name for sheet in sheets if _best_fit(sheet, wanted)[0] == len(wanted)]
     if len(whole) > 1:
-        raise InputError(f"{path}: the sheets {listed(whole)} all fit; name one in data.sheet")
+        raise InputError(
+            f"{path}: the sheets {listed(whole)} all fit; name one in {spelled('data.sheet')}"
+        )
     sheet = max(sheets, key=lambda each: _best_fit(each, wanted))
     words = {key for key in wanted if not _NUMBER.fullmatch(key)}
     if not sheet.has_names and 2 * _best_fit(sheet, words)[0] <= len(words):
@@ -53,10 +58,10 @@ def find_header(
     start = sheet.head.index(cells) + 1
     names = [cell.strip() for cell in cells]
     names = ["", *names] if _has_row_names(sheet, start) else names
-    return sheet, Header(names, start, notices=tuple(_values_for_names(sheet, start, wanted)))
+    return sheet, Header(names, start, findings=tuple(_values_for_names(sheet, start, wanted)))
 
 
-def _values_for_names(sheet: Sheet, start: int, wanted: set[str]) -> Iterator[Caution]:
+def _values_for_names(sheet: Sheet, start: int, wanted: set[str]) -> Iterator[Finding]:
     """A warning where every wanted name is also a value of its column, as in a row of data."""
     keys = list(map(column_key, sheet.head[start - 1]))
     recurring = {
@@ -66,10 +71,7 @@ def _values_for_names(sheet: Sheet, start: int, wanted: set[str]) -> Iterator[Ca
         if key in wanted and key == column_key(cell)
     }
     if len(wanted) > 1 and recurring == wanted:
-        yield Caution(
-            f"row {start} is taken for the header, but looks like data "
-            f"({listed(sheet.head[start - 1], 4)}); if it is, name the columns in data.columns"
-        )
+        yield header_looks_like_data(start, sheet.head[start - 1][:5])
 
 
 def _fit(cells: list[str], wanted: set[str]) -> tuple[int, int]:
@@ -155,7 +157,11 @@ def _refuse_data_for_names(path: Path, sheet: Sheet, can_be_named: bool) -> None
     cells, are_names = _first_cells(sheet), _above_numbers(sheet)
     recurring = sum(cell in below for cell, below in cells)
     if 2 * sum(are_names) < len(are_names) or 2 * recurring > len(cells):
-        naming = f", or list the {_width(sheet)} names in data.columns" if can_be_named else ""
+        naming = (
+            f", or list the {_width(sheet)} names in {spelled('data.columns')}"
+            if can_be_named
+            else ""
+        )
         raise InputError(
             f"{path}: the first row looks like data ({listed((cell for cell, _ in cells), 4)}), "
             f"and not like the names of the columns; add a header row{naming}"
@@ -169,14 +175,16 @@ def _without_header(path: Path, sheets: list[Sheet], given: GivenNames) -> tuple
         fitting = [each for sheet in sheets if (each := _with_columns(sheet, len(names)))]
         if len(fitting) > 1:
             titles = listed(sheet.name for sheet in fitting)
-            raise InputError(f"{path}: the sheets {titles} all fit; name one in data.sheet")
+            raise InputError(
+                f"{path}: the sheets {titles} all fit; name one in {spelled('data.sheet')}"
+            )
         if fitting:
             lacks = len(names) < len(given.names)
-            notices = [f"its rows are taken to have every column but {listed(given.may_lack)}"]
-            return fitting[0], _header_of(path, fitting[0], names, notices if lacks else [])
+            findings = [label_columns_absent(list(given.may_lack))]
+            return fitting[0], _header_of(path, fitting[0], names, findings if lacks else [])
     raise InputError(
         f"{path}: its rows have {_width(sheets[0]) - _margin(sheets[0])} cells, and there are "
-        f"{len(given.names)} names in data.columns ({listed(given.names, 3)}); "
+        f"{len(given.names)} names in {spelled('data.columns')} ({listed(given.names, 3)}); "
         "they must match, unless the file has a header"
     )
 
@@ -207,13 +215,14 @@ def _has_decimal_commas(sheet: Sheet) -> bool:
     return sheet.separator == "," and not re.search(r"(?<![0-9]),|,(?![0-9])", lines)
 
 
-def _header_of(path: Path, sheet: Sheet, names: list[str], notices: list[str]) -> Header:
+def _header_of(path: Path, sheet: Sheet, names: list[str], findings: list[Finding]) -> Header:
     start, are_names = _first_full_row(sheet), _above_numbers(sheet)
     if len(are_names) > 1 and all(are_names):
         raise InputError(
             f"{path}: row {start + 1} looks like a header ({listed(sheet.head[start], 4)}), with "
-            "other names than those in data.columns; use its names, or remove that row"
+            f"other names than those in {spelled('data.columns')}; use its names, or remove that "
+            "row"
         )
     if any("".join(cells).strip() for cells in sheet.head[:start]):
-        notices = [*notices, f"left out what stands above row {start + 1}, as a title"]
-    return Header([""] * _margin(sheet) + names, start, is_in_file=False, notices=tuple(notices))
+        findings = [*findings, title_left_out(start + 1)]
+    return Header([""] * _margin(sheet) + names, start, is_in_file=False, findings=tuple(findings))

@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.core.errors import Caution, quoted
 from fairtune.data.dataset import SPLITS
-from fairtune.data.settings import FIRST_READING
 from fairtune.data.table.key_signs import LEAST_VALUES, KeySigns
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import Table
 from fairtune.data.values import NO_CLUSTER
+from fairtune.findings import Finding
+from fairtune.findings.data import other_cluster_column, repeated_people
 
 
 class Sampled(Protocol):
@@ -24,9 +24,6 @@ class Sampled(Protocol):
 
     @property
     def cluster_column(self) -> str | None: ...
-
-    @property
-    def reading(self) -> int: ...
 
     def roles(self) -> list[tuple[str, str]]: ...
 
@@ -40,8 +37,8 @@ class Key:
     header: str
     codes: Array
     """Each row's value, or `UNKNOWN`."""
-    why_left_out: str | None
-    """Why it is no feature. None for one that may be a measurement of the person."""
+    is_no_feature: bool
+    """False for a key that may be a measurement of the person."""
     is_certain: bool
     """Whether it looks like an id, and its rows also agree on a protected column or the label."""
 
@@ -71,50 +68,35 @@ def repeated_keys(
         is_no_feature = values.looks_like_an_id or not (has_an_id or values.has_fractions)
         if settings.cluster == NO_CLUSTER:
             is_no_feature = values.is_plainly_an_id
-        why = "it looks like the id of a person or household; list it in data.keep to use it"
-        is_left_out = is_no_feature and settings.reading > FIRST_READING
         is_certain = values.looks_like_an_id and values.marks_people(groups, label, [])
-        keys.append(
-            Key(name, values.header, values.codes, why if is_left_out else None, is_certain)
-        )
+        keys.append(Key(name, values.header, values.codes, is_no_feature, is_certain))
     return keys
 
 
 def key_fault(
     keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: Sampled
-) -> tuple[str | None, list[str]]:
-    """Why nothing can be certified, if a key's rows weren't kept together, and the warnings.
+) -> tuple[Finding | None, list[Finding]]:
+    """Check that each key's rows were kept together: the split's fault, and all the findings.
 
     `unit` and `split_of` are of the `kept` rows.
     """
     if settings.cluster == NO_CLUSTER:
         return None, []
-    doubts: list[str] = []
+    findings = []
     for key in keys:
         codes = key.codes[kept]
         named = codes != UNKNOWN
-        if across := _values_in_several(codes[named], split_of[named]):
-            where = f"{across:,} of its values are in more than one split"
-        else:
-            named &= split_of == SPLITS.index("audit")
-            if not (within := _values_in_several(codes[named], unit[named])):
-                continue
-            where = f"{within:,} of its values repeat in the audit split"
-        seen = (
-            f"column {quoted(key.header)} looks like the id of a person or household, and {where}"
-        )
-        if settings.cluster_column and unit.max() + 1 < len(unit) and not key.is_certain:
-            if key.why_left_out:
-                doubt = "if that is the unit that was sampled, name it there instead"
-                doubts.append(Caution(f"{seen}, though data.cluster is set; {doubt}"))
+        across = _values_in_several(codes[named], split_of[named])
+        named &= split_of == SPLITS.index("audit")
+        if not (values := across or _values_in_several(codes[named], unit[named])):
             continue
-        fault = (
-            f"{seen}. Held-out rows then aren't new, so figures may flatter and nothing can be "
-            f"certified. Set data.cluster: {key.header} to keep each one's rows together, or "
-            f"data.cluster: {NO_CLUSTER} if every row was sampled on its own"
-        )
-        return fault, [Caution(fault)]
-    return None, doubts
+        has_clusters = settings.cluster_column and unit.max() + 1 < len(unit)
+        if key.is_certain or not has_clusters:
+            fault = repeated_people(key.header, values, across > 0)
+            return fault, [fault]
+        if key.is_no_feature:
+            findings.append(other_cluster_column(key.header, values, across > 0))
+    return None, findings
 
 
 def _values_in_several(codes: Array, places: Array) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
 from fairtune.data.table.ranges import DecimalMarks, Range, Selection
@@ -59,7 +60,10 @@ class _Labels:
         elif self._selection.ranges:
             self.negatives = self._with_synonyms(self._selection.number_keys() - self.positives)
         if both := self.positives & self.negatives:
-            raise column.error(f"{quoted(min(both))} is in both data.positive and data.negative")
+            raise column.error(
+                f"{quoted(min(both))} is in both {spelled('data.positive')} and "
+                f"{spelled('data.negative')}"
+            )
 
     def keys(self, written: Sequence[str]) -> frozenset[str]:
         return self._with_synonyms(self._selection.keys(written))
@@ -100,7 +104,9 @@ class _Labels:
     def check_both_occur(self) -> None:
         values = listed(self.column.values)
         if not self._positive and not self._is_yes_or_no:
-            raise self.column.error(f"set data.positive to the positive one of {values}")
+            raise self.column.error(
+                f"name the positive one of {values} in {spelled('data.positive')}"
+            )
         if not self._has_positive and self._positive:
             raise self.never_occurs(self._positive)
         if not self._has_positive:
@@ -110,7 +116,8 @@ class _Labels:
 
     def never_occurs(self, written: Sequence[str]) -> Exception:
         return self.column.error(
-            f"data.positive ({listed(written)}) never occurs; {self._selection.contents()}"
+            f"{spelled('data.positive')} ({listed(written)}) never occurs; "
+            f"{self._selection.contents()}"
         )
 
     def by_row(self, known_negatives: frozenset[str] = frozenset()) -> Array:
@@ -123,8 +130,8 @@ class _Labels:
         is_positive = column.holds(self.positives)
         column.refuse(
             ~(is_positive | column.holds(negatives) | column.is_missing),
-            f"is a third label beside {listed(names)}; "
-            "correct it, list every value in data.positive or data.negative, or leave such rows "
-            "out with data.ignore",
+            f"is a third label beside {listed(names)}; correct it, list every value in "
+            f"{spelled('data.positive')} or {spelled('data.negative')}, or leave such rows out "
+            f"with {spelled('data.ignore')}",
         )
         return np.where(column.is_missing, UNKNOWN, is_positive)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.table.column import NO, YES, Column, listed
 from fairtune.data.table.numbers import Numbers
@@ -32,14 +33,18 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     """Each row's class, or -1 where it has none; and the classes. Raises `InputError`."""
     _refuse_ids_and_amounts(column)
     rows = column.rows_by_value
-    merging = "or make two classes of them with data.positive and data.negative"
+    merging = (
+        f"or make two classes of them with {spelled('data.positive')} and "
+        f"{spelled('data.negative')}"
+    )
     is_scale = len(rows) > _FEW_NUMBERS and Numbers(column).are_most_cells
-    ranging = '. data.positive also takes a range, like ">=10"' if is_scale else ""
+    ranging = f'. {spelled("data.positive")} also takes a range, like ">=10"' * is_scale
     if in_bags:
         raise column.error(
-            f"it has {len(rows)} labels, and bags take two: set data.positive to the positive one "
-            f"of {listed(column.values)} and data.negative to the others, or keep them all "
-            f"with `trainer: trees` and no bags{ranging}"
+            f"it has {len(rows)} labels, and bags take two: name the positive one of "
+            f"{listed(column.values)} in {spelled('data.positive')} and the others in "
+            f"{spelled('data.negative')}, or keep them all with `trainer: trees` and no "
+            f"bags{ranging}"
         )
     if len(rows) > MAX_CLASSES:
         raise column.error(
@@ -48,7 +53,7 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     column.refuse(
         column.holds(rows.index[rows < MIN_CLASS_ROWS]),
         f"is a label that under {MIN_CLASS_ROWS} rows have, among {listed(rows.index)}; "
-        f"correct it, leave such rows out with data.ignore, {merging}{ranging}",
+        f"correct it, leave such rows out with {spelled('data.ignore')}, {merging}{ranging}",
     )
     names = column.values
     if all(map(str.isdecimal, names)):
@@ -66,7 +71,9 @@ def _refuse_ids_and_amounts(column: Column) -> None:
     if Numbers(column).are_most_cells:
         raise column.error(
             f"{found}, so it looks like an amount or an id. fairtune predicts classes, not "
-            'numbers: name another column, or give the positive range in data.positive, like ">=10"'
+            "numbers: name another column, or give the positive range in "
+            f"{spelled('data.positive')}, "
+            'like ">=10"'
         )
     if 2 * len(rows) > rows.sum():
         raise column.error(f"{found}, so it looks like an id; name the column of the outcome")

@@ -8,9 +8,11 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.data.encoding import MISSING
-from fairtune.data.table.column import Column, listed, value_keys
+from fairtune.data.table.column import Column, value_keys
 from fairtune.data.table.numbers import Numbers
 from fairtune.data.table.reader import Table
+from fairtune.findings import Finding
+from fairtune.findings.data import unused_missing_words
 
 MissingWords = Mapping[str, Sequence[str]]
 """The words by `column_key`, with those of all columns under `EVERY_COLUMN`."""
@@ -33,8 +35,8 @@ def with_missing(table: Table, words: MissingWords) -> Table:
     return replace(table, columns=columns, unread=unread)
 
 
-def unused_words(table: Table, words: MissingWords) -> list[str]:
-    """A notice of the words that no cell has, since they may be misspelt."""
+def unused_words(table: Table, words: MissingWords) -> list[Finding]:
+    """Find the words that no cell has, since they may be misspelt."""
     columns = table.unread | table.columns
     unused = [
         word
@@ -45,7 +47,7 @@ def unused_words(table: Table, words: MissingWords) -> list[str]:
             _holds(columns[each], [word]).any() for each in columns if key in (EVERY_COLUMN, each)
         )
     ]
-    return [f"data.missing: no cell is {listed(unused)}"] if unused else []
+    return [unused_missing_words(unused)] if unused else []
 
 
 def _holds(column: Column, words: Sequence[str]) -> Array:

@@ -1,6 +1,7 @@
 """Rows to predict for, as a model's features. What a column is was settled in training."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,20 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
 from fairtune.data.encoding import MISSING, Encoding
-from fairtune.data.table.column import NO, YES, Column, listed, read_each, value_keys, with_synonyms
+from fairtune.data.table.column import NO, YES, Column, read_each, value_keys, with_synonyms
 from fairtune.data.table.missing import with_missing
 from fairtune.data.table.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.reader import Table
 from fairtune.data.table.written import Written
+from fairtune.findings import Finding
+from fairtune.findings.data import (
+    as_notices,
+    imputed_numbers,
+    outlying_numbers,
+    possible_totals,
+    rows_without_features,
+    unseen_values,
+)
 
 # In standard deviations from train's mean.
 _FAR = 10
@@ -22,11 +32,13 @@ _TOTAL = r"(?:grand |sub-?)?totals?:?|sum:?|average:?|mean:?"
 
 
 class NewRows:
+    """A table's `features`, read as the training table was, and the `findings` about them."""
+
     def __init__(
         self, table: Table, encoding: Encoding, written: Written, decimal: str | None = None
     ) -> None:
         self._encoding, self._written = encoding, written
-        self.notices: list[str] = []
+        self.findings: list[Finding] = []
         table = with_missing(table, written.missing)
         numbers = {
             name: Numbers(table[name])
@@ -50,6 +62,10 @@ class NewRows:
         self.features = pd.DataFrame(features)
         self._check_for_people(table)
 
+    @property
+    def notices(self) -> tuple[str, ...]:  # BRIDGE
+        return as_notices(self.findings)
+
     def _check_for_people(self, table: Table) -> None:
         """In training, a total or a row of units stands out by having no protected value."""
         has_category = self.features[list(self._encoding.categories)].fillna(MISSING) != MISSING
@@ -59,13 +75,11 @@ class NewRows:
             # Such a word is also a rating or a surname. Totals come after the rows that they sum.
             if not marked[: max(1, len(marked) - _FOOTER_ROWS)].any():
                 column.refuse(suspect, "seems to mark a row of totals; remove that row")
-            self._note(column, suspect, "a word that may mark a row of totals")
+            self._note(column, suspect, possible_totals)
         has_number = self.features[list(self._encoding.means)].notna()
         is_blank = ~np.hstack([has_category, has_number]).any(axis=1)
         if is_blank.any():
-            self.notices.append(
-                f"{_rows_have(table.rows[is_blank])} no value that the model can use"
-            )
+            self.findings.append(rows_without_features(table.rows[is_blank][0], is_blank.sum()))
 
     def _was_yes_or_no(self, name: str) -> bool:
         """Only a column of 0 and 1 has this variance. One that never varied has a scale of 1."""
@@ -109,10 +123,9 @@ class NewRows:
         distance = np.abs(values - mean) / self._encoding.scales[name]
         column.refuse(distance > _BEYOND_FLOAT32, "is too large a number")
         if name not in self._encoding.flagged:
-            self._note(column, is_missing, "no number, unlike any in training; its mean stands in")
+            self._note(column, is_missing, imputed_numbers)
         if 2 * np.sum(distance > _FAR) > np.sum(~is_missing):
-            far = f"a number far from training's mean of {mean:.4g}; check the unit"
-            self._note(column, distance > _FAR, far)
+            self._note(column, distance > _FAR, outlying_numbers, mean)
 
     def _read_categories(self, column: Column, known: list[str]) -> Array:
         """A benchmark's categories aren't keys, so they are made so to be compared."""
@@ -122,20 +135,12 @@ class NewRows:
             by_key = {word: by_key[key] for key in keys for word in with_synonyms([key])} | by_key
         by_key |= {each: each for each in known}
         found = column.keys.map(by_key)
-        unseen = listed(column.texts[found.isna()].unique(), at_most=3)
-        self._note(
-            column, column.by_row(found.isna()), f"a value that the model doesn't know: {unseen}"
-        )
+        unseen = list(column.texts[found.isna()].unique()[:4])
+        self._note(column, column.by_row(found.isna()), unseen_values, unseen)
         return column.by_row(found)
 
-    def _note(self, column: Column, rows: Array, what: str) -> None:
+    def _note(
+        self, column: Column, rows: Array, kind: Callable[..., Finding], *facts: object
+    ) -> None:
         if rows.any():
-            self.notices.append(
-                f"column {quoted(column.header)}: {_rows_have(column.rows[rows])} {what}"
-            )
-
-
-def _rows_have(rows: Array) -> str:
-    return (
-        f"row {rows[0]} and {len(rows) - 1:,} more have" if len(rows) > 1 else f"row {rows[0]} has"
-    )
+            self.findings.append(kind(column.header, column.rows[rows][0], rows.sum(), *facts))

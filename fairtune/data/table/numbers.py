@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array
+from fairtune.core.spelling import spelled
 from fairtune.data.table.column import Column
 
 _MARKS = {".": ",", ",": "."}
@@ -100,10 +101,11 @@ class Numbers:
         if mark is None:
             column.refuse(
                 column.by_row(self._is_number & (self._readings["."] != self._readings[","])),
-                "may be in thousands or have three decimals; set data.decimal to '.' or ','",
+                "may be in thousands or have three decimals; give the decimal mark, '.' or ',', "
+                f"in {spelled('data.decimal')}",
             )
         values = self._readings[mark or "."]
-        why = f"data.decimal is {stated!r}" if stated else f"other rows use {mark!r}"
+        why = f"{spelled('data.decimal')} is {stated!r}" if stated else f"other rows use {mark!r}"
         column.refuse(
             column.by_row(self._is_number & np.isnan(values)),
             f"has another decimal mark: {why}",

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import Caution, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.column import Column
+from fairtune.findings import Finding
+from fairtune.findings.data import splits_in_order, splits_overlap_in_time
 
 
 def split_in_order(
     column: Column, order: Array, unit: Array, fractions: Sequence[float]
-) -> tuple[Array, list[str]]:
-    """Each row's index into `SPLITS`, and notices of where the cuts are.
+) -> tuple[Array, list[Finding]]:
+    """Each row's index into `SPLITS`, and findings on where the cuts are.
 
     Rows of one `unit` go where its first does, and rows of one moment stay together.
     A split whose fraction is 0 gets no row.
@@ -25,7 +27,7 @@ def split_in_order(
     if len(starts) < len(splits):
         own = "values" if (first[unit] == order).all() else "values that a cluster or bag starts at"
         raise column.error(
-            f"data.split needs {len(splits)} different {own}, one for each of "
+            f"{spelled('data.split')} needs {len(splits)} different {own}, one for each of "
             f"{', '.join(SPLITS[each] for each in splits)}, and there are {len(starts)}; "
             "name a finer column, or one that marks each row's split"
         )
@@ -33,19 +35,13 @@ def split_in_order(
     split_of = splits[np.searchsorted(cuts, start_of, side="right")]
     spans = []
     for split, cut in zip(splits, [0, *cuts], strict=True):
-        cell = column.cell(int(np.argmax(order == starts[cut])))
-        spans.append(f"{SPLITS[split]} from {cell} ({np.sum(split_of == split):,} rows)")
-    notices = [f"split by {quoted(column.header)}: {', '.join(spans)}"]
+        first_cell = column.text(int(np.argmax(order == starts[cut])))
+        spans.append((SPLITS[split], int(np.sum(split_of == split)), first_cell))
+    findings = [splits_in_order(column.header, spans)]
     by_own_moment = splits[np.searchsorted(starts[cuts], order, side="right")]
     if late := np.count_nonzero(by_own_moment != split_of):
-        notices.append(
-            Caution(
-                f"{late:,} rows are in an earlier split than their {quoted(column.header)} says, "
-                "to stay with the first row of their cluster or bag. The splits overlap in time, "
-                "so figures may flatter a model that will be used on later rows"
-            )
-        )
-    return split_of, notices
+        findings.append(splits_overlap_in_time(column.header, int(late)))
+    return split_of, findings
 
 
 def _cuts(shares: Array, targets: Array) -> list[int]:

@@ -13,6 +13,7 @@ from python_calamine import CalamineError
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause, quoted, unknown
+from fairtune.core.spelling import spelled
 from fairtune.data.settings import MAX_FILE_BYTES
 from fairtune.data.table import endings
 from fairtune.data.table.arrow_files import open_feather, open_parquet
@@ -24,6 +25,14 @@ from fairtune.data.table.sheet import OVERFLOWS, SPACES, Header, Sheet, check_si
 from fairtune.data.table.table_file import TableFile
 from fairtune.data.table.text_file import open_text
 from fairtune.data.table.workbook import open_workbook
+from fairtune.findings import Finding
+from fairtune.findings.data import (
+    as_notices,
+    footnotes_left_out,
+    repeated_columns,
+    short_rows,
+    unnamed_column,
+)
 
 _DAMAGE = (
     OSError,
@@ -42,11 +51,15 @@ class Table:
     columns: dict[str, Column]
     """By `column_key`."""
     separator: str | None
-    notices: tuple[str, ...]
+    findings: tuple[Finding, ...]
     unread: dict[str, Column] = field(default_factory=dict)
     """The columns that nothing reads, unchecked. A dropped id still tells who repeats."""
     nominal: frozenset[str] = frozenset()
     """The columns that the file declares to be categories."""
+
+    @property
+    def notices(self) -> tuple[str, ...]:  # BRIDGE
+        return as_notices(self.findings)
 
     @property
     def rows(self) -> Array:
@@ -122,6 +135,7 @@ def _check_names(path: Path, names: list[str], needed: Sequence[tuple[str, str]]
     keys = set(map(column_key, names))
     if absent := [(asker, name) for asker, name in needed if column_key(name) not in keys]:
         (asker, name), *others = absent
+        asker = spelled(asker) if asker.startswith("data.") else asker
         message = f"{path}: {asker}: {unknown('column', name, filter(None, names))}"
         also = listed(dict.fromkeys(name for _, name in others), COLUMNS_LISTED)
         raise InputError(f"{message}. The table lacks {also} too" if others else message)
@@ -140,19 +154,21 @@ def _read(
     )
     columns, twins = _without_twins(path, columns)
     table, is_data = _tidied(str(path), columns, sheet)
-    notices = [*header.notices, *table.notices, *twins]
+    findings = [*header.findings, *table.findings, *twins]
     if body.widths is not None:
         widths = body.widths[is_data]
-        notices += _check_widths(path, table.rows, widths, len(names), sheet.separator)
+        findings += _check_widths(path, table.rows, widths, len(names), sheet.separator)
     return replace(
         table,
-        notices=tuple(notices),
+        findings=tuple(findings),
         unread={column_key(each.header): each.where(is_data) for each in unread.values()},
         nominal=frozenset(map(column_key, sheet.nominal)),
     )
 
 
-def _without_twins(path: Path, by_place: dict[int, Column]) -> tuple[dict[int, Column], list[str]]:
+def _without_twins(
+    path: Path, by_place: dict[int, Column]
+) -> tuple[dict[int, Column], list[Finding]]:
     """The columns, with one of those that have the same name and cells; and a notice of it."""
     first: dict[str, Column] = {}
     twins = {
@@ -169,10 +185,12 @@ def _without_twins(path: Path, by_place: dict[int, Column]) -> tuple[dict[int, C
                 f"column {quoted(twin.header)} is in the header twice, and differs in row {rows[0]}"
             )
     if differing:
-        raise InputError(f"{path}: {'; '.join(differing)}; rename one, or list it in data.drop")
-    names = listed(dict.fromkeys(each.header for each in twins.values()), COLUMNS_LISTED)
-    notices = [f"used once what the header repeats, with identical cells: {names}"] if twins else []
-    return {place: each for place, each in by_place.items() if place not in twins}, notices
+        raise InputError(
+            f"{path}: {'; '.join(differing)}; rename one, or list it in {spelled('data.drop')}"
+        )
+    names = list(dict.fromkeys(each.header for each in twins.values()))
+    findings = [repeated_columns(names)] if twins else []
+    return {place: each for place, each in by_place.items() if place not in twins}, findings
 
 
 def _tidied(source: str, by_place: dict[int, Column], sheet: Sheet) -> tuple[Table, Array]:
@@ -186,24 +204,24 @@ def _tidied(source: str, by_place: dict[int, Column], sheet: Sheet) -> tuple[Tab
     rows = next(iter(named.values())).rows
     is_footnote = (cells_in_row == 1) & (rows > rows[is_full][-1])
     is_data = (cells_in_row > 0) & ~is_footnote
-    notices = []
+    findings = []
     if is_footnote.any():
-        notices.append(f"left out the lone cells from row {rows[is_footnote][0]} on, as footnotes")
+        findings.append(footnotes_left_out(rows[is_footnote][0]))
 
     for place in sorted(by_place.keys() - named.keys()):
         if (filled[place] & is_data).any():
             number = sheet.column_numbers[place] if sheet.column_numbers else place + 1
-            notices.append(f"left out column {number}, which has no name")
+            findings.append(unnamed_column(number))
     if separator := sheet.separator:
         for column in named.values():
             _refuse_swallowed_rows(column, separator, len(named))
     columns = {column_key(column.header): column for column in named.values()}
-    return Table(source, columns, separator, tuple(notices)).where(is_data), is_data
+    return Table(source, columns, separator, tuple(findings)).where(is_data), is_data
 
 
 def _check_widths(
     path: Path, rows: Array, widths: Array, named: int, separator: str | None
-) -> list[str]:
+) -> list[Finding]:
     """A row that is longer than the header and than other rows has had its cells shifted."""
     narrowest = widths[widths != OVERFLOWS].min(initial=widths.max())
     is_long = (widths == OVERFLOWS) | (widths > max(named, narrowest))
@@ -219,10 +237,7 @@ def _check_widths(
             f"{path}: row {short[0]} has fewer cells than the header, and spaces don't show which "
             "is empty; write NA in empty cells, and quote any name that has a space"
         )
-    return [
-        f"row {short[0]} has fewer cells than the header ({len(short):,} in all); "
-        "its last columns are taken to be missing"
-    ]
+    return [short_rows(short[0], len(short))]
 
 
 def _refuse_swallowed_rows(column: Column, separator: str, width: int) -> None:

@@ -1,6 +1,5 @@
 """The rows and cells that a table's settings mean: from its files, without what they leave out."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import InputError
-from fairtune.data.settings import FIRST_READING, MAX_FILE_BYTES, file_hash
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelled
+from fairtune.data.settings import file_hash
 from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.column import listed
 from fairtune.data.table.header import GivenNames
 from fairtune.data.table.missing import EVERY_COLUMN, unused_words, with_missing
 from fairtune.data.table.names import column_key
@@ -19,6 +18,7 @@ from fairtune.data.table.ranges import DecimalMarks, Selection
 from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.several_files import stacked
+from fairtune.findings.data import ignored_rows, unused_ignored_labels
 
 
 def read_rows(settings: TableSettings) -> Table:
@@ -41,13 +41,13 @@ def read_rows(settings: TableSettings) -> Table:
             *(_read(path, roles, lambda key: key not in dropped, settings) for path in others),
         ]
     )
-    table = replace(table, notices=(*table.notices, *unused_words(table, words)))
+    table = replace(table, findings=(*table.findings, *unused_words(table, words)))
     labels = [name for name in (settings.label, settings.bag_label) if name]
     return without_ignored(with_missing(table, words), labels, settings)
 
 
 def without_ignored(table: Table, labels: Sequence[str], settings: TableSettings) -> Table:
-    """The table less the rows that have a label of `ignore` in these columns, with a notice."""
+    """The table less the rows that have a label of `ignore` in these columns, with a finding."""
     if not settings.ignore:
         return table
     marks = DecimalMarks(table.separator, settings.decimal)
@@ -64,16 +64,14 @@ def without_ignored(table: Table, labels: Sequence[str], settings: TableSettings
             is_ignored |= rows
             seen |= {value} if rows.any() else set()
     if is_ignored.all():
-        raise InputError(f"{table.source}: data.ignore leaves no row")
-    notices = list(table.notices)
+        raise InputError(f"{table.source}: {spelled('data.ignore')} leaves no row")
+    findings = list(table.findings)
     if seen:
-        notices.append(
-            f"left out {is_ignored.sum():,} of {len(is_ignored):,} rows, whose label is "
-            f"{listed(each for each in settings.ignore if each in seen)} (data.ignore)"
-        )
+        found = [each for each in settings.ignore if each in seen]
+        findings.append(ignored_rows(int(is_ignored.sum()), len(is_ignored), found))
     if unseen := [each for each in settings.ignore if each not in seen]:
-        notices.append(f"data.ignore: no row has the label {listed(unseen)}")
-    return replace(table.where(~is_ignored), notices=tuple(notices))
+        findings.append(unused_ignored_labels(unseen))
+    return replace(table.where(~is_ignored), findings=tuple(findings))
 
 
 def _whole_bags(bag: Array, is_picked: Array, is_blank: Array) -> Array:
@@ -97,7 +95,6 @@ def _read(
         sheet=settings.sheet if is_like_the_first else None,
         encoding=settings.encoding,
         columns=GivenNames(settings.columns),
-        max_bytes=math.inf if settings.reading == FIRST_READING else MAX_FILE_BYTES,
     )
 
 
@@ -107,7 +104,8 @@ def _refuse_copies(settings: TableSettings) -> None:
     split_with: dict[str, str] = {}
     for split, path in paths.items():
         if (other := split_with.setdefault(file_hash(Path(path)), split)) != split:
-            raise InputError(
-                f"{path}: data.{split}_path has the same contents as the file of {other}; "
-                "each split needs rows of its own"
+            raise SettingError(
+                f"data.{split}_path",
+                f"{path} has the same contents as the file of {other}; "
+                "each split needs rows of its own",
             )

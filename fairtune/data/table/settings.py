@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtune.core.errors import quoted
 from fairtune.core.settings import FieldError
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
-from fairtune.data.settings import SPLIT_PATHS, TabularSettings, unless_given
+from fairtune.data.settings import SPLIT_PATHS, TabularSettings
 from fairtune.data.table.names import column_key
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
@@ -67,13 +69,18 @@ def _words_as_json(given: object) -> str | None:
 class TableSettings(TabularSettings):
     loader = "fairtune.data.table.load:load"
     choose_files = (*TabularSettings.choose_files, *SPLIT_PATHS.values())
+    added_later: ClassVar[Mapping[str, object]] = {
+        **TabularSettings.added_later,
+        **dict.fromkeys([*SPLIT_PATHS.values(), "missing"]),
+        **{"columns": (), "ignore": (), "intersect": False},
+    }
 
     path: DataPath
-    val_path: DataPath | None = unless_given()
-    audit_path: DataPath | None = unless_given()
-    test_path: DataPath | None = unless_given()
-    columns: Names = unless_given(())
-    missing: Annotated[str | None, BeforeValidator(_words_as_json)] = unless_given()
+    val_path: DataPath | None = None
+    audit_path: DataPath | None = None
+    test_path: DataPath | None = None
+    columns: Names = ()
+    missing: Annotated[str | None, BeforeValidator(_words_as_json)] = None
     sheet: Text | None = None
     encoding: Annotated[Text, AfterValidator(text_encoding)] = "utf-8"
     decimal: Annotated[Literal[".", ","] | None, BeforeValidator(decimal_mark)] = None
@@ -84,12 +91,12 @@ class TableSettings(TabularSettings):
     bag_label: Text | None = None
     positive: Texts = ()
     negative: Texts = ()
-    ignore: Texts = unless_given(())
+    ignore: Texts = ()
     drop: Texts = ()
     keep: Texts = ()
     categorical: Texts = ()
     split: TableSplit = DEFAULT_FRACTIONS
-    intersect: bool = unless_given(False)
+    intersect: bool = False
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
@@ -99,16 +106,17 @@ class TableSettings(TabularSettings):
             raise FieldError("bag", "bag_label needs this key: the column that names each bag")
         role_of: dict[str, str] = {}
         for role, name in self.roles():
-            if (role, role_of.get(column_key(name))) == ("cluster", "data.bag"):
+            if (role, role_of.get(column_key(name))) == ("cluster", "bag"):
                 continue
             if column_key(name) in role_of:
-                raise FieldError(role, f"{quoted(name)} is {role_of[column_key(name)]} already")
-            role_of[column_key(name)] = f"data.{role}"
+                taken = spelled(f"data.{role_of[column_key(name)]}")
+                raise FieldError(role, f"{quoted(name)} is {taken} already")
+            role_of[column_key(name)] = role
         for name in self.keep:
-            if role_of.get(column_key(name)) in ("data.label", "data.bag_label"):
+            if role_of.get(column_key(name)) in ("label", "bag_label"):
                 raise FieldError("keep", "a label can't be a feature: it gives the answer away")
             if column_key(name) in map(column_key, self.drop):
-                raise FieldError("keep", f"{quoted(name)} is in data.drop too")
+                raise FieldError("keep", f"{quoted(name)} is in {spelled('data.drop')} too")
         self.groups_by_column()
         return self
 
@@ -121,7 +129,11 @@ class TableSettings(TabularSettings):
         labels = set(map(str.casefold, [*self.positive, *self.negative]))
         for label in self.ignore:
             if label.casefold() in labels:
-                raise FieldError("ignore", f"{quoted(label)} is in data.positive or negative too")
+                raise FieldError(
+                    "ignore",
+                    f"{quoted(label)} is in {spelled('data.positive')} or "
+                    f"{spelled('data.negative')} too",
+                )
         return self
 
     @property

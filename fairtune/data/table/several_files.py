@@ -10,10 +10,12 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
 from fairtune.data.table.clusters import rows_apart
 from fairtune.data.table.column import COLUMNS_LISTED, Column, listed
 from fairtune.data.table.reader import Table
+from fairtune.findings.data import extra_columns
 
 
 def stacked(tables: Sequence[Table]) -> Table:
@@ -21,17 +23,18 @@ def stacked(tables: Sequence[Table]) -> Table:
     first, *others = tables
     if not others:
         return first
-    notices = list(first.notices)
+    findings = list(first.findings)
     for table in others:
         name = Path(table.source).name
         if lacking := _headers_not_in(first, table):
             raise InputError(
-                f"{table.source}: it lacks {lacking}, which {Path(first.source).name} has; "
-                "add what it lacks, or list it in data.drop"
+                f"{table.source}: it lacks {listed(lacking, COLUMNS_LISTED)}, which "
+                f"{Path(first.source).name} has; add what it lacks, or list it in "
+                f"{spelled('data.drop')}"
             )
-        notices += [f"in {name}, {each}" for each in table.notices]
+        findings += [each.about(name) for each in table.findings]
         if extra := _headers_not_in(table, first):
-            notices.append(f"left out {extra} of {name}, which this file lacks")
+            findings.append(extra_columns(extra, name))
     sizes = [len(each.rows) for each in tables]
     sources = pd.Index([each.source for each in tables])
     files = pd.Categorical.from_codes(np.arange(len(tables)).repeat(sizes), sources)
@@ -44,7 +47,7 @@ def stacked(tables: Sequence[Table]) -> Table:
             for key in first.unread
         },
         separator=separators.pop() if len(separators) == 1 else None,
-        notices=tuple(notices),
+        findings=tuple(findings),
     )
 
 
@@ -70,9 +73,8 @@ def check_in_one_file(column: Column, unit: Array, noun: str) -> None:
         )
 
 
-def _headers_not_in(table: Table, other: Table) -> str:
-    absent = (each.header for key, each in table.columns.items() if key not in other.columns)
-    return listed(absent, COLUMNS_LISTED)
+def _headers_not_in(table: Table, other: Table) -> list[str]:
+    return [each.header for key, each in table.columns.items() if key not in other.columns]
 
 
 def _empty(table: Table) -> Column:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.data.table.column import listed
+from fairtune.findings import Finding
 
 HEAD_ROWS = 100
 MAX_ROWS = 10_000_000
@@ -28,7 +30,7 @@ class Header:
     start: int
     """How many rows come before the first row of data."""
     is_in_file: bool = True
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,4 +74,6 @@ def nested_error(path: Path, names: Sequence[str]) -> InputError:
     subject = f"column {listed(names)} holds"
     if len(names) > 1:
         subject = f"each of the columns {listed(names, len(names))} holds"
-    return InputError(f"{path}: {subject} lists, records or bytes; list it in data.drop")
+    return InputError(
+        f"{path}: {subject} lists, records or bytes; list it in {spelled('data.drop')}"
+    )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.table.bags import NamedBags
 from fairtune.data.table.clusters import check_whole
@@ -18,6 +19,8 @@ from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.several_files import check_in_one_file, splits_of_files
 from fairtune.data.values import InOrder
+from fairtune.findings import Finding
+from fairtune.findings.data import audit_from_val, splits_by_file
 
 _SPELLINGS = {
     "train": ["train", "training"],
@@ -25,7 +28,6 @@ _SPELLINGS = {
     "audit": ["audit"],
     "test": ["test", "testing"],
 }
-VAL_HALVED = "no row is marked audit, so half of val serves as audit"
 _VAL, _AUDIT = SPLITS.index("val"), SPLITS.index("audit")
 
 
@@ -37,16 +39,19 @@ def assign_splits(
     unit: Array,
     kept: Array,
     marks: DecimalMarks,
-) -> tuple[Array, list[str]]:
-    """The index into `SPLITS` of each `kept` row, with notices. A `unit` stays together."""
+) -> tuple[Array, list[Finding]]:
+    """The index into `SPLITS` of each `kept` row, with findings. A `unit` stays together."""
     named = table[settings.cluster_column] if settings.cluster_column else None
     if isinstance(settings.split, str):
-        advice = f"; to split in its order, write data.split: {{by: {settings.split}}}"
+        in_order = spelled("data.split", f"{{by: {settings.split}}}")
+        advice = f"; to split in its order, give {in_order}"
         split_of = marked_splits(table[settings.split], bags, advice)
         if named and cluster is not None:
             check_whole(named, cluster, split_of)
-        notices = [] if _AUDIT in split_of else [VAL_HALVED]
-        return (_val_halved(split_of, unit, settings.seed) if notices else split_of)[kept], notices
+        findings = [] if _AUDIT in split_of else [audit_from_val()]
+        return (_val_halved(split_of, unit, settings.seed) if findings else split_of)[
+            kept
+        ], findings
 
     if settings.bag and bags:
         check_in_one_file(table[settings.bag], bags.of_row, "bag")
@@ -54,14 +59,17 @@ def assign_splits(
         check_in_one_file(named, cluster, "cluster")
     paths = settings.paths()
     split_of = splits_of_files(table[settings.sensitive[0]], paths)
-    is_shared, notices = kept & (split_of == 0), []
+    is_shared, findings = kept & (split_of == 0), []
     if not is_shared.any():
-        raise InputError(f"{table.source}: data.groups or data.ignore leaves no row of this file")
+        raise InputError(
+            f"{table.source}: {spelled('data.groups')} or {spelled('data.ignore')} leaves no row "
+            "of this file"
+        )
     units = pd.factorize(unit[is_shared])[0]
     if isinstance(settings.split, InOrder):
         column = table[settings.split.by].where(is_shared)
         order = read_order(column, settings.split.format, marks)
-        split_of[is_shared], notices = split_in_order(column, order, units, settings.fractions)
+        split_of[is_shared], findings = split_in_order(column, order, units, settings.fractions)
     else:
         split_of[is_shared] = _drawn(units, settings)
     split_of = split_of[kept]
@@ -71,8 +79,8 @@ def assign_splits(
     if len(paths) > 1:
         files = [Path(paths.get(name, settings.path)).name for name in SPLITS]
         parts = zip(SPLITS, np.bincount(split_of, minlength=len(SPLITS)), files, strict=True)
-        notices.append(", ".join(f"{name} has {n:,} rows of {file}" for name, n, file in parts))
-    return split_of, notices
+        findings.append(splits_by_file(list(parts)))
+    return split_of, findings
 
 
 def _drawn(unit: Array, settings: TableSettings) -> Array:
@@ -94,5 +102,7 @@ def marked_splits(column: Column, bags: NamedBags | None = None, advice: str = "
         bags.agreed(column, split_of, "split")
     for name in ("train", "val", "test"):
         if SPLITS.index(name) not in split_of:
-            raise column.error(f"no row is marked {name}; mark some, or give data.split fractions")
+            raise column.error(
+                f"no row is marked {name}; mark some, or give fractions in {spelled('data.split')}"
+            )
     return split_of

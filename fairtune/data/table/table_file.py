@@ -13,6 +13,7 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 from fairtune.core.errors import InputError, match_name
+from fairtune.core.spelling import spelled
 from fairtune.data.table import endings
 from fairtune.data.table.column import listed
 
@@ -100,7 +101,7 @@ class TableFile:
                     break
         return InputError(
             f"{self.path}: row {row}: the file isn't {encoding.upper()} text; save it as UTF-8, or "
-            "name its encoding in data.encoding, such as cp1252 (Windows) or utf-16"
+            f"name its encoding in {spelled('data.encoding')}, such as cp1252 (Windows) or utf-16"
         )
 
     def _pieces(self) -> Iterator[bytes]:
@@ -150,9 +151,9 @@ def _table_in_zip(path: Path, member: str | None) -> tuple[str, bool]:
     if member is None:
         raise InputError(
             f"{path}: the archive holds several tables ({listed(likely)}); "
-            "unpack it, or name one in data.sheet"
+            f"unpack it, or name one in {spelled('data.sheet')}"
         )
     try:
         return match_name("table", member, tables), True
     except ValueError as error:
-        raise InputError(f"{path}: data.sheet: {error}") from None
+        raise InputError(f"{path}: {spelled('data.sheet')}: {error}") from None

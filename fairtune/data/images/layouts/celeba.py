@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairtune.core.counts import Array, Vocabulary
 from fairtune.core.errors import InputError, cause, match_name, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import CelebASettings
 
@@ -25,7 +26,7 @@ def listing(settings: CelebASettings) -> Listing:
         others = [name for name in attributes.columns if name != _CLASS]
         chosen = [match_name("attribute", name, others) for name in settings.bias]
     except ValueError as error:
-        raise InputError(f"{tables[0]}: data.bias: {error}") from None
+        raise InputError(f"{tables[0]}: {spelled('data.bias')}: {error}") from None
     if _CLASS not in attributes or partition.shape[1] != 1:
         raise InputError(f"{root}: expected a column {_CLASS}, and one partition for each image")
 

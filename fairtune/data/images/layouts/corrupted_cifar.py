@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairtune.core.counts import Vocabulary
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import (
@@ -20,6 +20,8 @@ from fairtune.data.images.listing import (
     published,
 )
 from fairtune.data.images.settings import CIFAR_FOLDERS, CorruptedCifarSettings
+from fairtune.findings import Finding
+from fairtune.findings.images import biased_valid_folder
 from fairtune.metrics.val_cells import bias_shift
 
 _CLASSES = (
@@ -63,19 +65,14 @@ def listing(settings: CorruptedCifarSettings) -> Listing:
         split_of[half_of(split_of == TEST, digests_of(files), cells, settings.seed)] = VAL
     whole = published(files, label, group, _VOCABULARY, split_of, seed=settings.seed, root=root)
     fault = _biased_valid(whole)
-    return replace(whole, split_fault=fault, notices=[Caution(fault)] if fault else [])
+    return replace(whole, split_fault=fault, findings=[fault] if fault else [])
 
 
-def _biased_valid(found: Listing) -> str | None:
-    """Why nothing can be certified, if this copy's `valid` folder is far more biased than test."""
+def _biased_valid(found: Listing) -> Finding | None:
+    """The finding, if any, that this copy's `valid` folder is far more biased than test."""
     train, valid, test = (
         _VOCABULARY.cell_counts(found.label[rows], {"corruption": found.group["corruption"][rows]})
         for rows in (np.isin(found.split_of, each) for each in (TRAIN, (VAL, AUDIT), TEST))
     )
-    if not (shifted := bias_shift(_VOCABULARY, train, valid, test)):
-        return None
-    return (
-        f"its `valid` folder, which gives val and audit, is biased: {shifted}. So it favours "
-        "models that lean on the bias, and nothing can be certified. Set data.val_from: test to "
-        "take val and audit from half of test"
-    )
+    shift = bias_shift(_VOCABULARY, train, valid, test)
+    return biased_valid_folder(*shift) if shift else None

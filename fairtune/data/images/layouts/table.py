@@ -7,10 +7,11 @@ import numpy as np
 
 from fairtune.core.counts import UNKNOWN, Array, Vocabulary
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelled
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import AUDIT, Listing, with_audit
-from fairtune.data.images.missing_bias import bias_notices, check_held_out, draw_from_labelled
+from fairtune.data.images.missing_bias import bias_findings, check_held_out, draw_from_labelled
 from fairtune.data.images.settings import ImageTableSettings
 from fairtune.data.table.clusters import check_whole, joined, read_clusters
 from fairtune.data.table.column import Column, listed
@@ -18,7 +19,9 @@ from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS, attribute_n
 from fairtune.data.table.keys import key_fault, repeated_keys
 from fairtune.data.table.names import column_key
 from fairtune.data.table.reader import read_table
-from fairtune.data.table.splits import VAL_HALVED, marked_splits
+from fairtune.data.table.splits import marked_splits
+from fairtune.findings.data import audit_from_val
+from fairtune.findings.images import labels_as_yes_and_no
 
 MAX_CLASSES = 1000
 # Counts are kept by group, true class and predicted class.
@@ -48,14 +51,14 @@ def listing(settings: ImageTableSettings) -> Listing:
     combinations = math.prod(map(len, attributes.values()))
     if combinations > MAX_COMBINATIONS or combinations * len(classes) ** 2 > MAX_COUNTED:
         raise InputError(
-            f"{path}: data.bias: {combinations:,} combinations of values and {len(classes):,} "
-            f"classes are over the limit of {MAX_COMBINATIONS:,} combinations, "
+            f"{path}: {spelled('data.bias')}: {combinations:,} combinations of values and "
+            f"{len(classes):,} classes are over the limit of {MAX_COMBINATIONS:,} combinations, "
             f"or of {MAX_COUNTED:,} for combinations × classes²"
         )
     files = named_files(table[settings.file], path.parent / Path(settings.root or "").expanduser())
-    vocabulary, notices = Vocabulary(classes, attributes), list(table.notices)
+    vocabulary, findings = Vocabulary(classes, attributes), list(table.findings)
     if len(values := labels.values) > len(classes):
-        notices.append(f"took the labels {listed(values)} for spellings of yes and no")
+        findings.append(labels_as_yes_and_no(values))
     clusters = table[settings.cluster_column] if settings.cluster_column else None
     unit = np.unique(digests_of(files), return_inverse=True)[1]
     unit = joined(read_clusters(clusters), unit) if clusters else unit
@@ -69,10 +72,10 @@ def listing(settings: ImageTableSettings) -> Listing:
         if AUDIT not in split_of:
             cells = vocabulary.combination_of(group) * len(classes) + label
             split_of = with_audit(split_of, unit, cells, settings.seed)
-            notices.append(VAL_HALVED)
-    notices += bias_notices(biases, split_of, is_drawn=not isinstance(settings.split, str))
+            findings.append(audit_from_val())
+    findings += bias_findings(biases, split_of, is_drawn=not isinstance(settings.split, str))
     keys = repeated_keys(table, settings, group, label)
-    fault, cautions = key_fault(keys, np.ones(len(files), bool), unit, split_of, settings)
+    fault, repeats = key_fault(keys, np.ones(len(files), bool), unit, split_of, settings)
     return Listing(
         files,
         label,
@@ -80,7 +83,7 @@ def listing(settings: ImageTableSettings) -> Listing:
         vocabulary,
         split_of,
         [path],
-        notices=[*notices, *cautions],
+        findings=[*findings, *repeats],
         cluster=unit if clusters else None,
         split_fault=fault,
     )

@@ -1,12 +1,11 @@
 """UrbanCars (Li et al., 2023): a folder for each combination of car, background and object."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from fairtune.core.counts import Vocabulary
-from fairtune.core.errors import Caution, InputError
+from fairtune.core.errors import InputError
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import UrbanCarsSettings
@@ -17,10 +16,6 @@ _FOLDERS = {
     VAL: "bg-0.5_co_occur_obj-0.5/val",
     TEST: "bg-0.5_co_occur_obj-0.5/test",
 }
-_CROPPED = Caution(
-    "this sweep began with its images cropped, and goes on so. That cuts off part of the "
-    "co-occurring object, which weakens that bias; a new sweep, with --name, uses whole images"
-)
 
 
 def listing(settings: UrbanCarsSettings) -> Listing:
@@ -37,5 +32,4 @@ def listing(settings: UrbanCarsSettings) -> Listing:
     every = dict(zip(settings.biases, biases, strict=True))
     group = {name: every[name] for name in settings.bias}
     vocabulary = Vocabulary(_KINDS, dict.fromkeys(group, _KINDS))
-    whole = published(list(facts), car, group, vocabulary, split_of, seed=settings.seed, root=root)
-    return replace(whole, notices=[_CROPPED]) if settings.is_cropped else whole
+    return published(list(facts), car, group, vocabulary, split_of, seed=settings.seed, root=root)

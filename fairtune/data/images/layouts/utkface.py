@@ -9,6 +9,7 @@ from fairtune.core.errors import InputError
 from fairtune.data.images.files import images_in
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing, splits_by_content
 from fairtune.data.images.settings import UtkFaceSettings
+from fairtune.findings.images import misnamed_images
 
 # Two of the published names are misspelt after the third field, which does no harm.
 _NAME = re.compile(r"(\d{1,3})_([01])_([0-4])_")
@@ -32,9 +33,6 @@ def listing(settings: UtkFaceSettings) -> Listing:
         split_of[(age > 10) & (age < 20)] = UNUSED
     split_of[_cut(split_of == TRAIN, gender, bias, settings.seed)] = UNUSED
     unnamed = [path.name for path, match in names.items() if not match]
-    notice = (
-        f"left out {len(unnamed)} files whose names lack a field, such as {''.join(unnamed[:1])}"
-    )
     return Listing(
         list(fields),
         gender,
@@ -42,7 +40,7 @@ def listing(settings: UtkFaceSettings) -> Listing:
         Vocabulary(("male", "female"), {attribute: _VALUES[attribute]}),
         split_of,
         root=root,
-        notices=[notice] if unnamed else [],
+        findings=[misnamed_images(len(unnamed), unnamed[0])] if unnamed else [],
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.data.giveaways import giveaways
+from fairtune.data.leaks import find_leaks
 from fairtune.data.table.settings import TableSettings
 from tests.helpers import with_split, write_sweep
 
@@ -51,15 +51,15 @@ def test_a_label_is_found_in_a_value_a_threshold_or_a_blank(tmp_path, share):
         "office": np.where(hired, 4, rng.choice([1, 7], ROWS)),
         "with slips": hired ^ (noise < share / 20),
     }
-    [found] = giveaways(loaded(tmp_path, table.assign(**leaks)))
-    assert "each give the label away" in found
-    assert [name for name in [*leaks, "skill"] if repr(name) in found] == list(leaks)
+    [found] = find_leaks(loaded(tmp_path, table.assign(**leaks)))
+    assert (found.code, found.severity) == ("label-leak", "warns")
+    assert sorted(found.facts["columns"]) == sorted(leaks)
 
 
 def test_only_train_is_looked_at(tmp_path):
     table = hires().assign(part=np.resize(["train", "val", "audit", "test"], ROWS))
     table["leak"] = np.where(table["part"] == "train", 0, table["hired"])
-    assert list(giveaways(loaded(tmp_path, table, split="part"))) == []
+    assert list(find_leaks(loaded(tmp_path, table, split="part"))) == []
 
 
 def test_a_leak_is_found_from_bag_labels_alone(tmp_path):
@@ -67,8 +67,8 @@ def test_a_leak_is_found_from_bag_labels_alone(tmp_path):
     table["any"] = table.groupby("home")["hired"].transform("max")
     table["start"] = np.where(table["hired"], "may", "")
     table["salary"] = np.where(table.pop("hired"), table["skill"], np.nan)
-    [found] = giveaways(loaded(tmp_path, table, label=None, bag="home", bag_label="any"))
-    assert found.startswith("columns 'salary', 'start' each give the label away")
+    [found] = find_leaks(loaded(tmp_path, table, label=None, bag="home", bag_label="any"))
+    assert (found.code, found.facts) == ("label-leak", {"columns": ["salary", "start"]})
 
 
 def test_a_protected_column_is_found_recoded_or_merged(tmp_path):
@@ -76,10 +76,11 @@ def test_a_protected_column_is_found_recoded_or_merged(tmp_path):
     table["title"] = np.where(table["sex"] == "m", "Mr", np.resize(["Ms", "Mrs"], ROWS))
     table["is_b"] = table["race"] == "b"
     data = loaded(tmp_path, table)
-    by_sex, by_race = giveaways(data)
-    assert by_sex.startswith("column 'title' alone gives the protected sex away")
-    assert by_race.startswith("column 'is_b' alone gives the protected race away")
-    assert list(giveaways(data, wanted=["Title"])) == [by_race]
+    by_sex, by_race = find_leaks(data)
+    assert (by_sex.code, by_sex.severity) == ("attribute-leak", "warns")
+    assert by_sex.facts == {"columns": ["title"], "attribute": "sex"}
+    assert by_race.facts == {"columns": ["is_b"], "attribute": "race"}
+    assert list(find_leaks(data, wanted=["Title"])) == [by_race]
 
 
 @pytest.mark.parametrize("share", [0.5, 0.01, 0.002])
@@ -90,18 +91,18 @@ def test_rare_labels_and_columns_of_many_values_raise_no_alarm(tmp_path, share):
         for count in (2, 100, 900)
     }
     rare = {f"flag {each}": rng.random(ROWS) < 0.005 for each in range(10)}
-    assert list(giveaways(loaded(tmp_path, hires(share).assign(**many, **rare)))) == []
+    assert list(find_leaks(loaded(tmp_path, hires(share).assign(**many, **rare)))) == []
 
 
 def test_what_tells_a_person_apart_is_no_leak_where_people_repeat(tmp_path):
     people = hires().head(200).assign(person=np.arange(200))
     data = loaded(tmp_path, pd.concat([people] * 10), cluster="person")
-    assert list(giveaways(data)) == []
-    assert list(giveaways(with_split(data, "train", cluster=None))) != []
+    assert list(find_leaks(data)) == []
+    assert list(find_leaks(with_split(data, "train", cluster=None))) != []
 
 
 def test_adult_raises_no_alarm(adult):
-    assert list(giveaways(adult)) == []
+    assert list(find_leaks(adult)) == []
 
 
 def test_a_dry_run_warns_once_of_each_and_of_bags_that_are_nearly_all_positive(cli, tmp_path):
