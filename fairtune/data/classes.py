@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairtune.core.errors import quoted
-from fairtune.data.table.column import listed, value_keys
+from fairtune.data.table.columns.cells import value_keys
+from fairtune.findings.data import listed
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import TabularSettings
-from fairtune.data.table.column import listed
 from fairtune.findings import Finding
-from fairtune.findings.data import groups_under_min_size
+from fairtune.findings.data import groups_under_min_size, listed
 
 
 def judged_vocabulary(

@@ -12,6 +12,7 @@ import numpy as np
 from fairtune.core.counts import Array, Criteria, Tally, Vocabulary, has_unknown
 from fairtune.core.errors import FairtuneError
 from fairtune.core.scores import Truth
+from fairtune.data.encoded_columns import TableRows as TableRows
 from fairtune.findings import Finding
 from fairtune.findings.data import as_notices
 from fairtune.metrics import conflicts
@@ -22,30 +23,6 @@ SHOWN = ("val", "test")
 """The splits whose metrics appear anywhere. Audit is read only to certify."""
 REWEIGHTING = "reweighting"
 """A fifth split of images, which `data.reweighting` takes from audit for methods to learn from."""
-
-
-@dataclass(frozen=True)
-class TableRows:
-    """The features of some rows of a table, in training and in prediction alike.
-
-    For example, `job.data.table_rows("train").dense()` is a matrix for scikit-learn.
-    """
-
-    numbers: Array
-    """By row and column, the numbers as standard scores."""
-    codes: Array
-    """By row and column, each category's place among the one-hot features."""
-    categories: int
-    """How many one-hot features there are."""
-
-    def dense(self) -> Array:
-        """One float32 matrix: the numbers, then the one-hot features."""
-        rows, width = self.numbers.shape
-        matrix = np.zeros((rows, width + self.categories), np.float32)
-        matrix[:, :width] = self.numbers
-        for column in self.codes.T:
-            matrix[np.arange(rows), width + column] += 1
-        return matrix
 
 
 @dataclass(frozen=True)

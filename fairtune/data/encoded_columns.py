@@ -1,13 +1,36 @@
-"""From encoded features back to a table's columns: its numbers first, and then its categories."""
+"""A table's encoded features, and the columns that they come from: numbers, then categories."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.data.dataset import TableRows
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """The features of some rows of a table, in training and in prediction alike.
+
+    For example, `job.data.table_rows("train").dense()` is a matrix for scikit-learn.
+    """
+
+    numbers: Array
+    """By row and column, the numbers as standard scores."""
+    codes: Array
+    """By row and column, each category's place among the one-hot features."""
+    categories: int
+    """How many one-hot features there are."""
+
+    def dense(self) -> Array:
+        """One float32 matrix: the numbers, then the one-hot features."""
+        rows, width = self.numbers.shape
+        matrix = np.zeros((rows, width + self.categories), np.float32)
+        matrix[:, :width] = self.numbers
+        for column in self.codes.T:
+            matrix[np.arange(rows), width + column] += 1
+        return matrix
 
 
 def column_headers(preprocessing: Mapping[str, Any]) -> list[str]:

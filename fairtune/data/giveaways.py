@@ -2,7 +2,7 @@
 from collections.abc import Collection
 
 from fairtune.data.dataset import Dataset
-from fairtune.data.leaks import find_leaks
+from fairtune.data.table.checks.leaks import find_leaks
 from fairtune.findings.data import as_notices
 
 

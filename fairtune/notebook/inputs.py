@@ -39,8 +39,8 @@ class Inputs:
         """Save a DataFrame."""
         import pandas as pd
 
-        from fairtune.data.table.arrow_files import NOMINAL_KEY
-        from fairtune.data.table.frames import with_index_as_columns
+        from fairtune.data.table.columns.table import nominal_columns, with_index_as_columns
+        from fairtune.data.table.read.formats import NOMINAL_KEY
 
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"data: expected a pandas DataFrame, got a {type(frame).__name__}")
@@ -50,8 +50,7 @@ class Inputs:
             frame = frame.astype({name: "string" for name in frame if frame[name].dtype == object})
             rows = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()
             # Parquet would store categories of numbers as plain numbers.
-            coded = frame.select_dtypes("category")
-            frame.attrs = {NOMINAL_KEY: [name for name in coded if not coded[name].cat.ordered]}
+            frame.attrs = {NOMINAL_KEY: nominal_columns(frame)}
             contents = repr([list(frame), frame.attrs]).encode() + rows
             return self._saved(contents, "data.parquet", lambda: frame.to_parquet(index=False))
         except (ValueError, TypeError, AttributeError, NotImplementedError) as error:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairtune.data.leaks import find_leaks
+from fairtune.data.table.checks.leaks import find_leaks
 from fairtune.data.table.settings import TableSettings
 from tests.helpers import with_split, write_sweep
 

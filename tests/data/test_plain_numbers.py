@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.column import Column
-from fairtune.data.table.numbers import Numbers
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.numbers import Numbers
 
 CELL = st.one_of(
     st.from_regex(r"-?[0-2]{1,4}([.,][019]{1,4})?", fullmatch=True),
@@ -35,5 +35,5 @@ def reading(cells):
 @example(["5 kg", "3"])
 def test_the_short_cut_changes_nothing(cells):
     quick = reading(pd.Series(cells, dtype="str"))
-    with patch("fairtune.data.table.column._PLAIN_NUMBER", "never"):
+    with patch("fairtune.data.table.columns.cells._PLAIN_NUMBER", "never"):
         np.testing.assert_equal(quick, reading(pd.Series(cells, dtype=object)))

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fairtune.data import settings as data_settings
-from fairtune.data.table import sheet
+from fairtune.data.table.read import files
 from tests.helpers import write_sweep
 from tests.tables import people, table_data
 
@@ -99,7 +99,7 @@ FAULTS = [
         {},
         "isn't UTF-8 text; save it as UTF-8, or name its encoding in data.encoding",
     ),
-    (CLEAN.replace("é", "e").encode("utf-16-le"), {}, "row 1: the file isn't UTF-8"),
+    (CLEAN.replace("é", "e").encode("utf-16-le"), {}, "NULL byte, so the file isn't UTF-8"),
     ("", {}, "the table is empty"),
     (PEOPLE.iloc[:0], {}, "there are no rows under the header"),
     (PEOPLE, {"path": "nowhere.csv"}, "sweep.yaml: data.path: no such file"),
@@ -161,7 +161,7 @@ def test_what_needs_instance_labels_is_refused_without_them(refusal, tmp_path, k
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(sheet, "MAX_ROWS"), (sheet, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
+    [(files, "MAX_ROWS"), (files, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
 )
 def test_limits(refusal, tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pytest
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.numbers import Numbers
-from fairtune.data.table.reader import read_table
+from fairtune.data.table.columns.numbers import Numbers
+from fairtune.data.table.read.reader import read_table
 from tests.tables import codes, facts, load_data, people, table_data
 
 PEOPLE = people(8).rename(columns={"owns home": "owns_home"})
@@ -104,8 +104,7 @@ FILES = {
     "decimal commas.txt": lambda: FILLED.to_csv(sep=" ", index=False).replace(".", ","),
     "r.txt": lambda: FILLED.to_csv(sep=" ", index_label=False, quoting=csv.QUOTE_ALL),
     "twins.csv": lambda: pd.concat([PEOPLE, PEOPLE[["age", "sex"]]], axis=1).to_csv(index=False),
-    "far down.xlsx": lambda: with_stray_cell("CA1048576"),
-    "far corner.xlsx": lambda: with_stray_cell("XFD1048576", "x"),
+    "far down.xlsx": lambda: with_stray_cell("CA1000"),
     "far right.xlsx": lambda: with_stray_cell("XFD1"),
 }
 
@@ -142,8 +141,8 @@ def test_identical_columns_are_used_once_with_a_notice(tmp_path):
     assert facts(table, "repeated-columns") == {"columns": ["age", "sex"]}
 
 
-def test_a_closed_up_workbook_keeps_its_numbers_of_rows_and_columns(tmp_path):
-    book = openpyxl.load_workbook(io.BytesIO(with_stray_cell("CA1048576")))
+def test_a_workbook_keeps_its_numbers_of_rows_and_columns(tmp_path):
+    book = openpyxl.load_workbook(io.BytesIO(with_stray_cell("CA1000")))
     book.active["Z5"] = "a remark"
     table = read(write(tmp_path, "a.xlsx", saved(book.save)))
     np.testing.assert_equal(table.rows, np.arange(len(PEOPLE)) + 4)
@@ -187,9 +186,10 @@ def test_a_column_that_is_not_read_is_still_at_hand(tmp_path, name):
         ("a.sav", CLEAN, "expected a file ending in .csv"),
         ("a.arff", as_arff().replace("female, no", "5%, no", 1), r"value 5% not found.* line \d+"),
         ("a.jsonl", CLEAN, "expected JSON lines"),
-        ("a.json", TYPED.to_json(orient="records"), "line 1: expected JSON lines"),
+        ("a.json", TYPED.to_json(orient="records"), "expected JSON lines"),
         ("a.jsonl", '{"sex": "f", "age": {"years": 3}}', "'age' holds lists, records or bytes"),
         ("a.jsonl", '{"sex": [1], "age": [3]}', "each of the columns 'sex', 'age' holds lists"),
+        ("a.xlsx", with_stray_cell("XFD1048576"), "as far out as XFD1048576, and is nearly empty"),
         ("a.jsonl", "", "the table is empty"),
         ("a.txt", "sex age pay\nf 31 7\nm    8\nf 2 9\n", "row 3 has fewer cells than the header,"),
         ("a.txt", "sex age job\nf 31 cook\nm 8 head cook\n", "row 3 has more cells"),

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.header import GivenNames
-from fairtune.data.table.reader import read_table
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
 from fairtune.data.table.settings import TableSettings
 from tests.tables import assert_same_data, facts, people, warnings_of
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.column import Column
-from fairtune.data.table.dates import read_order
-from fairtune.data.table.ranges import DecimalMarks
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.numbers import DecimalMarks
+from fairtune.data.table.split.dates import read_order
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
@@ -43,6 +43,7 @@ IN_ORDER = [list(range(11)), [11, 12, 13], [14, 15, 16], [17, 18, 19]]
 SPELT = {
     "numbers": STEP * 7.5,
     "Q": (pd.Period("2018Q3") + STEP).astype(str),
+    "Q first": [each.strftime("Q%q %Y") for each in pd.Period("2018Q3") + STEP],
     "time zones": HOURS.dt.strftime("%Y-%m-%dT%H:%M+02:00"),
     "clock": HOURS.dt.strftime("%m/%d/%Y %I:%M:%S %p"),
     "two spellings": DAYS.dt.strftime("%Y-%m-%d").where(
@@ -53,6 +54,7 @@ SPELT = {
         for each in [
             *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%y", "%m.%Y"),
             *("%A, %B %d, %Y", "%d%b%Y", "%b-%Y", "%Y-%m"),
+            *("%a %d/%m/%Y", "%d. %B %Y", "%b %d %y"),
         ]
     },
 }
@@ -74,6 +76,12 @@ def test_dates_that_could_be_either_need_a_format(spelling):
     with pytest.raises(InputError, match=r'data.split: \{by: day, format: "%d/%m/%Y"\}'):
         order_of(cells)
     assert order_of(cells, spelling) == list(STEP)
+
+
+@pytest.mark.parametrize("cell", ["Jan 5", "Jan-20", "10:30", "today", "31/02/2019", "Monday"])
+def test_a_cell_that_gives_no_whole_date_is_refused(cell):
+    with pytest.raises(InputError, match=f"'{cell}' is no date"):
+        order_of(DAYS.dt.strftime("%d/%m/%Y").where(STEP > 0, cell))
 
 
 def test_the_earliest_rows_train(load):

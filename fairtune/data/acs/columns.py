@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fairtune.data.table.columns.table import Table
 from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import Table, read_table
+from fairtune.data.table.read.reader import read_table
 
 NUMBERS = ("AGEP", "SCHL", "WKHP")
 CATEGORIES = ("COW", "MAR", "OCCP", "POBP", "RELP", "SEX")

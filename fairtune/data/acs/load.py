@@ -25,13 +25,12 @@ from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
 from fairtune.data.summary import summary
-from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.clusters import read_clusters
-from fairtune.data.table.column import YES, listed
-from fairtune.data.table.numbers import Numbers
-from fairtune.data.table.reader import Table
-from fairtune.data.table.weights import read_weights
+from fairtune.data.table.columns.cells import YES
+from fairtune.data.table.columns.numbers import Numbers
+from fairtune.data.table.columns.sampling import NamedBags, read_clusters, read_weights
+from fairtune.data.table.columns.table import Table
 from fairtune.data.values import NO_CLUSTER
+from fairtune.findings.data import listed
 
 VOCABULARY = Vocabulary(classes=("<=50K", ">50K"), attributes={"race": ("White", "Black")})
 

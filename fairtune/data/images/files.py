@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.column import Column
-from fairtune.data.table.reader import read_table
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.read.reader import read_table
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif"),

@@ -13,7 +13,7 @@ from fairtune.data.images.copies import copies_fault, pictures_of
 from fairtune.data.images.digests import digests_of
 from fairtune.data.images.listing import TRAIN, UNUSED, Listing
 from fairtune.data.images.settings import ImageFileSettings, ImageTableSettings
-from fairtune.data.table.clusters import joined
+from fairtune.data.table.columns.sampling import joined
 from fairtune.findings import Finding
 from fairtune.findings.images import duplicate_images_disagree, image_summary
 

@@ -7,7 +7,7 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.data.dataset import HELD_OUT, draw_splits
 from fairtune.data.images.listing import TRAIN
-from fairtune.data.table.column import Column
+from fairtune.data.table.columns.cells import Column
 from fairtune.findings import Finding
 from fairtune.findings.images import missing_bias_labels, unknown_as_a_group
 

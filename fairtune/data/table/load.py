@@ -1,38 +1,95 @@
-"""A user's table as four splits."""
+"""A user's table as four splits, from its files or from a DataFrame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
+from fairtune.data.settings import file_hash
 from fairtune.data.summary import summary
-from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.clusters import joined, read_clusters
-from fairtune.data.table.copies import copies_fault
-from fairtune.data.table.features import read_features
-from fairtune.data.table.groups import read_groups, rows_in_groups
-from fairtune.data.table.keys import key_fault, repeated_keys
-from fairtune.data.table.labels import read_labels
-from fairtune.data.table.many_classes import has_many_classes, read_many_classes
-from fairtune.data.table.ranges import DecimalMarks
-from fairtune.data.table.reader import Table
-from fairtune.data.table.rows import read_rows
+from fairtune.data.table.checks.copies import copies_fault
+from fairtune.data.table.checks.keys import key_fault, repeated_keys
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.groups import read_groups, rows_in_groups
+from fairtune.data.table.columns.labels import (
+    has_many_classes,
+    read_labels,
+    read_many_classes,
+    without_ignored,
+)
+from fairtune.data.table.columns.numbers import DecimalMarks
+from fairtune.data.table.columns.sampling import (
+    NamedBags,
+    joined,
+    read_clusters,
+    read_weights,
+)
+from fairtune.data.table.columns.table import Needed, Table, unused_words, with_missing
+from fairtune.data.table.encode.features import read_features
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
 from fairtune.data.table.settings import TableSettings
-from fairtune.data.table.splits import assign_splits
-from fairtune.data.table.weights import read_weights
+from fairtune.data.table.split.splits import assign_splits
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
-from fairtune.findings.data import bags_lost_members, positives_in_negative_bags
+from fairtune.findings.data import (
+    COLUMNS_LISTED,
+    bags_lost_members,
+    extra_columns,
+    listed,
+    positives_in_negative_bags,
+)
 
 
 def load(settings: TableSettings) -> Dataset:
-    table = read_rows(settings)
+    """The data set of the files that the settings name."""
+    _refuse_copies(settings)
+    first, *others = settings.files()
+    tables = [
+        _read(first, settings.named_columns(), settings),
+        *(_read(path, settings.roles(), settings) for path in others),
+    ]
+    return _dataset(_stacked(tables), settings)
+
+
+def load_frame(frame: pd.DataFrame, settings: TableSettings) -> Dataset:
+    """The data set of a DataFrame, which is what a file of the same rows would give.
+
+    Each split's `lines` number its rows of the frame from 1. Raises `InputError` for bad input::
+
+        data = load_frame(frame, FrameSettings(label="repaid", sensitive="sex"))
+    """
+    return _dataset(_read(frame, settings.named_columns(), settings), settings)
+
+
+def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) -> Table:
+    ending = Path(settings.path).suffix.lower()
+    is_like_the_first = isinstance(source, Path) and source.suffix.lower() == ending
+    return read_table(
+        source,
+        [(f"data.{key}", name) for key, name in needed],
+        is_read=settings.is_read,
+        keeps_unread=True,
+        sheet=settings.sheet if is_like_the_first else None,
+        encoding=settings.encoding,
+        columns=GivenNames(settings.columns),
+    )
+
+
+def _dataset(table: Table, settings: TableSettings) -> Dataset:
+    words = settings.missing_words()
+    table = replace(table, findings=(*table.findings, *unused_words(table, words)))
+    label_columns = [name for name in (settings.label, settings.bag_label) if name]
+    table = without_ignored(with_missing(table, words), label_columns, settings)
     attributes, group = read_groups(table, settings)
     kept, outside = rows_in_groups(table, group)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
@@ -114,3 +171,75 @@ def _bag_findings(people: Population, kept: Array, rows: Array) -> Iterator[Find
         yield bags_lost_members(len(cut))
     if (at_odds := rows[people.label > people.bag_label]).size:
         yield positives_in_negative_bags(len(at_odds), at_odds[0])
+
+
+def _refuse_copies(settings: TableSettings) -> None:
+    if len(paths := settings.paths()) == 1:
+        return
+    split_with: dict[str, str] = {}
+    for split, path in paths.items():
+        if (other := split_with.setdefault(file_hash(Path(path)), split)) != split:
+            raise SettingError(
+                f"data.{split}_path",
+                f"{path} has the same contents as the file of {other}; "
+                "each split needs rows of its own",
+            )
+
+
+def _stacked(tables: Sequence[Table]) -> Table:
+    """The tables' rows in turn. Raises `InputError` if one lacks a column of the first."""
+    first, *others = tables
+    if not others:
+        return first
+    findings = list(first.findings)
+    for table in others:
+        name = Path(table.source).name
+        if lacking := _headers_not_in(first, table):
+            raise InputError(
+                f"{table.source}: it lacks {listed(lacking, COLUMNS_LISTED)}, which "
+                f"{Path(first.source).name} has; add what it lacks, or list it in "
+                f"{spelled('data.drop')}"
+            )
+        findings += [each.about(name) for each in table.findings]
+        if extra := _headers_not_in(table, first):
+            findings.append(extra_columns(extra, name))
+    sizes = [len(each.rows) for each in tables]
+    sources = pd.Index([each.source for each in tables])
+    files = pd.Categorical.from_codes(np.arange(len(tables)).repeat(sizes), sources)
+    separators = {each.separator for each in tables} - {None}
+    return replace(
+        first,
+        columns={key: _joined([t.columns[key] for t in tables], files) for key in first.columns},
+        unread={
+            key: _joined([each.unread.get(key) or _empty(each) for each in tables], files)
+            for key in first.unread
+        },
+        separator=separators.pop() if len(separators) == 1 else None,
+        findings=tuple(findings),
+    )
+
+
+def _headers_not_in(table: Table, other: Table) -> list[str]:
+    return [each.header for key, each in table.columns.items() if key not in other.columns]
+
+
+def _empty(table: Table) -> Column:
+    return Column.of(table.source, "", table.rows, pd.Series([""] * len(table.rows), dtype="str"))
+
+
+def _joined(columns: Sequence[Column], files: "pd.Categorical[Any]") -> Column:
+    texts = pd.concat([each.texts for each in columns], ignore_index=True)
+    stored = np.concatenate([each.stored for each in columns])
+    starts = np.cumsum([0, *(len(each.texts) for each in columns[:-1])])
+    codes = np.concatenate([each.codes + at for each, at in zip(columns, starts, strict=True)])
+    # The number 1.125 and the text 1.125 stay apart: the text may be in thousands.
+    same, _ = pd.factorize(2 * pd.factorize(texts)[0] + np.isnan(stored))
+    distinct = np.unique(same, return_index=True)[1]
+    return replace(
+        columns[0],
+        rows=np.concatenate([each.rows for each in columns]),
+        codes=same[codes].astype(np.int32),
+        texts=texts.iloc[distinct].reset_index(drop=True),
+        stored=stored[distinct],
+        files=files,
+    )

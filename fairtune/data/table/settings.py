@@ -13,7 +13,9 @@ from fairtune.core.settings import FieldError
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
 from fairtune.data.settings import SPLIT_PATHS, TabularSettings
-from fairtune.data.table.names import column_key
+from fairtune.data.table.names import FRAME, column_key
+from fairtune.data.table.names import decimal_mark as decimal_mark
+from fairtune.data.table.names import text_encoding as text_encoding
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
     DataPath,
@@ -29,22 +31,6 @@ from fairtune.data.values import (
 
 Groups = dict[str, tuple[str, ...]]
 """Each group's name, with the cell values that belong to it."""
-
-_DECIMAL_MARKS = {"point": ".", "dot": ".", "comma": ","}
-
-
-def decimal_mark(written: str | None) -> str | None:
-    return _DECIMAL_MARKS.get(str(written).lower(), written)
-
-
-def text_encoding(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, UnicodeError):
-        raise ValueError(
-            f"unknown encoding {quoted(encoding)}; common ones are utf-8, cp1252 and utf-16"
-        ) from None
-    return encoding
 
 
 def _as_json(given: object) -> str | None:
@@ -160,6 +146,17 @@ class TableSettings(TabularSettings):
         named = [(role, name) for role, name in single.items() if name]
         return [*(("sensitive", name) for name in self.sensitive), *named]
 
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Every column that a key names, each after that key."""
+        lists = {"drop": self.drop, "keep": self.keep, "categorical": self.categorical}
+        lists["missing"] = tuple(filter(None, self.missing_words()))
+        return [*self.roles(), *((key, name) for key, names in lists.items() for name in names)]
+
+    def is_read(self, key: str) -> bool:
+        """Whether the column with this `column_key` has a role or may be a feature."""
+        has_role = key in (column_key(name) for _, name in self.roles())
+        return has_role or key not in map(column_key, self.drop)
+
     def groups_by_column(self) -> dict[str, Groups]:
         if self.groups is None:
             return {}
@@ -211,6 +208,22 @@ class TableSettings(TabularSettings):
 
     def unused(self) -> set[str]:
         return super().unused() | ({"bags"} if self.bag else set())
+
+
+class FrameSettings(TableSettings):
+    """The settings of a table that a program holds as a DataFrame. There is no file to name."""
+
+    name: str = "table"
+    path: Text = FRAME
+    """What messages call it."""
+    bags: Literal["similar", "random", "none"] = "none"
+
+    @model_validator(mode="after")
+    def _check_no_file(self) -> Self:
+        for key in (*SPLIT_PATHS.values(), "columns", "sheet"):
+            if getattr(self, key):
+                raise FieldError(key, "this applies to a file, and not to a DataFrame")
+        return self
 
 
 def _named_groups(given: Any) -> Groups:

@@ -13,14 +13,19 @@ from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import AUDIT, Listing, with_audit
 from fairtune.data.images.missing_bias import bias_findings, check_held_out, draw_from_labelled
 from fairtune.data.images.settings import ImageTableSettings
-from fairtune.data.table.clusters import check_whole, joined, read_clusters
-from fairtune.data.table.column import Column, listed
-from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS, attribute_name, found_groups
-from fairtune.data.table.keys import key_fault, repeated_keys
+from fairtune.data.table.checks.keys import key_fault, repeated_keys
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.groups import (
+    MAX_COMBINATIONS,
+    MAX_GROUPS,
+    attribute_name,
+    found_groups,
+)
+from fairtune.data.table.columns.sampling import check_whole, joined, read_clusters
 from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import read_table
-from fairtune.data.table.splits import marked_splits
-from fairtune.findings.data import audit_from_val
+from fairtune.data.table.read.reader import read_table
+from fairtune.data.table.split.splits import marked_splits
+from fairtune.findings.data import audit_from_val, listed
 from fairtune.findings.images import labels_as_yes_and_no
 
 MAX_CLASSES = 1000

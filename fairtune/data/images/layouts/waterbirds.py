@@ -6,8 +6,8 @@ from fairtune.core.counts import Array, Vocabulary
 from fairtune.data.images.files import named_files
 from fairtune.data.images.listing import TEST, TRAIN, VAL, Listing, published
 from fairtune.data.images.settings import WaterbirdsSettings
-from fairtune.data.table.column import Column
-from fairtune.data.table.reader import read_table
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.read.reader import read_table
 
 _COLUMNS = ("img_filename", "y", "split", "place")
 _VOCABULARY = Vocabulary(("landbird", "waterbird"), {"place": ("land", "water")})

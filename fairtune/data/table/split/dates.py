@@ -1,4 +1,4 @@
-"""A column of dates or numbers as moments in time. A spelling that could be either is refused."""
+"""A column of dates or numbers as an order in time. Dates that could be either are refused."""
 
 import warnings
 
@@ -8,19 +8,17 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
 from fairtune.core.spelling import spelled
-from fairtune.data.table.column import Column
-from fairtune.data.table.numbers import Numbers, usual_mark
-from fairtune.data.table.ranges import DecimalMarks
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, usual_mark
 
-_PLAIN_FORMATS = (
-    *("%Y %m %d", "%Y %m", "%m %Y"),
-    *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b", "%d %b %y", "%b %d %y"),
-)
 _CONVENTIONS = {
     "day first": ("%d %m %Y", "%d %m %y"),
     "month first": ("%m %d %Y", "%m %d %y"),
     "year first": ("%y %m %d",),
 }
+_IN_DIGITS = r"^(?:[a-z]+\W+)?(\d\d?)\W+(\d\d?)\W+(\d{2,4})\W*$"
+"""A date whose day and month could change places, perhaps after the day of the week."""
+_HAS_A_YEAR = r"\d{4}\D|\D\d{4}|[a-z]\D*\d+\D+\d|\d\W*[a-z]+\W*\d"
 _DATE_AND_TIME = r"^(?P<date>.*?)(?:[t ,]+(?P<time>\d{1,2}:\d\d.*))?$"
 _YEAR = r"(?:19|20)\d\d"
 # As numbers, these would be in the order of their months or days.
@@ -57,7 +55,8 @@ def _end_in_years(column: Column) -> bool:
 
 
 def _parsed(texts: "pd.Series[str]", date_format: str) -> "pd.Series[pd.Timestamp]":
-    moments = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
+    with warnings.catch_warnings(action="ignore"):
+        moments = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
     return moments.dt.tz_localize(None).dt.as_unit("us")
 
 
@@ -83,19 +82,23 @@ def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
         return iso
     parts = texts[iso.isna()].str.lower().str.extract(_DATE_AND_TIME)
     codes, spelt = pd.factorize(parts["date"].fillna(""))
-    dates, times = _tidied(pd.Series(spelt, dtype="str")), _times(parts["time"])
-    readings = {}
+    dates, times = pd.Series(spelt, dtype="str"), _times(parts["time"])
+    in_digits = dates.str.fullmatch(_IN_DIGITS)
+    # Left to itself, pandas would choose between day and month anew for each date in digits.
+    plain = _parsed(_tidied(dates).where(~in_digits & dates.str.contains(_HAS_A_YEAR)), "mixed")
+    digits = dates.str.replace(_IN_DIGITS, r"\1 \2 \3", regex=True).where(in_digits)
+    by_convention = {}
     for convention, formats in _CONVENTIONS.items():
-        days = _parsed(dates, formats[0])
-        for each in (*formats[1:], *_PLAIN_FORMATS):
-            days = days.fillna(_parsed(dates, each))
-        readings[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
-    best = max(readings.values(), key=lambda moments: column.by_row(moments.notna()).sum())
+        days = plain.where(plain.dt.year > 1)
+        for each in formats:
+            days = days.fillna(_parsed(digits, each))
+        by_convention[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
+    best = max(by_convention.values(), key=lambda moments: column.by_row(moments.notna()).sum())
     column.refuse(
         column.by_row(best.isna()),
         f"is no date or number like the others; correct it, or {_advice(column, '%d/%m/%Y')}",
     )
-    whole = {name: moments for name, moments in readings.items() if moments.notna().all()}
+    whole = {name: moments for name, moments in by_convention.items() if moments.notna().all()}
     for name, moments in whole.items():
         if (moments.rank() != best.rank()).any():
             either = f"may have the {next(iter(whole))} or the {name}"
@@ -114,24 +117,15 @@ def _advice(column: Column, date_format: str) -> str:
 
 
 def _tidied(dates: "pd.Series[str]") -> "pd.Series[str]":
-    """Day, month and year with single spaces between them, and a month's name in three letters."""
-    for pattern, tidy in (
-        (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b", ""),
-        (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
-        (r"([a-z]{3})[a-z]*", r" \1 "),
-        (r"[-/., ]+", " "),
-        (r"^ | $", ""),
-        (r"^(\d{4}) ?q([1-4])$", r"\1 \2q"),
-        (r"^q([1-4]) (\d{4})$", r"\2 \1q"),
-    ):
-        dates = dates.str.replace(pattern, tidy, regex=True)
-    return dates.str.replace(r"([1-4])q$", lambda quarter: str(3 * int(quarter[1]) - 2), regex=True)
+    """With hyphens between the parts, and a quarter as its first month."""
+    dates = dates.str.replace(r"\W+", "-", regex=True).str.strip("-")
+    dates = dates.str.replace(r"^q([1-4])-(\d{4})$", r"\2q\1", regex=True)
+    return dates.str.replace(r"-?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2}", regex=True)
 
 
 def _times(times: "pd.Series[str]") -> "pd.Series[pd.Timedelta]":
     """How long after midnight each is."""
-    with warnings.catch_warnings(action="ignore"):
-        return _parsed(f"{_MIDNIGHT} " + times.fillna("0:00"), "mixed") - pd.Timestamp(_MIDNIGHT)
+    return _parsed(f"{_MIDNIGHT} " + times.fillna("0:00"), "mixed") - pd.Timestamp(_MIDNIGHT)
 
 
 def _format_like(cell: str) -> str:

@@ -1,26 +1,29 @@
-"""Which split each of a table's rows is in: by a column's word or order, by its file, or by lot."""
+"""Which split each row is in: by a column's word or order, by its file, or at random."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.core.errors import InputError
+from fairtune.core.errors import InputError, quoted
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS, draw_splits
-from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.clusters import check_whole
-from fairtune.data.table.column import Column
-from fairtune.data.table.dates import read_order
-from fairtune.data.table.ordered_splits import split_in_order
-from fairtune.data.table.ranges import DecimalMarks
-from fairtune.data.table.reader import Table
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.numbers import DecimalMarks
+from fairtune.data.table.columns.sampling import NamedBags, check_whole, rows_apart
+from fairtune.data.table.columns.table import Table
 from fairtune.data.table.settings import TableSettings
-from fairtune.data.table.several_files import check_in_one_file, splits_of_files
+from fairtune.data.table.split.dates import read_order
 from fairtune.data.values import InOrder
 from fairtune.findings import Finding
-from fairtune.findings.data import audit_from_val, splits_by_file
+from fairtune.findings.data import (
+    audit_from_val,
+    splits_by_file,
+    splits_in_order,
+    splits_overlap_in_time,
+)
 
 _SPELLINGS = {
     "train": ["train", "training"],
@@ -106,3 +109,67 @@ def marked_splits(column: Column, bags: NamedBags | None = None, advice: str = "
                 f"no row is marked {name}; mark some, or give fractions in {spelled('data.split')}"
             )
     return split_of
+
+
+def splits_of_files(column: Column, paths: Mapping[str, str]) -> Array:
+    """Each row's index into `SPLITS`, by the file that it came from. `paths` are by split."""
+    if column.files is None:
+        return np.zeros(len(column.rows), np.int64)
+    return np.take([SPLITS.index(split) for split in paths], column.files.codes)
+
+
+def check_in_one_file(column: Column, unit: Array, noun: str) -> None:
+    """Raise `InputError` if a cluster or bag, which the column names, has rows in two files."""
+    if column.files is None:
+        return
+    strays, first = rows_apart(unit, column.files.codes)
+    if strays.size:
+        second, count = int(strays[0]), len(np.unique(unit[strays]))
+        more = f", and {count - 1:,} more are in two files" if count > 1 else ""
+        raise InputError(
+            f"{column.source}: column {quoted(column.header)}: {noun} {column.cell(second)} is in "
+            f"both {column.row(first[0])} and {column.row(second)}{more}; put all its rows "
+            "in one file, or if each file numbers its own, make the ids differ"
+        )
+
+
+def split_in_order(
+    column: Column, order: Array, unit: Array, fractions: Sequence[float]
+) -> tuple[Array, list[Finding]]:
+    """Each row's index into `SPLITS`, and findings on where the cuts are.
+
+    Rows of one `unit` go where its first does, and rows of one moment stay together.
+    A split whose fraction is 0 gets no row.
+    """
+    first = np.full(unit.max() + 1, order.max())
+    np.minimum.at(first, unit, order)
+    starts, start_of, rows = np.unique(first[unit], return_inverse=True, return_counts=True)
+    splits = np.flatnonzero(fractions)
+    if len(starts) < len(splits):
+        own = "values" if (first[unit] == order).all() else "values that a cluster or bag starts at"
+        raise column.error(
+            f"{spelled('data.split')} needs {len(splits)} different {own}, one for each of "
+            f"{', '.join(SPLITS[each] for each in splits)}, and there are {len(starts)}; "
+            "name a finer column, or one that marks each row's split"
+        )
+    cuts = _cuts(np.cumsum(rows) / len(order), np.cumsum(np.take(fractions, splits))[:-1])
+    split_of = splits[np.searchsorted(cuts, start_of, side="right")]
+    spans = []
+    for split, cut in zip(splits, [0, *cuts], strict=True):
+        first_cell = column.text(int(np.argmax(order == starts[cut])))
+        spans.append((SPLITS[split], int(np.sum(split_of == split)), first_cell))
+    findings = [splits_in_order(column.header, spans)]
+    by_own_moment = splits[np.searchsorted(starts[cuts], order, side="right")]
+    if late := np.count_nonzero(by_own_moment != split_of):
+        findings.append(splits_overlap_in_time(column.header, int(late)))
+    return split_of, findings
+
+
+def _cuts(shares: Array, targets: Array) -> list[int]:
+    """How many moments lie before each cut: the nearest to its share, leaving no split empty."""
+    cuts: list[int] = []
+    for index, target in enumerate(targets):
+        nearest = int(np.abs(shares - target).argmin()) + 1
+        lowest, highest = (cuts[-1] if cuts else 0) + 1, len(shares) - (len(targets) - index)
+        cuts.append(min(max(nearest, lowest), highest))
+    return cuts

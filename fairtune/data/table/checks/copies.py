@@ -1,4 +1,4 @@
-"""Rows that are copies of others, as after oversampling, or in files that overlap."""
+"""Finding rows that are copies of others, as after oversampling, or in files that overlap."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -1,22 +1,28 @@
-"""A table's bytes, out of whatever compresses them, and the limit on how far they expand."""
+"""A table's file, out of whatever compresses it; what every format gives; and the limits."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from zipfile import ZipFile
 
-from fairtune.core.errors import InputError, match_name
-from fairtune.core.spelling import spelled
-from fairtune.data.table import endings
-from fairtune.data.table.column import listed
+import pandas as pd
 
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, match_name, quoted
+from fairtune.core.spelling import spelled
+from fairtune.data.table.names import IN_WORDS, TABLES, table_stem
+from fairtune.findings import Finding
+from fairtune.findings.data import listed
+
+MAX_UNPACKED_BYTES = 2 * 10**9
 MAX_LINE_BYTES = 10**7
 
 _DECOMPRESSORS: dict[str, Callable[..., Any]] = {
@@ -25,6 +31,15 @@ _DECOMPRESSORS: dict[str, Callable[..., Any]] = {
     ".xz": lzma.open,
 }
 _BYTES_A_CELL = 4
+
+HEAD_ROWS = 100
+MAX_ROWS = 10_000_000
+MAX_COLUMNS = 2000
+
+OVERFLOWS = -1
+"""The width of a row that has something in a cell past the header's end."""
+SPACES = " "
+"""As a separator, any run of spaces and tabs."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +64,8 @@ class TableFile:
             with ZipFile(path) as archive:
                 file.check_expansion(archive.getinfo(name).file_size)
             return file
-        if endings.table_stem(path) is None:
-            raise InputError(f"{path}: expected a file ending in {endings.IN_WORDS}")
+        if table_stem(path) is None:
+            raise InputError(f"{path}: expected a file ending in {IN_WORDS}")
         if ending in _DECOMPRESSORS:
             return cls(path, _ending(path.stem), partial(_DECOMPRESSORS[ending], path), max_bytes)
         return cls(path, ending, lambda: path.open("rb"), max_bytes)
@@ -85,22 +100,20 @@ class TableFile:
     @contextmanager
     def text(self, encoding: str) -> Iterator[IO[str]]:
         """Open it as text. Raises `InputError` where it isn't in that encoding."""
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         try:
-            with io.TextIOWrapper(self.open(), encoding) as file:
+            with io.TextIOWrapper(self.open(), codec) as file:
                 yield file
-        except UnicodeError:
-            raise self.not_decodable(encoding) from None
+        except UnicodeDecodeError as error:
+            near = error.object[max(error.start - 20, 0) : error.end + 20]
+            raise self.not_text(encoding, f"{error.reason} in {quoted(near)}") from None
+        except UnicodeError as error:
+            raise self.not_text(encoding, str(error)) from None
 
-    def not_decodable(self, encoding: str) -> InputError:
-        """The error that names the first row that isn't text in that encoding."""
-        row = 0
-        with self.open() as file, suppress(UnicodeError):
-            for line in file:
-                row += 1
-                if "\0" in line.decode(encoding):
-                    break
+    def not_text(self, encoding: str, why: str) -> InputError:
+        """The error for a file that isn't text in that encoding."""
         return InputError(
-            f"{self.path}: row {row}: the file isn't {encoding.upper()} text; save it as UTF-8, or "
+            f"{self.path}: {why}, so the file isn't {encoding.upper()} text; save it as UTF-8, or "
             f"name its encoding in {spelled('data.encoding')}, such as cp1252 (Windows) or utf-16"
         )
 
@@ -138,7 +151,7 @@ def _table_in_zip(path: Path, member: str | None) -> tuple[str, bool]:
     files = [
         name for name in files if not any(p.startswith(litter) for p in PurePosixPath(name).parts)
     ]
-    tables = [name for name in files if _ending(name) in endings.TABLES]
+    tables = [name for name in files if _ending(name) in TABLES]
     if not tables:
         raise InputError(
             f"{path}: the archive holds no table, such as a .csv file; "
@@ -157,3 +170,53 @@ def _table_in_zip(path: Path, member: str | None) -> tuple[str, bool]:
         return match_name("table", member, tables), True
     except ValueError as error:
         raise InputError(f"{path}: {spelled('data.sheet')}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Header:
+    """The names of a sheet's columns, and where its rows start."""
+
+    names: list[str]
+    start: int
+    """How many rows come before the first row of data."""
+    is_in_file: bool = True
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Body:
+    """The rows under a header."""
+
+    cells: pd.DataFrame
+    """Text, or floats where the file stores numbers. Columns are labelled by place."""
+    rows: Array
+    """Each row's number, for messages."""
+    widths: Array | None = None
+    """In a text file, how many cells each row has."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A workbook's sheet, or any other file's one table, before its header is known."""
+
+    name: str
+    head: list[list[str]]
+    """The first rows, to find the header in."""
+    body: Callable[[Header, Sequence[int]], Body]
+    """The rows under that header, in those columns."""
+    separator: str | None = None
+    has_names: bool = False
+    """Whether the format itself names the columns. `head` then has those names alone."""
+    nested: Sequence[int] = ()
+    """The places of the columns that hold lists, records or bytes, if the format tells."""
+    nominal: Sequence[str] = ()
+    """The columns that the file declares to be categories."""
+    by_spaces: "Sheet | None" = None
+    """The same text, taken to be separated by `SPACES`."""
+
+
+def check_size(path: Path, rows: int = 0, columns: int = 0) -> None:
+    """Raise `InputError` for more rows or columns than a table may have."""
+    for count, limit, noun in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > limit:
+            raise InputError(f"{path}: the table is over the limit of {limit:,} {noun}")

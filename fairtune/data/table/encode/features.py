@@ -11,18 +11,19 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelled
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
-from fairtune.data.table.column import YES, Column, listed, read_each
-from fairtune.data.table.groups import group_ranges
+from fairtune.data.table.columns.cells import YES, Column, read_each
+from fairtune.data.table.columns.groups import group_ranges
+from fairtune.data.table.columns.numbers import Numbers, usual_mark
+from fairtune.data.table.columns.table import Table
+from fairtune.data.table.encode.new_rows import Written
 from fairtune.data.table.names import column_key
-from fairtune.data.table.numbers import Numbers, usual_mark
-from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import TableSettings
-from fairtune.data.table.written import Written
 from fairtune.findings import Finding
 from fairtune.findings.data import (
     date_columns,
     empty_columns,
     id_columns,
+    listed,
     nearly_empty_columns,
     numbers_as_categories,
     numbers_with_units,

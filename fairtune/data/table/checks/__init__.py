@@ -1,0 +1,1 @@
+"""The checks for repeated people, copied rows and leaks."""

@@ -1,0 +1,207 @@
+"""A DataFrame as a table of columns, whether a file or a program gave it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, quoted, unknown
+from fairtune.core.spelling import spelled
+from fairtune.data.encoding import MISSING
+from fairtune.data.table.columns.cells import Column, value_keys
+from fairtune.data.table.columns.numbers import Numbers
+from fairtune.data.table.names import FRAME, column_key
+from fairtune.findings import Finding
+from fairtune.findings.data import (
+    COLUMNS_LISTED,
+    as_notices,
+    listed,
+    repeated_columns,
+    unused_missing_words,
+)
+
+Needed = Sequence[tuple[str, str]]
+"""Columns that a table must have, each after the key or whatever else asks for it."""
+MissingWords = Mapping[str, Sequence[str]]
+"""The words by `column_key`, with those of all columns under `EVERY_COLUMN`."""
+EVERY_COLUMN = ""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a DataFrame came from. The defaults are those of a program's own."""
+
+    name: str = FRAME
+    rows: Array | None = None
+    """Each row's number, for messages. By default they count from 1."""
+    separator: str | None = ","
+    """A text file's. In a program, as between commas, `1.250` has a decimal point."""
+    nominal: Sequence[str] | None = None
+    """The columns that are declared to be categories. By default, the dtypes tell."""
+    findings: Sequence[Finding] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns of one table, which are looked up by name in any letter case."""
+
+    source: str
+    columns: dict[str, Column]
+    """By `column_key`."""
+    separator: str | None
+    findings: tuple[Finding, ...]
+    unread: dict[str, Column] = field(default_factory=dict)
+    """The columns that nothing reads, unchecked. A dropped id still tells who repeats."""
+    nominal: frozenset[str] = frozenset()
+    """The columns that are declared to be categories."""
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        origin: Origin,
+        is_read: Callable[[str], bool],
+        keeps_unread: bool = False,
+        can_set: bool = True,
+    ) -> "Table":
+        """The table of all the frame's rows. `read_table` describes the arguments."""
+        source = origin.name
+        if frame.empty:
+            raise InputError(f"{source}: it has no rows")
+        rows = np.arange(len(frame)) + 1 if origin.rows is None else origin.rows
+        read, unread, nested = [], {}, []
+        for label, cells in frame.items():
+            key = column_key(name := str(label))
+            if is_read(key) and _is_nested(cells):
+                nested.append(name)
+            elif is_read(key):
+                read.append(Column.of(source, name, rows, cells))
+            elif keeps_unread and not _is_nested(cells):
+                unread[key] = Column.of(source, name, rows, cells)
+        drop = f"list it in {spelled('data.drop')}" if can_set else "remove it"
+        if nested:
+            subject = "column" if len(nested) == 1 else "each of the columns"
+            names = listed(nested, len(nested))
+            raise InputError(f"{source}: {subject} {names} holds lists, records or bytes; {drop}")
+        columns, twins = _without_twins(read, drop)
+        nominal = nominal_columns(frame) if origin.nominal is None else origin.nominal
+        findings = (*origin.findings, *twins)
+        return cls(
+            source, columns, origin.separator, findings, unread, frozenset(map(column_key, nominal))
+        )
+
+    @property
+    def notices(self) -> tuple[str, ...]:  # BRIDGE
+        return as_notices(self.findings)
+
+    @property
+    def rows(self) -> Array:
+        return next(iter(self.columns.values())).rows
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[column_key(name)]
+
+    def __contains__(self, name: str) -> bool:
+        return column_key(name) in self.columns
+
+    def where(self, kept: Array) -> "Table":
+        if kept.all():
+            return self
+        columns, unread = (
+            {key: each.where(kept) for key, each in own.items()}
+            for own in (self.columns, self.unread)
+        )
+        return replace(self, columns=columns, unread=unread)
+
+
+def check_names(source: str, names: Sequence[str], needed: Needed) -> None:
+    """Raise `InputError` if a needed column isn't among these."""
+    keys = set(map(column_key, names))
+    if absent := [(asker, name) for asker, name in needed if column_key(name) not in keys]:
+        (asker, name), *others = absent
+        asker = spelled(asker) if asker.startswith("data.") else asker
+        message = f"{source}: {asker}: {unknown('column', name, filter(None, names))}"
+        also = listed(dict.fromkeys(name for _, name in others), COLUMNS_LISTED)
+        raise InputError(f"{message}. The table lacks {also} too" if others else message)
+
+
+def with_missing(table: Table, words: MissingWords) -> Table:
+    """The table with the cells that hold these words made empty."""
+    if not words:
+        return table
+
+    def blanked(key: str, column: Column) -> Column:
+        own = [*words.get(EVERY_COLUMN, ()), *words.get(key, ())]
+        return column.blank(_holds(column, own)) if own else column
+
+    columns, unread = (
+        {key: blanked(key, column) for key, column in each.items()}
+        for each in (table.columns, table.unread)
+    )
+    return replace(table, columns=columns, unread=unread)
+
+
+def unused_words(table: Table, words: MissingWords) -> list[Finding]:
+    """Find the words that no cell has, since they may be misspelt."""
+    columns = table.unread | table.columns
+    unused = [
+        word
+        for key, own in words.items()
+        for word, word_key in zip(own, value_keys(own), strict=True)
+        if word_key != MISSING
+        and not any(
+            _holds(columns[each], [word]).any() for each in columns if key in (EVERY_COLUMN, each)
+        )
+    ]
+    return [unused_missing_words(unused)] if unused else []
+
+
+def _holds(column: Column, words: Sequence[str]) -> Array:
+    """By text. A number counts however it is spelt, as -999 does in `-999.000`."""
+    keys = value_keys(words)
+    found = column.keys.isin(keys).to_numpy()
+    numbers = pd.to_numeric(keys, errors="coerce").dropna().to_numpy(float)
+    return np.asarray(found | Numbers(column).may_be(numbers) if numbers.size else found)
+
+
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with the named levels of its index among its columns."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    return frame.reset_index(levels) if levels else frame
+
+
+def nominal_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns whose dtype is a category without an order, even if it holds numbers."""
+    return [
+        str(name)
+        for name, kind in frame.dtypes.items()
+        if isinstance(kind, pd.CategoricalDtype) and not kind.ordered
+    ]
+
+
+def _is_nested(cells: "pd.Series[Any]") -> bool:
+    return cells.dtype == object and any(
+        isinstance(cell, bytes) or not pd.api.types.is_scalar(cell) for cell in cells
+    )
+
+
+def _without_twins(columns: list[Column], drop: str) -> tuple[dict[str, Column], list[Finding]]:
+    """The columns by `column_key`, with one of those that have the same name and cells."""
+    first: dict[str, Column] = {}
+    twins = [
+        each for each in columns if first.setdefault(column_key(each.header), each) is not each
+    ]
+    differing = []
+    for twin in twins:
+        original = first[column_key(twin.header)]
+        if (rows := twin.rows[twin.by_row(twin.texts) != original.by_row(original.texts)]).size:
+            differing.append(
+                f"column {quoted(twin.header)} is in the header twice, and differs in row {rows[0]}"
+            )
+    if differing:
+        raise InputError(f"{twins[0].source}: {'; '.join(differing)}; rename one, or {drop}")
+    names = list(dict.fromkeys(each.header for each in twins))
+    return first, [repeated_columns(names)] if twins else []

@@ -1,0 +1,1 @@
+"""Columns as a model's features, in training and in prediction."""

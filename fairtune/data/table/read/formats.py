@@ -1,0 +1,336 @@
+"""Each format of a table's file, through its library's reader."""
+
+import csv
+import json
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import clevercsv
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineSheet, CalamineWorkbook
+
+from fairtune.core.errors import InputError, cause, quoted
+from fairtune.data.table.columns.cells import cell_text
+from fairtune.data.table.names import FEATHER, JSON_LINES
+from fairtune.data.table.read.files import (
+    HEAD_ROWS,
+    OVERFLOWS,
+    SPACES,
+    Body,
+    Header,
+    Sheet,
+    TableFile,
+    check_size,
+)
+
+NOMINAL_KEY = "fairtune.nominal"
+"""In the `attrs` of a DataFrame that is saved for a sweep: its columns of categories."""
+
+_HEAD_CHARACTERS = 1_000_000
+_SNIFFED_CHARACTERS = 50_000
+_SEPARATORS = [",", ";", "\t", "|"]
+_BATCH_ROWS = 500
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>]*(?<!/)>')
+_MOST_EMPTY_CELLS = 30_000_000
+_ARFF_TYPE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)(?:\s+|(?=\{))(\{|\w+\b)(.*)$"""
+# The reader knows no dates, and would cut the fraction off a number declared an integer.
+_ARFF_READ_AS = {"date": "string", "integer": "numeric"}
+
+
+def open_sheets(file: TableFile, encoding: str) -> list[Sheet]:
+    """A workbook's sheets, or any other file as one. Its ending tells the format."""
+    if file.ending == ".xlsx":
+        return _open_workbook(file)
+    if file.ending == ".parquet":
+        return [_open_parquet(file)]
+    if file.ending in FEATHER:
+        return [_open_feather(file)]
+    if file.ending == ".dta":
+        return [_open_stata(file)]
+    file.check_lines()
+    if file.ending == ".arff":
+        return [_open_arff(file, encoding)]
+    if file.ending in JSON_LINES:
+        return [_open_json_lines(file, encoding)]
+    return [_open_text(file, encoding)]
+
+
+def _open_text(file: TableFile, encoding: str) -> Sheet:
+    """By the separator that CleverCSV finds, or by spaces, which only the header can tell."""
+    with file.text(encoding) as text:
+        lines = [line + "\n" for line in text.read(_HEAD_CHARACTERS).split("\n")[: 2 * HEAD_ROWS]]
+    sample = "".join(line for line in lines if line.strip())[:_SNIFFED_CHARACTERS]
+    try:
+        dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS) if sample else None
+    except clevercsv.Error as error:
+        raise file.not_text(encoding, str(error)) from None
+
+    def separated_by(separator: str) -> Sheet:
+        head = list(islice(_records(file.path, lines, separator), HEAD_ROWS))
+        return Sheet(
+            file.path.name, head, partial(_text_body, file, encoding, separator), separator
+        )
+
+    sheet = separated_by((dialect and dialect.delimiter) or ",")
+    try:
+        return replace(sheet, by_spaces=separated_by(SPACES))
+    except InputError:
+        # Its lines are too long to be cells, and have no spaces.
+        return sheet
+
+
+def _text_body(
+    file: TableFile, encoding: str, separator: str, header: Header, places: Sequence[int]
+) -> Body:
+    """Read by `csv`, since pandas pads short rows and so can't tell which have shifted."""
+    named, widths = len(header.names), list[int]()
+    parts: dict[int, list[Any]] = {place: [] for place in places}
+    with file.text(encoding) as text:
+        # Only a quote that is never closed can swallow the blank line at the end.
+        records = islice(_records(file.path, chain(text, ["\n"]), separator), header.start, None)
+        while batch := list(islice(records, _BATCH_ROWS)):
+            widths += [named if len(each) == named else _padded(each, named) for each in batch]
+            check_size(file.path, rows=len(widths) - 1)
+            for place, own in parts.items():
+                own.append(pa.array(list(map(itemgetter(place), batch)), pa.large_string()))
+    if not widths or widths[-1]:
+        raise _open_quote(file.path, header.start + len(widths))
+    rows = np.arange(header.start + 1, header.start + len(widths))
+    cells = {place: pa.concat_arrays(parts.pop(place))[:-1].to_pandas() for place in places}
+    return Body(pd.DataFrame(cells), rows, np.array(widths[:-1], int))
+
+
+def _records(path: Path, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
+    row = 1
+    try:
+        for record in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            yield record
+            row += 1
+    except csv.Error:
+        raise _open_quote(path, row) from None
+
+
+def _padded(record: list[str], named: int) -> int:
+    """Give the record a cell for each name, and return the width that it had."""
+    width = OVERFLOWS if "".join(record[named:]).strip() else len(record)
+    record += [""] * (named - len(record))
+    return width
+
+
+def _open_quote(path: Path, row: int) -> InputError:
+    return InputError(
+        f"{path}: row {row}: a quote is never closed, "
+        f"or a cell is over the limit of {csv.field_size_limit():,} characters"
+    )
+
+
+def _open_workbook(file: TableFile) -> list[Sheet]:
+    _check_extent(file)
+    with CalamineWorkbook.from_object(file.seekable()) as book:
+        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    return [
+        Sheet(each.name, _workbook_head(each), partial(_workbook_body, each)) for each in sheets
+    ]
+
+
+def _check_extent(file: TableFile) -> None:
+    """Calamine holds a sheet as a full rectangle, and ends the process if that doesn't fit."""
+    with ZipFile(file.seekable()) as book:
+        file.check_expansion(sum(each.file_size for each in book.infolist()))
+        for name in (each for each in book.namelist() if "worksheets/" in each):
+            letters, row, cells = {b"A"}, 0, 0
+            overlap = b""
+            with book.open(name) as xml:
+                while piece := xml.read(2**22):
+                    found, overlap = _FILLED_CELL.findall(overlap + piece), piece[-200:]
+                    letters.update(map(itemgetter(0), found))
+                    row, cells = (
+                        max([row, *map(int, map(itemgetter(1), found))]),
+                        cells + len(found),
+                    )
+            last = max(letters, key=lambda each: (len(each), each))
+            columns = sum((each - 64) * 26**power for power, each in enumerate(last[::-1]))
+            if row * columns > _MOST_EMPTY_CELLS + 10 * cells:
+                raise InputError(
+                    f"{file.path}: a sheet has cells as far out as {last.decode()}{row}, and is "
+                    "nearly empty; copy the table alone to a new workbook"
+                )
+
+
+def _workbook_head(sheet: CalamineSheet) -> list[list[str]]:
+    head = [list(map(cell_text, row)) for row in sheet.to_python(False, nrows=HEAD_ROWS)]
+    width = max((at + 1 for row in head for at, cell in enumerate(row) if cell), default=0)
+    return [row[:width] for row in head]
+
+
+def _workbook_body(sheet: CalamineSheet, header: Header, places: Sequence[int]) -> Body:
+    cells = np.array(sheet.to_python(skip_empty_area=False), object)
+    # A cell merged down over several rows holds for each of them.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        if header.start <= top < len(cells) and left < cells.shape[1]:
+            cells[top : bottom + 1, left] = cells[top, left]
+    below = pd.DataFrame(cells[header.start :, list(places)], columns=list(places))
+    return Body(
+        below.map(lambda cell: cell if isinstance(cell, float) else str(cell)),
+        np.arange(header.start, len(cells)) + 1,
+    )
+
+
+def _open_parquet(file: TableFile) -> Sheet:
+    """Only the columns that are asked for are unpacked."""
+    source = file.seekable()
+    schema = pq.read_schema(source)
+    # As dictionaries, so that a long text in many rows is held once.
+    texts = [each.name for each in schema if _is_text(each.type)]
+    parquet = pq.ParquetFile(source, read_dictionary=texts)
+    facts = parquet.metadata
+    check_size(file.path, rows=facts.num_rows)
+
+    def columns(places: Sequence[int]) -> Callable[[int], Any]:
+        names = {schema.names[place] for place in places}
+        groups = map(facts.row_group, range(facts.num_row_groups))
+        chunks = (group.column(each) for group in groups for each in range(group.num_columns))
+        size = sum(each.total_uncompressed_size for each in chunks if each.path_in_schema in names)
+        file.check_expansion(size, cells=facts.num_rows * len(places))
+        return column
+
+    def column(place: int) -> Any:
+        name = schema.names[place]
+        return parquet.read([name]).column(schema.names[:place].count(name))
+
+    return _arrow_sheet(file, schema, columns)
+
+
+def _open_feather(file: TableFile) -> Sheet:
+    reader = pa.ipc.open_file(file.seekable())
+    batches, size, rows = [], 0, 0
+    # The format doesn't state its size, so that is added up as it is unpacked.
+    for batch in map(reader.get_batch, range(reader.num_record_batches)):
+        parts = (each.indices if pa.types.is_dictionary(each.type) else each for each in batch)
+        size, rows = size + sum(map(_bytes_of, parts)), rows + len(batch)
+        check_size(file.path, rows=rows)
+        file.check_expansion(size, cells=rows * batch.num_columns)
+        batches.append(batch)
+    table = pa.Table.from_batches(batches, reader.schema)
+    return _arrow_sheet(file, table.schema, lambda places: table.column)
+
+
+def _arrow_sheet(
+    file: TableFile, schema: pa.Schema, columns: Callable[[Sequence[int]], Callable[[int], Any]]
+) -> Sheet:
+    def body(header: Header, places: Sequence[int]) -> Body:
+        column_at = columns(places)
+        frame = pd.DataFrame({place: _arrow_cells(column_at(place)) for place in places})
+        return Body(frame, np.arange(len(frame)) + 1)
+
+    nested = [place for place, kind in enumerate(schema.types) if _is_nested(kind)]
+    nominal = json.loads((schema.metadata or {}).get(b"PANDAS_ATTRS", "{}")).get(NOMINAL_KEY, ())
+    return Sheet(
+        file.path.name, [schema.names], body, has_names=True, nested=nested, nominal=nominal
+    )
+
+
+def _arrow_cells(column: Any) -> Any:
+    """A column as floats or as text. pandas would round long integers that lie beside gaps."""
+    if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
+        return column.cast(pa.dictionary(pa.int32(), pa.large_string())).to_pandas()
+    try:
+        texts = column.cast(pa.large_string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return column.to_pandas()
+    # By way of text, so that a 32-bit 0.1 is the same number as a CSV file's.
+    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        return texts.cast(pa.float64()).to_pandas()
+    return texts.dictionary_encode().to_pandas()
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind))
+
+
+def _bytes_of(array: pa.Array) -> int:
+    # Older releases of PyArrow have no `nbytes` for the views of text that Polars writes.
+    is_view = pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type)
+    return int(array.get_total_buffer_size() if is_view else array.nbytes)
+
+
+def _open_stata(file: TableFile) -> Sheet:
+    """Value labels stand in for their codes."""
+    try:
+        # A file of another kind overflows the reader's sums before it is refused.
+        with np.errstate(over="ignore"):
+            frame = pd.read_stata(file.seekable())
+    except (ValueError, LookupError, struct.error) as error:
+        if twice := re.search(r"Value labels for column (\S+) are not unique", str(error)):
+            raise InputError(
+                f"{file.path}: column '{twice[1]}' has one value label for several codes; "
+                "relabel them, or export the table as CSV"
+            ) from None
+        raise InputError(f"{file.path}: can't be read as a Stata file: {cause(error)}") from None
+    return _frame_sheet(file, frame)
+
+
+def _open_arff(file: TableFile, encoding: str) -> Sheet:
+    """By liac-arff, since SciPy's reader fails on text. Nominal attributes are categories."""
+    import arff  # type: ignore[import-untyped]
+
+    def declared(line: re.Match[str]) -> str:
+        name, kind, rest = line.groups()
+        kind = kind + rest if kind == "{" else _ARFF_READ_AS.get(kind.lower(), kind)
+        return f"@attribute {name} {kind}"
+
+    try:
+        with file.text(encoding) as text:
+            found = arff.loads(re.sub(_ARFF_TYPE, declared, text.read()))
+    except arff.ArffException as error:
+        # Its own wording fails where the faulty line has a percent sign.
+        problem = error.message.replace("%d", str(error.line))[:300]
+        raise InputError(f"{file.path}: can't be read as an ARFF file: {problem}") from None
+    kinds = dict(found["attributes"])
+    frame = pd.DataFrame(found["data"], columns=list(kinds))
+    return _frame_sheet(
+        file, frame, [name for name, kind in kinds.items() if isinstance(kind, list)]
+    )
+
+
+def _open_json_lines(file: TableFile, encoding: str) -> Sheet:
+    """With a column for each key that any line has."""
+    expected = 'expected JSON lines, with one whole object like {"age": 31} on each line'
+    try:
+        with file.text(encoding) as text:
+            # Not yet as a DataFrame, which would round long ids that lie beside gaps.
+            records = pd.read_json(text, typ="series", lines=True, dtype=False, precise_float=True)
+    except ValueError as error:
+        raise InputError(f"{file.path}: {expected}; {cause(error)}") from None
+    if others := [each for each in records if not isinstance(each, dict)]:
+        raise InputError(f"{file.path}: {expected}; got {quoted(others[0])}")
+    check_size(file.path, columns=len(set().union(*records)))
+    return _frame_sheet(file, pd.DataFrame(records.tolist(), dtype=object))
+
+
+def _frame_sheet(file: TableFile, frame: pd.DataFrame, nominal: Sequence[str] = ()) -> Sheet:
+    check_size(file.path, *frame.shape)
+
+    def body(header: Header, places: Sequence[int]) -> Body:
+        cells = frame.iloc[:, list(places)].set_axis(list(places), axis=1)
+        return Body(cells, np.arange(len(frame)) + 1)
+
+    return Sheet(file.path.name, [list(map(str, frame))], body, has_names=True, nominal=nominal)

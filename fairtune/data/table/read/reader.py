@@ -1,0 +1,180 @@
+"""Reading a table: from a file to a DataFrame, and from any DataFrame to its columns."""
+
+import lzma
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError, cause
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.table import (
+    Needed,
+    Origin,
+    Table,
+    check_names,
+    with_index_as_columns,
+)
+from fairtune.data.table.names import FRAME, column_key
+from fairtune.data.table.read.files import (
+    MAX_UNPACKED_BYTES,
+    OVERFLOWS,
+    SPACES,
+    Header,
+    Sheet,
+    TableFile,
+    check_size,
+)
+from fairtune.data.table.read.formats import open_sheets
+from fairtune.data.table.read.header import GivenNames, find_header
+from fairtune.findings import Finding
+from fairtune.findings.data import footnotes_left_out, short_rows, unnamed_column
+
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    BadZipFile,
+    pa.ArrowException,
+    CalamineError,
+)
+
+
+def read_table(
+    source: Path | pd.DataFrame,
+    needed: Needed,
+    *,
+    is_read: Callable[[str], bool],
+    keeps_unread: bool = False,
+    can_set: bool = True,
+    sheet: str | None = None,
+    encoding: str = "utf-8",
+    columns: GivenNames | None = None,
+    max_bytes: float = MAX_UNPACKED_BYTES,
+) -> Table:
+    """The table of a DataFrame, or of a file in any format. Raises `InputError` for a bad one.
+
+    A DataFrame keeps all its rows, in order. A file loses its titles, blank rows and footnotes.
+
+    Args:
+        source: The DataFrame, or the file.
+        needed: The columns that it must have.
+        is_read: Whether to read the column with this `column_key`.
+        keeps_unread: Whether to keep the others too, unchecked, as `Table.unread`.
+        can_set: Whether messages may advise `data.drop` and `data.columns`. Not so in prediction.
+        sheet: Which of a workbook's sheets, or of an archive's tables, to read.
+        encoding: That of a text file.
+        columns: The names, for a file that has no header.
+        max_bytes: The limit on what a file unpacks to.
+    """
+    if isinstance(source, pd.DataFrame):
+        frame = with_index_as_columns(source)
+        check_names(FRAME, list(map(str, frame)), needed)
+        return Table.of(frame, Origin(), is_read, keeps_unread, can_set)
+    wanted = {column_key(name) for _, name in needed}
+    given = columns and replace(columns, can_set=can_set)
+    try:
+        file = TableFile.at(source, sheet, max_bytes)
+        sheets = open_sheets(file, encoding)
+        chosen, header = find_header(
+            source, sheets, None if file.is_chosen else sheet, wanted, given
+        )
+        check_size(source, columns=len(header.names))
+        check_names(str(source), header.names, needed)
+        frame, origin, widths = _frame_of(source, chosen, header, is_read, keeps_unread)
+        table = Table.of(frame, origin, is_read, keeps_unread, can_set)
+        return _tidied(table, widths, len(header.names))
+    except MemoryError:
+        raise InputError(
+            f"{source}: the table doesn't fit in memory; save a part of its rows or columns"
+        ) from None
+    except _DAMAGE as error:
+        raise InputError(f"{source}: can't be read as a table: {cause(error)}") from None
+
+
+def _frame_of(
+    path: Path, sheet: Sheet, header: Header, is_read: Callable[[str], bool], keeps_unread: bool
+) -> tuple[pd.DataFrame, Origin, Array | None]:
+    """The named columns under the header, and how many cells each row of a text file has."""
+    names = header.names
+    places = [
+        place
+        for place, name in enumerate(names)
+        if is_read(column_key(name)) or (name and keeps_unread and place not in sheet.nested)
+    ]
+    body = sheet.body(header, places)
+    if not len(body.rows):
+        raise _no_rows(str(path))
+    named = [place for place in places if names[place]]
+    unnamed = [
+        unnamed_column(place + 1)
+        for place in places
+        if not names[place] and any(Column.of("", "", body.rows, body.cells[place]).texts)
+    ]
+    origin = Origin(
+        str(path), body.rows, sheet.separator, sheet.nominal, (*header.findings, *unnamed)
+    )
+    return body.cells[named].set_axis([names[each] for each in named], axis=1), origin, body.widths
+
+
+def _tidied(table: Table, widths: Array | None, named: int) -> Table:
+    """A file's table without its blank rows and footnotes. Shifted rows are refused."""
+    rows, columns, findings = table.rows, table.columns.values(), list(table.findings)
+    cells_in_row = np.sum([each.by_row(each.texts != "") for each in columns], axis=0)
+    is_full = cells_in_row >= min(2, len(columns))
+    if not is_full.any():
+        raise _no_rows(table.source)
+    is_footnote = (cells_in_row == 1) & (rows > rows[is_full][-1])
+    is_data = (cells_in_row > 0) & ~is_footnote
+    if is_footnote.any():
+        findings.append(footnotes_left_out(rows[is_footnote][0]))
+    if table.separator and widths is not None:
+        for column in columns:
+            _refuse_swallowed_rows(column, table.separator, len(columns))
+        findings += _check_widths(
+            table.source, rows[is_data], widths[is_data], named, table.separator
+        )
+    return replace(table, findings=tuple(findings)).where(is_data)
+
+
+def _no_rows(source: str) -> InputError:
+    return InputError(f"{source}: there are no rows under the header")
+
+
+def _check_widths(
+    path: str, rows: Array, widths: Array, named: int, separator: str
+) -> list[Finding]:
+    """A row that is longer than the header and than other rows has had its cells shifted."""
+    narrowest = widths[widths != OVERFLOWS].min(initial=widths.max())
+    is_long = (widths == OVERFLOWS) | (widths > max(named, narrowest))
+    if is_long.any():
+        raise InputError(
+            f"{path}: row {rows[is_long][0]} has more cells than the header; "
+            "quote any cell that holds the separator"
+        )
+    if not (short := rows[widths < named]).size:
+        return []
+    if separator == SPACES:
+        raise InputError(
+            f"{path}: row {short[0]} has fewer cells than the header, and spaces don't show which "
+            "is empty; write NA in empty cells, and quote any name that has a space"
+        )
+    return [short_rows(short[0], len(short))]
+
+
+def _refuse_swallowed_rows(column: Column, separator: str, width: int) -> None:
+    """Two stray quotes make one cell of all that lies between them."""
+    broken = column.texts[column.texts.str.contains("\n", regex=False)]
+    swallowing = [text for text in broken if text.count(separator) >= width - 1]
+    column.refuse(
+        column.by_row(column.texts.isin(swallowing)),
+        "runs on into the next rows; close or remove the quote that it starts with",
+    )

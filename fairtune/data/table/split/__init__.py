@@ -1,0 +1,1 @@
+"""Dividing a table's rows into train, val, audit and test."""
