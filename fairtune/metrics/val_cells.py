@@ -91,7 +91,7 @@ def _small_cells(results: Evaluation, is_used: Array | bool = True) -> Finding |
     if not (small := np.count_nonzero(sizes < FEW_IMAGES)):
         return None
     group, label = np.unravel_index(sizes.argmin(), sizes.shape)
-    cell = results.counts.vocabulary.classes[label], results.attribute, results.groups[group]
+    cell = results.counts.vocabulary.classes[label], str(results.attribute), results.groups[group]
     return small_val_cells([], *cell, sizes.min(), int(small), FEW_IMAGES)
 
 

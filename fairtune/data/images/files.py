@@ -68,5 +68,5 @@ def listed_images(path: Path, about: Mapping[str, Any]) -> list[Path]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return [path]
     name = about["preprocessing"].get("file", "file")
-    table = read_table(path, [("the images' files", name)], is_read=lambda key: True)
+    table = read_table(path, [("the images' files", name)], is_read=lambda key: True, can_set=False)
     return list(map(Path, named_files(table[name], path.parent)))

@@ -91,8 +91,9 @@ class Column:
         if pd.api.types.is_float_dtype(distinct) and distinct.dtype != np.float64:
             # By way of text, so that a 32-bit 0.1 is the same number as a CSV file's.
             distinct = distinct.astype("str").mask(is_null).astype(float)
-        if distinct.dtype == "str":
-            texts = distinct.fillna("").str.strip()
+        # Text in categories, as Arrow's files give it, is as quick to take as plain text.
+        if getattr(distinct.dtype, "categories", distinct).dtype == "str":
+            texts = distinct.astype("str").fillna("").str.strip()
             stored = np.broadcast_to(np.nan, len(texts))
         else:
             written = distinct.astype(object).mask(is_null, "").tolist()

@@ -18,7 +18,11 @@ _CONVENTIONS = {
 }
 _IN_DIGITS = r"^(?:[a-z]+\W+)?(\d\d?)\W+(\d\d?)\W+(\d{2,4})\W*$"
 """A date whose day and month could change places, perhaps after the day of the week."""
-_HAS_A_YEAR = r"\d{4}\D|\D\d{4}|[a-z]\D*\d+\D+\d|\d\W*[a-z]+\W*\d"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_HAS_A_YEAR = rf"\d{{4}}\D|\D\d{{4}}|^\D*{_DAY}\W*[a-z]\D*\d|^\D*[a-z]\W*{_DAY}\D+\d"
+"""A year of four digits, or else one that follows a day and a month's name."""
+_LAST_SHORT_YEAR = 2068
+"""As `strptime` has it. pandas' own parser goes by today's date."""
 _DATE_AND_TIME = r"^(?P<date>.*?)(?:[t ,]+(?P<time>\d{1,2}:\d\d.*))?$"
 _YEAR = r"(?:19|20)\d\d"
 # As numbers, these would be in the order of their months or days.
@@ -85,11 +89,11 @@ def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
     dates, times = pd.Series(spelt, dtype="str"), _times(parts["time"])
     in_digits = dates.str.fullmatch(_IN_DIGITS)
     # Left to itself, pandas would choose between day and month anew for each date in digits.
-    plain = _parsed(_tidied(dates).where(~in_digits & dates.str.contains(_HAS_A_YEAR)), "mixed")
+    plain = _unambiguous(dates.mask(in_digits, ""))
     digits = dates.str.replace(_IN_DIGITS, r"\1 \2 \3", regex=True).where(in_digits)
     by_convention = {}
     for convention, formats in _CONVENTIONS.items():
-        days = plain.where(plain.dt.year > 1)
+        days = plain
         for each in formats:
             days = days.fillna(_parsed(digits, each))
         by_convention[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
@@ -116,9 +120,19 @@ def _advice(column: Column, date_format: str) -> str:
     return f"say how dates are written, as in {spelled('data.split', rule)}"
 
 
+def _unambiguous(dates: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
+    """By pandas' parser, the dates that start with a year, name their month or lack a day."""
+    days = _parsed(_tidied(dates).where(dates.str.contains(_HAS_A_YEAR)), "mixed")
+    is_too_late = (days.dt.year > _LAST_SHORT_YEAR) & ~dates.str.contains(r"\d{4}")
+    return days.mask(is_too_late, days[is_too_late] - pd.DateOffset(years=100)).where(
+        days.dt.year > 1
+    )
+
+
 def _tidied(dates: "pd.Series[str]") -> "pd.Series[str]":
     """With hyphens between the parts, and a quarter as its first month."""
     dates = dates.str.replace(r"\W+", "-", regex=True).str.strip("-")
+    dates = dates.str.replace(r"^(\d{4})([a-z])", r"\1-\2", regex=True)
     dates = dates.str.replace(r"^q([1-4])-(\d{4})$", r"\2q\1", regex=True)
     return dates.str.replace(r"-?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2}", regex=True)
 
