@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fairtune.data import settings as data_settings
-from fairtune.data.table import sheet
+from fairtune.data.table.read import files
 from tests.helpers import write_sweep
 from tests.tables import people, table_data
 
@@ -34,7 +34,7 @@ FAULTS = [
     (with_cell("claimed", 7, flipped(7)), {}, "column 'claimed': bag 'H1' has two labels"),
     (with_cell("claimed", 7, flipped(7)), {}, f"in row 5 and '{flipped(7)}' in row 7"),
     (PEOPLE, {"positive": "approved"}, "data.positive ('approved') never occurs"),
-    (PEOPLE.replace({"yes": "hi", "no": "lo"}), {}, "column 'claimed': set data.positive"),
+    (PEOPLE.replace({"yes": "hi", "no": "lo"}), {}, "column 'claimed': name the positive one"),
     (with_cell("rich", 9, "yse"), {}, "column 'rich', row 9: 'yse' is a third label"),
     (PEOPLE.assign(sex="male"), {}, "column 'sex': it has one group only ('male')"),
     (PEOPLE.assign(claimed="yes"), {}, "only positive bags"),
@@ -58,7 +58,7 @@ FAULTS = [
     (with_cell("savings", 6, "12,5"), {}, "column 'savings', row 6: '12,5' has another decimal"),
     (PEOPLE, {"decimal": ","}, "has another decimal mark: data.decimal is ','"),
     (PEOPLE.assign(savings="1,250"), {}, "'1,250' may be in thousands or have three decimals"),
-    (PEOPLE.assign(savings="1.250").to_csv(sep=";", index=False), {}, "set data.decimal"),
+    (PEOPLE.assign(savings="1.250").to_csv(sep=";", index=False), {}, "or ',', in data.decimal"),
     (PEOPLE, {"sensitive": "savings"}, "groups are over the limit of 50"),
     (PEOPLE, {"groups": ["female", "men"]}, "'men' in data.groups never occurs"),
     (with_cell("part", 3, "test", PEOPLE.assign(part="train")), {"split": "part"}, "two splits"),
@@ -99,7 +99,7 @@ FAULTS = [
         {},
         "isn't UTF-8 text; save it as UTF-8, or name its encoding in data.encoding",
     ),
-    (CLEAN.replace("é", "e").encode("utf-16-le"), {}, "row 1: the file isn't UTF-8"),
+    (CLEAN.replace("é", "e").encode("utf-16-le"), {}, "NULL byte, so the file isn't UTF-8"),
     ("", {}, "the table is empty"),
     (PEOPLE.iloc[:0], {}, "there are no rows under the header"),
     (PEOPLE, {"path": "nowhere.csv"}, "sweep.yaml: data.path: no such file"),
@@ -161,7 +161,7 @@ def test_what_needs_instance_labels_is_refused_without_them(refusal, tmp_path, k
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(sheet, "MAX_ROWS"), (sheet, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
+    [(files, "MAX_ROWS"), (files, "MAX_COLUMNS"), (data_settings, "MAX_FILE_BYTES")],
 )
 def test_limits(refusal, tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 5)

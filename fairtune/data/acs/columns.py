@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from fairtune.data.table.columns.table import Table
 from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import Table, read_table
+from fairtune.data.table.read.reader import read_table
 
 NUMBERS = ("AGEP", "SCHL", "WKHP")
 CATEGORIES = ("COW", "MAR", "OCCP", "POBP", "RELP", "SEX")
@@ -17,7 +18,7 @@ def read_person_file(
     if with_households:
         needed.append(("households need the Census Bureau's person files", HOUSEHOLD))
     if with_weights:
-        needed.append(("data.weight: weights need the Census Bureau's person files", WEIGHT))
+        needed.append(("weights need the Census Bureau's person files", WEIGHT))
     used = {
         column_key(name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME, STATE, HOUSEHOLD, WEIGHT)
     }

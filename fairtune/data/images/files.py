@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from fairtune.core.errors import InputError
-from fairtune.data.table.column import Column
-from fairtune.data.table.reader import read_table
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.read.reader import read_table
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif"),
@@ -68,5 +68,5 @@ def listed_images(path: Path, about: Mapping[str, Any]) -> list[Path]:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return [path]
     name = about["preprocessing"].get("file", "file")
-    table = read_table(path, [("the images' files", name)], is_read=lambda key: True)
+    table = read_table(path, [("the images' files", name)], is_read=lambda key: True, can_set=False)
     return list(map(Path, named_files(table[name], path.parent)))

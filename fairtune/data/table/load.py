@@ -1,44 +1,103 @@
-"""A user's table as four splits."""
+"""A user's table as four splits, from its files or from a DataFrame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.core.errors import Caution, InputError, titled
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
+from fairtune.data.settings import file_hash
 from fairtune.data.summary import summary
-from fairtune.data.table.bags import NamedBags
-from fairtune.data.table.clusters import joined, read_clusters
-from fairtune.data.table.copies import copies_fault
-from fairtune.data.table.features import read_features
-from fairtune.data.table.groups import NO_GROUP, read_groups
-from fairtune.data.table.keys import key_fault, repeated_keys
-from fairtune.data.table.labels import read_labels
-from fairtune.data.table.many_classes import has_many_classes, read_many_classes
-from fairtune.data.table.ranges import DecimalMarks
-from fairtune.data.table.reader import Table
-from fairtune.data.table.rows import read_rows
+from fairtune.data.table.checks.copies import copies_fault
+from fairtune.data.table.checks.keys import key_fault, repeated_keys
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.groups import read_groups, rows_in_groups
+from fairtune.data.table.columns.labels import (
+    has_many_classes,
+    read_labels,
+    read_many_classes,
+    without_ignored,
+)
+from fairtune.data.table.columns.numbers import DecimalMarks
+from fairtune.data.table.columns.sampling import (
+    NamedBags,
+    joined,
+    read_clusters,
+    read_weights,
+)
+from fairtune.data.table.columns.table import Needed, Table, unused_words, with_missing
+from fairtune.data.table.encode.features import read_features
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
 from fairtune.data.table.settings import TableSettings
-from fairtune.data.table.splits import assign_splits
-from fairtune.data.table.weights import read_weights
+from fairtune.data.table.split.splits import assign_splits
 from fairtune.data.values import NO_CLUSTER
+from fairtune.findings import Finding
+from fairtune.findings.data import (
+    COLUMNS_LISTED,
+    bags_lost_members,
+    extra_columns,
+    listed,
+    positives_in_negative_bags,
+)
 
 
 def load(settings: TableSettings) -> Dataset:
-    table = read_rows(settings)
+    """The data set of the files that the settings name."""
+    _refuse_copies(settings)
+    first, *others = settings.files()
+    tables = [
+        _read(first, settings.named_columns(), settings),
+        *(_read(path, settings.roles(), settings) for path in others),
+    ]
+    return _dataset(_stacked(tables), settings)
+
+
+def load_frame(frame: pd.DataFrame, settings: TableSettings) -> Dataset:
+    """The data set of a DataFrame, which is what a file of the same rows would give.
+
+    Each split's `lines` number its rows of the frame from 1. Raises `InputError` for bad input::
+
+        data = load_frame(frame, FrameSettings(label="repaid", sensitive="sex"))
+    """
+    return _dataset(_read(frame, settings.named_columns(), settings), settings)
+
+
+def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) -> Table:
+    ending = Path(settings.path).suffix.lower()
+    is_like_the_first = isinstance(source, Path) and source.suffix.lower() == ending
+    return read_table(
+        source,
+        [(f"data.{key}", name) for key, name in needed],
+        is_read=settings.is_read,
+        keeps_unread=True,
+        sheet=settings.sheet if is_like_the_first else None,
+        encoding=settings.encoding,
+        columns=GivenNames(settings.columns),
+    )
+
+
+def _dataset(table: Table, settings: TableSettings) -> Dataset:
+    words = settings.missing_words()
+    table = replace(table, findings=(*table.findings, *unused_words(table, words)))
+    label_columns = [name for name in (settings.label, settings.bag_label) if name]
+    table = without_ignored(with_missing(table, words), label_columns, settings)
     attributes, group = read_groups(table, settings)
-    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
+    kept, outside = rows_in_groups(table, group)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     clusters = table[settings.cluster_column] if settings.cluster_column else None
     label, bag_label, classes = _labels(table, settings, bags, kept)
     keys = repeated_keys(table, settings, group, label)
-    unusable = {each.name: each.why_left_out for each in keys if each.why_left_out}
-    features, written, feature_notices = read_features(table, settings, unusable)
+    person_ids = {each.name for each in keys if each.is_no_feature}
+    features, written, feature_findings = read_features(table, settings, person_ids)
     marks, weight = DecimalMarks(table.separator, settings.decimal, written.decimal), None
     if settings.weight:
         weight = read_weights(table[settings.weight], table.separator, marks.stated, marks.usual)
@@ -55,23 +114,25 @@ def load(settings: TableSettings) -> Dataset:
         weight,
         None if cluster is None else joined(cluster, bags.of_row if bags else None),
     )
-    if not kept.any():
-        raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
     people = everyone if kept.all() else everyone.where(kept)
-    notices = [*table.notices, *feature_notices, *_row_notices(everyone, kept, table.rows)]
-    split_of, split_notices = assign_splits(
+    split_of, split_findings = assign_splits(
         table, settings, bags, cluster, everyone.unit, kept, marks
     )
     data = people.as_dataset(split_of, settings)
-    name, notices = Path(settings.path).name, [*notices, *split_notices, *data.notices]
-    fault, cautions = key_fault(keys, kept, people.unit, split_of, settings)
+    fault, repeats = key_fault(keys, kept, people.unit, split_of, settings)
     if not fault and settings.cluster != NO_CLUSTER and (fault := copies_fault(people, split_of)):
-        cautions.append(Caution(fault))
+        repeats.append(fault)
+    findings = [
+        summary(data, settings.kind),
+        *(*table.findings, *feature_findings, *outside, *_bag_findings(everyone, kept, table.rows)),
+        *(*split_findings, *data.findings, *repeats),
+    ]
+    name = Path(settings.path).name
     return replace(
         data,
-        split_fault=fault and f"{name}: {fault}",
+        split_fault=fault and fault.about(name),
         preprocessing={**data.preprocessing, "written": asdict(written)},
-        notices=titled(name, [summary(data, settings.kind), *notices, *cautions]),
+        findings=tuple(each.about(name) for each in findings),
     )
 
 
@@ -93,25 +154,92 @@ def _labels(
     if bags and settings.bag_label:
         own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes
-    in_bags = "so its bag's is unknown; fill it in, give data.bag and data.bag_label"
+    in_bags = (
+        f"so its bag's is unknown; fill it in, give {spelled('data.bag')} and "
+        f"{spelled('data.bag_label')}"
+    )
     remedy = in_bags if settings.kind == "bags" else "so fill it in"
-    leaving = 'or leave such rows out by listing "?" in data.ignore'
+    leaving = f'or leave such rows out by listing "?" in {spelled("data.ignore")}'
     columns[0].refuse((labels[0] == UNKNOWN) & kept, f"gives no label, {remedy}, {leaving}")
     return labels[0], None, classes
 
 
-def _row_notices(people: Population, kept: Array, rows: Array) -> Iterator[str]:
-    if not kept.all():
-        yield f"left out {np.sum(~kept):,} of {len(kept):,} rows, outside data.groups"
+def _bag_findings(people: Population, kept: Array, rows: Array) -> Iterator[Finding]:
     if people.bag is None or people.bag_label is None:
         return
     if (cut := np.intersect1d(people.bag[~kept & (people.bag_label > 0)], people.bag[kept])).size:
-        yield (
-            f"{len(cut):,} positive bags lost members to data.groups and stay positive, though the "
-            "positive member may be gone; to avoid that, merge the other values into a group"
-        )
+        yield bags_lost_members(len(cut))
     if (at_odds := rows[people.label > people.bag_label]).size:
-        yield (
-            f"{len(at_odds):,} positive rows lie in negative bags (the first is row {at_odds[0]}), "
-            "though the methods take a bag to be positive when any member is"
-        )
+        yield positives_in_negative_bags(len(at_odds), at_odds[0])
+
+
+def _refuse_copies(settings: TableSettings) -> None:
+    if len(paths := settings.paths()) == 1:
+        return
+    split_with: dict[str, str] = {}
+    for split, path in paths.items():
+        if (other := split_with.setdefault(file_hash(Path(path)), split)) != split:
+            raise SettingError(
+                f"data.{split}_path",
+                f"{path} has the same contents as the file of {other}; "
+                "each split needs rows of its own",
+            )
+
+
+def _stacked(tables: Sequence[Table]) -> Table:
+    """The tables' rows in turn. Raises `InputError` if one lacks a column of the first."""
+    first, *others = tables
+    if not others:
+        return first
+    findings = list(first.findings)
+    for table in others:
+        name = Path(table.source).name
+        if lacking := _headers_not_in(first, table):
+            raise InputError(
+                f"{table.source}: it lacks {listed(lacking, COLUMNS_LISTED)}, which "
+                f"{Path(first.source).name} has; add what it lacks, or list it in "
+                f"{spelled('data.drop')}"
+            )
+        findings += [each.about(name) for each in table.findings]
+        if extra := _headers_not_in(table, first):
+            findings.append(extra_columns(extra, name))
+    sizes = [len(each.rows) for each in tables]
+    sources = pd.Index([each.source for each in tables])
+    files = pd.Categorical.from_codes(np.arange(len(tables)).repeat(sizes), sources)
+    separators = {each.separator for each in tables} - {None}
+    return replace(
+        first,
+        columns={key: _joined([t.columns[key] for t in tables], files) for key in first.columns},
+        unread={
+            key: _joined([each.unread.get(key) or _empty(each) for each in tables], files)
+            for key in first.unread
+        },
+        separator=separators.pop() if len(separators) == 1 else None,
+        findings=tuple(findings),
+    )
+
+
+def _headers_not_in(table: Table, other: Table) -> list[str]:
+    return [each.header for key, each in table.columns.items() if key not in other.columns]
+
+
+def _empty(table: Table) -> Column:
+    return Column.of(table.source, "", table.rows, pd.Series([""] * len(table.rows), dtype="str"))
+
+
+def _joined(columns: Sequence[Column], files: "pd.Categorical[Any]") -> Column:
+    texts = pd.concat([each.texts for each in columns], ignore_index=True)
+    stored = np.concatenate([each.stored for each in columns])
+    starts = np.cumsum([0, *(len(each.texts) for each in columns[:-1])])
+    codes = np.concatenate([each.codes + at for each, at in zip(columns, starts, strict=True)])
+    # The number 1.125 and the text 1.125 stay apart: the text may be in thousands.
+    same, _ = pd.factorize(2 * pd.factorize(texts)[0] + np.isnan(stored))
+    distinct = np.unique(same, return_index=True)[1]
+    return replace(
+        columns[0],
+        rows=np.concatenate([each.rows for each in columns]),
+        codes=same[codes].astype(np.int32),
+        texts=texts.iloc[distinct].reset_index(drop=True),
+        stored=stored[distinct],
+        files=files,
+    )

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fairtune.core.errors import quoted
 from fairtune.core.settings import FieldError
+from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SPLITS
-from fairtune.data.settings import SPLIT_PATHS, TabularSettings, unless_given
-from fairtune.data.table.names import column_key
+from fairtune.data.settings import SPLIT_PATHS, TabularSettings
+from fairtune.data.table.names import FRAME, column_key
+from fairtune.data.table.names import decimal_mark as decimal_mark
+from fairtune.data.table.names import text_encoding as text_encoding
 from fairtune.data.values import (
     DEFAULT_FRACTIONS,
     DataPath,
@@ -27,22 +31,6 @@ from fairtune.data.values import (
 
 Groups = dict[str, tuple[str, ...]]
 """Each group's name, with the cell values that belong to it."""
-
-_DECIMAL_MARKS = {"point": ".", "dot": ".", "comma": ","}
-
-
-def decimal_mark(written: str | None) -> str | None:
-    return _DECIMAL_MARKS.get(str(written).lower(), written)
-
-
-def text_encoding(encoding: str) -> str:
-    try:
-        "a".encode(encoding)
-    except (LookupError, UnicodeError):
-        raise ValueError(
-            f"unknown encoding {quoted(encoding)}; common ones are utf-8, cp1252 and utf-16"
-        ) from None
-    return encoding
 
 
 def _as_json(given: object) -> str | None:
@@ -67,13 +55,18 @@ def _words_as_json(given: object) -> str | None:
 class TableSettings(TabularSettings):
     loader = "fairtune.data.table.load:load"
     choose_files = (*TabularSettings.choose_files, *SPLIT_PATHS.values())
+    added_later: ClassVar[Mapping[str, object]] = {
+        **TabularSettings.added_later,
+        **dict.fromkeys([*SPLIT_PATHS.values(), "missing"]),
+        **{"columns": (), "ignore": (), "intersect": False},
+    }
 
     path: DataPath
-    val_path: DataPath | None = unless_given()
-    audit_path: DataPath | None = unless_given()
-    test_path: DataPath | None = unless_given()
-    columns: Names = unless_given(())
-    missing: Annotated[str | None, BeforeValidator(_words_as_json)] = unless_given()
+    val_path: DataPath | None = None
+    audit_path: DataPath | None = None
+    test_path: DataPath | None = None
+    columns: Names = ()
+    missing: Annotated[str | None, BeforeValidator(_words_as_json)] = None
     sheet: Text | None = None
     encoding: Annotated[Text, AfterValidator(text_encoding)] = "utf-8"
     decimal: Annotated[Literal[".", ","] | None, BeforeValidator(decimal_mark)] = None
@@ -84,12 +77,12 @@ class TableSettings(TabularSettings):
     bag_label: Text | None = None
     positive: Texts = ()
     negative: Texts = ()
-    ignore: Texts = unless_given(())
+    ignore: Texts = ()
     drop: Texts = ()
     keep: Texts = ()
     categorical: Texts = ()
     split: TableSplit = DEFAULT_FRACTIONS
-    intersect: bool = unless_given(False)
+    intersect: bool = False
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
@@ -99,16 +92,17 @@ class TableSettings(TabularSettings):
             raise FieldError("bag", "bag_label needs this key: the column that names each bag")
         role_of: dict[str, str] = {}
         for role, name in self.roles():
-            if (role, role_of.get(column_key(name))) == ("cluster", "data.bag"):
+            if (role, role_of.get(column_key(name))) == ("cluster", "bag"):
                 continue
             if column_key(name) in role_of:
-                raise FieldError(role, f"{quoted(name)} is {role_of[column_key(name)]} already")
-            role_of[column_key(name)] = f"data.{role}"
+                taken = spelled(f"data.{role_of[column_key(name)]}")
+                raise FieldError(role, f"{quoted(name)} is {taken} already")
+            role_of[column_key(name)] = role
         for name in self.keep:
-            if role_of.get(column_key(name)) in ("data.label", "data.bag_label"):
+            if role_of.get(column_key(name)) in ("label", "bag_label"):
                 raise FieldError("keep", "a label can't be a feature: it gives the answer away")
             if column_key(name) in map(column_key, self.drop):
-                raise FieldError("keep", f"{quoted(name)} is in data.drop too")
+                raise FieldError("keep", f"{quoted(name)} is in {spelled('data.drop')} too")
         self.groups_by_column()
         return self
 
@@ -121,7 +115,11 @@ class TableSettings(TabularSettings):
         labels = set(map(str.casefold, [*self.positive, *self.negative]))
         for label in self.ignore:
             if label.casefold() in labels:
-                raise FieldError("ignore", f"{quoted(label)} is in data.positive or negative too")
+                raise FieldError(
+                    "ignore",
+                    f"{quoted(label)} is in {spelled('data.positive')} or "
+                    f"{spelled('data.negative')} too",
+                )
         return self
 
     @property
@@ -147,6 +145,17 @@ class TableSettings(TabularSettings):
         single |= {"weight": self.weight, "cluster": self.cluster_column}
         named = [(role, name) for role, name in single.items() if name]
         return [*(("sensitive", name) for name in self.sensitive), *named]
+
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Every column that a key names, each after that key."""
+        lists = {"drop": self.drop, "keep": self.keep, "categorical": self.categorical}
+        lists["missing"] = tuple(filter(None, self.missing_words()))
+        return [*self.roles(), *((key, name) for key, names in lists.items() for name in names)]
+
+    def is_read(self, key: str) -> bool:
+        """Whether the column with this `column_key` has a role or may be a feature."""
+        has_role = key in (column_key(name) for _, name in self.roles())
+        return has_role or key not in map(column_key, self.drop)
 
     def groups_by_column(self) -> dict[str, Groups]:
         if self.groups is None:
@@ -199,6 +208,22 @@ class TableSettings(TabularSettings):
 
     def unused(self) -> set[str]:
         return super().unused() | ({"bags"} if self.bag else set())
+
+
+class FrameSettings(TableSettings):
+    """The settings of a table that a program holds as a DataFrame. There is no file to name."""
+
+    name: str = "table"
+    path: Text = FRAME
+    """What messages call it."""
+    bags: Literal["similar", "random", "none"] = "none"
+
+    @model_validator(mode="after")
+    def _check_no_file(self) -> Self:
+        for key in (*SPLIT_PATHS.values(), "columns", "sheet"):
+            if getattr(self, key):
+                raise FieldError(key, "this applies to a file, and not to a DataFrame")
+        return self
 
 
 def _named_groups(given: Any) -> Groups:

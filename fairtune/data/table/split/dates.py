@@ -1,4 +1,4 @@
-"""A column of dates or numbers as moments in time. A spelling that could be either is refused."""
+"""A column of dates or numbers as an order in time. Dates that could be either are refused."""
 
 import warnings
 
@@ -7,19 +7,22 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
-from fairtune.data.table.column import Column
-from fairtune.data.table.numbers import Numbers, usual_mark
-from fairtune.data.table.ranges import DecimalMarks
+from fairtune.core.spelling import spelled
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, usual_mark
 
-_PLAIN_FORMATS = (
-    *("%Y %m %d", "%Y %m", "%m %Y"),
-    *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b", "%d %b %y", "%b %d %y"),
-)
 _CONVENTIONS = {
     "day first": ("%d %m %Y", "%d %m %y"),
     "month first": ("%m %d %Y", "%m %d %y"),
     "year first": ("%y %m %d",),
 }
+_IN_DIGITS = r"^(?:[a-z]+\W+)?(\d\d?)\W+(\d\d?)\W+(\d{2,4})\W*$"
+"""A date whose day and month could change places, perhaps after the day of the week."""
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_HAS_A_YEAR = rf"\d{{4}}\D|\D\d{{4}}|^\D*{_DAY}\W*[a-z]\D*\d|^\D*[a-z]\W*{_DAY}\D+\d"
+"""A year of four digits, or else one that follows a day and a month's name."""
+_LAST_SHORT_YEAR = 2068
+"""As `strptime` has it. pandas' own parser goes by today's date."""
 _DATE_AND_TIME = r"^(?P<date>.*?)(?:[t ,]+(?P<time>\d{1,2}:\d\d.*))?$"
 _YEAR = r"(?:19|20)\d\d"
 # As numbers, these would be in the order of their months or days.
@@ -56,7 +59,8 @@ def _end_in_years(column: Column) -> bool:
 
 
 def _parsed(texts: "pd.Series[str]", date_format: str) -> "pd.Series[pd.Timestamp]":
-    moments = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
+    with warnings.catch_warnings(action="ignore"):
+        moments = pd.to_datetime(texts, format=date_format, errors="coerce", utc=True)
     return moments.dt.tz_localize(None).dt.as_unit("us")
 
 
@@ -68,7 +72,9 @@ def _by_format(column: Column, date_format: str) -> "pd.Series[pd.Timestamp]":
     try:
         moments = _parsed(texts, date_format)
     except ValueError as error:
-        raise column.error(f"the format in data.split can't be used: {error}") from None
+        raise column.error(
+            f"the format in {spelled('data.split')} can't be used: {error}"
+        ) from None
     column.refuse(column.by_row(moments.isna()), f"doesn't fit the format {quoted(date_format)}")
     return moments
 
@@ -80,25 +86,28 @@ def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
         return iso
     parts = texts[iso.isna()].str.lower().str.extract(_DATE_AND_TIME)
     codes, spelt = pd.factorize(parts["date"].fillna(""))
-    dates, times = _tidied(pd.Series(spelt, dtype="str")), _times(parts["time"])
-    readings = {}
+    dates, times = pd.Series(spelt, dtype="str"), _times(parts["time"])
+    in_digits = dates.str.fullmatch(_IN_DIGITS)
+    # Left to itself, pandas would choose between day and month anew for each date in digits.
+    plain = _unambiguous(dates.mask(in_digits, ""))
+    digits = dates.str.replace(_IN_DIGITS, r"\1 \2 \3", regex=True).where(in_digits)
+    by_convention = {}
     for convention, formats in _CONVENTIONS.items():
-        days = _parsed(dates, formats[0])
-        for each in (*formats[1:], *_PLAIN_FORMATS):
-            days = days.fillna(_parsed(dates, each))
-        readings[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
-    advice = f'say how dates are written, as in data.split: {{by: {column.header}, format: "%s"}}'
-    best = max(readings.values(), key=lambda moments: column.by_row(moments.notna()).sum())
+        days = plain
+        for each in formats:
+            days = days.fillna(_parsed(digits, each))
+        by_convention[convention] = iso.fillna(days.iloc[codes].set_axis(parts.index) + times)
+    best = max(by_convention.values(), key=lambda moments: column.by_row(moments.notna()).sum())
     column.refuse(
         column.by_row(best.isna()),
-        f"is no date or number like the others; correct it, or {advice.replace('%s', '%d/%m/%Y')}",
+        f"is no date or number like the others; correct it, or {_advice(column, '%d/%m/%Y')}",
     )
-    whole = {name: moments for name, moments in readings.items() if moments.notna().all()}
+    whole = {name: moments for name, moments in by_convention.items() if moments.notna().all()}
     for name, moments in whole.items():
         if (moments.rank() != best.rank()).any():
             either = f"may have the {next(iter(whole))} or the {name}"
             example = _format_like(texts[moments != best].iloc[0])
-            problem = f"{either}; {advice.replace('%s', example)}"
+            problem = f"{either}; {_advice(column, example)}"
             column.refuse(column.by_row(moments != best), problem)
     has_short_years = not dates.str.contains(r"\d{4}").all()
     if has_short_years and best.max().year - best.min().year > _MOST_YEARS_OF_TWO_DIGITS:
@@ -106,25 +115,31 @@ def _as_spelt(column: Column) -> "pd.Series[pd.Timestamp]":
     return best
 
 
+def _advice(column: Column, date_format: str) -> str:
+    rule = f'{{by: {column.header}, format: "{date_format}"}}'
+    return f"say how dates are written, as in {spelled('data.split', rule)}"
+
+
+def _unambiguous(dates: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
+    """By pandas' parser, the dates that start with a year, name their month or lack a day."""
+    days = _parsed(_tidied(dates).where(dates.str.contains(_HAS_A_YEAR)), "mixed")
+    is_too_late = (days.dt.year > _LAST_SHORT_YEAR) & ~dates.str.contains(r"\d{4}")
+    return days.mask(is_too_late, days[is_too_late] - pd.DateOffset(years=100)).where(
+        days.dt.year > 1
+    )
+
+
 def _tidied(dates: "pd.Series[str]") -> "pd.Series[str]":
-    """Day, month and year with single spaces between them, and a month's name in three letters."""
-    for pattern, tidy in (
-        (r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b", ""),
-        (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
-        (r"([a-z]{3})[a-z]*", r" \1 "),
-        (r"[-/., ]+", " "),
-        (r"^ | $", ""),
-        (r"^(\d{4}) ?q([1-4])$", r"\1 \2q"),
-        (r"^q([1-4]) (\d{4})$", r"\2 \1q"),
-    ):
-        dates = dates.str.replace(pattern, tidy, regex=True)
-    return dates.str.replace(r"([1-4])q$", lambda quarter: str(3 * int(quarter[1]) - 2), regex=True)
+    """With hyphens between the parts, and a quarter as its first month."""
+    dates = dates.str.replace(r"\W+", "-", regex=True).str.strip("-")
+    dates = dates.str.replace(r"^(\d{4})([a-z])", r"\1-\2", regex=True)
+    dates = dates.str.replace(r"^q([1-4])-(\d{4})$", r"\2q\1", regex=True)
+    return dates.str.replace(r"-?q([1-4])$", lambda found: f"-{3 * int(found[1]) - 2}", regex=True)
 
 
 def _times(times: "pd.Series[str]") -> "pd.Series[pd.Timedelta]":
     """How long after midnight each is."""
-    with warnings.catch_warnings(action="ignore"):
-        return _parsed(f"{_MIDNIGHT} " + times.fillna("0:00"), "mixed") - pd.Timestamp(_MIDNIGHT)
+    return _parsed(f"{_MIDNIGHT} " + times.fillna("0:00"), "mixed") - pd.Timestamp(_MIDNIGHT)
 
 
 def _format_like(cell: str) -> str:
