@@ -15,9 +15,9 @@ import numpy as np
 from fairtune.core.counts import Counts, Vocabulary
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.limits import Limit
+from fairtune.selection.candidates import Trial
 from fairtune.selection.fronts import choose
 from fairtune.selection.pareto_testing import candidates_among, passing_runs, testing_order
-from fairtune.selection.candidates import Trial
 
 CANDIDATES = 200
 CONFIDENCE = 0.95

@@ -11,8 +11,8 @@ import moocore
 import numpy as np
 import yaml
 
-from fairtune.selection.fronts import own_front
 from fairtune.selection.candidates import trials_of
+from fairtune.selection.fronts import own_front
 from fairtune.spec.load import load_sweep
 from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder

@@ -141,7 +141,7 @@ def test_it_is_extended_and_a_certificate_across_households_is_void(stored):
     assert found.runs["status"].value_counts().to_dict() == {"complete": 8}
     assert_holds_all_of(found, stored / "second")
     [logged] = read_certifications(SweepFolder(found.path))
-    with pytest.raises(fairtune.InputError, match=r"Set data\.cluster: household"):
+    with pytest.raises(fairtune.InputError, match=r"Give data\.cluster: household"):
         found.pareto(studies="file", limits=logged.limits, confidence=logged.confidence)
     assert found.pareto(studies="file", limits=logged.limits).choice.val["lowest_recall"] >= 0.3
     assert f"for run {logged.run_id} is void" in found.report().read_text()

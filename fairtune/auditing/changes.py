@@ -10,7 +10,8 @@ from fairtune.auditing.figures import Group, Intervals
 from fairtune.auditing.old_cards import share_of
 from fairtune.auditing.sample import Sample
 from fairtune.core.errors import Caution
-from fairtune.data.table.column import NO, YES, listed, value_keys
+from fairtune.data.table.columns.cells import NO, YES, value_keys
+from fairtune.findings.data import listed
 from fairtune.metrics import BUILT_IN, Interval, Metrics
 from fairtune.model.baseline import Baseline, Figure, GroupBaseline
 

@@ -12,8 +12,8 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
-from fairtune.data.table.column import listed
-from fairtune.data.table.reader import Table
+from fairtune.data.table.columns.table import Table
+from fairtune.findings.data import listed
 
 _MEAN_SHIFT = 0.25
 """In training's standard deviations."""

@@ -16,9 +16,9 @@ from fairtune.core.errors import InputError, cause, quoted
 from fairtune.data.classes import Classes
 from fairtune.data.images.files import named_files
 from fairtune.data.settings import file_hash
-from fairtune.data.table.column import value_keys
+from fairtune.data.table.columns.cells import value_keys
+from fairtune.data.table.columns.table import Table
 from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import Table
 from fairtune.data.table.settings import Groups
 from fairtune.data.values import as_texts
 from fairtune.model.baseline import BASELINE_KEY, Baseline

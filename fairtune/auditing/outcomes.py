@@ -9,13 +9,17 @@ from fairtune.auditing.settings import AuditSettings
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError, quoted
 from fairtune.data.classes import Classes
-from fairtune.data.table.column import NO, YES, Column, listed, value_keys, with_synonyms
-from fairtune.data.table.labels import range_names, read_labels
-from fairtune.data.table.many_classes import has_many_classes, read_many_classes
+from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_synonyms
+from fairtune.data.table.columns.labels import (
+    has_many_classes,
+    range_names,
+    read_labels,
+    read_many_classes,
+)
+from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Selection, usual_mark
+from fairtune.data.table.columns.table import Table
 from fairtune.data.table.names import column_key
-from fairtune.data.table.numbers import Numbers, usual_mark
-from fairtune.data.table.ranges import DecimalMarks, Selection
-from fairtune.data.table.reader import Table
+from fairtune.findings.data import listed
 
 _USUAL_THRESHOLD = 0.5
 

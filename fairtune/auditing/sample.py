@@ -17,14 +17,12 @@ from fairtune.core.scores import Scores, Truth
 from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary
 from fairtune.data.dataset import Split
-from fairtune.data.table.clusters import read_clusters
-from fairtune.data.table.column import listed
-from fairtune.data.table.groups import NO_GROUP, read_groups
-from fairtune.data.table.keys import repeated_keys
-from fairtune.data.table.missing import with_missing
-from fairtune.data.table.reader import Table
-from fairtune.data.table.rows import without_ignored
-from fairtune.data.table.weights import read_weights
+from fairtune.data.table.checks.keys import repeated_keys
+from fairtune.data.table.columns.groups import NO_GROUP, read_groups
+from fairtune.data.table.columns.labels import without_ignored
+from fairtune.data.table.columns.sampling import read_clusters, read_weights
+from fairtune.data.table.columns.table import Table, with_missing
+from fairtune.findings.data import listed
 
 _MAY_BE_ABSENT = {
     "label": "so the metrics that need labels are null; --label names another",

@@ -8,7 +8,7 @@ from fairtune.auditing.figures import Group
 from fairtune.auditing.result import Audit
 from fairtune.core.errors import quoted
 from fairtune.core.text import counted
-from fairtune.data.table.column import listed
+from fairtune.findings.data import listed
 from fairtune.views.tables import Cell, Estimate, Table
 
 _MAIN_RATES = {

@@ -9,11 +9,11 @@ import pandas as pd
 
 from fairtune.auditing.settings import AuditSettings
 from fairtune.core.errors import InputError, quoted, unknown
-from fairtune.data.table.column import Column
-from fairtune.data.table.frames import with_index_as_columns
-from fairtune.data.table.header import GivenNames
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.table import Table, with_index_as_columns
 from fairtune.data.table.names import column_key
-from fairtune.data.table.reader import Table, read_table
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
 
 FRAME = "the DataFrame"
 

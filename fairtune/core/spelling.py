@@ -11,6 +11,7 @@ call                   sweep file                bare table or audit          Py
 =====================  ========================  ===========================  ==================
 """
 
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -66,6 +67,14 @@ _in_use = ContextVar("spelling", default=Spelling())  # noqa: B039 (it is frozen
 def spelled(setting: str, value: str | None = None) -> str:
     """A key or an option, with a value if one is given, as the interface in use spells it."""
     return _in_use.get().of(setting, value)
+
+
+def spelled_each(option: str, values: Mapping[str, object]) -> str:
+    """An option that takes `KEY=VALUE` several times, or in Python a dict. Empty without any."""
+    if _in_use.get().is_python:
+        return spelled(option, repr(dict(values))) if values else ""
+    pairs = (f"{key}={'null' if value is None else value}" for key, value in values.items())
+    return " ".join(spelled(option, shlex.quote(each)) for each in pairs)
 
 
 def as_in_a_file() -> AbstractContextManager[None]:

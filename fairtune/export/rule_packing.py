@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fairtune.core.tensors import Tensors
-from fairtune.data.table.groups import attribute_name
+from fairtune.data.table.columns.groups import attribute_name
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
 from fairtune.model.decision import RULE_KEY

@@ -74,7 +74,9 @@ class Finding:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
         facts = {
-            name: cls.from_json(fact) if isinstance(fact, dict) and "severity" in fact else fact
+            name: cls.from_json(fact)
+            if isinstance(fact, dict) and fact.keys() == stored.keys()
+            else fact
             for name, fact in stored["facts"].items()
         }
         return cls(stored["code"], Severity(stored["severity"]), facts, stored["subject"])

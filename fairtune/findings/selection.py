@@ -1,11 +1,10 @@
 """The findings about a choice among a sweep's runs, its certificate, and a comparison."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairtune.core.errors import quoted
-from fairtune.core.spelling import spelled
+from fairtune.core.spelling import spelled, spelled_each
 from fairtune.core.text import counted, percent
 from fairtune.findings.record import Finding, informs, stops, warns
 
@@ -129,8 +128,7 @@ def seeds_scored_unevenly() -> str:
 
 @stops
 def several_data_sets(sets: int, first: Mapping[str, Any]) -> str:
-    settings = (f"{key}={'null' if value is None else value}" for key, value in first.items())
-    example = " ".join(spelled("--where", shlex.quote(each)) for each in settings)
+    example = spelled_each("--where", first)
     return (
         f"the trials were scored on {sets} different sets of val and test data, so a choice needs "
         f"one of them, such as {example or spelled('--study', 'NAME')}"

@@ -188,16 +188,3 @@ def node_lost(node: str) -> str:
 @informs
 def node_unfit(node: str, reason: str) -> str:
     return f"node {node} can't run this sweep: {reason}. It gets no work"
-
-
-# BRIDGE: for checks that still give a string. They go with `data_checks._as_findings`.
-
-
-@informs
-def worded_note(text: str) -> str:
-    return text
-
-
-@warns
-def worded_warning(text: str) -> str:
-    return text

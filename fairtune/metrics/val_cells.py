@@ -8,7 +8,6 @@ import numpy as np
 
 from fairtune.core.counts import Array, Counts, Vocabulary
 from fairtune.findings import Finding
-from fairtune.findings.data import as_notices
 from fairtune.findings.images import few_conflicting_images, small_val_cells, val_bias_shift
 from fairtune.metrics import accuracy, parity, shift
 from fairtune.metrics.catalog import BUILT_IN
@@ -41,12 +40,6 @@ def val_findings(
         for reason in _reasons(metric, results, test):
             names.setdefault(reason, []).append(metric.name)
     return [replace(each, facts={**each.facts, "metrics": own}) for each, own in names.items()]
-
-
-def val_cautions(  # BRIDGE
-    metrics: Iterable[Metric], vocabulary: Vocabulary, train: Array, val: Array, test: Array
-) -> list[str]:
-    return list(as_notices(val_findings(metrics, vocabulary, train, val, test)))
 
 
 def bias_shift(vocabulary: Vocabulary, train: Array, val: Array, test: Array) -> BiasShift | None:

@@ -87,7 +87,7 @@ def _check_data_now(solution: Solution) -> Iterator[Finding]:
     """Look at the data of a run whose splits weren't checked when it was trained."""
     try:
         if fault := split_fault_of(solution.study, solution.run):
-            yield findings.selection.not_certifiable(next(recorded_findings(fault, None)))
+            yield findings.selection.not_certifiable(fault)
     except InputError as error:
         yield findings.selection.splits_unchecked(str(error))
 

@@ -14,7 +14,7 @@ from fairtune.metrics.classification import SELECTION_RATE
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure
 from fairtune.metrics.small_groups import FEW_ROWS, groups_under, smallest_in_the_way, without
-from fairtune.metrics.val_cells import val_cautions
+from fairtune.metrics.val_cells import val_findings
 from fairtune.selection.assumptions import has_unknown_clusters, split_faults
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
 from fairtune.selection.certificate import Certificate, broken_on_test, rows_needed, worth_testing
@@ -168,7 +168,7 @@ def _unfit_val(stored: Snapshot, solution: Solution, problem: Problem) -> list[F
         *problem.records.values(),
     ]
     val, test = (counts[split].instances.sum(axis=-1) for split in SHOWN)
-    return val_cautions(metrics, vocabulary, stored.train_counts(solution.run), val, test)
+    return val_findings(metrics, vocabulary, stored.train_counts(solution.run), val, test)
 
 
 def _near_constant(

@@ -14,6 +14,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.images.settings import ImageFileSettings
 from fairtune.data.settings import DataSettings, ImageDataSettings, TabularSettings
 from fairtune.data.sources import SOURCES
+from fairtune.findings import Finding
 from fairtune.spec.model import DATA_PREFIX, StudySpec
 from fairtune.spec.places import first_fault
 from fairtune.spec.runs import split_settings
@@ -90,7 +91,7 @@ def data_of(stored: Snapshot, run: StoredRun) -> Dataset:
     return features_of(stored, run) if is_on_a_table(study) else _source_of(study, run).load()
 
 
-def split_fault_of(study: StudySpec, run: StoredRun) -> str | None:
+def split_fault_of(study: StudySpec, run: StoredRun) -> Finding | None:
     """The `split_fault` of a run's data. Raises `InputError` if that is gone or changed."""
     if is_on_a_table(study):
         return table_of(study, run).split_fault

@@ -10,7 +10,7 @@ from typing import Any
 
 from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelling
-from fairtune.data.table.endings import IN_WORDS, table_stem
+from fairtune.data.table.names import IN_WORDS, table_stem
 from fairtune.metrics.catalog import BUILT_IN, DEFAULT_AGAINST, DEFAULT_METRIC, folded
 from fairtune.spec.forms import SweepForm
 from fairtune.spec.layers import Layer

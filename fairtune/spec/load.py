@@ -11,7 +11,7 @@ from platformdirs import user_cache_dir
 from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.plugins.importing import refuse_a_sweep_within_a_trainer
 from fairtune.core.spelling import spelled
-from fairtune.data.table.endings import table_stem
+from fairtune.data.table.names import table_stem
 from fairtune.findings.training import trials_ignored_by_grid
 from fairtune.spec.forms import StudyForm, SweepForm
 from fairtune.spec.layers import Layer, option_layer, set_layers

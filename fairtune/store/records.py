@@ -65,7 +65,7 @@ def record_of(
         steps=outcome.steps,
         row_ids=Tensors(ids, {}).checksum if ids else None,
         clustered=any(truth.is_clustered for truth in truths.values()),
-        split_fault=data.split_fault or outcome.split_fault,
+        split_fault=data.split_fault.stored_text if data.split_fault else outcome.split_fault,
         caution=outcome.caution,
         model_checksum=artifacts.model.checksum if artifacts.model else None,
         scores_checksum=index_checksum(artifacts.scores),

@@ -1,11 +1,11 @@
 """Checking that a data set suits a study, and finding what in it would mislead the results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from fairtune.core.errors import Caution, InputError, unknown
+from fairtune.core.errors import InputError, unknown
 from fairtune.data.dataset import SHOWN, Dataset
 from fairtune.data.settings import DataSettings, TabularSettings
 from fairtune.data.table.settings import TableSettings
@@ -18,7 +18,7 @@ from fairtune.metrics.measuring import figure
 from fairtune.metrics.small_groups import groups_under
 from fairtune.metrics.undefined import NO_TRAIN_GROUPS, why_undefined
 from fairtune.metrics.user_files import load_metric
-from fairtune.metrics.val_cells import val_cautions
+from fairtune.metrics.val_cells import val_findings
 from fairtune.spec.model import StudySpec
 from fairtune.spec.runs import RunSpec
 
@@ -43,9 +43,7 @@ def loading_findings(data: Dataset) -> list[Finding]:
         for split in SHOWN
         for reason, metrics in undefined_metrics(data, split).items()
     )
-    # BRIDGE: this becomes `data.findings`.
-    loaded = getattr(data, "findings", None) or getattr(data, "notices", ())
-    return [*_as_findings(loaded), *undefined]
+    return [*data.findings, *undefined]
 
 
 def leak_findings(settings: DataSettings, data: Dataset) -> list[Finding]:
@@ -53,11 +51,10 @@ def leak_findings(settings: DataSettings, data: Dataset) -> list[Finding]:
     if not isinstance(settings, TabularSettings):
         return []
     # It brings pandas, which a sweep without a table needn't load.
-    from fairtune.data.giveaways import giveaways
+    from fairtune.data.table.checks.leaks import find_leaks
 
     kept = settings.keep if isinstance(settings, TableSettings) else ()
-    found = _as_findings(giveaways(data, kept), are_warnings=True)
-    return [each.about(_file_name(settings)) for each in found]
+    return [each.about(_file_name(settings)) for each in find_leaks(data, kept)]
 
 
 def study_findings(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:
@@ -68,15 +65,6 @@ def study_findings(study: StudySpec, run: RunSpec, data: Dataset) -> list[Findin
         *(each.about(_file_name(run.data)) for each in in_file),
         *_unused_row_labels(run),
     ]
-
-
-# BRIDGE: delete this once data/ and `val_cautions` give findings.
-def _as_findings(found: Iterable[str | Finding], are_warnings: bool = False) -> list[Finding]:
-    def wrapped(text: str) -> Finding:
-        is_warning = are_warnings or isinstance(text, Caution)
-        return (training.worded_warning if is_warning else training.worded_note)(text)
-
-    return [wrapped(each) if isinstance(each, str) else each for each in found]
 
 
 def _file_name(settings: DataSettings) -> str:
@@ -151,8 +139,7 @@ def _unfit_val(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:
     catalog = BUILT_IN.on(vocabulary.attributes)
     val, test = (vocabulary.cell_counts(data[each].y, data[each].group) for each in SHOWN)
     metrics = [catalog[name] for name in study.needed_metrics]
-    found = val_cautions(metrics, vocabulary, data.train_counts(), val, test)
-    return _as_findings(found, are_warnings=True)
+    return val_findings(metrics, vocabulary, data.train_counts(), val, test)
 
 
 def _uninformative_bags(run: RunSpec, data: Dataset) -> Iterator[Finding]:

@@ -120,7 +120,7 @@ def test_trials_scored_on_other_data_are_apart_and_a_choice_asks_for_where(store
     found = pareto_of(folder, "rd")
     assert [each.data for each in found.studies] == [{"data.seed": 0}, {"data.seed": 1}]
     assert len(found.front) == 2
-    with pytest.raises(InputError, match=r"--where data\.seed=0"):
+    with pytest.raises(InputError, match=r"where=\{'data\.seed': 0\}"):
         pareto_of(folder, "rd", max=0.05)
     for key in ("data.seed", "param_data_seed"):
         assert pareto_of(folder, "rd", max=0.05, where={key: 1}).choice.trial == 1

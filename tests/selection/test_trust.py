@@ -30,7 +30,7 @@ def test_coin_flips_that_repeat_earn_no_certificate(tmp_path, cli, data):
     assert (results.runs["val_accuracy"].max() > 0.8) == (not data)
     shown = cli("pareto", "--limit", "accuracy>=0.7", *CERTIFY)
     assert (shown.status, "holds" in shown.out) == (1 if data else 2, False)
-    assert ("Set data.cluster: patient_nbr" in shown.err) == (not data)
+    assert ("Give data.cluster: patient_nbr" in shown.err) == (not data)
 
 
 def test_real_bags_with_bag_labels_alone_get_a_certified_rd(tmp_path):

@@ -27,12 +27,7 @@ from fairtune.data.table.columns.labels import (
     without_ignored,
 )
 from fairtune.data.table.columns.numbers import DecimalMarks
-from fairtune.data.table.columns.sampling import (
-    NamedBags,
-    joined,
-    read_clusters,
-    read_weights,
-)
+from fairtune.data.table.columns.sampling import NamedBags, joined, read_clusters, read_weights
 from fairtune.data.table.columns.table import Needed, Table, unused_words, with_missing
 from fairtune.data.table.encode.features import read_features
 from fairtune.data.table.read.header import GivenNames
