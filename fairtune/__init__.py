@@ -50,23 +50,25 @@ __all__ = [
     "sweep",
 ]
 
-_HOMES = {
-    **dict.fromkeys(["Failed", "Job", "Trained", "TrainerSettings"], "fairtune.trainers.protocol"),
-    **dict.fromkeys(["Evaluation", "Metric"], "fairtune.metrics"),
-    "ImageMethod": "fairtune.trainers.images.method",
-    "Trainer": "fairtune.trainers.record",
-    "TableRows": "fairtune.data.dataset",
-    "Predictions": "fairtune.trainers.own.interface",
-    "Run": "fairtune.trainers.own.interface",
-    "Audit": "fairtune.auditing.result",
-    "audit": "fairtune.auditing.audit",
-    "compare": "fairtune.comparing.compare",
-    "predict": "fairtune.model.predicting",
+_PUBLIC_NAMES = {
+    "fairtune.api": ["Results", "load", "sweep"],
+    "fairtune.auditing.audit": ["audit"],
+    "fairtune.auditing.result": ["Audit"],
+    "fairtune.comparing.compare": ["compare"],
+    "fairtune.data.dataset": ["TableRows"],
+    "fairtune.metrics": ["Evaluation", "Metric"],
+    "fairtune.model.predicting": ["predict"],
+    "fairtune.trainers.images.method": ["ImageMethod"],
+    "fairtune.trainers.own.interface": ["Predictions", "Run"],
+    "fairtune.trainers.protocol": ["Failed", "Job", "Trained", "TrainerSettings"],
+    "fairtune.trainers.record": ["Trainer"],
 }
+DEFINED_IN = {name: module for module, names in _PUBLIC_NAMES.items() for name in names}
+"""The module of each public name. An export carries those that a user's code names."""
 
 
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `fairtune --help` and Ray's workers start quickly.
-    if name in __all__:
-        return getattr(import_module(_HOMES.get(name, "fairtune.api")), name)
+    if name in DEFINED_IN:
+        return getattr(import_module(DEFINED_IN[name]), name)
     raise AttributeError(f"module 'fairtune' has no attribute {name!r}")

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fairtune.cli.options import DataDir, ResultsDir
 from fairtune.core.errors import InputError, write_error
 
 
@@ -30,8 +29,6 @@ def predict(
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="'.' or ',', where the file doesn't show it.")
     ] = None,
-    results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Predict for raw rows or image files with an exported model."""
     from fairtune.core.files import write_durably
@@ -43,15 +40,15 @@ def predict(
         raise InputError(f"--to: {to} must end in .csv")
     if to.exists() and source.exists() and to.samefile(source):
         raise InputError(f"--to: {to} is the input; name another file")
-    found = predicting.predict(
+    found = predicting.predictions(
         model,
         source,
+        notice,
         keep=keep or [],
         reasons=reasons,
         sheet=sheet,
         encoding=encoding,
         decimal=decimal,
-        notify=notice,
     )
     try:
         write_durably(to, predicting.as_csv(found))

@@ -23,6 +23,9 @@ from fairtune.core.files import (
 
 _PREFIX = "fairtune."
 
+Weights = dict[str, Array]
+"""A model as named arrays."""
+
 
 @dataclass(frozen=True, repr=False)
 class Tensors:

@@ -1,4 +1,7 @@
-"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call."""
+"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call.
+
+The loader in every exported model imports `Served` from here, so neither name may change.
+"""
 
 import logging
 from collections.abc import Callable
@@ -10,11 +13,14 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelling
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 
 
 class Served:
+    """The model in the file at `path`, as MLflow calls one."""
+
     def __init__(self, path: str) -> None:
         file = ModelFile.read(Path(path))
         self._predict: Callable[..., pd.DataFrame]
@@ -30,8 +36,10 @@ class Served:
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> pd.DataFrame:
         """Predict for each row. MLflow passes on only those `params` that the signature lists."""
+        given = {name: value for name, value in (params or {}).items() if value}
         try:
-            return self._predict(model_input, **(params or {}))
+            with spelling(is_python=True):
+                return self._predict(model_input, **given)
         except InputError as error:
             # The server passes on the message of this kind alone.
             raise MlflowException.invalid_parameter_value(str(error)) from None

@@ -11,23 +11,25 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
 from fairtune.data.images.files import listed_images
-from fairtune.model.decision import rule_of
 from fairtune.model.model_file import ModelFile
-from fairtune.model.output import predictions
 
 IMAGE = "image"
 
 
 class ImageModel:
+    """Decodes images as they were for training, and predicts for them."""
+
     def __init__(self, file: ModelFile) -> None:
-        self._about = file.about
+        self._file = file
         self._predictor = file.predictor()
 
     def predict_file(self, path: Path) -> pd.DataFrame:
-        files = listed_images(path, self._about)
+        """Predict for an image, a folder of them, or those that a table lists."""
+        files = listed_images(path, self._file.about)
         return pd.DataFrame({"file": list(map(str, files))}).join(self._predict(files))
 
     def predict_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Predict for the column `image`, of files' bytes or paths."""
         if IMAGE not in frame:
             raise InputError(f"the input needs a column {IMAGE!r}, of image files' bytes")
         images = [_image(cell, number) for number, cell in enumerate(frame[IMAGE], start=1)]
@@ -37,12 +39,12 @@ class ImageModel:
         """Each image's class, and its score for the second of two classes, or else for each."""
         probabilities = self._predictor.probabilities(images).astype(np.float64)
         score = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
-        rule = rule_of(self._about)
+        rule = self._file.rule
         predicted = rule.margins(score, {}) >= 0 if rule else probabilities.argmax(axis=1)
         return predicted.astype(int), score
 
     def _predict(self, images: Sequence[Path | bytes]) -> pd.DataFrame:
-        return predictions(self._about, *self.decide(images))
+        return self._file.output(*self.decide(images))
 
 
 def _image(cell: object, number: int) -> Path | bytes:

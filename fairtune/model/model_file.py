@@ -1,19 +1,33 @@
-"""A run's weights, with what its file says about them."""
+"""A model's file: its weights, what it says about them, and the predictor that they make."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+import pkgutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+
+from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
-from fairtune.core.plugins.code import Code
-from fairtune.core.tensors import Tensors
-from fairtune.trainers.protocol import PICKLE, Weights
-from fairtune.trainers.record import Trainer
-from fairtune.trainers.registry import restored
+from fairtune.core.migrate import upgraded_model
+from fairtune.core.tensors import Tensors, Weights
+from fairtune.model.rule import Rule
 
 WEIGHTS_FILE = "model.safetensors"
+PICKLE = "pickle"
+"""The name of a pickled model among its weights, and of how to call it in their metadata."""
+RULE_KEY = "rule"
+"""In a model file's metadata: the rule, with its group model or the columns of its groups."""
+OUTPUT_TYPES = {"prediction": "string", "score": "double", "predicted_label": "string"}
+"""The columns that every model answers with, and their types in an MLflow signature."""
+
+# By name, since an export carries only its own.
+_BUILT_IN_LOADERS = {
+    "trees": "fairtune.model.trees:TreesPredictor",
+    "fmil": "fairtune.model.fmil:FmilPredictor",
+    "badd": "fairtune.model.images.predictor:ImagePredictor",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,7 @@ class ModelFile:
 
     weights: Weights
     about: dict[str, Any]
+    """Its metadata, in today's shape whichever release wrote it."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -29,7 +44,7 @@ class ModelFile:
         file = Tensors.read(path)
         if not {"trainer", "settings", "classes", "preprocessing"} <= file.about.keys():
             raise InputError(f"{path}: not a model that this version of fairtune can read")
-        return cls(dict(file.arrays), dict(file.about))
+        return cls(dict(file.arrays), upgraded_model(file.about))
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
@@ -44,6 +59,11 @@ class ModelFile:
         return "means" not in self.about["preprocessing"]
 
     @property
+    def is_built_in(self) -> bool:
+        """Whether it is from a trainer of fairtune's, so that loading it runs no other code."""
+        return self.about["trainer"] in _BUILT_IN_LOADERS
+
+    @property
     def holds_code(self) -> bool:
         """Whether the file holds the source of a user's trainer, which loading it runs."""
         return "code" in self.about
@@ -51,37 +71,40 @@ class ModelFile:
     @property
     def holds_pickle(self) -> bool:
         """Whether the model is a pickle, which can run any code when it is loaded."""
-        return PICKLE in self.about
-
-    @cached_property
-    def trainer(self) -> Trainer:
-        """The trainer that made it."""
-        code = Code.from_json(self.about["code"]) if self.holds_code else None
-        return restored(self.about["trainer"], code, ())
+        return PICKLE in self.about and PICKLE in self.weights
 
     @property
-    def requirements(self) -> tuple[str, ...]:
-        """The packages that predicting needs, beyond those that read the input."""
-        return (*self.trainer.requirements, *self.about.get("requirements", ()))
+    def rule(self) -> Rule | None:
+        """The decision rule that was exported with it, if any."""
+        return Rule.from_json(self.about[RULE_KEY]["rule"]) if RULE_KEY in self.about else None
 
-    def with_paths_of(self, latest: Mapping[str, Any]) -> Self:
-        """This model, with the files that it names where the study's `latest` settings say."""
-        moved = {key: latest[key] for key in self.trainer.settings.paths if key in latest}
-        return replace(self, about=self.about | {"settings": self.about["settings"] | moved})
-
-    def bundled(self, path: Path, latest: Mapping[str, Any]) -> Self:
-        """This model with all the weights that it needs. If it lacked any, `path` is rewritten.
-
-        The study's `latest` settings tell where its files lie now.
-        """
-        bundle, about = self.trainer.bundle, self.with_paths_of(latest).about
-        if bundle is None or (weights := bundle(self.weights, about)) is self.weights:
-            return self
-        Tensors(weights, self.about).write(path)
-        return replace(self, weights=weights)
+    @property
+    def loader(self) -> str:
+        """What makes a predictor of its weights and their metadata, as `MODULE:NAME`."""
+        own = "load_kept" if self.holds_pickle else "load_by_trainer"
+        return _BUILT_IN_LOADERS.get(self.about["trainer"], f"fairtune.model.own:{own}")
 
     def predictor(self) -> Any:
-        """What the trainer's `load` makes of it."""
-        if self.trainer.load is None:
-            raise InputError(f"the trainer {self.trainer.name} has no `load`, so it can't predict")
-        return self.trainer.load(self.weights, self.about)
+        """Load it. A table's predictor has `scores(rows)`, and an image's `probabilities`."""
+        return pkgutil.resolve_name(self.loader)(self.weights, self.about)
+
+    def output(self, predicted: Array, score: Array) -> pd.DataFrame:
+        """Name each row's class, given by its code: as results do, and as the training file did.
+
+        Of scores for more than two classes, the highest is given.
+        """
+        names = self.about["classes"]
+        spellings = names if self.takes_images else self.about["preprocessing"]["spellings"]
+        return pd.DataFrame(
+            {
+                "prediction": np.array(names, object)[predicted],
+                "score": score if score.ndim == 1 else score.max(axis=1),
+                "predicted_label": np.array(spellings, object)[predicted],
+            }
+        )
+
+    def with_paths_of(self, latest: Any) -> Any:  # BRIDGE: call export.package.bundled
+        return pkgutil.resolve_name("fairtune.export.package:bundled")(self, latest)
+
+    def bundled(self, path: Path, latest: Any) -> Any:  # BRIDGE: call export.package.bundled
+        return self.with_paths_of(latest)

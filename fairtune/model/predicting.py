@@ -1,17 +1,17 @@
 """Predicting with an exported model, without MLflow."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from fairtune.core.errors import InputError, quoted
+from fairtune.core.errors import InputError, SettingError, quoted
+from fairtune.core.spelling import spelling
 from fairtune.core.text import no_formula
 from fairtune.data.table.settings import decimal_mark, text_encoding
 from fairtune.model.model_file import ModelFile
-from fairtune.model.table_model import TableModel
-from fairtune.spec.places import Place
+from fairtune.model.table_model import Notify, TableModel
 
 
 def predict(
@@ -23,7 +23,7 @@ def predict(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
-    notify: Callable[[str], None] = warnings.warn,
+    notify: Notify = lambda finding: warnings.warn(str(finding), stacklevel=1),
 ) -> pd.DataFrame:
     """Predict with an exported model, for rows of a table or for images.
 
@@ -34,8 +34,9 @@ def predict(
         reasons: How many columns to name for each row, of those that moved its score most.
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file that isn't UTF-8.
-        decimal: `"."` or `","`, where the file doesn't show it.
-        notify: What to call with each notice, as of a category that the model doesn't know.
+        decimal: `"."` or `","`, where the input doesn't show it.
+        notify: What to call with each finding, as of a category that the model doesn't know. A
+            finding has a `code`, a `severity` and a `message`. By default it is a Python warning.
 
     Returns:
         A table with `prediction`, `score` and `predicted_label`, and then `reason_1`,
@@ -45,6 +46,31 @@ def predict(
 
         fairtune.predict("model", "applicants.csv", keep="id", reasons=3)
     """
+    with spelling(is_python=True):
+        return predictions(
+            model,
+            source,
+            notify,
+            keep=keep,
+            reasons=reasons,
+            sheet=sheet,
+            encoding=encoding,
+            decimal=decimal,
+        )
+
+
+def predictions(
+    model: str | Path,
+    source: str | Path | pd.DataFrame,
+    notify: Notify,
+    *,
+    keep: str | Sequence[str],
+    reasons: int,
+    sheet: str | None,
+    encoding: str | None,
+    decimal: str | None,
+) -> pd.DataFrame:
+    """As `predict`, for an interface that spells the options in its own way."""
     file = ModelFile.in_folder(Path(model).expanduser())
     if not isinstance(source, str | Path | pd.DataFrame):
         raise InputError(f"expected a DataFrame or a path to predict for, got {quoted(source)}")
@@ -52,28 +78,31 @@ def predict(
         source = Path(source).expanduser()
         if not source.exists():
             raise InputError(f"{source}: no such file or folder")
-    options = {"keep": keep, "sheet": sheet, "encoding": encoding, "decimal": decimal}
+    of_files = {"--keep": keep, "--sheet": sheet, "--encoding": encoding}
     if file.takes_images or isinstance(source, pd.DataFrame):
-        for name in filter(options.get, options):
-            raise InputError(f"--{name}: applies only to a file of rows for a model of a table")
+        for option in filter(of_files.get, of_files):
+            raise SettingError(option, "applies only to a file of rows for a model of a table")
 
     if file.takes_images:
+        # A table's model does without Pillow.
         from fairtune.model.image_model import ImageModel
 
-        if reasons:
-            raise InputError("--reasons: applies only to a model of a table")
+        if reasons or decimal:
+            option = "--reasons" if reasons else "--decimal"
+            raise SettingError(option, "applies only to a model of a table")
         images = ImageModel(file)
         return (
             images.predict_file(source)
             if isinstance(source, Path)
             else images.predict_frame(source)
         )
+    decimal = decimal_mark(decimal)
     if isinstance(source, pd.DataFrame):
-        return TableModel(file).predict_frame(source, notify, reasons)
-    with Place("--encoding").blamed():
+        return TableModel(file).predict_frame(source, notify, reasons, decimal)
+    try:
         encoding = text_encoding(encoding or "utf-8")
-    if (decimal := decimal_mark(decimal)) not in (None, ".", ","):
-        raise InputError("--decimal: expected '.' or ','")
+    except ValueError as error:
+        raise SettingError("--encoding", str(error)) from None
     keep = [keep] if isinstance(keep, str) else keep
     return TableModel(file).predict_file(
         source, notify, keep=keep, reasons=reasons, sheet=sheet, encoding=encoding, decimal=decimal

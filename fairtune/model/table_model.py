@@ -1,63 +1,53 @@
-"""A model of a table: from raw rows to classes and scores."""
+"""A model of a table: from raw rows to scores, to classes by its rule, and to their reasons."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from itertools import chain
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from fairtune.core.counts import Array
-from fairtune.core.errors import InputError, quoted, unknown
+from fairtune.core.errors import InputError, SettingError, quoted, unknown
+from fairtune.core.spelling import spelling
 from fairtune.data.dataset import TableRows
-from fairtune.data.encoded_columns import column_headers
+from fairtune.data.encoded_columns import column_headers, rows_at
 from fairtune.data.encoding import Encoding
-from fairtune.data.table.column import Column
+from fairtune.data.table.column import NO, YES, Column, listed, with_synonyms
 from fairtune.data.table.header import GivenNames
+from fairtune.data.table.missing import with_missing
 from fairtune.data.table.names import column_key
 from fairtune.data.table.new_rows import NewRows
+from fairtune.data.table.ranges import DecimalMarks, Selection
 from fairtune.data.table.reader import Table, read_table
 from fairtune.data.table.written import Written
 from fairtune.data.values import as_texts
-from fairtune.model.decision import Decision
-from fairtune.model.model_file import ModelFile
-from fairtune.model.output import predictions
-from fairtune.model.reasons import strongest_columns
+from fairtune.findings import Finding
+from fairtune.findings.model import reasons_assume_even_categories, reasons_omit_the_rule
+from fairtune.model.model_file import RULE_KEY, ModelFile
+from fairtune.model.trees import GroupGuesser
 
-Notify = Callable[[str], None]
+Notify = Callable[[Finding], None]
 
-
-_AS_OPTIONS = {
-    r"(?<= )data\.(decimal|encoding|sheet)\b": r"--\1",
-    r"list it in data\.drop": "remove it",
-    r", or list the \d+ names in data\.columns": "",
-    r"in data\.columns": "that training gave its columns",
+# The reader's advice names a sweep file's keys, and there is no sweep file here.
+_KEYS_AS_OPTIONS = {
+    **{f"data.{name}": f"--{name}" for name in ("decimal", "encoding", "sheet")},
+    **{key: f"the {key} of the model's sweep" for key in ("data.columns", "data.drop")},
 }
-
-
-@contextmanager
-def _advising(changes: Mapping[str, str]) -> Iterator[None]:
-    """The reader's advice names a sweep file's keys, and there is no sweep file here."""
-    try:
-        yield
-    except InputError as error:
-        message = str(error)
-        for pattern, advice in changes.items():
-            message = re.sub(pattern, advice, message)
-        raise InputError(message) from None
+_ROWS_AT_ONCE = 4096
+# Below this, an effect on the log-odds is rounding.
+_NO_EFFECT = 1e-9
 
 
 class TableModel:
     """Reads rows as the training table was read, and predicts for them."""
 
     def __init__(self, file: ModelFile) -> None:
-        self._about = file.about
+        self._file = file
         preprocessing, settings = file.about["preprocessing"], file.about["settings"]
-        self._written = replace(
-            Written(decimal=settings.get("data.decimal")), **preprocessing.get("written", {})
-        )
+        self._written = Written(**preprocessing["written"])
         of_encoding = {each.name for each in fields(Encoding)} & preprocessing.keys()
         self._encoding = Encoding(**{name: preprocessing[name] for name in of_encoding})
         self._dropped = set(map(column_key, as_texts(settings.get("data.drop"))))
@@ -73,7 +63,7 @@ class TableModel:
         """The columns that only the decision rule reads."""
         self.inputs = [*features, *self.protected]
 
-    @_advising(_AS_OPTIONS)
+    @spelling(has_file=True, options=_KEYS_AS_OPTIONS)
     def predict_file(
         self,
         path: Path,
@@ -101,18 +91,17 @@ class TableModel:
             columns=GivenNames(self._written.columns, self._written.labels),
         )
         predicted = self._predict(
-            table, lambda text: notify(f"{path.name}: {text}"), reasons, decimal
+            table, lambda finding: notify(_about(finding, path.name)), reasons, decimal
         )
         kept = {table[name].header: table[name].by_row(table[name].texts) for name in keep}
-        if "predicted_label" in kept:
-            # Older releases had no such column, and so kept this one.
-            notify("predicted_label is the input's column; the model's class is in `prediction`")
-            predicted = predicted.drop(columns="predicted_label")
         if taken := kept.keys() & {"row", *predicted}:
-            raise InputError(f"--keep: the output has a column {quoted(min(taken))} of its own")
+            raise SettingError("--keep", f"the output has a column {quoted(min(taken))} of its own")
         return pd.DataFrame({"row": table.rows, **kept}).join(predicted)
 
-    def predict_frame(self, frame: pd.DataFrame, notify: Notify, reasons: int = 0) -> pd.DataFrame:
+    @spelling(has_file=True, options=_KEYS_AS_OPTIONS)
+    def predict_frame(
+        self, frame: pd.DataFrame, notify: Notify, reasons: int = 0, decimal: str | None = None
+    ) -> pd.DataFrame:
         """Predict for a DataFrame's rows, which messages number from 1."""
         self._check_reasons(reasons, notify)
         headers, rows = [column_key(str(each)) for each in frame], np.arange(len(frame)) + 1
@@ -127,9 +116,8 @@ class TableModel:
                 raise InputError(f"column {quoted(name)} has a cell with more than one value")
             columns[key] = Column.of("the input", name, rows, cells)
         # In a program, as in a file separated by commas, `1.250` has a decimal point.
-        with _advising({r"set data\.decimal to .*": "give it as a number, not as text"}):
-            table = Table("the input", columns, ",", ())
-            return self._predict(table, notify, reasons).set_axis(frame.index)
+        table = Table("the input", columns, ",", ())
+        return self._predict(table, notify, reasons, decimal).set_axis(frame.index)
 
     def read(self, table: Table, decimal: str | None = None) -> NewRows:
         """Read the table's columns as training read them."""
@@ -145,7 +133,7 @@ class TableModel:
     ) -> tuple[Array, Array]:
         """Each row's class, and its score for the second of two classes, or else for each."""
         scores = np.asarray(self._predictor.scores(rows), float)
-        if len(self._about["classes"]) > 2:
+        if len(self._file.about["classes"]) > 2:
             return scores.argmax(axis=1), scores
         score = scores if scores.ndim == 1 else scores[:, 1]
         return (self._decision.margins(score, rows, table, decimal) >= 0).astype(int), score
@@ -153,32 +141,126 @@ class TableModel:
     def _predict(
         self, table: Table, notify: Notify, reasons: int, decimal: str | None = None
     ) -> pd.DataFrame:
+        if decimal not in (None, ".", ","):
+            raise SettingError("--decimal", "expected '.' or ','")
         new = self.read(table, decimal)
-        for text in (*table.notices, *new.notices):
-            notify(text)
+        for finding in (*_findings(table), *_findings(new)):
+            notify(finding)
         predicted, scores = self.decide(rows := self.encoded(new), table, decimal)
-        found = predictions(self._about, predicted, scores)
+        found = self._file.output(predicted, scores)
         if not reasons:
             return found
         return found.join(strongest_columns(self._predictor, rows, scores, self._features, reasons))
 
     def _check_reasons(self, reasons: object, notify: Notify) -> None:
         if isinstance(reasons, bool) or not isinstance(reasons, int | np.integer) or reasons < 0:
-            raise InputError(
-                f"--reasons: expected a number of columns, like 3; got {quoted(reasons)}"
+            raise SettingError(
+                "--reasons", f"expected a number of columns, like 3; got {quoted(reasons)}"
             )
         if not reasons:
             return
         if not hasattr(self._predictor, "contributions"):
-            raise InputError(
-                f"--reasons: a model of {self._about['trainer']} can't tell what each column adds "
+            raise SettingError(
+                "--reasons",
+                f"a model of {self._file.about['trainer']} can't tell what each column adds "
                 "to one row's score, as those of trees and fmil can. Its MODEL_CARD.md shows which "
-                "columns matter overall"
+                "columns matter overall",
             )
-        if self.categories and not self._encoding.shares:
-            notify(
-                "this model's file doesn't say how common each category was, so its reasons "
-                "compare a row with an even mix of them; train it again to compare with train's"
-            )
+        if self._file.about["preprocessing"]["assumes_shares"]:
+            notify(reasons_assume_even_categories())
         if self._decision.rule and self._decision.rule.shifts:
-            notify("reasons explain the score, and not how the decision rule moves the threshold")
+            notify(reasons_omit_the_rule())
+
+
+def _findings(read: Any) -> Any:  # BRIDGE: use `read.findings`
+    return getattr(read, "findings", None) or read.notices
+
+
+def _about(finding: Any, name: str) -> Any:  # BRIDGE: use `finding.about(name)`
+    return finding.about(name) if isinstance(finding, Finding) else f"{name}: {finding}"
+
+
+class Decision:
+    """The model's threshold, or the decision rule that was exported with it."""
+
+    def __init__(self, file: ModelFile, threshold: float, written: Written) -> None:
+        stored = file.about.get(RULE_KEY, {})
+        self._threshold, self._written = threshold, written
+        self.rule = file.rule
+        self._columns: Mapping[str, Mapping[str, Any]] = stored.get("columns", {})
+        trees = stored.get("group_model")
+        self._guess = GroupGuesser(trees, trees, file.about["preprocessing"]) if trees else None
+        self.inputs: list[str] = [each["column"] for each in self._columns.values()]
+        """The protected columns that the rule reads, beside the model's own input."""
+
+    def margins(
+        self, score: Array, rows: TableRows, table: Table, decimal: str | None = None
+    ) -> Array:
+        """By how much each row clears its threshold. From 0 up, it gets the second class."""
+        if self.rule is None:
+            return score - self._threshold
+        if self._guess:
+            return self.rule.margins(score, self._guess(rows))
+        written, groups = self._written, {}
+        usual = written.decimal if table.separator == written.separator else None
+        marks = DecimalMarks(table.separator, decimal, usual)
+        table = with_missing(table, written.missing)
+        for attribute, each in self._columns.items():
+            column, ranges = (
+                table[each["column"]],
+                written.ranges.get(column_key(each["column"]), ()),
+            )
+            selection = Selection(column, chain(*each["groups"].values()), marks, ranges)
+            groups[attribute] = _members(column, each["groups"], selection)
+        return self.rule.margins(score, groups)
+
+
+def _members(column: Column, groups: Mapping[str, Sequence[str]], selection: Selection) -> Array:
+    """By row and group, 1 for the row's own. Raises `InputError` for a row that is in none."""
+    keys = list(map(selection.keys, groups.values()))
+    if all(each <= YES | NO for each in keys) and len(set(map(with_synonyms, keys))) == len(keys):
+        keys = list(map(with_synonyms, keys))
+    members = np.stack([column.holds(each) for each in keys], axis=1)
+    known = listed(value for values in groups.values() for value in values)
+    column.refuse(members.sum(axis=1) == 0, f"is in no group that the rule knows; it takes {known}")
+    column.refuse(members.sum(axis=1) > 1, f"is in two of the rule's groups, which are {known}")
+    return members.astype(float)
+
+
+class Explaining(Protocol):
+    """A predictor that can give reasons."""
+
+    def contributions(self, rows: TableRows) -> Array:
+        """What each column adds to a row's log-odds: by (row, column), or (row, class, column)."""
+
+
+def strongest_columns(
+    predictor: Explaining, rows: TableRows, scores: Array, headers: Sequence[str], count: int
+) -> pd.DataFrame:
+    """Name each row's `count` strongest columns, each with its signed effect on the log-odds.
+
+    A column that has no effect is no reason, so a row's last names may be blank.
+    """
+    count = min(count, len(headers))
+    columns, effects = np.empty((len(scores), count), int), np.empty((len(scores), count))
+    for start in range(0, len(scores), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        added = np.asarray(predictor.contributions(rows_at(rows, some)))
+        if added.ndim == 3:
+            added = _against_runner_up(added, scores[some])
+        columns[some] = np.argsort(-np.abs(added), axis=1, kind="stable")[:, :count]
+        effects[some] = np.take_along_axis(added, columns[some], axis=1)
+    is_reason = np.abs(effects) > _NO_EFFECT
+    names = np.where(is_reason, np.array(headers, object)[columns], "")
+    table = {}
+    for place in range(count):
+        table[f"reason_{place + 1}"] = names[:, place]
+        table[f"reason_{place + 1}_effect"] = np.where(is_reason, effects, 0.0)[:, place]
+    return pd.DataFrame(table)
+
+
+def _against_runner_up(added: Array, scores: Array) -> Array:
+    """What each column adds to the log-odds of the likeliest class against the next."""
+    first, second = np.argsort(-scores, axis=1, kind="stable").T[:2]
+    rows = np.arange(len(scores))
+    return np.asarray(added[rows, first] - added[rows, second])

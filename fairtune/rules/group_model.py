@@ -1,21 +1,16 @@
-"""The model that guesses a row's protected groups from its features. It never sees a label."""
-
-from collections.abc import Iterable, Mapping
-from typing import Any
+"""Training the model that guesses a row's protected groups from its features. It sees no label."""
 
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.data.dataset import Dataset, TableRows
-from fairtune.rules.rule import Chances
-from fairtune.trainers.trees.features import categorical_columns, tree_matrix
-
-GroupModel = Mapping[str, str]
-"""By protected attribute, boosted trees in LightGBM's text form."""
+from fairtune.data.dataset import Dataset
+from fairtune.model.trees import GroupGuesser as GroupGuesser  # BRIDGE
+from fairtune.model.trees import GroupModel as GroupModel  # BRIDGE: drop the `as`
+from fairtune.model.trees import categorical_columns, tree_matrix
 
 _MOST_ROWS = {"train": 200_000, "val": 30_000}
 _MOST_ROUNDS = 150
-_PATIENCE = 5
+_ROUNDS_WITHOUT_GAIN = 5
 _SETTINGS = {
     "learning_rate": 0.15,
     "num_leaves": 24,
@@ -53,27 +48,9 @@ def train_group_model(data: Dataset) -> GroupModel:
             train,
             _MOST_ROUNDS,
             valid_sets=[val],
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
+            callbacks=[
+                lightgbm.early_stopping(_ROUNDS_WITHOUT_GAIN, verbose=False, min_delta=1e-4)
+            ],
         )
         model[attribute] = booster.model_to_string()
     return model
-
-
-class GroupGuesser:
-    """Gives rows' chances of each group, the same in a sweep and in an exported model."""
-
-    def __init__(
-        self, model: GroupModel, attributes: Iterable[str], preprocessing: Mapping[str, Any]
-    ) -> None:
-        import lightgbm
-
-        self._boosters = {each: lightgbm.Booster(model_str=model[each]) for each in attributes}
-        self._preprocessing = preprocessing
-
-    def __call__(self, rows: TableRows) -> Chances:
-        matrix, chances = tree_matrix(rows, self._preprocessing), {}
-        for attribute, booster in self._boosters.items():
-            found = np.asarray(booster.predict(matrix))
-            by_group = np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
-            chances[attribute] = by_group.astype(np.float32)
-        return chances

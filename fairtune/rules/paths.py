@@ -10,9 +10,8 @@ from fairtune.core.counts import Array, Vocabulary
 from fairtune.core.scores import Scores
 from fairtune.metrics import Evaluation
 from fairtune.metrics.classification import SELECTION_RATE
-from fairtune.rules.calibration import Calibration
+from fairtune.model.rule import Calibration, Chances, Rule, chances_in
 from fairtune.rules.goal import Aim, Goal
-from fairtune.rules.rule import Chances, Rule, chances_in
 from fairtune.rules.solver import Solver
 
 MAX_GROUPS = 100

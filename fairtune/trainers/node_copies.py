@@ -3,12 +3,11 @@
 import hashlib
 from pathlib import Path, PurePath
 
+from fairtune.data.images.digests import cache_folder
+
 
 def copy_path(name: str) -> Path:
     """Where this node keeps the file that `TrainerSettings.files_for_nodes` calls so."""
-    # Every exported model imports this module, and a table's lacks the image cache's libraries.
-    from fairtune.data.images.digests import cache_folder
-
     # The ending tells how to read the file.
     ending = PurePath(name.rpartition("#")[0] or name).suffix
     return cache_folder() / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.weights{ending}"

@@ -12,13 +12,12 @@ from fairtune.core.counts import Array, Counts
 from fairtune.core.plugins.code import Code
 from fairtune.core.scores import Scores
 from fairtune.core.settings import Settings
+from fairtune.core.tensors import Weights as Weights  # BRIDGE: drop the `as`
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.metrics import Metrics, curve_metrics, measure
 
-Weights = dict[str, Array]
-PICKLE = "pickle"
-"""The name of a pickled model among its weights, and of how to call it in their metadata."""
+PICKLE = "pickle"  # BRIDGE: it is in model/model_file.py
 
 
 class TrainerSettings(Settings):

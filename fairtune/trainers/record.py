@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairtune.core.plugins.code import Code
+from fairtune.core.tensors import Weights
 from fairtune.data.settings import DataKind
-from fairtune.trainers.protocol import FreeSettings, Job, Outcome, TrainerSettings, Weights
+from fairtune.trainers.protocol import FreeSettings, Job, Outcome, TrainerSettings
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,28 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, get_args
 
-from fairtune.core.errors import InputError, cause, match_name
+from fairtune.core.errors import InputError, match_name
 from fairtune.core.plugins.code import Code, library_reference, names_code, read_code
-from fairtune.core.plugins.importing import importable, line_of, load, load_from_library
+from fairtune.core.plugins.importing import (
+    importable,
+    installed_trainers,
+    load,
+    load_entry_point,
+    load_from_library,
+    running,
+)
 from fairtune.data.settings import DataKind
-from fairtune.trainers.estimators.record import estimator_trainer
-from fairtune.trainers.fmil.record import FMIL
-from fairtune.trainers.images.record import IMAGES
+from fairtune.trainers.fmil.settings import FMIL
+from fairtune.trainers.images.settings import IMAGES
 from fairtune.trainers.own.adapter import function_trainer
+from fairtune.trainers.own.estimator import estimator_trainer
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
-from fairtune.trainers.trees.record import TREES
+from fairtune.trainers.trees.settings import TREES
 
-ENTRY_POINTS = "fairtune.trainers"
 FORMS = "FILE.py:FUNCTION or MODULE:FUNCTION, or a class like sklearn.tree:DecisionTreeClassifier"
 
 # A record's name is part of its runs' ids, so a second name leads to the same record.
@@ -29,7 +34,7 @@ BUILT_IN: dict[str, Trainer] = {"fmil": FMIL, "badd": IMAGES, "images": IMAGES, 
 
 def trainer_names() -> list[str]:
     """The names of the built-in trainers, and of those that installed packages offer."""
-    return list(dict.fromkeys([*BUILT_IN, *_installed()]))
+    return list(dict.fromkeys([*BUILT_IN, *installed_trainers()]))
 
 
 def find_trainer(written: str, folder: Path = Path()) -> Trainer:
@@ -62,18 +67,14 @@ def restored(name: str, code: Code | None, plugins: tuple[Code, ...]) -> Trainer
         trainer = _from_code(name, code)
     elif name in BUILT_IN:
         trainer = BUILT_IN[name]
-    elif name in _installed():
+    elif not names_code(name):
         trainer = _from_entry_point(name)
     elif from_library := _from_library(name, Path()):
         trainer = from_library
     else:
         raise InputError(
-            f"the trainer {name} isn't at hand: "
-            + (
-                "its source wasn't stored, and no installed package has it"
-                if names_code(name)
-                else "install the package that has it"
-            )
+            f"the trainer {name} isn't at hand: its source wasn't stored, and no installed "
+            "package has it"
         )
     if not plugins:
         return trainer
@@ -82,19 +83,8 @@ def restored(name: str, code: Code | None, plugins: tuple[Code, ...]) -> Trainer
 
 
 @cache
-def _installed() -> dict[str, EntryPoint]:
-    return {each.name: each for each in entry_points(group=ENTRY_POINTS)}
-
-
-@cache
 def _from_entry_point(name: str) -> Trainer:
-    entry_point = _installed()[name]
-    try:
-        found = entry_point.load()
-    except Exception as error:
-        raise InputError(
-            f"trainer {name}: importing {entry_point.value} raised {cause(error)}"
-        ) from None
+    found, entry_point = load_entry_point(name), installed_trainers()[name]
     if isinstance(found, Trainer):
         package = [entry_point.dist.name] if entry_point.dist else []
         return replace(
@@ -151,13 +141,8 @@ def _importing(trainer: Trainer, codes: Sequence[Code]) -> Trainer:
 
     def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
-            with importable(*codes):
-                try:
-                    return function(*arguments)
-                except Exception as error:
-                    if trainer.code:
-                        error.add_note(line_of(error, trainer.code))
-                    raise
+            with running(*codes) if trainer.code else importable(*codes):
+                return function(*arguments)
 
         return call
 

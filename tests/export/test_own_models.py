@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import fairtune
+from fairtune.model import own
 from fairtune.model.model_file import ModelFile
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.own import pickled
 from tests.helpers import only_study, sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, pets
 from tests.tables import people, table_data
@@ -131,7 +131,7 @@ def test_only_a_run_that_kept_a_model_exports(swept):
 def test_choosing_and_reporting_load_no_pickle(swept, monkeypatch):
     found = swept(trainer=FOREST, params={"n_estimators": 3})
     loads = []
-    monkeypatch.setattr(pickled, "_Unpickler", loads.append)
+    monkeypatch.setattr(own, "_Unpickler", loads.append)
     assert found.pareto(max=0.5).choice
     assert found.report(max=0.5).exists()
     assert not loads

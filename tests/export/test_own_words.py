@@ -49,10 +49,13 @@ def test_new_rows_may_have_a_header_or_none_and_labels_or_none(model, tmp_path):
         found = fairtune.predict(model, tmp_path / "new.csv", keep="fee", notify=heard.append)
         assert found[list(expected)].equals(expected)
         assert list(found["fee"]) == list(rows["fee"])
-    assert heard == ["new.csv: its rows are taken to have every column but 'mark'"]
+    assert [(each.subject, each.code) for each in heard] == [("new.csv", "label-columns-absent")]
 
     rows.iloc[:, 2:].to_csv(tmp_path / "new.csv", header=False, index=False)
-    with pytest.raises(fairtune.InputError, match="2 cells, and there are 4 names that training"):
+    with pytest.raises(
+        fairtune.InputError,
+        match=r"2 cells, and there are 4 names in the data\.columns of the model's sweep",
+    ):
         fairtune.predict(model, tmp_path / "new.csv")
 
 

@@ -92,7 +92,7 @@ def test_a_row_is_the_same_however_it_is_saved(predict, text, options):
         (CLEAN.replace("41", "yes"), "column 'age', row 2: 'yes' isn't a number"),
         (CLEAN.replace("yes", "maybe"), "'maybe' isn't a number; write yes or no"),
         (CLEAN.replace("41", "1e90"), "is too large a number"),
-        (CLEAN.replace(",", ";").replace("1250", "1,250"), "three decimals; set --decimal"),
+        (CLEAN.replace(",", ";").replace("1250", "1,250"), "--decimal"),
         (CLEAN.replace("nurse", "café owner").encode("cp1252"), "name its encoding in --encoding"),
         (CLEAN + "41,1250,cook, head,yes,70,1001\n", "row 3 has more cells than the header"),
         (f"id,{HEADER}a,41,1,nurse,no,70,1001\nTotal,41,1,,,70,\n", "row 3: 'Total' seems to mark"),
@@ -187,3 +187,18 @@ def test_a_fault_in_the_arguments_loses_nothing(trained, cli, arguments, expecte
     shown = cli("predict", *(each.format(model=trained[0] / "model") for each in arguments))
     assert (shown.status, expected in shown.err) == (2, True), shown.err
     assert [path.read_text() for path in Path().iterdir()] == [CLEAN]
+
+
+def test_advice_names_an_option_as_python_spells_it(trained, tmp_path):
+    with pytest.raises(fairtune.InputError, match=r"^encoding: unknown"):
+        fairtune.predict(trained[0] / "model", trained[0] / "people.csv", encoding="x")
+
+
+def test_a_frames_text_is_read_with_the_given_decimal_mark(trained):
+    row = training_rows()[:1]
+
+    def score(savings, **options):
+        found = fairtune.predict(trained[0] / "model", row.assign(Savings=savings), **options)
+        return found["score"].item()
+
+    assert score("1.250", decimal=",") == score(1250) != score("1.250")

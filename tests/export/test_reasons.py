@@ -14,10 +14,10 @@ from scipy.special import logit
 import fairtune
 from fairtune.data.dataset import TableRows
 from fairtune.data.sources import BUNDLED
+from fairtune.model.fmil import FmilPredictor
 from fairtune.model.model_file import ModelFile
-from fairtune.model.reasons import strongest_columns
+from fairtune.model.table_model import strongest_columns
 from fairtune.store.folder import SweepFolder
-from fairtune.trainers.fmil.predictor import TablePredictor
 from tests.applicants import FEATURES, ODD_HEADER, applicants, sweep_of
 
 RELEASED = Path(__file__).parents[1] / "fixtures/exported-1"
@@ -103,7 +103,7 @@ def test_a_networks_contributions_are_its_integrated_gradients():
     points = average + np.linspace(0, 1, 20_001)[:, None, None] * way
     by_feature = (((points @ first.T + bias > 0) * last) @ first).mean(axis=0) * way
     np.testing.assert_allclose(
-        TablePredictor(weights, about).contributions(rows),
+        FmilPredictor(weights, about).contributions(rows),
         np.add.reduceat(by_feature, [0, 1, 3], axis=1),
         atol=2e-3,
     )
@@ -147,17 +147,19 @@ def test_a_released_model_gives_its_class_as_the_label_and_reasons_with_a_notice
     found = fairtune.predict(RELEASED / "table", people, reasons=12, notify=heard.append)
     assert found["predicted_label"].equals(found["prediction"])
     assert np.ptp(logit(found["score"]) - found.filter(like="_effect").sum(axis=1)) < 1e-5
-    assert ["an even mix" in each for each in heard] == [True]
+    assert [(each.code, each.severity) for each in heard] == [
+        ("reasons-assume-even-categories", "informs")
+    ]
 
 
 @pytest.mark.parametrize("reasons", [-1, 1.5, "3", True])
 def test_reasons_are_counted_in_whole_numbers(trees, reasons):
-    with pytest.raises(fairtune.InputError, match="--reasons: expected a number of columns"):
+    with pytest.raises(fairtune.InputError, match=r"^reasons: expected a number of columns"):
         fairtune.predict(trees, applicants()[:1], reasons=reasons)
 
 
 def test_a_model_that_has_no_reasons_says_so(trees, monkeypatch):
-    with pytest.raises(fairtune.InputError, match="--reasons: applies only to a model of a table"):
+    with pytest.raises(fairtune.InputError, match=r"^reasons: applies only to a model of a table"):
         fairtune.predict(RELEASED / "digits", pd.DataFrame({"image": [b""]}), reasons=1)
     monkeypatch.delattr(type(file_of(trees).predictor()), "contributions")
     with pytest.raises(fairtune.InputError, match="can't tell what each column adds"):
@@ -181,16 +183,15 @@ def test_a_rules_protected_column_is_required_and_is_no_reason(trees, by_group, 
     )
     assert after < before / 2
     assert ruled.filter(regex="score|reason").equals(plain.filter(regex="score|reason"))
-    assert heard == ["reasons explain the score, and not how the decision rule moves the threshold"]
+    assert [each.code for each in heard] == ["reasons-omit-the-rule"]
     with pytest.raises(fairtune.InputError, match="unknown column 'Sex'"):
         fairtune.predict(by_group, rows.drop(columns="Sex"))
 
 
-def test_an_input_column_named_predicted_label_can_be_kept(trees, tmp_path):
+def test_an_input_column_named_predicted_label_is_not_mixed_up(trees, tmp_path):
     applicants(5).assign(predicted_label="mine").to_csv(new := tmp_path / "new.csv", index=False)
-    found = fairtune.predict(trees, new, keep="predicted_label", notify=len)
-    assert list(found) == ["row", "predicted_label", "prediction", "score"]
-    assert set(found["predicted_label"]) == {"mine"}
+    with pytest.raises(fairtune.InputError, match="keep: the output has a column"):
+        fairtune.predict(trees, new, keep="predicted_label")
 
 
 def test_mlflow_gives_the_same_answers(by_group, monkeypatch):
@@ -203,7 +204,7 @@ def test_mlflow_gives_the_same_answers(by_group, monkeypatch):
     assert list(served.predict(rows)) == served.metadata.get_output_schema().input_names()
     pd.testing.assert_frame_equal(
         served.predict(rows, params={"reasons": 2}),
-        fairtune.predict(by_group, rows, reasons=2, notify=len),
+        fairtune.predict(by_group, rows, reasons=2, notify=str),
     )
 
 

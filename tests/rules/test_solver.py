@@ -8,10 +8,9 @@ from fairtune.core.counts import Vocabulary
 from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.measuring import figure
-from fairtune.rules.calibration import Calibration, sigmoid
+from fairtune.model.rule import Calibration, Rule, sigmoid
 from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.paths import group_rules
-from fairtune.rules.rule import Rule
 
 ROWS = 6000
 

@@ -5,13 +5,13 @@ import torchvision
 from huggingface_hub import try_to_load_from_cache
 
 from fairtune.core.errors import InputError
+from fairtune.model.images.backbones import BACKBONES
+from fairtune.model.images.networks import on_device, weights_of
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.images.backbones import BACKBONES
-from fairtune.trainers.images.building import blank_network, on_device, starting_network
+from fairtune.trainers.images.building import blank_network, starting_network
 from fairtune.trainers.images.gradcam import grad_cam
-from fairtune.trainers.images.network import weights_of
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from fairtune.model.images.networks import ConvNet, load_weights, on_device
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.images.building import on_device
-from fairtune.trainers.images.convnet import ConvNet
 from fairtune.trainers.images.labels import Labels, corrupt
-from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job

@@ -9,9 +9,11 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fairtune.trainers.images import bias, patch_conv, placing
-from fairtune.trainers.images.building import on_device, starting_network
-from fairtune.trainers.images.patch_conv import PatchConv2d
+from fairtune.model.images import patch_conv
+from fairtune.model.images.networks import on_device
+from fairtune.model.images.patch_conv import PatchConv2d
+from fairtune.trainers.images import bias, placing
+from fairtune.trainers.images.building import starting_network
 from fairtune.trainers.images.pixels import Pixels
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared

@@ -11,6 +11,7 @@ import torch
 from fairtune.core.counts import Tally, Vocabulary
 from fairtune.data.sources import FbBiasedMnistSettings
 from fairtune.metrics import shift_metrics
+from fairtune.model.images.networks import load_weights
 from fairtune.trainers.images.augment import augmented
 from fairtune.trainers.images.building import blank_network
 from fairtune.trainers.images.diagnostics import feature_similarity
@@ -18,7 +19,6 @@ from fairtune.trainers.images.fitting import Fit, adam
 from fairtune.trainers.images.gradcam import grad_cam
 from fairtune.trainers.images.labels import Labels
 from fairtune.trainers.images.method import ImageMethod
-from fairtune.trainers.images.network import load_weights
 from fairtune.trainers.images.pixels import Pixels
 from fairtune.trainers.images.run import Batch
 from fairtune.trainers.images.settings import BaddSettings

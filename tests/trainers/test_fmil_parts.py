@@ -10,12 +10,10 @@ import torch
 from fairtune.data.dataset import Split
 from fairtune.trainers.fmil.batches import BagBatches, Batch
 from fairtune.trainers.fmil.features import Features
+from fairtune.trainers.fmil.losses import BAG_LOSSES, decision_gap, pseudo_labels, score_gap
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.methods import METHODS
-from fairtune.trainers.fmil.network import Outputs, StackedNetworks, initial_parameters
-from fairtune.trainers.fmil.optimizer import StackedAdam
-from fairtune.trainers.fmil.penalties import decision_gap, pseudo_labels, score_gap
-from fairtune.trainers.fmil.pooling import BAG_LOSSES
+from fairtune.trainers.fmil.network import Outputs, StackedAdam, StackedNetworks, initial_parameters
 from fairtune.trainers.fmil.settings import FmilSettings
 
 # A positive bag of four and a negative bag of two; the groups alternate.

@@ -14,10 +14,10 @@ import fairtune
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
-from fairtune.trainers.images import building, feature_cache
+from fairtune.trainers.images import building
+from fairtune.trainers.images import frozen as frozen_runs
 from fairtune.trainers.images.building import starting_network
 from fairtune.trainers.images.gradcam import explain
-from fairtune.trainers.images.predictor import ImagePredictor
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train
 from fairtune.trainers.protocol import Job, Stopped, Trained
@@ -82,7 +82,7 @@ def test_features_are_computed_once_for_each_backbone(frozen, digits, cache, tmp
     [first] = train(Job(digits, [frozen()], 0))
     assert len(list(cache.glob("*.features"))) == 4
     with monkeypatch.context() as patch:
-        patch.setattr(feature_cache, "frozen_backbone", None)
+        patch.setattr(frozen_runs, "frozen_backbone", None)
         again, _ = train(Job(digits, [frozen(), frozen(method="lff", width=2)], 0))
     assert same_weights(first.weights, again.weights)
     [other] = train(Job(digits, [frozen(backbone_weights=published(tmp_path, TINY, seed=1))], 0))
@@ -101,10 +101,10 @@ def test_workers_share_the_features_work_and_a_break_loses_no_part(cache):
 
     is_second_try = False
     with pytest.raises(KeyboardInterrupt):
-        feature_cache._fill(path, 3000, compute)
+        frozen_runs._fill(path, 3000, compute)
     is_second_try = True
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: feature_cache._fill(path, 3000, compute), range(3)))
+        list(pool.map(lambda _: frozen_runs._fill(path, 3000, compute), range(3)))
     assert sorted(computed) == list(range(0, 3000, 512))
     assert np.fromfile(path, np.float32).tolist() == list(range(3000))
 
@@ -149,10 +149,12 @@ def test_a_stored_head_scores_as_measured_and_only_on_its_own_backbone(frozen, d
     [trained] = train(Job(digits, [settings], 0))
     about = {"classes": digits.vocabulary.classes, "preprocessing": digits.preprocessing}
     about |= {"settings": settings.model_dump(mode="json"), **trained.about}
-    found = ImagePredictor(trained.weights, about).probabilities(list(map(png_of, digits["val"].x)))
+    found = frozen_runs.load(trained.weights, about).probabilities(
+        list(map(png_of, digits["val"].x))
+    )
     assert found.argmax(axis=1).tolist() == trained.scores["val"].predicted.tolist()
     with pytest.raises(InputError, match="aren't those that this model's head was trained on"):
-        ImagePredictor(trained.weights, about | {"backbone_digest": "another"})
+        frozen_runs.load(trained.weights, about | {"backbone_digest": "another"})
 
 
 def test_freezing_means_pretrained_unless_it_is_turned_off_which_warns(digits):

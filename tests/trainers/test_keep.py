@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from fairtune import InputError, Predictions
 from fairtune.data.dataset import HELD_OUT, SPLITS
 from fairtune.data.none import NoData
+from fairtune.model.own import load_kept
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers.own.predictor import load
 from fairtune.trainers.own.trainer import train_with
 from fairtune.trainers.protocol import FreeSettings, Job
 from tests.helpers import first_rows, only_study, with_split, write_sweep
@@ -39,7 +39,7 @@ def keeping(data, kept_of, predictions_of):
 
 def reloaded(trained, data):
     about = {"classes": data.vocabulary.classes, "preprocessing": data.preprocessing}
-    return load(trained.weights, {**trained.about, **about})
+    return load_kept(trained.weights, {**trained.about, **about})
 
 
 def itself(model):

@@ -18,11 +18,11 @@ import fairtune
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.data import biased_mnist as mnist_module
 from fairtune.explain.gradcam import grad_cam_grid
+from fairtune.model.images.networks import Network
 from fairtune.spec.load import load_sweep
 from fairtune.spec.resume import resumed
 from fairtune.spec.runs import RunSpec
 from fairtune.store.folder import SweepFolder
-from fairtune.trainers.images.network import Network
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.protocol import Job
 from tests.helpers import (

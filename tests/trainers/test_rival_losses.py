@@ -8,12 +8,12 @@ import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from fairtune.trainers.images import concepts, sparse_head
-from fairtune.trainers.images.colour import _hue_turned, jittered
-from fairtune.trainers.images.ensemble import HeadEnsemble
+from fairtune.model.images.networks import HeadEnsemble
+from fairtune.trainers.images import concepts
 from fairtune.trainers.images.labels import Labels
 from fairtune.trainers.images.local_network import LocalNetwork
-from fairtune.trainers.images.methods import biascon, end, fairkl, flac, rebias
+from fairtune.trainers.images.methods import biascon, dfr, end, fairkl, flac, rebias
+from fairtune.trainers.images.methods.biascon import _hue_turned, jittered
 from fairtune.trainers.images.pairs import Pairs
 from fairtune.trainers.images.settings import BaddSettings
 
@@ -257,7 +257,7 @@ def test_disc_finds_the_concept_whose_pull_differs_between_environments():
 def test_dfrs_regression_agrees_with_scikit_learn():
     features = torch.randn(90, 6, generator=torch.Generator().manual_seed(0))
     labels = (features[:, :3] + features[:, 3:] / 2).argmax(dim=1)
-    [fitted] = sparse_head.l1_logistic(features[None], torch.eye(3)[labels][None], c=0.2)
+    [fitted] = dfr.l1_logistic(features[None], torch.eye(3)[labels][None], c=0.2)
     oracle = LogisticRegression(C=0.2, l1_ratio=1, solver="saga", tol=1e-7, max_iter=5000)
     oracle.fit(features.numpy(), labels.numpy())
     assert fitted[:-1].T.numpy() == pytest.approx(oracle.coef_, abs=5e-3)
@@ -269,7 +269,7 @@ def test_dfr_unlearns_a_bias_that_its_rows_still_have():
     labels = torch.arange(400) % 2
     bias = torch.where(torch.arange(400) < 320, labels, 1 - labels)
     features = torch.stack([100 + labels + torch.randn(400), 5.0 * bias, torch.ones(400)], dim=1)
-    sparse_head.refit(head := torch.nn.Linear(3, 2), features, labels, 2 * labels + bias, c=1)
+    dfr.refit(head := torch.nn.Linear(3, 2), features, labels, 2 * labels + bias, c=1)
     is_right = (head(features).argmax(dim=1) == labels).float()
     assert is_right[320:].mean() > 0.6
     assert is_right[:320].mean() > 0.6

@@ -10,12 +10,12 @@ from PIL import Image
 
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.data.dataset import REWEIGHTING
+from fairtune.model.images.networks import load_weights
+from fairtune.model.images.predictor import ImagePredictor
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.images.building import blank_network
 from fairtune.trainers.images.gradcam import explain
-from fairtune.trainers.images.network import load_weights
-from fairtune.trainers.images.predictor import ImagePredictor
 from fairtune.trainers.images.settings import BaddSettings
 from fairtune.trainers.images.trainer import train, train_shared
 from fairtune.trainers.protocol import Job, Trained
@@ -80,9 +80,7 @@ def test_a_rival_resumes_to_the_same_model_which_predicts_as_it_scored(
     assert_same(whole, resumed)
 
     about = {"classes": digits.vocabulary.classes, "preprocessing": digits.preprocessing}
-    predictor = ImagePredictor(
-        whole.weights, about | {"settings": settings.model_dump(mode="json")}
-    )
+    predictor = ImagePredictor(whole.weights, about | whole.about)
     found = predictor.probabilities(list(map(png_of, digits["val"].x)))
     assert found.argmax(axis=1).tolist() == whole.scores["val"].predicted.tolist()
     shown = Job(first_rows(digits, 2, 2), [settings], 0)

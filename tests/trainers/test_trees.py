@@ -16,10 +16,10 @@ from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS
 from fairtune.data.population import Population
 from fairtune.data.sources import AdultSettings
+from fairtune.model.trees import TreesPredictor
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.protocol import Job
 from fairtune.trainers.trees.losses import ManyClasses, NoisyOr, TwoClasses
-from fairtune.trainers.trees.predictor import TreesPredictor
 from fairtune.trainers.trees.settings import TreesSettings
 from fairtune.trainers.trees.trainer import train
 from fairtune.tuning.search.samplers import make_sampler

@@ -9,6 +9,7 @@ from contextlib import ExitStack, chdir, contextmanager
 from functools import cache
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.metadata import EntryPoint, entry_points
 from types import CodeType, ModuleType
 
 from fairtune.core.errors import InputError, cause, unknown
@@ -69,6 +70,24 @@ def load_from_library(reference: str) -> object:
     return _named(module, reference, "name")
 
 
+@cache
+def installed_trainers() -> dict[str, EntryPoint]:
+    """The trainers that installed packages offer, by name."""
+    return {each.name: each for each in entry_points(group="fairtune.trainers")}
+
+
+def load_entry_point(name: str) -> object:
+    """Import the trainer that a package offers. Raises `InputError` if that fails."""
+    if (entry_point := installed_trainers().get(name)) is None:
+        raise InputError(f"the trainer {name} isn't at hand: install the package that has it")
+    try:
+        return entry_point.load()
+    except Exception as error:
+        raise InputError(
+            f"trainer {name}: importing {entry_point.value} raised {cause(error)}"
+        ) from None
+
+
 def _named(module: ModuleType, reference: str, kind: str) -> object:
     if not hasattr(module, attribute := reference.rpartition(":")[2]):
         defined = [
@@ -87,6 +106,18 @@ def importable(*codes: Code) -> Iterator[None]:
         for code in codes:
             stack.enter_context(_installed(code))
         yield
+
+
+@contextmanager
+def running(*codes: Code) -> Iterator[None]:
+    """As `importable`, and an error gets a note of the user's line that it passed through."""
+    with importable(*codes):
+        try:
+            yield
+        except Exception as error:
+            for line in filter(None, (line_of(error, code) for code in codes)):
+                error.add_note(line)
+            raise
 
 
 def line_of(error: BaseException, code: Code) -> str:

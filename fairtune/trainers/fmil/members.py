@@ -8,8 +8,8 @@ from operator import attrgetter
 import torch
 from torch import Tensor
 
+from fairtune.trainers.fmil.losses import Term
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.fmil.terms import Term
 
 
 class Variants:

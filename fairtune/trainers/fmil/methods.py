@@ -8,11 +8,18 @@ from torch import Tensor
 
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.trainers.fmil.batches import Batch
+from fairtune.trainers.fmil.losses import (
+    BAG_LOSSES,
+    Term,
+    attention_loss,
+    cross_entropy,
+    decision_gap,
+    differentiated,
+    pseudo_labels,
+    score_gap,
+)
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.network import Outputs
-from fairtune.trainers.fmil.penalties import decision_gap, pseudo_labels, score_gap
-from fairtune.trainers.fmil.pooling import BAG_LOSSES, attention_loss, cross_entropy
-from fairtune.trainers.fmil.terms import Term, differentiated
 
 # Keeps FAAR's draw apart from the order of batches with the same seed.
 _ASSIGNMENT_STREAM = 1

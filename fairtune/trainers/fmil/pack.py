@@ -13,13 +13,11 @@ from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT
 from fairtune.trainers.fmil.batches import BagBatches, Batch
 from fairtune.trainers.fmil.features import Features
+from fairtune.trainers.fmil.losses import Term, decision_gap
 from fairtune.trainers.fmil.members import Members, alike_together
 from fairtune.trainers.fmil.methods import METHODS
-from fairtune.trainers.fmil.network import Outputs, StackedNetworks, initial_parameters
-from fairtune.trainers.fmil.optimizer import StackedAdam
-from fairtune.trainers.fmil.penalties import decision_gap
+from fairtune.trainers.fmil.network import Outputs, StackedAdam, StackedNetworks, initial_parameters
 from fairtune.trainers.fmil.settings import FmilSettings
-from fairtune.trainers.fmil.terms import Term
 from fairtune.trainers.protocol import Job
 
 # Scoring in slices keeps the hidden layer of a whole pack in the processor's cache.

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from fairtune.core.settings import Integer, Number
 from fairtune.trainers.protocol import TrainerSettings
+from fairtune.trainers.record import Deferred, Trainer
 from fairtune.trainers.schedules import Schedule
 
 
@@ -48,3 +49,18 @@ class FmilSettings(TrainerSettings):
             "attention_hidden": self.method == "fattmil",
         }
         return {name for name, is_used in used.items() if not is_used}
+
+
+FMIL = Trainer(
+    name="fmil",
+    settings=FmilSettings,
+    train=Deferred("fairtune.trainers.fmil.trainer:train"),
+    load=Deferred("fairtune.model.fmil:FmilPredictor"),
+    inputs=("bags",),
+    max_pack=16,
+    # A GPU spends a small step on launching kernels, whatever their width.
+    max_gpu_pack=64,
+    gpu_share=0.25,
+    uses_torch=True,
+    reports_epochs=True,
+)

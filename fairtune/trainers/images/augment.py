@@ -1,16 +1,19 @@
 """Augmentation of a whole batch in one resampling, with a draw of its own for each image."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from fairtune.core.counts import Array
 from fairtune.trainers.images.common_settings import Augmentation
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.placing import sent
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class _Views(NamedTuple):

@@ -11,22 +11,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.trainers.images.building import (
-    blank_network,
-    load_stages,
-    on_device,
-    starting_network,
-)
-from fairtune.trainers.images.common_settings import POOLED_LAYER
+from fairtune.core.tensors import Weights
+from fairtune.model.images.architecture import POOLED_LAYER
+from fairtune.model.images.networks import Network, load_weights, on_device, weights_of
+from fairtune.trainers.images.building import blank_network, load_stages, starting_network
 from fairtune.trainers.images.fitting import Fit, adam, batch_sizes
 from fairtune.trainers.images.labels import SEED_OFFSET, Labels
 from fairtune.trainers.images.method import ImageMethod
-from fairtune.trainers.images.network import Network, load_weights, weights_of
 from fairtune.trainers.images.pixels import OfBatch, Pixels, TrainingImages
 from fairtune.trainers.images.placing import sent
 from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.weight_files import path_of
-from fairtune.trainers.protocol import Weights
 
 _BATCH_SIZE = 128
 _MOST_BYTES_KEPT = 2**29

@@ -1,7 +1,7 @@
 """From settings to a network with its starting weights."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Container, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,53 +10,33 @@ import torch
 from torch import Tensor, nn
 
 from fairtune.core.errors import InputError, cause
-from fairtune.trainers.images.backbone_names import staged_as
-from fairtune.trainers.images.common_settings import POOLED_LAYER, CommonSettings
-from fairtune.trainers.images.convnet import ConvNet
-from fairtune.trainers.images.frozen import FeatureNetwork
-from fairtune.trainers.images.network import Network
+from fairtune.model.images.architecture import Architecture, staged_as
+from fairtune.model.images.networks import Network
+from fairtune.model.images.predictor import build_network
+from fairtune.trainers.images.common_settings import CommonSettings
 from fairtune.trainers.images.weight_files import path_of, published_weights
 
 _CLASSIFIERS = ("head.", "fc.", "classifier.", "merge.", "bias.")
 _WRAPPER_KEYS = ("state_dict", "model")
 _WRAPPER_PREFIXES = ("module.", "_orig_mod.", "body.")
 
-Build = Callable[[int, int], Network]
-"""From the images' size and the number of classes to an untrained network."""
 
-
-def blank_network(
-    settings: CommonSettings,
-    size: int,
-    classes: int,
-    layer: int = POOLED_LAYER,
-    concatenate: bool = False,
-) -> Network:
-    """Build an untrained network, which may take a second input after stage `layer`."""
-    if settings.freeze:
-        inputs = _feature_count(settings.backbone_alone(), size)
-        return FeatureNetwork(inputs, classes, concatenate, settings.width)
-    if settings.is_plain:
-        return ConvNet(settings.backbone, classes, layer, concatenate, settings.width)
-    # timm takes seconds to import.
-    from fairtune.trainers.images.backbones import BACKBONES, WholeModel
-
-    kind = BACKBONES.get(staged_as(settings.backbone) or "", WholeModel)
-    if size % kind.side_multiple:
-        raise InputError(
-            f"params.backbone: {settings.backbone} needs images whose size is a multiple of "
-            f"{kind.side_multiple}, and these have {size} pixels"
-        )
-    return kind(settings.backbone, classes, layer, concatenate, size)
+def blank_network(settings: CommonSettings, size: int, classes: int) -> Network:
+    """Build the untrained network of plain training."""
+    return build_network(settings.plain_network(), size, classes)
 
 
 def starting_network(
-    settings: CommonSettings, size: int, classes: int, seed: int, build: Build | None = None
+    settings: CommonSettings,
+    size: int,
+    classes: int,
+    seed: int,
+    architecture: Architecture | None = None,
 ) -> Network:
     """Build a network with its starting weights: pretrained, or drawn from the seed."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = (build or partial(blank_network, settings))(size, classes)
+        network = build_network(architecture or settings.plain_network(), size, classes)
     if not settings.freeze and (path := starting_file(settings)):
         load_stages(network, path)
     return network
@@ -69,35 +49,24 @@ def starting_file(settings: CommonSettings) -> Path | None:
     return published_weights(settings.backbone) if settings.pretrained else None
 
 
-@cache
-def _feature_count(settings: CommonSettings, size: int) -> int:
-    with torch.random.fork_rng(devices=[]), _weightless_if_known(settings):
-        return blank_network(settings, size, classes=1).channels[-1]
-
-
-def _weightless_if_known(settings: CommonSettings) -> torch.device:
-    """Where to build a network only for its shapes. Some of timm's can't do without numbers."""
-    return torch.device("meta" if staged_as(settings.backbone) else "cpu")
-
-
-def on_device(network: Network, device: str) -> Network:
-    """Move a network to the device, in the layout that convolutions run fastest in."""
-    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
-
-
 def load_stages(network: Network, path: Path) -> None:
     """Load all but the classifier, from a file of fairtune's, timm's or torchvision's ResNets."""
     body, fitting = _fitting_weights(network, path)
     body.load_state_dict(fitting, strict=False)
 
 
-def check_fit(settings: CommonSettings, build: Build, size: int, files: Sequence[str]) -> None:
+def check_fit(
+    settings: CommonSettings,
+    size: int,
+    files: Sequence[str],
+    architecture: Architecture | None = None,
+) -> None:
     """Raise `InputError` unless images of this size, and each file of weights, fit the network."""
     if not staged_as(settings.backbone):
         _try_out(settings.backbone_alone(), size, tuple(files))
         return
     with torch.device("meta"):
-        network = build(size, 2)
+        network = build_network(architecture or settings.backbone_alone().plain_network(), size, 2)
     for entry in files:
         _fitting_weights(network, path_of(entry))
 

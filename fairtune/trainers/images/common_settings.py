@@ -1,25 +1,59 @@
 """The settings that every image method takes."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal, Self
+from functools import cache
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from fairtune.core.errors import match_name, quoted, unknown
+from fairtune.core.plugins.code import Code
 from fairtune.core.settings import FieldError, Integer, Number
-from fairtune.trainers.images.backbone_names import PLAIN_BACKBONES, Backbone, staged_as
+from fairtune.model.images.architecture import (
+    PLAIN_BACKBONES,
+    SHORT_NAMES,
+    TIMM_NAMES,
+    Architecture,
+    staged_as,
+)
 from fairtune.trainers.images.weight_files import WeightFiles
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.schedules import Schedule
 
-POOLED_LAYER = 4
-
 Augmentation = Literal["none", "affine", "flip", "pad_crop", "resized_crop"]
+
+
+@cache
+def _backbone_name(written: str) -> str:
+    """The one spelling of a backbone: its short name, or else timm's with a tag."""
+    try:
+        return match_name("backbone", written, SHORT_NAMES)
+    except ValueError:
+        pass
+    # timm takes seconds to import, which a short name spares.
+    import timm
+
+    tagged = timm.list_pretrained()
+    known = [*SHORT_NAMES, *timm.list_models(), *tagged]
+    try:
+        name = match_name("backbone", written.removeprefix("timm/"), dict.fromkeys(known))
+    except ValueError:
+        nearest = unknown("backbone", written, known).partition(" Choose from")[0]
+        raise ValueError(
+            f"{nearest} Choose from: {', '.join(SHORT_NAMES)}, or any name in "
+            f"timm.list_models(), such as {quoted('vit_small_patch14_dinov2.lvd142m')}"
+        ) from None
+    if "." not in name and (tag := getattr(timm.get_pretrained_cfg(name), "tag", None)):
+        name = f"{name}.{tag}"
+    return next((short for short, full in TIMM_NAMES.items() if full == name), name)
 
 
 class CommonSettings(TrainerSettings):
     """The network, the batches and the optimizer of an image run, whatever its method."""
 
     paths: ClassVar[tuple[str, ...]] = ("backbone_weights",)
+    functions: ClassVar[Mapping[str, Code]] = {}
+    """The user's functions that settings name."""
     follows: ClassVar[Mapping[str, str]] = {"pretrained": "freeze"}
     added_later: ClassVar[Mapping[str, object]] = {
         "width": 1.0,
@@ -30,7 +64,7 @@ class CommonSettings(TrainerSettings):
     }
 
     method: str
-    backbone: Backbone = "compact"
+    backbone: Annotated[str, AfterValidator(_backbone_name)] = "compact"
     width: Number = Field(1.0, ge=0.125, le=16)
     pretrained: bool = False
     freeze: bool = False
@@ -74,6 +108,10 @@ class CommonSettings(TrainerSettings):
     def has_stages(self) -> bool:
         """Whether a method can reach the outputs of stages 1 to 3."""
         return not self.freeze and staged_as(self.backbone) is not None
+
+    def plain_network(self) -> Architecture:
+        """The network of these settings, as plain training has it."""
+        return Architecture(self.backbone, self.width, self.freeze)
 
     def backbone_alone(self) -> "CommonSettings":
         """Settings that build the backbone with its starting weights, and hold nothing else."""

@@ -6,8 +6,7 @@ from torch.nn import functional
 
 from fairtune.data.dataset import Dataset
 from fairtune.metrics import Metrics
-from fairtune.trainers.images.network import Network
-from fairtune.trainers.images.pixels import images_at_once
+from fairtune.model.images.networks import Network, images_at_once
 
 _IMAGES_RECOLOURED = 1000
 

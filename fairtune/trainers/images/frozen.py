@@ -1,73 +1,170 @@
-"""The networks of a frozen run: the small one that trains, and that one behind its backbone."""
+"""A frozen run's backbone, which its stored model only names, and its cached features."""
 
-from torch import Tensor, nn
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
-from fairtune.core.errors import FairtuneError
-from fairtune.trainers.images.common_settings import POOLED_LAYER
-from fairtune.trainers.images.network import Network
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from torch import Tensor
 
-BACKBONE_PREFIX = "backbone."
-"""In an exported model, marks the frozen backbone's weights."""
-_HIDDEN = 256
+from fairtune.core.counts import Array
+from fairtune.core.errors import InputError
+from fairtune.core.tensors import Weights
+from fairtune.data.images.cache import DECODER_VERSION, mapped
+from fairtune.data.images.digests import cache_folder, note_use
+from fairtune.data.settings import file_hash
+from fairtune.model.images.networks import (
+    Network,
+    images_at_once,
+    on_device,
+    weights_of,
+)
+from fairtune.model.images.predictor import BACKBONE_PREFIX, ImagePredictor
+from fairtune.trainers.images.building import starting_file, starting_network
+from fairtune.trainers.images.common_settings import CommonSettings
+from fairtune.trainers.images.pixels import Pixels
+from fairtune.trainers.protocol import Job
+from fairtune.trainers.runtime import has_native_bfloat16
 
+DIGEST_KEY = "backbone_digest"
+"""In a model's metadata, tells which weights its backbone had."""
+# Raise it when the same backbone would give other features.
+_VERSION = 1
+_IMAGES_A_PART = 512
 
-class FeatureNetwork(Network):
-    """One hidden layer and a head, on a backbone's standardised features.
-
-    The hidden layer is its last stage: it gives methods that shape features something to shape.
-    """
-
-    def __init__(self, inputs: int, classes: int, concatenate: bool, width: float) -> None:
-        super().__init__(POOLED_LAYER, concatenate)
-        hidden = round(_HIDDEN * width)
-        self.channels = (inputs,) * (POOLED_LAYER - 1) + (hidden,)
-        # A plain average, since a moving one is still far off after a small data set's few steps.
-        self.standardise = nn.BatchNorm1d(inputs, momentum=None, affine=False)
-        self.hidden = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU())
-        self.head = nn.Linear(hidden * (2 if concatenate else 1), classes)
-
-    def allow_negative_features(self) -> None:
-        self.hidden[1] = nn.Tanh()
-
-    def normalised(self, pixels: Tensor) -> Tensor:
-        standardised: Tensor = self.standardise(pixels)
-        return standardised
-
-    def stage(self, number: int, hidden: Tensor) -> Tensor:
-        output: Tensor = self.hidden(hidden)[:, :, None, None]
-        return output
-
-    def block_output(self, images: Tensor, layer: int, seen: list[Tensor] | None = None) -> Tensor:
-        if layer < POOLED_LAYER:
-            raise FairtuneError(f"a frozen run has no maps of stage {layer}; set freeze to false")
-        return self.stage(POOLED_LAYER, self.normalised(images))
+_digests: dict[str, tuple[Array, str]] = {}
+"""By split, the images in memory that were hashed last, and their hash."""
 
 
-class WithBackbone(Network):
-    """A frozen run's whole model, which takes images. Its stages are the backbone's."""
+def backbone_digest(settings: CommonSettings) -> str:
+    """A hash of the backbone's file of weights, if it has one."""
+    path = starting_file(settings.backbone_alone())
+    return file_hash(path, is_limited=False)[:16] if path else "untrained"
 
-    def __init__(self, backbone: Network, top: Network) -> None:
-        super().__init__(POOLED_LAYER, concatenate=False)
-        self.backbone, self.top, self.head = backbone, top, top.head
 
-    def normalised(self, pixels: Tensor) -> Tensor:
-        return self.backbone.normalised(pixels)
+@lru_cache(maxsize=1)
+def _built(settings: CommonSettings, size: int, device: str) -> Network:
+    # One seed for all runs, so that an untrained backbone's features are shared too.
+    network = starting_network(settings, size, classes=1, seed=0)
+    return on_device(network, device).eval().requires_grad_(False)
 
-    def stage(self, number: int, hidden: Tensor) -> Tensor:
-        return self.backbone.stage(number, hidden)
 
-    def as_map(self, hidden: Tensor) -> Tensor:
-        return self.backbone.as_map(hidden)
+def frozen_backbone(settings: CommonSettings, size: int, device: str) -> Network:
+    """The backbone with its weights, ready to give features."""
+    return _built(settings.backbone_alone(), size, device)
 
-    def features(
-        self, images: Tensor, bias: Tensor | None = None, seen: list[Tensor] | None = None
-    ) -> Tensor:
-        return self.top.features(self.backbone.features(images, seen=seen), bias)
 
-    def features_and_map(
-        self, images: Tensor, bias: Tensor | None, layer: int | None
-    ) -> tuple[Tensor, Tensor]:
-        # The backbone's weights take no gradient, so the map must get its own from the images.
-        tracked = images.float().requires_grad_()
-        features, hidden = self.backbone.features_and_map(tracked, None, layer)
-        return self.top.features(features, bias), hidden
+def with_backbone(weights: Weights, about: Mapping[str, Any]) -> Weights:
+    """A stored model's weights, with those of the frozen backbone that it only names."""
+    if not about["network"]["frozen"]:
+        return weights
+    keys = about["settings"].keys() & CommonSettings.model_fields.keys()
+    settings = CommonSettings.model_validate({key: about["settings"][key] for key in keys})
+    try:
+        digest = backbone_digest(settings)
+    except InputError as error:
+        raise InputError(
+            f"this model is a head that needs its frozen backbone's weights: {error}. If that file "
+            "has moved, name its new place in the sweep file and run the sweep again"
+        ) from None
+    if digest != about[DIGEST_KEY]:
+        raise InputError(
+            f"the weights of {settings.backbone} on this machine aren't those that this model's "
+            "head was trained on; run the sweep again under a new --name"
+        )
+    held = weights_of(frozen_backbone(settings, about["preprocessing"]["size"], "cpu"))
+    return weights | {BACKBONE_PREFIX + name: array for name, array in held.items()}
+
+
+def load(weights: Weights, about: Mapping[str, Any]) -> ImagePredictor:
+    """The predictor of a model as its sweep stores it, frozen or not."""
+    return ImagePredictor(with_backbone(weights, about), about)
+
+
+class Features(Pixels):
+    """A split as a frozen run sees it: each image is its features."""
+
+    def __init__(self, job: Job[Any], split: str) -> None:
+        self.device, self.size = job.device, job.data.preprocessing["size"]
+        self._stored, self._resident = _features(job, split), None
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self.whole(rows)
+
+
+def inputs_of(job: Job[Any], split: str) -> Pixels:
+    """What the job's networks take of a split: its images, or their features."""
+    return Features(job, split) if job.settings[0].freeze else Pixels(job.data, split, job.device)
+
+
+def _features(job: Job[Any], split: str) -> Array:
+    settings, images, size = job.settings[0], job.data[split].x, job.data.preprocessing["size"]
+    # Held-out features stay float32, so that an exported model gives the very scores measured.
+    is_mixed = split == "train" and settings.wants_mixed_precision(job.device)
+    is_mixed = is_mixed and has_native_bfloat16(job.device)
+    alone = settings.backbone_alone()
+    key = [_VERSION, DECODER_VERSION, alone.width, backbone_digest(settings), size, is_mixed]
+    name = f"{alone.backbone}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]}"
+    contents = _contents(split, images)
+    path = cache_folder() / f"{contents}-{images.shape[1]}-{name}.features"
+
+    @torch.no_grad()
+    def compute(rows: Tensor) -> Array:
+        backbone = frozen_backbone(settings, size, job.device)
+        pixels = Pixels(job.data, split, job.device)
+        with torch.autocast(job.device, torch.bfloat16, enabled=is_mixed):
+            found = [backbone.features(pixels[each]) for each in rows.split(images_at_once(size))]
+        return torch.cat(found).float().cpu().numpy()
+
+    try:
+        if not path.exists():
+            _fill(path, len(images), compute)
+        with FileLock(path.with_suffix(".lock")):
+            note_use(path, contents, getattr(images, "files", ()))
+            numbers = path.stat().st_size // np.float32().itemsize
+            return np.asarray(mapped(path, np.float32, (len(images), numbers // len(images))))
+    except OSError as error:
+        raise InputError(
+            f"{path.parent}: can't hold the backbone's features ({error.strerror}); "
+            "name another folder in FAIRTUNE_CACHE"
+        ) from None
+
+
+def _contents(split: str, images: Any) -> str:
+    if not isinstance(images, np.ndarray):
+        return str(images.contents)
+    if split not in _digests or _digests[split][0] is not images:
+        _digests[split] = images, hashlib.sha256(np.ascontiguousarray(images).data).hexdigest()[:32]
+    return _digests[split][1]
+
+
+def _fill(path: Path, count: int, compute: Callable[[Tensor], Array]) -> None:
+    """Write the file part by part, so that workers share the work and a break loses little."""
+    folder = path.with_suffix(".parts")
+    parts = {
+        folder / str(index): rows
+        for index, rows in enumerate(torch.arange(count).split(_IMAGES_A_PART))
+    }
+    # First the parts that nobody has taken; then those that others hold, in case they die.
+    for waits in (False, True):
+        for part, rows in parts.items():
+            lock = FileLock(part.with_suffix(".lock"), blocking=waits)
+            # Another worker may finish, and remove the folder, at any moment.
+            with suppress(Timeout, FileNotFoundError, FileExistsError), lock:
+                # In this order, since the parts go only once the whole is there.
+                if not part.exists() and not path.exists():
+                    compute(rows).tofile(unfinished := part.with_suffix(".tmp"))
+                    unfinished.replace(part)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with (whole := folder / "whole.tmp").open("wb") as file:
+                file.writelines(part.read_bytes() for part in parts)
+            whole.replace(path)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from fairtune.core.counts import Array
-from fairtune.trainers.images.frozen import WithBackbone
-from fairtune.trainers.images.frozen_backbone import frozen_backbone
+from fairtune.core.tensors import Weights
+from fairtune.model.images.networks import KEPT_PREFIX, Network, WithBackbone, load_weights
+from fairtune.trainers.images.frozen import frozen_backbone
 from fairtune.trainers.images.method import ImageMethod
-from fairtune.trainers.images.network import KEPT_PREFIX, Network, load_weights
 from fairtune.trainers.images.pixels import Pixels
 from fairtune.trainers.images.progress import Progress
 from fairtune.trainers.images.run import ImageRun
 from fairtune.trainers.images.settings import ImageSettings
-from fairtune.trainers.protocol import Job, Weights
+from fairtune.trainers.protocol import Job
 
 
 class Explained(NamedTuple):

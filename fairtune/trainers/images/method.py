@@ -13,18 +13,19 @@ from pydantic.fields import FieldInfo
 
 from fairtune.core.errors import FairtuneError, unknown
 from fairtune.core.settings import Form, Integer, Number
-from fairtune.trainers.images.lazy import building, functional
+from fairtune.model.images.architecture import Architecture
+from fairtune.trainers.images.lazy_torch import functional
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.optim import Optimizer
 
+    from fairtune.core.tensors import Weights
+    from fairtune.model.images.networks import Network
     from fairtune.trainers.images.common_settings import CommonSettings
     from fairtune.trainers.images.labels import Labels
-    from fairtune.trainers.images.network import Network
     from fairtune.trainers.images.pixels import OfBatch, Pixels
     from fairtune.trainers.images.run import Batch, ImageRun
-    from fairtune.trainers.protocol import Weights
 
 
 @dataclass(frozen=True)
@@ -182,9 +183,16 @@ class ImageMethod:
 
     # Inference. Only a built-in method may override these, since they are needed after export.
 
+    def inference_network(self) -> Architecture:
+        """Describe the network that will predict."""
+        return self.settings.plain_network()
+
     def build_network(self, size: int, classes: int) -> Network:
-        """Build the untrained network that will predict."""
-        return building.blank_network(self.settings, size, classes)
+        """Build that network, untrained."""
+        # This brings PyTorch, which reading a sweep's settings does without.
+        from fairtune.model.images.predictor import build_network
+
+        return build_network(self.inference_network(), size, classes)
 
     def inference_input(self, pixels: Pixels, labels: Labels) -> OfBatch | None:
         """The function that gives the network's second input for a split's rows, if it has one."""

@@ -1,9 +1,13 @@
 """The pairs of images in a batch, for losses that compare features."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, NamedTuple
+
+from fairtune.trainers.images.lazy_torch import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Pairs(NamedTuple):
@@ -13,7 +17,7 @@ class Pairs(NamedTuple):
     different: Tensor
 
     @classmethod
-    def by(cls, labels: Tensor) -> "Pairs":
+    def by(cls, labels: Tensor) -> Pairs:
         """The pairs whose labels are equal, and those whose labels aren't."""
         different = labels[:, None] != labels
         return cls((~different).fill_diagonal_(False), different)

@@ -8,23 +8,14 @@ import torch
 from torch import Tensor
 
 from fairtune.data.dataset import Dataset
+from fairtune.model.images.networks import centre_crop, images_at_once
 from fairtune.trainers.images.augment import augmented
 from fairtune.trainers.images.common_settings import Augmentation
 from fairtune.trainers.images.placing import resident, sent
 from fairtune.trainers.images.progress import State
 
-_PIXELS_AT_ONCE = 256 * 64 * 64
-_MOST_AT_ONCE = 256
-_FEWEST_AT_ONCE = 32
-
 OfBatch = Callable[[Tensor, Tensor], Tensor]
 """A function of a batch's row numbers and its images, both on the device."""
-
-
-def centre_crop(images: Tensor, size: int) -> Tensor:
-    """The middle square of each image."""
-    margin = (images.shape[1] - size) // 2
-    return images[:, margin : margin + size, margin : margin + size]
 
 
 class Pixels:
@@ -87,8 +78,3 @@ class TrainingImages:
 
     def load_state_dict(self, state: State) -> None:
         self._rng.bit_generator.state = state
-
-
-def images_at_once(size: int) -> int:
-    """How many images of this size to score in one batch."""
-    return min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, _PIXELS_AT_ONCE // size**2))

@@ -1,12 +1,16 @@
 """Getting data onto the device without making a GPU wait for it."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fairtune.core.counts import Array
+from fairtune.trainers.images.lazy_torch import torch
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # The rest is for the activations, and for the other packs on the card.
 _SHARE_OF_FREE_MEMORY = 0.25

@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from fairtune.core.errors import FairtuneError
 from fairtune.data.dataset import REWEIGHTING
-from fairtune.trainers.images.building import on_device, starting_network
-from fairtune.trainers.images.feature_cache import inputs_of
+from fairtune.model.images.networks import Network, on_device
+from fairtune.trainers.images.building import starting_network
 from fairtune.trainers.images.fitting import Trainable, adam
+from fairtune.trainers.images.frozen import inputs_of
 from fairtune.trainers.images.labels import Labels
-from fairtune.trainers.images.network import Network
+from fairtune.trainers.images.local_network import LocalNetwork
 from fairtune.trainers.images.pixels import Pixels, TrainingImages
 from fairtune.trainers.images.placing import sent
 from fairtune.trainers.images.progress import Progress
@@ -50,6 +51,10 @@ class ImageRun:
         settings = self.settings.model_validate(self.settings.model_dump() | changed)
         network = starting_network(settings, self.pixels.size, classes or self.labels.classes, seed)
         return on_device(network, self.device)
+
+    def new_local_network(self) -> LocalNetwork:
+        """Build a small network of the run's classes that sees colours, and never a shape."""
+        return LocalNetwork(self.labels.classes)
 
     def adam(self, *parts: Trainable, lr: float | None = None) -> torch.optim.Adam:
         """Adam for these networks, with the run's weight decay and by default its `lr`."""

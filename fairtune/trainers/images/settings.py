@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from inspect import isclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, get_origin
@@ -25,6 +24,7 @@ from fairtune.trainers.images.weight_files import (
     published_name,
     published_weights,
 )
+from fairtune.trainers.record import Deferred, Trainer
 
 
 class ImageSettings(CommonSettings):
@@ -36,8 +36,6 @@ class ImageSettings(CommonSettings):
     plugin_keys = ("method", "lle_augment")
     methods: ClassVar[Mapping[str, Listed]] = {}
     """By the value of `method`."""
-    functions: ClassVar[Mapping[str, Code]] = {}
-    """The user's functions that settings name."""
     common_names: ClassVar[Mapping[str, Any]] = {}
     """The type of each setting that several methods declare, each in its own way."""
 
@@ -86,10 +84,10 @@ class ImageSettings(CommonSettings):
             published_weights(self.backbone)
         if not self.is_plain or self.backbone_weights:
             # Only now is PyTorch worth its import in the driver.
-            building = import_module("fairtune.trainers.images.building")
-            alone = partial(building.blank_network, self.backbone_alone())
-            build = alone if self.freeze else method.build_network
-            building.check_fit(self, build, size, self.backbone_weights)
+            from fairtune.trainers.images.building import check_fit
+
+            network = None if self.freeze else method.inference_network()
+            check_fit(self, size, self.backbone_weights, network)
         method.check(size)
 
     def check_together(self, data: Dataset) -> None:
@@ -255,3 +253,21 @@ def _common_type(name: str, owners: Mapping[str, Listed]) -> Any:
 
 BaddSettings = with_methods(built_in_methods())
 """The settings with the built-in methods."""
+
+
+IMAGES = Trainer(
+    name="badd",
+    settings=BaddSettings,
+    train=Deferred("fairtune.trainers.images.trainer:train"),
+    train_shared=Deferred("fairtune.trainers.images.trainer:train_shared"),
+    explain=Deferred("fairtune.trainers.images.gradcam:explain"),
+    load=Deferred("fairtune.trainers.images.frozen:load"),
+    bundle=Deferred("fairtune.trainers.images.frozen:with_backbone"),
+    max_pack=16,
+    max_gpu_pack=16,
+    inputs=("images",),
+    requirements=("timm", "torch", "torchvision"),
+    gpu_share=0.5,
+    uses_torch=True,
+    reports_epochs=True,
+)

@@ -10,19 +10,19 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from fairtune.core.errors import FairtuneError
+from fairtune.core.tensors import Weights
 from fairtune.metrics import Metrics
-from fairtune.trainers.images.building import on_device, starting_network
+from fairtune.model.images.networks import KEPT_PREFIX, Network, on_device, weights_of
+from fairtune.trainers.images.building import starting_network
 from fairtune.trainers.images.diagnostics import LossByAlignment
-from fairtune.trainers.images.feature_cache import inputs_of
 from fairtune.trainers.images.fitting import Fit
+from fairtune.trainers.images.frozen import inputs_of
 from fairtune.trainers.images.labels import Labels
 from fairtune.trainers.images.method import ImageMethod, Stage
-from fairtune.trainers.images.method_state import MethodState
-from fairtune.trainers.images.network import KEPT_PREFIX, Network, weights_of
-from fairtune.trainers.images.progress import GlobalRandomState
+from fairtune.trainers.images.progress import GlobalRandomState, MethodState
 from fairtune.trainers.images.run import Batch
 from fairtune.trainers.images.settings import ImageSettings
-from fairtune.trainers.protocol import Job, Weights
+from fairtune.trainers.protocol import Job
 
 T = TypeVar("T")
 Step = Callable[[Batch, Sequence[Optimizer]], Tensor]
@@ -35,7 +35,9 @@ class Training:
         self._job, self._method, self._run = job, method, method.run
         self._settings, run = job.settings[0], method.run
         size, classes = run.pixels.size, run.labels.classes
-        network = starting_network(self._settings, size, classes, job.seed, method.build_network)
+        network = starting_network(
+            self._settings, size, classes, job.seed, method.inference_network()
+        )
         self.network = run.network = on_device(network, job.device)
         self._layers = repr(network)
         method.setup()

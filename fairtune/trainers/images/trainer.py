@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import count
 
 import torch
@@ -11,12 +11,13 @@ from torch import Tensor
 
 from fairtune.core.plugins.importing import line_of
 from fairtune.core.scores import Scores
+from fairtune.core.tensors import Weights
 from fairtune.data.dataset import HELD_OUT, SHOWN
 from fairtune.metrics import Metrics, shift_metrics
+from fairtune.model.images.networks import WithBackbone
 from fairtune.trainers.images.diagnostics import feature_similarity
 from fairtune.trainers.images.fitting import batch_sizes
-from fairtune.trainers.images.frozen import WithBackbone
-from fairtune.trainers.images.frozen_backbone import DIGEST_KEY, backbone_digest, frozen_backbone
+from fairtune.trainers.images.frozen import DIGEST_KEY, backbone_digest, frozen_backbone
 from fairtune.trainers.images.labels import SEED_OFFSET
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.progress import Progress, State
@@ -29,7 +30,6 @@ from fairtune.trainers.protocol import (
     Outcome,
     Stopped,
     Trained,
-    Weights,
     diverged,
     epoch_figures,
 )
@@ -139,13 +139,14 @@ def _outcome(job: Job[ImageSettings], training: Training, progress: Progress) ->
         | feature_similarity(frozen, data, split, job.device)
         for split in SHOWN
     }
-    trained = Trained(
-        scores, curve.epochs, training.weights(), training.epochs * epoch_steps, extra
+    about: dict[str, object] = {"network": asdict(settings.new_method().inference_network())}
+    if settings.freeze:
+        about[DIGEST_KEY] = backbone_digest(settings)
+    steps = training.epochs * epoch_steps
+    caution = _UNTRAINED if settings.freeze and not settings.pretrained else None
+    return Trained(
+        scores, curve.epochs, training.weights(), steps, extra, about=about, caution=caution
     )
-    if not settings.freeze:
-        return trained
-    caution = None if settings.pretrained else _UNTRAINED
-    return replace(trained, about={DIGEST_KEY: backbone_digest(settings)}, caution=caution)
 
 
 def _scores(job: Job[ImageSettings], split: str, logits: Tensor) -> Scores:

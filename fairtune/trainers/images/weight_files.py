@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator
 from fairtune.core.errors import InputError, cause
 from fairtune.data.settings import file_hash
 from fairtune.data.values import Texts, as_texts
-from fairtune.trainers.images.backbone_names import TIMM_NAMES
+from fairtune.model.images.architecture import TIMM_NAMES
 from fairtune.trainers.node_copies import copy_path
 
 _HUB_FILE = "model.safetensors"

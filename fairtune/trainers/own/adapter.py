@@ -36,7 +36,7 @@ def function_trainer(name: str, source: Code) -> Trainer:
         code=source,
         settings=Settings,
         train=Deferred("fairtune.trainers.own.trainer:train"),
-        load=Deferred("fairtune.trainers.own.predictor:load"),
+        load=Deferred("fairtune.model.own:load_kept"),
         may_give_no_model=True,
         inputs=("table", "bags", "images"),
         # Waiting for a GPU would leave the cores idle under a function that can't use one.

@@ -1,4 +1,4 @@
-"""A trainer's classes, groups and bags, whatever their type, as the codes that are counted."""
+"""A trainer's classes, scores, groups and bags, checked and turned into the codes that count."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,12 +18,13 @@ from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
 from fairtune.trainers.own.identities import as_in_the_data, row_ids, with_identities
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn
-from fairtune.trainers.own.scoring import with_scores
 
 MAX_CLASSES = 1000
 
 _MAX_COUNTS = 10**7
 _NO_DATA = "; for other rows, labels or bags, leave `data` out of the sweep file"
+# Half-precision probabilities add up to 1 no better than this.
+_ROUNDING = 0.01
 
 
 def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]:
@@ -56,7 +57,7 @@ def encode(returned: Mapping[str, Returned], data: Dataset) -> dict[str, Scores]
             truth = as_in_the_data(name, truth, each, data.truth(name))
         else:
             truth = with_identities(truth, each, ids.get(name))
-        coded[name] = with_scores(name, truth, predicted, each.score)
+        coded[name] = _with_scores(name, truth, predicted, each.score)
     return coded
 
 
@@ -246,3 +247,39 @@ def _bags(
             f"{len(ids):,} bags"
         )
     return bag, stated
+
+
+def _with_scores(split: str, truth: Truth, predicted: Array | None, score: Array | None) -> Scores:
+    """Pair a split's rows with a function's classes, its scores, or both."""
+    if score is None:
+        assert predicted is not None
+        return Scores(truth, predicted)
+    if fault := _score_fault(score, predicted, truth.vocabulary.classes):
+        raise WrongReturn(f"{split}: score {fault}", show_the_right_one=False)
+    return truth.scored(score, predicted)
+
+
+def _score_fault(score: Array, predicted: Array | None, classes: tuple[str, ...]) -> str | None:
+    if (score.shape[1] if score.ndim == 2 else 2) != len(classes):
+        return (
+            f"has the shape {score.shape}, and there are {len(classes):,} classes; give a column "
+            f"for each, in the order {listed(classes)}"
+        )
+    are_fractions = 0 <= score.min() <= score.max() <= 1
+    if score.ndim == 2 and not (
+        are_fractions and np.allclose(score.sum(axis=1), 1, atol=_ROUNDING)
+    ):
+        return "has rows that aren't probabilities adding up to 1; for logits, take the softmax"
+    if predicted is None and not are_fractions:
+        return (
+            f"runs from {score.min():.4g} to {score.max():.4g}, so it is no probability; give "
+            "probabilities, or give predicted too"
+        )
+    if predicted is not None and len(classes) == 2 and 0 < predicted.sum() < len(predicted):
+        second = score if score.ndim == 1 else score[:, 1]
+        if second[predicted == 1].max() < second[predicted == 0].min():
+            return (
+                f"is lowest where predicted is {quoted(classes[1])}; it must rise with the chance "
+                "of that class"
+            )
+    return None

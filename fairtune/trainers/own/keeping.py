@@ -1,6 +1,8 @@
 """`run.keep`: storing a user's model, once it is shown to give the scores that were returned."""
 
+import copy
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache
@@ -8,6 +10,7 @@ from importlib.metadata import packages_distributions
 from itertools import product
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from fairtune.core.counts import Array
@@ -15,9 +18,9 @@ from fairtune.core.errors import InputError, cause
 from fairtune.core.plugins.code import Code
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset, Split, TableRows
-from fairtune.trainers.own.pickled import PickledModel, pickled
-from fairtune.trainers.own.predictor import Convention, KeptPredictor
-from fairtune.trainers.protocol import PICKLE, Job, Trained
+from fairtune.model.model_file import PICKLE
+from fairtune.model.own import Convention, KeptPredictor, PickledModel, is_torch_module
+from fairtune.trainers.protocol import Job, Trained
 
 _ROWS_CHECKED = 5000
 _IMAGES_CHECKED = 128
@@ -189,3 +192,11 @@ def _requirements(model: PickledModel, code: Code | None) -> list[str]:
 
 
 _packages = cache(packages_distributions)
+
+
+def pickled(model: Any) -> Array:
+    """A model's compressed pickle. A PyTorch module's is of a copy on the CPU, in eval mode."""
+    if is_torch_module(model):
+        model = copy.deepcopy(model).cpu().eval()
+    # A forest's pickle shrinks severalfold, at the quickest level already.
+    return np.frombuffer(zlib.compress(cloudpickle.dumps(model), level=1), np.uint8)

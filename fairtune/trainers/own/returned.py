@@ -13,7 +13,6 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted, unknown
 from fairtune.data.dataset import HELD_OUT, SHOWN, SPLITS
 from fairtune.metrics import Metrics
-from fairtune.trainers.own.indexes import IndexesDiffer, indexes_in, pairing_doubt
 from fairtune.trainers.own.interface import OWN_METRIC, Predictions
 
 LONE_ATTRIBUTE = "group"
@@ -21,6 +20,7 @@ _RIGHT = (
     '{"val": fairtune.Predictions(label=y, predicted=p, group=z), "audit": ..., "test": ...}, '
     "with one entry a row in y, p and z; audit is optional"
 )
+_BY_ROW = ("predicted", "score", "label", "group", "bag", "weight", "row", "cluster")
 
 
 class WrongReturn(InputError):
@@ -47,7 +47,7 @@ class Returned:
     cluster: Array | None
     index: Array | None
     """That of the labels or groups, if they came from pandas."""
-    doubt: str | None
+    caution: str | None
     """A warning of how the arrays were paired."""
 
     @property
@@ -109,17 +109,17 @@ def _read_split(split: str, given: Predictions) -> Returned:
     if given.bag is None and given.bag_label is not None:
         raise WrongReturn(f"{split}: bag_label needs bag, which names each row's bag")
     bag_label = given.bag_label
-    indexes = {name: each for name, each in indexes_in(given).items() if len(each) == rows}
+    indexes = {name: each for name, each in _indexes_in(given).items() if len(each) == rows}
     try:
-        doubt = pairing_doubt(indexes)
-    except IndexesDiffer as error:
+        caution = _pairing_caution(indexes)
+    except _IndexesDiffer as error:
         raise WrongReturn(f"{split}: {error}", show_the_right_one=False) from None
     index = indexes.get("label", indexes.get("group"))
     return Returned(
         row=None if given.row is None else by_row("row", given.row),
         cluster=None if given.cluster is None else by_row("cluster", given.cluster),
         index=None if index is None else index.to_numpy(),
-        doubt=doubt and f"the trainer's {doubt}",
+        caution=caution and f"the trainer's {caution}",
         predicted=predicted,
         score=None if score is None else one_a_row("score", score),
         rows=rows,
@@ -208,3 +208,50 @@ def _own_numbers(split: str, extra: object) -> Metrics:
             raise wrong(f"has {quoted(value)} under {name!r}, which isn't a number") from None
         numbers[name] = number if math.isfinite(number) else None
     return numbers
+
+
+class _IndexesDiffer(ValueError):
+    """Two arguments' indexes contradict their order."""
+
+
+def _indexes_in(given: Predictions) -> dict[str, "pd.Index[int]"]:
+    """By argument, the index of each Series or DataFrame that has one entry a row."""
+    values = {name: getattr(given, name) for name in _BY_ROW}
+    if isinstance(given.group, Mapping):
+        values |= {f"group[{name!r}]": each for name, each in given.group.items()}
+    found = {
+        name: each.index
+        for name, each in values.items()
+        if isinstance(each, pd.Series | pd.DataFrame)
+    }
+    rows = len(next(iter(found.values()), ()))
+    if isinstance(given.bag_label, pd.Series) and len(given.bag_label) == rows:
+        found["bag_label"] = given.bag_label.index
+    return found
+
+
+def _pairing_caution(indexes: Mapping[str, "pd.Index[int]"]) -> str | None:
+    """A warning if indexes differ, but position is the only way to pair them.
+
+    Raises `_IndexesDiffer` if pairing by index would give something else.
+    """
+    if not indexes:
+        return None
+    first, index = max(indexes.items(), key=lambda each: not _is_default(each[1]))
+    caution = None
+    for name, other in indexes.items():
+        if other.equals(index):
+            continue
+        differ = f"{name} and {first} have different indexes"
+        remedy = (
+            f"align them, as with {name}.loc[{first}.index], or pass .to_numpy() if they are in "
+            "the same order already"
+        )
+        if not _is_default(other) or other.isin(index).all():
+            raise _IndexesDiffer(f"{differ}, so their rows may not match; {remedy}")
+        caution = f"{differ}, and were paired by position; pass .to_numpy() to confirm that"
+    return caution
+
+
+def _is_default(index: "pd.Index[int]") -> bool:
+    return index.equals(pd.RangeIndex(len(index)))

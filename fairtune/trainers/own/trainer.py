@@ -6,11 +6,12 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fairtune.core.counts import Array, Counts, Vocabulary
+from fairtune.core.counts import UNKNOWN, Array, Counts, Vocabulary
 from fairtune.core.errors import unknown
 from fairtune.core.held_back import audit_fault
 from fairtune.core.plugins.code import Code
@@ -18,10 +19,12 @@ from fairtune.core.plugins.importing import importable, line_of
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT, SHOWN, Dataset
 from fairtune.metrics import BUILT_IN, is_reserved
+from fairtune.model.own import with_every_class
 from fairtune.trainers.own.adapter import FunctionSettings, function_in
 from fairtune.trainers.own.coding import encode
+from fairtune.trainers.own.estimator import EstimatorSettings
 from fairtune.trainers.own.identities import id_fault, index_fault
-from fairtune.trainers.own.interface import Run, RunData, RunSplit
+from fairtune.trainers.own.interface import Predictions, Run, RunData, RunSplit
 from fairtune.trainers.own.keeping import Keeper
 from fairtune.trainers.own.returned import WrongReturn, read_returned
 from fairtune.trainers.protocol import Job, Outcome, ScoredOn, Trained
@@ -31,6 +34,12 @@ def train(job: Job[FunctionSettings]) -> list[Outcome]:
     """Call the user's function for one run."""
     [settings] = job.settings
     return [train_with(function_in(settings.code), job, settings.code)]
+
+
+def train_estimator(job: Job[EstimatorSettings]) -> list[Outcome]:
+    """Fit one run's estimator on train's labelled rows, and keep it."""
+    [settings] = job.settings
+    return [train_with(partial(_fit_estimator, settings), job, settings.code)]
 
 
 def train_with(function: Callable[[Run], object], job: Job[Any], code: Code | None) -> Trained:
@@ -55,7 +64,7 @@ def train_with(function: Callable[[Run], object], job: Job[Any], code: Code | No
         scored_on=_scored_on(job.data, vocabulary, coded, counts),
         named_metrics=job.needed_metrics,
         split_fault=id_fault(returned) or index_fault(returned, coded) or audit_fault(coded),
-        caution=next(filter(None, (each.doubt for each in returned.values())), None),
+        caution=next(filter(None, (each.caution for each in returned.values())), None),
     )
     measured = trained.metrics("val", no_train_counts, job.metrics)
     for metric in job.needed_metrics:
@@ -181,3 +190,23 @@ def _scored_on(
 
 def _hash(facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _fit_estimator(settings: EstimatorSettings, run: Run) -> dict[str, Predictions]:
+    estimator, train = settings.new_estimator(run.seed), run.data["train"]
+    is_known = train.y != UNKNOWN
+    rows = slice(None) if is_known.all() else is_known
+    weights = {} if train.weight is None else {"sample_weight": train.weight[rows]}
+    estimator.fit(train.x[rows], train.y[rows], **weights)
+    run.keep(estimator)
+
+    def predictions(split: str) -> Predictions:
+        output = np.asarray(estimator.predict_proba(run.data[split].x))
+        known = getattr(estimator, "classes_", None)
+        score = with_every_class(output, known, len(train.classes))
+        # At 0.5 the first class wins, as in scikit-learn's `predict`.
+        return Predictions(
+            score=score, predicted=score[:, 1] > 0.5 if score.shape[1:] == (2,) else None
+        )
+
+    return {split: predictions(split) for split in HELD_OUT}

@@ -11,6 +11,7 @@ from fairtune.core.settings import FieldError, Integer, Number
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.trainers.protocol import TrainerSettings
+from fairtune.trainers.record import Deferred, Trainer
 
 _MOST_LEAVES = 2**17
 _LARGEST_COUNT = 2**31 - 1
@@ -66,3 +67,15 @@ class TreesSettings(TrainerSettings):
                 raise InputError(
                     "no val row has a label to stop by; set learn_from to bags, or patience to 0"
                 )
+
+
+TREES = Trainer(
+    name="trees",
+    settings=TreesSettings,
+    train=Deferred("fairtune.trainers.trees.trainer:train"),
+    load=Deferred("fairtune.model.trees:TreesPredictor"),
+    inputs=("table", "bags"),
+    requirements=("lightgbm", "scipy"),
+    adjusts=True,
+    starts_at_defaults=True,
+)

@@ -8,10 +8,9 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.metrics import Metrics
+from fairtune.model.trees import TreesPredictor, as_weights, categorical_columns, tree_matrix
 from fairtune.trainers.protocol import Job, Outcome, Trained
-from fairtune.trainers.trees.features import categorical_columns, tree_matrix
 from fairtune.trainers.trees.losses import Loss, ManyClasses, NoisyOr, TwoClasses
-from fairtune.trainers.trees.predictor import TreesPredictor, as_weights
 from fairtune.trainers.trees.settings import TreesSettings
 
 ROUNDS_AN_EPOCH = 10

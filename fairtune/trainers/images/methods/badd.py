@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from fairtune.core.errors import InputError
-from fairtune.trainers.images.common_settings import POOLED_LAYER
-from fairtune.trainers.images.lazy import bias, building, torch
+from fairtune.model.images.architecture import POOLED_LAYER, Architecture
+from fairtune.trainers.images.lazy_torch import torch
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.methods.bases import BIAS_MODEL_TRAINING, WithBiasModel
 
 if TYPE_CHECKING:
+    from fairtune.core.tensors import Weights
+    from fairtune.trainers.images.bias import BiasSource
     from fairtune.trainers.images.labels import Labels
-    from fairtune.trainers.images.network import Network
     from fairtune.trainers.images.pixels import OfBatch, Pixels
     from fairtune.trainers.images.run import Batch
-    from fairtune.trainers.protocol import Weights
 
 
 class BAdd(WithBiasModel):
@@ -46,11 +47,13 @@ class BAdd(WithBiasModel):
         return self.run.network.features(batch.inputs, self._bias_of(batch.rows, batch.inputs))
 
     @cached_property
-    def source(self) -> bias.BiasSource:
+    def source(self) -> BiasSource:
         """Where the bias features come from."""
         if self.bias_source == "projection":
-            return bias.ProjectedBias(self.run, self.layer, self.bias_scale)
-        return bias.CapturedBias(self.run, self.layer, self.bias_scale, self.bias_checkpoint)
+            from fairtune.trainers.images.bias import ProjectedBias
+
+            return ProjectedBias(self.run, self.layer, self.bias_scale)
+        return self.captured_bias(self.layer, self.bias_scale)
 
     def shared_model(self) -> Mapping[str, Any] | None:
         return super().shared_model() if self.bias_source == "model" else None
@@ -77,9 +80,13 @@ class BAdd(WithBiasModel):
         if self.bias_source == "model":
             super().check(size)
 
-    def build_network(self, size: int, classes: int) -> Network:
-        concatenate = self.fusion != "add"
-        return building.blank_network(self.settings, size, classes, self.layer, concatenate)
+    def inference_network(self) -> Architecture:
+        return replace(
+            super().inference_network(),
+            layer=self.layer,
+            concatenate=self.fusion != "add",
+            needs_bias=not self.is_deployable(),
+        )
 
     def inference_input(self, pixels: Pixels, labels: Labels) -> OfBatch | None:
         return None if self.is_deployable() else self.source.features(pixels, labels)

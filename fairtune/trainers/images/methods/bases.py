@@ -1,18 +1,21 @@
-"""What several built-in methods have in common."""
+"""What several built-in methods have in common.
+
+The bias models bring PyTorch, so they are imported only when a run needs them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fairtune.trainers.images.lazy import bias, building
+from fairtune.model.images.architecture import Architecture
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.weight_files import WeightFiles
 
 if TYPE_CHECKING:
-    from fairtune.trainers.images.network import Network
-    from fairtune.trainers.protocol import Weights
+    from fairtune.core.tensors import Weights
+    from fairtune.trainers.images.bias import BiasSource
 
 
 BIAS_MODEL_TRAINING = {"bias_epochs", "bias_steps", "bias_lr", "bias_balanced"}
@@ -53,17 +56,26 @@ class WithBiasModel(ImageMethod):
         return model | {"bias_noise": self.settings.bias_noise} | pretrained
 
     def train_shared(self) -> Weights:
-        return bias.train_bias_models(
+        from fairtune.trainers.images.bias import train_bias_models
+
+        return train_bias_models(
             self.run, self.bias_epochs, self.bias_steps, self.bias_lr, self.bias_balanced
         )
+
+    def captured_bias(self, layer: int, scale: float) -> BiasSource:
+        """The bias models' output at this stage, times `scale`."""
+        from fairtune.trainers.images.bias import CapturedBias
+
+        return CapturedBias(self.run, layer, scale, self.bias_checkpoint)
 
     def unused(self) -> set[str]:
         return BIAS_MODEL_TRAINING if self.bias_checkpoint else set()
 
     def check(self, size: int) -> None:
         if files := self.bias_checkpoint or self.settings.backbone_weights:
-            alone = self.settings.backbone_alone()
-            building.check_fit(alone, partial(building.blank_network, alone), size, files)
+            from fairtune.trainers.images.building import check_fit
+
+            check_fit(self.settings, size, files)
 
 
 class OnUnitSphere(ImageMethod):
@@ -72,9 +84,6 @@ class OnUnitSphere(ImageMethod):
     takes_head_epochs = False
     needs_negative_features: ClassVar[bool] = False
 
-    def build_network(self, size: int, classes: int) -> Network:
-        network = super().build_network(size, classes)
-        network.has_unit_features = True
-        if self.needs_negative_features:
-            network.allow_negative_features()
-        return network
+    def inference_network(self) -> Architecture:
+        plain = super().inference_network()
+        return replace(plain, unit_features=True, negative_features=self.needs_negative_features)

@@ -9,9 +9,11 @@ not turned.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import augment, colour, functional, pairs, torch
+from fairtune.trainers.images import augment, pairs
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.methods.bases import OnUnitSphere
 
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
 
 _TEMPERATURE = 0.07
 _DEGREES = 20
+_MOST_CHANGE = 0.4
+_MOST_HUE_TURN = 0.1
+_LUMA = (0.299, 0.587, 0.114)
 
 
 class BiasCon(OnUnitSphere):
@@ -65,7 +70,7 @@ class BiasCon(OnUnitSphere):
         if not self.settings.freeze:
             views.images = augment.turned(views.images, _DEGREES)
         if self.biascon_jitter:
-            views.images = colour.jittered(views.images, self.biascon_jitter)
+            views.images = jittered(views.images, self.biascon_jitter)
         return views
 
 
@@ -74,3 +79,27 @@ def contrastive_loss(features: Tensor, labels: Tensor, biases: Tensor) -> Tensor
     similarity = (features @ features.T / _TEMPERATURE).fill_diagonal_(-torch.inf)
     positives = pairs.Pairs.by(labels).same & pairs.Pairs.by(biases).different
     return -pairs.mean_over(similarity.log_softmax(dim=1), positives, 1).mean()
+
+
+def jittered(images: Tensor, chance: float) -> Tensor:
+    """With that chance, change an image's brightness, contrast, saturation and hue.
+
+    In and out are (image, height, width, channel), 0 to 255.
+    """
+    images = images.float()
+    draws = torch.rand(5, len(images), 1, 1, 1, device=images.device)
+    brightness, contrast, saturation = 1 + _MOST_CHANGE * (2 * draws[:3] - 1)
+    luma = images.new_tensor(_LUMA)[:, None]
+    changed = (images * brightness).clamp(0, 255)
+    mean_grey = (changed @ luma).mean(dim=(1, 2), keepdim=True)
+    changed = mean_grey.lerp(changed, contrast).clamp(0, 255)
+    changed = (changed @ luma).lerp(changed, saturation).clamp(0, 255)
+    changed = _hue_turned(changed, 2 * math.pi * _MOST_HUE_TURN * (2 * draws[3] - 1))
+    return torch.where(draws[4] < chance, changed.clamp(0, 255), images)
+
+
+def _hue_turned(images: Tensor, angle: Tensor) -> Tensor:
+    """Each colour, turned about the axis of greys."""
+    grey = images.mean(dim=-1, keepdim=True)
+    across = (images.roll(1, dims=-1) - images.roll(-1, dims=-1)) / math.sqrt(3)
+    return grey + (images - grey) * angle.cos() + across * angle.sin()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import functional, torch
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 
 if TYPE_CHECKING:

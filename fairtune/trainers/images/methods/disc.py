@@ -9,8 +9,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from fairtune.core.errors import InputError
-from fairtune.trainers.images.concept_folder import ConceptFolder
-from fairtune.trainers.images.lazy import concepts, functional, torch
+from fairtune.trainers.images import concepts
+from fairtune.trainers.images.concepts import ConceptFolder
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod, Stage
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import pairs
+from fairtune.trainers.images import pairs
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.methods.bases import OnUnitSphere
 

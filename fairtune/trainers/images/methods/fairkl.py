@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import functional, pairs, torch
+from fairtune.trainers.images import pairs
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.methods.bases import OnUnitSphere
 

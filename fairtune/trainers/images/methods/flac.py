@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.common_settings import POOLED_LAYER
-from fairtune.trainers.images.lazy import bias, functional, pairs, torch
+from fairtune.model.images.architecture import POOLED_LAYER
+from fairtune.trainers.images import pairs
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 from fairtune.trainers.images.methods.bases import OnUnitSphere, WithBiasModel
 
@@ -33,7 +34,7 @@ class FLAC(OnUnitSphere, WithBiasModel):
 
     def setup(self) -> None:
         run = self.run
-        source = bias.CapturedBias(run, POOLED_LAYER, 1.0, self.bias_checkpoint)
+        source = self.captured_bias(POOLED_LAYER, 1.0)
         with run.autocast():
             self._bias_of = source.features(run.pixels, run.labels)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import torch
+from fairtune.trainers.images.lazy_torch import torch
 from fairtune.trainers.images.method import ImageMethod
 
 if TYPE_CHECKING:

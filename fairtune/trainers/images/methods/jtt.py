@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import torch
+from fairtune.trainers.images.lazy_torch import torch
 from fairtune.trainers.images.method import ImageMethod, Stage
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import functional, local_network, torch
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod, Stage
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class LearnedMixin(ImageMethod):
     mixin_epochs: int = ImageMethod.setting(5, ge=1, search=[1, 2, 5])
 
     def setup(self) -> None:
-        self.local = local_network.LocalNetwork(self.run.labels.classes)
+        self.local = self.run.new_local_network()
         self.gate = torch.nn.Linear(self.run.network.head.in_features, 1)
 
     def stages(self) -> list[Stage]:

@@ -7,20 +7,21 @@ the images before any crop or `augment`, and None for the files of the MNIST set
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.core.plugins.importing import line_of, load
 from fairtune.data.values import Texts
-from fairtune.trainers.images.lazy import ensemble, functional, torch
+from fairtune.model.images.architecture import Architecture
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fairtune.trainers.images.network import Network
+    from fairtune.model.images.networks import HeadEnsemble
     from fairtune.trainers.images.run import Batch
-    from fairtune.trainers.images.settings import ImageSettings
 
 
 class LLE(ImageMethod):
@@ -41,14 +42,11 @@ class LLE(ImageMethod):
                 "it in a batch of images: `lle_augment: [my_file.py:swap_background]`"
             )
 
-    def build_network(self, size: int, classes: int) -> Network:
-        network: Any = super().build_network(size, classes)
-        kinds = 1 + len(self.lle_augment)
-        network.head = ensemble.HeadEnsemble(network.head.in_features, classes, kinds)
-        return cast("Network", network)
+    def inference_network(self) -> Architecture:
+        return replace(super().inference_network(), heads=1 + len(self.lle_augment))
 
     def loss(self, batch: Batch) -> Tensor:
-        head = cast("ensemble.HeadEnsemble", self.run.network.head)
+        head = cast("HeadEnsemble", self.run.network.head)
         rows, kinds = batch.rows.cpu(), torch.randint(1 + len(self.lle_augment), batch.rows.shape)
         images = self.run.pixels.whole(rows).float()
         for kind, name in enumerate(self.lle_augment, start=1):
@@ -61,7 +59,7 @@ class LLE(ImageMethod):
         return functional.cross_entropy(own, batch.labels) + kind_loss
 
     def _shifted(self, name: str, images: Tensor, rows: Tensor) -> Tensor:
-        code = cast("ImageSettings", self.settings).functions[name]
+        code = self.settings.functions[name]
         function: Any = load(code)
         files = self.run.files and [self.run.files[row] for row in rows.tolist()]
         try:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import functional, local_network, pairs
+from fairtune.trainers.images import pairs
+from fairtune.trainers.images.lazy_torch import functional
 from fairtune.trainers.images.method import ImageMethod
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class ReBias(ImageMethod):
     )
 
     def setup(self) -> None:
-        self.local = local_network.LocalNetwork(self.run.labels.classes)
+        self.local = self.run.new_local_network()
 
     def loss(self, batch: Batch) -> Tensor:
         biased = self.local.features(batch.images)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from fairtune.trainers.images.lazy import functional, local_network, torch
+from fairtune.trainers.images.lazy_torch import functional, torch
 from fairtune.trainers.images.method import ImageMethod
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class RUBi(ImageMethod):
 
     def setup(self) -> None:
         classes = self.run.labels.classes
-        self.local = local_network.LocalNetwork(classes)
+        self.local = self.run.new_local_network()
         self.mask = torch.nn.Linear(self.local.head.in_features, classes)
 
     def loss(self, batch: Batch) -> Tensor:

@@ -10,9 +10,8 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from fairtune.trainers.images.backbone_names import timm_name
-from fairtune.trainers.images.common_settings import POOLED_LAYER
-from fairtune.trainers.images.network import Network
+from fairtune.model.images.architecture import POOLED_LAYER, timm_name
+from fairtune.model.images.networks import Network
 
 Step = Callable[[Tensor], Tensor]
 

@@ -1,4 +1,4 @@
-"""A stored model, applied to encoded rows. It needs no PyTorch."""
+"""A stored FMIL network, applied to a table's rows. It needs no PyTorch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from fairtune.core.counts import Array
+from fairtune.core.tensors import Weights
 from fairtune.data.dataset import TableRows
 from fairtune.data.encoded_columns import columns_of_numbers, rows_at
-from fairtune.trainers.protocol import Weights
 
 _ROWS_AT_ONCE = 8192
 
 
-class TablePredictor:
+class FmilPredictor:
     """An FMIL network's two layers, in NumPy."""
 
     def __init__(self, weights: Weights, about: Mapping[str, Any]) -> None:
@@ -55,8 +55,7 @@ class TablePredictor:
         """What each column of categories adds to the hidden layer, on average over train."""
         averages, start = [], 0
         for name, known in self._preprocessing["categories"].items():
-            even = np.ones(len(known)) / len(known)
-            shares = np.array(self._preprocessing.get("shares", {}).get(name, even))
+            shares = np.array(self._preprocessing["shares"][name])
             listed, other = of_categories[start : start + len(known)], of_categories[-1]
             averages.append(shares @ listed + (1 - shares.sum()) * other)
             start += len(known)

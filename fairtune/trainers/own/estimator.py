@@ -1,6 +1,7 @@
-"""An estimator's arguments as a run's settings, and checking them before anything trains."""
+"""A class with scikit-learn's `fit` and `predict_proba` as a `Trainer`."""
 
 import inspect
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,7 @@ from fairtune.core.settings import FieldError
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataSettings
 from fairtune.trainers.protocol import FreeSettings
+from fairtune.trainers.record import Deferred, Trainer
 
 _SEED = "random_state"
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -81,3 +83,29 @@ class EstimatorSettings(FreeSettings):
 def _named_arguments(function: Any) -> Mapping[str, inspect.Parameter]:
     parameters = inspect.signature(function).parameters
     return {name: each for name, each in parameters.items() if each.kind in _NAMED}
+
+
+def estimator_trainer(name: str, found: type, source: Code | None = None) -> Trainer:
+    """The record of a class from the user's `source`, or from a library. Raises `InputError`."""
+    for method in ("fit", "predict_proba"):
+        if not hasattr(found, method):
+            raise InputError(
+                f"{name}: the class has no {method}; a trainer's class needs fit(x, y), and "
+                "predict_proba(x) for each row's probabilities"
+            )
+
+    class Settings(EstimatorSettings):
+        estimator = found
+        code = source
+
+    library = sys.modules.get(found.__module__.partition(".")[0])
+    return Trainer(
+        name=name,
+        code=source,
+        version=1 if source else str(getattr(library, "__version__", 1)),
+        settings=Settings,
+        train=Deferred("fairtune.trainers.own.trainer:train_estimator"),
+        load=Deferred("fairtune.model.own:load_kept"),
+        uses_torch=bool(source and source.imports_torch),
+        adjusts=True,
+    )

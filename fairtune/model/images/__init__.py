@@ -1,0 +1,1 @@
+"""Image classifiers: their networks, and predicting with a stored one."""

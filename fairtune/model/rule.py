@@ -1,0 +1,170 @@
+"""A decision rule: the threshold that each row's calibrated score must reach."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+
+from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.scores import Scores, Truth
+
+# Keeps the log-odds of a forest's zeros and ones finite, and in order.
+_EDGE = 1e-4
+_LEAST_SLOPE = 0.01
+_NEWTON_STEPS = 30
+Chances = Mapping[str, Array]
+"""By protected attribute, each row's chance of being in each group."""
+ByGroup = Mapping[str, Mapping[str, float]]
+"""By grouping, a number for each of its groups, in their order."""
+
+_JOINER = " & "
+
+
+def sigmoid(log_odds: Array) -> Array:
+    """The probability with these log-odds."""
+    return np.asarray(0.5 + 0.5 * np.tanh(log_odds / 2))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Platt scaling: a line on the scores' log-odds or, if they are no probabilities, on them."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    of_probabilities: bool = True
+
+    def __call__(self, score: Array) -> Array:
+        return sigmoid(self.slope * self._scale(score) + self.intercept)
+
+    @classmethod
+    def fit(cls, score: Array, label: Array | None, weight: Array | None) -> Self:
+        """The likeliest line. Few labels move it little from taking the scores as they are."""
+        of_probabilities = bool(score.min() >= 0 and score.max() <= 1)
+        spread = float(score.std()) or 1.0
+        prior = cls() if of_probabilities else cls(1 / spread, -score.mean() / spread, False)
+        line = np.array([1.0, 0.0])
+        if label is not None and (known := label != UNKNOWN).any():
+            weights = np.ones(known.sum()) if weight is None else weight[known]
+            log_odds = prior.slope * prior._scale(score[known]) + prior.intercept
+            line = _logistic_line(log_odds, label[known], weights / weights.mean())
+        slope = max(line[0], _LEAST_SLOPE)
+        # Rounded, so that the order of a sum doesn't give an equal rule another id.
+        fitted = (slope * prior.slope, slope * prior.intercept + line[1])
+        slope, intercept = (float(f"{each:.9g}") for each in fitted)
+        return cls(slope, intercept, of_probabilities)
+
+    def _scale(self, score: Array) -> Array:
+        score = np.asarray(score, np.float64)
+        if not self.of_probabilities:
+            return score
+        score = score.clip(0, 1)
+        return np.asarray(np.log((score + _EDGE) / (1 - score + _EDGE)))
+
+
+def _logistic_line(log_odds: Array, label: Array, weight: Array) -> Array:
+    """Slope and intercept by Newton's method, under a standard normal prior around 1 and 0.
+
+    scikit-learn can't centre a prior on the scores as they are, and would double `pareto`'s time.
+    """
+    features, prior = np.stack([log_odds, np.ones_like(log_odds)]), np.array([1.0, 0.0])
+    # From 0 the curvature is at its highest, so the steps don't overshoot.
+    line = np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        chance = sigmoid(line @ features)
+        gradient = features @ (weight * (chance - label)) + line - prior
+        curvature = (features * (weight * chance * (1 - chance))) @ features.T + np.eye(2)
+        line -= (step := np.linalg.solve(curvature, gradient))
+        if np.abs(step).max() < 1e-6:
+            break
+    return line
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Predicts the second class where the calibrated score p reaches the row's own threshold.
+
+    That is `threshold`, plus for each group: the row's chance of it times (shift + slope × p).
+    """
+
+    calibration: Calibration
+    threshold: float
+    shifts: ByGroup = field(default_factory=dict)
+    slopes: ByGroup = field(default_factory=dict)
+    group_model: str | None = None
+    """The checksum of the model that guesses groups. Without one, shifts go by the true group."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_json`."""
+        fields = {name: value for name, value in stored.items() if name != "by_group"}
+        fields["calibration"] = Calibration(**stored["calibration"])
+        return cls(**fields)
+
+    def to_json(self) -> dict[str, Any]:
+        """The rule as plain data."""
+        return {"by_group": self.by_group, **asdict(self)}
+
+    @cached_property
+    def id(self) -> str:
+        """A hash that is equal for equal rules."""
+        return hashlib.sha256(json.dumps(self.to_json()).encode()).hexdigest()[:8]
+
+    @property
+    def by_group(self) -> bool:
+        """Whether it needs each row's true group."""
+        return bool(self.shifts) and self.group_model is None
+
+    @property
+    def attributes(self) -> list[str]:
+        """The protected attributes that move its threshold."""
+        return list(dict.fromkeys(a for grouping in self.shifts for a in grouping.split(_JOINER)))
+
+    def margins(self, score: Array, chances: Chances) -> Array:
+        """By how much each row clears its threshold. From 0 up, it gets the second class."""
+        calibrated = self.calibration(score)
+        shift, slope = (_expected(each, chances) for each in (self.shifts, self.slopes))
+        return np.asarray(calibrated - self.threshold - shift - slope * calibrated)
+
+    def applied_to(self, scores: Scores, chances: Chances) -> Scores:
+        """The same scores, with this rule's predictions."""
+        assert scores.score is not None
+        predicted = self.margins(scores.score, chances) >= 0
+        return Scores(scores.truth, predicted.astype(np.int64), scores.score)
+
+
+def model_id(run_id: str, rule: Rule | None) -> str:
+    """A run's id, followed by its rule's if it has one."""
+    return f"{run_id}-{rule.id}" if rule else run_id
+
+
+def has_rule(model_id: str) -> bool:
+    """Whether an id is that of a run with a rule."""
+    return re.fullmatch(r".+-[0-9a-f]{8}", model_id) is not None
+
+
+def chances_in(grouping: str, chances: Chances) -> Array:
+    """Each row's chance of each group. Of a combination, that is the product of its parts'."""
+
+    def combined(first: Array, second: Array) -> Array:
+        return np.asarray((first[:, :, None] * second[:, None, :]).reshape(len(first), -1))
+
+    return reduce(combined, (chances[attribute] for attribute in grouping.split(_JOINER)))
+
+
+def true_groups(truth: Truth) -> Chances:
+    """The rows' own groups, as chances of 0 and 1."""
+    attributes = truth.vocabulary.attributes
+    return {name: np.eye(len(groups))[truth.group[name]] for name, groups in attributes.items()}
+
+
+def _expected(numbers: ByGroup, chances: Chances) -> Array | float:
+    by_grouping = (
+        chances_in(grouping, chances) @ np.array(list(of_groups.values()))
+        for grouping, of_groups in numbers.items()
+    )
+    return sum(by_grouping, 0.0)
