@@ -182,10 +182,5 @@ def _signature(model: ModelFile) -> dict[str, str | None]:
     else:
         # Declared a double, a column would be refused for holding integers, `yes` or `$1,200`.
         inputs = dict.fromkeys(TableModel(model).inputs, "any")
-        params = json.dumps(
-            [
-                {"name": "reasons", "type": "long", "default": 0, "shape": None},
-                {"name": "decimal", "type": "string", "default": "", "shape": None},
-            ]
-        )
+        params = json.dumps([{"name": "reasons", "type": "long", "default": 0, "shape": None}])
     return {"inputs": columns(inputs), "outputs": columns(OUTPUT_TYPES), "params": params}

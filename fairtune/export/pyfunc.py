@@ -17,6 +17,9 @@ from fairtune.core.spelling import spelling
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 
+# A request has no setting for the decimal mark.
+_ADVICE = {"data.decimal": "the cell itself, by sending a number and not text"}
+
 
 class Served:
     """The model in the file at `path`, as MLflow calls one."""
@@ -36,10 +39,9 @@ class Served:
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> pd.DataFrame:
         """Predict for each row. MLflow passes on only those `params` that the signature lists."""
-        given = {name: value for name, value in (params or {}).items() if value}
         try:
-            with spelling(is_python=True):
-                return self._predict(model_input, **given)
+            with spelling(is_python=True, options=_ADVICE):
+                return self._predict(model_input, **(params or {}))
         except InputError as error:
             # The server passes on the message of this kind alone.
             raise MlflowException.invalid_parameter_value(str(error)) from None

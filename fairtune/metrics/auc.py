@@ -1,4 +1,8 @@
-"""The area under the ROC curve, with DeLong's interval."""
+"""The area under the ROC curve, with DeLong's interval.
+
+The area comes from the ranks that the interval needs anyway. scikit-learn's gives the same number,
+but each worker and each question would wait for its import.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,6 +1,7 @@
 """One-sided tests on binomial rates. A small p-value or a large score speaks for the limit.
 
-Written with NumPy alone: importing `scipy.stats` takes as long as all of `fairtune pareto`.
+They do without `scipy.stats`, and import `scipy.special` only where they use it, since `fairtune
+pareto` would wait for either.
 """
 
 import math
@@ -25,8 +26,9 @@ def rate_score(rates: Rates, bound: float) -> Array:
 
 def rate_p_value(hits: int, size: int, bound: float) -> float:
     """The exact binomial test of: the rate is at most `bound`."""
-    outcomes, [chances] = _binomial(size, np.array([bound]))
-    return min(1.0, float(chances[outcomes >= hits].sum()) + _TAIL)
+    from scipy.special import bdtrc
+
+    return float(bdtrc(hits - 1, size, bound))
 
 
 def gap_score(first: Rates, second: Rates, bound: float) -> Array:

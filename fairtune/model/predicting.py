@@ -13,6 +13,12 @@ from fairtune.data.table.settings import decimal_mark, text_encoding
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import Notify, TableModel
 
+# The reader's advice names a sweep file's keys, and there is no sweep file here.
+_KEYS_AS_OPTIONS = {
+    **{f"data.{name}": f"--{name}" for name in ("decimal", "encoding", "sheet")},
+    **{key: f"the {key} of the model's sweep" for key in ("data.columns", "data.drop")},
+}
+
 
 def predict(
     model: str | Path,
@@ -59,6 +65,7 @@ def predict(
         )
 
 
+@spelling(options=_KEYS_AS_OPTIONS)
 def predictions(
     model: str | Path,
     source: str | Path | pd.DataFrame,

@@ -69,7 +69,7 @@ class Calibration:
 def _logistic_line(log_odds: Array, label: Array, weight: Array) -> Array:
     """Slope and intercept by Newton's method, under a standard normal prior around 1 and 0.
 
-    scikit-learn can't centre a prior on the scores as they are, and would double `pareto`'s time.
+    scikit-learn has no such prior, and another fit would give stored sweeps' rules other ids.
     """
     features, prior = np.stack([log_odds, np.ones_like(log_odds)]), np.array([1.0, 0.0])
     # From 0 the curvature is at its highest, so the steps don't overshoot.

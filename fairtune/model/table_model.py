@@ -11,7 +11,6 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, SettingError, quoted, unknown
-from fairtune.core.spelling import spelling
 from fairtune.data.dataset import TableRows
 from fairtune.data.encoded_columns import column_headers, rows_at
 from fairtune.data.encoding import Encoding
@@ -31,11 +30,6 @@ from fairtune.model.trees import GroupGuesser
 
 Notify = Callable[[Finding], None]
 
-# The reader's advice names a sweep file's keys, and there is no sweep file here.
-_KEYS_AS_OPTIONS = {
-    **{f"data.{name}": f"--{name}" for name in ("decimal", "encoding", "sheet")},
-    **{key: f"the {key} of the model's sweep" for key in ("data.columns", "data.drop")},
-}
 _ROWS_AT_ONCE = 4096
 # Below this, an effect on the log-odds is rounding.
 _NO_EFFECT = 1e-9
@@ -63,7 +57,6 @@ class TableModel:
         """The columns that only the decision rule reads."""
         self.inputs = [*features, *self.protected]
 
-    @spelling(has_file=True, options=_KEYS_AS_OPTIONS)
     def predict_file(
         self,
         path: Path,
@@ -98,7 +91,6 @@ class TableModel:
             raise SettingError("--keep", f"the output has a column {quoted(min(taken))} of its own")
         return pd.DataFrame({"row": table.rows, **kept}).join(predicted)
 
-    @spelling(has_file=True, options=_KEYS_AS_OPTIONS)
     def predict_frame(
         self, frame: pd.DataFrame, notify: Notify, reasons: int = 0, decimal: str | None = None
     ) -> pd.DataFrame:

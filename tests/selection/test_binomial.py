@@ -22,7 +22,7 @@ def score(hits, size, other_hits, other_size, bound):
 @given(rate=rates(100_000), bound=st.sampled_from([0, 0.01, 0.5, 0.9, 1]))
 def test_a_rates_p_value_is_scipys_exact_one(rate, bound):
     expected = stats.binomtest(*rate, bound, alternative="greater").pvalue
-    assert rate_p_value(*rate, bound) == pytest.approx(expected, abs=1e-6)
+    assert rate_p_value(*rate, bound) == pytest.approx(expected, abs=1e-9)
 
 
 @given(first=rates(500), second=rates(500), bound=st.sampled_from([0.01, 0.05, 0.4]))

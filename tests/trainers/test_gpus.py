@@ -1,6 +1,7 @@
 """What can be shown of GPUs without one: cards that PyTorch counts, and can't use."""
 
 import pytest
+import ray  # noqa: F401 (it loads a library as it is imported, which `unusable_card` would break)
 import torch
 
 import fairtune
@@ -58,7 +59,7 @@ def test_a_worker_whose_card_runs_no_kernel_trains_on_the_cpu(unusable_card, tmp
 def test_a_run_is_trained_again_on_the_device_that_it_had(tmp_path, monkeypatch):
     path = write_sweep(tmp_path, params={"epochs": 1}, keep_models="none")
     found = sweep_in_this_process(path, mlflow=False, results=tmp_path, trials=1)
-    for module in ("driver.single", "trainers.runtime"):
+    for module in ("tuning.single", "trainers.runtime"):
         monkeypatch.setattr(f"fairtune.{module}.find_gpus", lambda: runtime.Gpus(1))
     run = fairtune.load(results=tmp_path).runs["run_id"][0]
     assert not found.export(tmp_path / "model", run=run, retrain=True).is_another_model

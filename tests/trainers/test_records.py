@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import fairtune
+from fairtune.core.plugins.importing import installed_trainers
 from fairtune.model.model_file import ModelFile
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from fairtune.trainers import registry
 from tests.helpers import only_study, sweep_in_this_process, write_sweep
 from tests.tables import people, table_data
 
@@ -91,9 +91,9 @@ def installed(tmp_path, monkeypatch):
         "[fairtune.trainers]\nlogistic = fair_logistic:LOGISTIC\nrule = fair_rule:train\n"
     )
     monkeypatch.syspath_prepend(site)
-    registry._installed.cache_clear()
+    installed_trainers.cache_clear()
     yield
-    registry._installed.cache_clear()
+    installed_trainers.cache_clear()
 
 
 def test_an_installed_package_offers_trainers_by_name(tmp_path, keys, installed, cli):

@@ -40,6 +40,7 @@ def method(name, second=None, **settings):
         labels=LABELS,
         network=SimpleNamespace(head=torch.nn.Linear(2, 2)),
         new_network=lambda *classes: SimpleNamespace(head=None),
+        new_local_network=lambda: LocalNetwork(LABELS.classes),
         outputs=lambda network, inputs: second,
     )
     made.setup()
