@@ -25,6 +25,8 @@ _PREFIX = "fairtune."
 
 Weights = dict[str, Array]
 """A model as named arrays."""
+PICKLE = "pickle"
+"""The name of a pickled model among its weights, and of how to call it in their metadata."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,12 +11,10 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError
 from fairtune.core.migrate import upgraded_model
-from fairtune.core.tensors import Tensors, Weights
+from fairtune.core.tensors import PICKLE, Tensors, Weights
 from fairtune.model.rule import Rule
 
 WEIGHTS_FILE = "model.safetensors"
-PICKLE = "pickle"
-"""The name of a pickled model among its weights, and of how to call it in their metadata."""
 RULE_KEY = "rule"
 """In a model file's metadata: the rule, with its group model or the columns of its groups."""
 OUTPUT_TYPES = {"prediction": "string", "score": "double", "predicted_label": "string"}

@@ -21,9 +21,8 @@ from fairtune.core.errors import InputError, cause
 from fairtune.core.migrate import upgraded_module
 from fairtune.core.plugins.code import Code
 from fairtune.core.plugins.importing import importable, load, load_entry_point, running
-from fairtune.core.tensors import Weights
+from fairtune.core.tensors import PICKLE, Weights
 from fairtune.data.dataset import TableRows
-from fairtune.model.model_file import PICKLE
 
 # `importable` edits `sys.modules`, and a server predicts on several threads.
 _IMPORT_LOCK = threading.RLock()

@@ -1,6 +1,7 @@
 """Finding the rule that is best on val within bounds, by Gauss-Newton steps on a penalty.
 
-A metric is known only through its record, so its slopes are taken by differences of its counts."""
+A metric is known only through its record, so its slopes are taken by differences of its counts.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The settings of the `fmil` trainer."""
+"""The settings of the `fmil` trainer, and its record."""
 
 from collections.abc import Hashable
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The keys that a sweep of images takes: the common ones, and every method's own, side by side."""
+"""The image trainer's record, and its settings: the common ones beside every method's own."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping

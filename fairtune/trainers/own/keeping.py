@@ -17,8 +17,8 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause
 from fairtune.core.plugins.code import Code
 from fairtune.core.scores import Scores
+from fairtune.core.tensors import PICKLE
 from fairtune.data.dataset import Dataset, Split, TableRows
-from fairtune.model.model_file import PICKLE
 from fairtune.model.own import Convention, KeptPredictor, PickledModel, is_torch_module
 from fairtune.trainers.protocol import Job, Trained
 

@@ -1,4 +1,4 @@
-"""The settings of the `trees` trainer."""
+"""The settings of the `trees` trainer, and its record."""
 
 from typing import Literal, Self
 

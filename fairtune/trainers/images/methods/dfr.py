@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from fairtune.trainers.images.run import Batch
+
 _SUBSETS = 10
 _STEPS = 300
 
