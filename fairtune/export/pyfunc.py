@@ -1,4 +1,7 @@
-"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call."""
+"""What `mlflow.pyfunc.load_model` and `mlflow models serve` call.
+
+The loader in every exported model imports `Served` from here, so neither name may change.
+"""
 
 import logging
 from collections.abc import Callable
@@ -10,11 +13,17 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from fairtune.core.errors import InputError
+from fairtune.core.spelling import spelling
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 
+# A request has no setting for the decimal mark.
+_ADVICE = {"data.decimal": "the cell itself, by sending a number and not text"}
+
 
 class Served:
+    """The model in the file at `path`, as MLflow calls one."""
+
     def __init__(self, path: str) -> None:
         file = ModelFile.read(Path(path))
         self._predict: Callable[..., pd.DataFrame]
@@ -31,7 +40,8 @@ class Served:
     ) -> pd.DataFrame:
         """Predict for each row. MLflow passes on only those `params` that the signature lists."""
         try:
-            return self._predict(model_input, **(params or {}))
+            with spelling(is_python=True, options=_ADVICE):
+                return self._predict(model_input, **(params or {}))
         except InputError as error:
             # The server passes on the message of this kind alone.
             raise MlflowException.invalid_parameter_value(str(error)) from None
