@@ -65,7 +65,7 @@ def test_nothing_within_the_limit_is_exit_1_with_a_null_choice(cli, stored):
         (["pareto", "swep"], "did you mean 'sweep'"),
         (["pareto", "--metric", "rdd"], "--metric: unknown metric 'rdd'; did you mean 'rd'"),
         (["pareto", "--metric", "bag_accuracy"], "bag_accuracy is undefined"),
-        (["pareto", "--metric", "accuracy"], "a front needs two metrics"),
+        (["pareto", "--metric", "accuracy", "--against", "accuracy"], "a front needs two metrics"),
         (["pareto", "--max", "5"], "five points is 0.05"),
         (["pareto", "--max", "nan"], "fractions"),
         (["pareto", "--limit", "eo<0.1"], "not a limit"),

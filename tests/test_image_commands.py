@@ -7,6 +7,7 @@ import pytest
 
 from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
+from fairtune.views.console import notice
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, pets
 
@@ -40,7 +41,9 @@ def swept(tmp_path_factory):
 
 def test_gradcam_skips_the_studies_that_it_cant_draw(swept, capsys):
     folder = SweepFolder(swept.found.path)
-    grid = grad_cam_grid(folder, run_ids=[], studies=[], where={}, images=2, layer=None)
+    grid = grad_cam_grid(
+        folder, run_ids=[], studies=[], where={}, images=2, layer=None, notice=notice
+    )
     assert [maps.title for maps in grid.runs] == ["kept\nseed 0"]
     skipped = dict(re.findall(r"Note: skipped study (\w+): (.*)", capsys.readouterr().err))
     assert skipped.keys() == {"own", "unkept", "gone", "elsewhere", "diverged"}

@@ -134,8 +134,7 @@ def test_a_verdict_is_not_taken_for_a_number(tmp_path):
 def test_a_metric_that_gives_nothing_is_named_before_training(tmp_path):
     notices, metrics = [], [write_metric(tmp_path, compute="lambda results: None")]
     Datasets(notices.append).check([only_study(tmp_path, metrics=metrics)])
-    assert [text.partition(";")[0] for text in notices] == [
-        "metric.py:METRIC gives no figure for random scores"
-    ]
+    [null] = [each for each in notices if each.code == "user-metric-is-null"]
+    assert "metric.py:METRIC" in null.facts.values()
     with pytest.raises(InputError, match="under `metrics`, and give the metric's name here"):
         only_study(tmp_path, objectives=metrics)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairtune import findings
 from fairtune.core.errors import FairtuneError
@@ -11,7 +12,6 @@ from fairtune.core.spelling import spelled
 from fairtune.core.tensors import Tensors
 from fairtune.core.text import figure
 from fairtune.findings import Finding
-from fairtune.model.model_file import WEIGHTS_FILE
 from fairtune.selection.answer import Answer
 from fairtune.selection.candidates import Candidate
 from fairtune.store.folder import SweepFolder
@@ -28,9 +28,11 @@ from fairtune.tracking import (
     note_unused_variable,
 )
 from fairtune.tracking.connection import accepted_name
-from fairtune.views.card import CARD_FILE, Exported
 from fairtune.views.console import notice, say
 from fairtune.views.words import rule_text
+
+if TYPE_CHECKING:
+    from fairtune.views.card import Exported
 
 
 def mark_certified(found: Answer) -> None:
@@ -52,7 +54,7 @@ def mark_reported(found: Answer, uri: str | None, page: Path, holder: RunKey) ->
             notice(findings.tracking.mlflow_lacks_runs("the report"))
 
 
-def mark_exported(folder: SweepFolder, uri: str | None, exported: Exported, model: Path) -> None:
+def mark_exported(folder: SweepFolder, uri: str | None, exported: "Exported", model: Path) -> None:
     """Log an exported model with its run, from where it can be registered."""
     note_unused_variable(uri, notice)
     with _failure_noted("the model", uri):
@@ -93,8 +95,12 @@ def _mark(
     return run
 
 
-def _entry(exported: Exported, model: Path) -> ModelEntry:
+def _entry(exported: "Exported", model: Path) -> ModelEntry:
     """Its figures go among its params: as metrics, MLflow would add them to the run's own."""
+    # These bring pandas, which marking a certificate can do without.
+    from fairtune.model.model_file import WEIGHTS_FILE
+    from fairtune.views.card import CARD_FILE
+
     test = exported.metrics["test"]
     params = {
         "certificate at export": str(exported.certificate or "none"),

@@ -121,6 +121,9 @@ MAIN = (
 )
 """The metrics that messages speak of though nobody named them."""
 
+STANDARD = frozenset(each.name for each in MAIN if "scores" not in each.needs)
+"""The metrics that defaults go by, whose names no trainer can give another meaning."""
+
 BUILT_IN = Catalog(
     (
         *MAIN,
@@ -150,20 +153,21 @@ ON_CURVES = (*DEFAULT_AGAINST, parity.RD, parity.EO)
 
 @cache
 def is_standard(name: str) -> bool:
-    """Whether this is one of the `MAIN` metrics that need no scores, such as `rd` or `rd_sex`.
-
-    Every run is measured by these, so a figure of such a name is never a trainer's own number.
-    """
+    """Whether this names a `STANDARD` metric, as `rd` or `rd_sex` do, and so no own number."""
     metric = BUILT_IN.find(name)
-    standard = [each.name for each in MAIN if "scores" not in each.needs]
     return (
-        metric is not None and metric.plain_name in standard and name.startswith(metric.plain_name)
+        metric is not None and metric.plain_name in STANDARD and name.startswith(metric.plain_name)
     )
 
 
 def is_reserved(name: str) -> bool:
-    """Whether a trainer may not give a number of this name, since fairtune computes it."""
-    return is_standard(name) and BUILT_IN[name].is_computed
+    """Whether a trainer may not give a number of this name, since fairtune works it out."""
+    return is_standard(name) and (BUILT_IN[name].is_computed or bool(BUILT_IN[name].suffixes))
+
+
+def is_always_measured(name: str, metric: Metric) -> bool:
+    """Whether every run is measured by this metric under this name, so that null is its figure."""
+    return name == metric.name and metric.plain_name in STANDARD
 
 
 def steering_metric(uses_labels: bool) -> Metric:

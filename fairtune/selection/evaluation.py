@@ -13,7 +13,7 @@ from fairtune.core.scores import Scores
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metric, Metrics
-from fairtune.metrics.catalog import is_standard
+from fairtune.metrics.catalog import is_always_measured, is_standard
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure, lacking, lacks_labels
 from fairtune.rules.rule import Chances, Rule, true_groups
@@ -144,7 +144,7 @@ def lacks_figure(run: StoredRun, name: str, metric: Metric) -> bool:
     if run.val.get(name) is not None or not run.is_complete or not metric.is_computed:
         return False
     # A table gives a run null in the columns that only other runs have.
-    return not is_standard(name) and name not in run.own_numbers
+    return not is_always_measured(name, metric) and name not in run.own_numbers
 
 
 def with_figures(

@@ -178,7 +178,7 @@ def _limited_instead(
 
 def _usual_against(metric: str, searched: Sequence[str], runs: Sequence[StoredRun]) -> str:
     usual = [each.name for each in DEFAULT_AGAINST]
-    others = (name for name in (*usual, *searched) if name != metric)
+    others = (name for name in (usual[0], *searched, *usual) if name != metric)
     return next((name for name in others if _is_measured(name, runs)), usual[0])
 
 

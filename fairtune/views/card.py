@@ -77,7 +77,7 @@ def model_card(stored: Snapshot, facts: Exported, model: ModelFile) -> str:
         "Decision rule": _rule(facts.rule, model) if facts.rule else (),
         "Figures": _figures(facts),
         "Rates by group, on test": _rates(facts.counts["test"]),
-        "Columns": _columns(stored, facts.model, model),
+        "Columns": column_paragraphs(stored, facts.model, model),
         "Certificate": _certificate(facts),
         "Input and output": _interface(model, facts.rule),
         "Notes": (code(each) for each in facts.findings if each.severity == Severity.INFORMS),
@@ -197,7 +197,7 @@ def _rates(counts: Counts) -> Iterator[str]:
         yield "Every rate and figure is weighted by the rows' sample weights."
 
 
-def _columns(stored: Snapshot, candidate: Candidate, model: ModelFile) -> list[str]:
+def column_paragraphs(stored: Snapshot, candidate: Candidate, model: ModelFile) -> list[str]:
     """Say which columns matter, and which are proxies. A model of images has no paragraphs."""
     if not is_on_a_table(candidate.study):
         return []

@@ -9,7 +9,7 @@ from benchmarks.comparisons import VOCABULARY, calls_a_difference
 from fairtune.comparing.differences import Figures, difference, parts_of_rows, without_each_part
 from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN
-from tests.helpers import assert_compiles, sweep_in_this_process, write_sweep
+from tests.helpers import assert_compiles, finding, sweep_in_this_process, write_sweep
 
 ODD = r"50%_of $x$ & \more"
 TRAINER = """
@@ -77,7 +77,8 @@ def test_sweeps_compare_and_say_what_their_intervals_lack(results):
     ]
     [warning] = found.to_dict()["warnings"]
     assert warning.startswith("with one seed (one-seed)")
-    assert any("no-scores: accuracy has no interval" in each for each in found.notices)
+    lacking = [each for each in found.findings if each.code == "no-interval"]
+    assert ("no-scores", "accuracy") in [(each.subject, each.facts["metric"]) for each in lacking]
 
 
 def test_a_study_that_keeps_no_limit_stays_in_the_table(results):
@@ -85,7 +86,7 @@ def test_a_study_that_keeps_no_limit_stays_in_the_table(results):
         "first", limits="accuracy>=0.85", studies=[ODD, "base"], results=results
     )
     assert [each.test["accuracy"] is None for each in found.studies] == [False, True]
-    assert "base: it has no model that can be chosen on val, within the limits" in found.notices
+    assert finding(found, "nothing-to-compare").subject == "base"
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,8 @@ def badd(sweep_here, folder, digits):
 
 def assert_as_recorded(predicted, results, model, data):
     run_id = (model / "MODEL_CARD.md").read_text().split()[2]
-    recorded = Snapshot(SweepFolder(results.path)).counts([run_id])[run_id]["test"]
+    stored = Snapshot(SweepFolder(results.path))
+    recorded = stored.counts(stored.complete_run(run_id))["test"]
     codes = np.array([data.vocabulary.classes.index(str(name)) for name in predicted])
     assert not recorded.is_constant
     np.testing.assert_equal(data.tally("test")(codes).instances, recorded.instances)
@@ -225,7 +226,7 @@ def test_a_model_that_comes_out_differently_loses_the_certificate(
     shown = cli("export", "--max", 0.1, "--confidence", 0.95, "--retrain", "--to", "model")
     assert "the certificate doesn't cover it" in shown.err
     card = Path("model/MODEL_CARD.md").read_text()
-    assert "differs from the recorded run" in card
+    assert "doesn't give the recorded counts" in card
     assert "confidence," not in card + shown.out
 
 

@@ -10,12 +10,13 @@ from fairlearn.metrics import demographic_parity_ratio
 from fairtune.core.errors import InputError
 from fairtune.metrics import BUILT_IN
 from fairtune.metrics.measuring import figure
+from fairtune.selection.candidates import Candidate
 from fairtune.selection.evaluation import evaluation_of
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
 from fairtune.tuning.datasets import Datasets
 from fairtune.views.report.groups import group_blocks
-from tests.helpers import only_study, sweep_in_this_process, write_sweep
+from tests.helpers import only_study, report_of, sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import write_metric
 
 TRAINER = """
@@ -82,14 +83,14 @@ def test_a_stored_figure_is_weighted_and_over_the_combinations_that_are_large_en
 
 def test_counts_give_the_same_figures_once_the_scores_are_gone(judged, tmp_path):
     stored = Snapshot(SweepFolder(judged.path))
-    [row] = stored.rows
-    vocabulary = stored.scores(row, "val").truth.vocabulary
+    [run] = stored.runs
+    vocabulary = stored.scores(run, "val").truth.vocabulary
     ignored = shutil.ignore_patterns("scores", "truth")
     bare = Snapshot(SweepFolder(shutil.copytree(judged.path, tmp_path / "bare", ignore=ignored)))
-    results = evaluation_of(bare, row, "test", [])
+    results = evaluation_of(bare, Candidate(bare.studies[run.study], run), "test")
     assert results.counts.vocabulary == vocabulary
     for name in ("accuracy", "eo", "rate_ratio", "precision_gap", "expected_cost"):
-        assert figure(BUILT_IN[name], results) == pytest.approx(row[f"test_{name}"])
+        assert figure(BUILT_IN[name], results) == pytest.approx(run.test[name])
 
 
 def test_weighted_limits_are_certified_on_either_side(judged):
@@ -101,7 +102,7 @@ def test_weighted_limits_are_certified_on_either_side(judged):
 
 
 def test_the_report_shows_combinations_and_marks_the_groups_that_are_left_out(judged):
-    found = findings_of(Snapshot(SweepFolder(judged.path)), Options("rd", max=0.5))
+    found = report_of(judged, "rd", max=0.5)
     *_, table = group_blocks(found)
     assert [row[0] for row in table.rows if "left out" in row[0]] == [
         "f & isle (left out)",
@@ -147,7 +148,7 @@ def test_limits_that_only_some_models_leave_undefined_are_accepted(tmp_path):
     Datasets(notices.append).check(
         [only_study(tmp_path, trainer="trees", data=data, limits=limits)]
     )
-    assert not any("fpr_gap" in text or "precision" in text for text in notices)
+    assert not any("fpr_gap" in text or "precision" in text for text in map(str, notices))
 
 
 def test_a_users_metric_by_row_gets_a_warning_on_weighted_data(tmp_path):
@@ -156,5 +157,6 @@ def test_a_users_metric_by_row_gets_a_warning_on_weighted_data(tmp_path):
         tmp_path, trainer="trees", data=table_data(tmp_path, weight="w"), metrics=metrics
     )
     Datasets(notices.append).check([study])
-    [warning] = [text for text in notices if isinstance(text, Caution)]
-    assert "weighted only if it uses results.weight" in warning
+    [warning] = [each for each in notices if each.severity == "warns"]
+    assert warning.code == "metric-ignores-weights"
+    assert "weighted only if it uses results.weight" in warning.message

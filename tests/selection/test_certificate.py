@@ -182,7 +182,10 @@ def test_real_bags_are_refused_in_results_that_dont_say_which_rows_share_one(tmp
 )
 def test_a_trainers_bare_counts_need_an_audit_split_of_independent_rows(tmp_path, splits, expected):
     with stops_with(expected):
-        certified(store_trials(tmp_path, [splits], **own_trainer(tmp_path), space={"c": [1, 2]}))
+        certified(
+            store_trials(tmp_path, [splits], **own_trainer(tmp_path), space={"c": [1, 2]}),
+            against="accuracy",
+        )
 
 
 def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
@@ -200,7 +203,9 @@ def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
 
 
 def test_seeds_that_were_scored_on_different_rows_are_refused(tmp_path):
-    sweep = load_sweep(write_sweep(tmp_path, **own_trainer(tmp_path), seeds=[0, 1]))
+    sweep = load_sweep(
+        write_sweep(tmp_path, **own_trainer(tmp_path) | {"objectives": ["accuracy"]}, seeds=[0, 1])
+    )
     [study] = sweep.studies.values()
     runs = [
         made_up_run(study, 0, seed, **trial(0.8, 0), scored_instances=str(seed)) for seed in (0, 1)

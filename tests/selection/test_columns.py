@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fairtune.views.card_columns import column_paragraphs
 from markdown_it import MarkdownIt
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
@@ -15,12 +14,14 @@ from fairtune.explain.columns import built_in_predictor, columns_of
 from fairtune.explain.importance import column_importances
 from fairtune.explain.proxies import column_proxies
 from fairtune.model.model_file import ModelFile
+from fairtune.selection.candidates import Candidate
 from fairtune.store.folder import SweepFolder
 from fairtune.store.snapshot import Snapshot
+from fairtune.views.card import column_paragraphs
 from fairtune.views.page import Text
 from fairtune.views.report.columns import column_blocks
 from tests.applicants import ODD_HEADER, applicants, sweep_of
-from tests.helpers import with_split
+from tests.helpers import report_of, with_split
 from tests.tables import load_table
 
 TREES = {"trainer": "trees", "params": {"rounds": 60, "leaves": 6}}
@@ -40,13 +41,13 @@ def stored_sweep(folder, **keys):
 
 
 def report_blocks(stored):
-    return list(column_blocks(findings_of(stored, Options("rd", max=1))))
+    return list(column_blocks(report_of(stored.folder, "rd", max=1)))
 
 
 def card(stored):
-    [row] = stored.rows
-    model = ModelFile.read(stored.folder.model_path(row["run_id"]))
-    return "\n\n".join(column_paragraphs(stored, row, model))
+    [run] = stored.runs
+    model = ModelFile.read(stored.folder.model_path(run.run_id))
+    return "\n\n".join(column_paragraphs(stored, Candidate(stored.studies[run.study], run), model))
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +116,8 @@ def test_importance_is_how_far_a_swap_moves_the_score(data):
 
 
 def test_the_columns_that_made_the_label_matter(stored):
-    [row] = stored.rows
-    facts = columns_of(stored, row, built_in_predictor(stored, row)).facts
+    [run] = stored.runs
+    facts = columns_of(stored, run, built_in_predictor(stored, run)).facts
     assert [each.header for each in facts if each.matters] == ["Monthly Income", "Job", ODD_HEADER]
 
 

@@ -113,7 +113,7 @@ def test_a_users_metric_is_certified_by_its_own_test_and_told_in_its_own_words(s
     assert found.pareto.choice.params | {"cut": 0.3, "noise": 0.2} == found.pareto.choice.params
     _, headline, *blocks = choice_blocks(found)
     assert "keeps the lowest recall at 90% or more with 95% confidence" in headline.text
-    assert "lowest_recall is the lowest share" in blocks[-2].note
+    assert any("lowest_recall is the lowest share" in getattr(each, "note", "") for each in blocks)
     assert "bag" not in repr([blocks, *reproduction_blocks(found)]).replace(str(Path.cwd()), "")
     assert report_of(swept).pareto.certificate == found.pareto.certificate
 
@@ -257,7 +257,7 @@ def test_a_trainers_own_auc_keeps_its_direction_and_range_and_gets_no_words(tmp_
     found = report_of(folder)
     assert (found.pareto.choice.test["auc"], [*found.pareto.choice.test_interval]) == (60, ["rd"])
     assert found.pareto.studies[0].hypervolume is None
-    assert "keeps the auc at 65 or less" in list(choice_blocks(found))[2].text
+    assert "keeps the auc at 65 or less" in list(choice_blocks(found))[1].text
 
 
 def test_a_trainers_own_auc_is_never_ranked_with_the_metric(tmp_path):
