@@ -24,16 +24,10 @@ def upgraded_model(about: Mapping[str, Any]) -> dict[str, Any]:
     if about["trainer"] == "badd" and "network" not in about:
         about["network"] = _image_network(settings)
     if "means" in (stored := about["preprocessing"]):
-        # Format 1 didn't keep how common each category was, so an even mix stands in.
-        even = {
-            name: [1 / len(known)] * len(known)
-            for name, known in stored["categories"].items()
-            if known
-        }
         about["preprocessing"] = {
             "spellings": about["classes"],
-            "shares": even,
-            "assumes_shares": bool(even) and "shares" not in stored,
+            # Left unknown, since an audit would take made-up ones for train's.
+            "shares": {},
             **stored,
             "written": {"decimal": settings.get("data.decimal"), **stored.get("written", {})},
         }

@@ -55,7 +55,8 @@ class FmilPredictor:
         """What each column of categories adds to the hidden layer, on average over train."""
         averages, start = [], 0
         for name, known in self._preprocessing["categories"].items():
-            shares = np.array(self._preprocessing["shares"][name])
+            even = np.ones(len(known)) / len(known)
+            shares = np.array(self._preprocessing["shares"].get(name, even))
             listed, other = of_categories[start : start + len(known)], of_categories[-1]
             averages.append(shares @ listed + (1 - shares.sum()) * other)
             start += len(known)

@@ -158,7 +158,7 @@ class TableModel:
                 "to one row's score, as those of trees and fmil can. Its MODEL_CARD.md shows which "
                 "columns matter overall",
             )
-        if self._file.about["preprocessing"]["assumes_shares"]:
+        if self.categories and not self._encoding.shares:
             notify(reasons_assume_even_categories())
         if self._decision.rule and self._decision.rule.shifts:
             notify(reasons_omit_the_rule())
