@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fairtune.api import Results, compare, load, sweep
     from fairtune.auditing.audit import audit
     from fairtune.auditing.result import Audit
-    from fairtune.data.dataset import TableRows
+    from fairtune.data.encoded_columns import TableRows
     from fairtune.metrics import Evaluation, Metric
     from fairtune.model.predicting import predict
     from fairtune.trainers.images.method import ImageMethod
@@ -53,7 +53,7 @@ _PUBLIC_NAMES = {
     "fairtune.api": ["Results", "compare", "load", "sweep"],
     "fairtune.auditing.audit": ["audit"],
     "fairtune.auditing.result": ["Audit"],
-    "fairtune.data.dataset": ["TableRows"],
+    "fairtune.data.encoded_columns": ["TableRows"],
     "fairtune.metrics": ["Evaluation", "Metric"],
     "fairtune.model.predicting": ["predict"],
     "fairtune.trainers.images.method": ["ImageMethod"],

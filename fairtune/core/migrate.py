@@ -3,14 +3,53 @@
 Nothing here writes. A checksum is always of a file as it is stored.
 """
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
+Columns = dict[str, list[Any]]
+
+# Format 1 measured these and no others, so any other figure there is a trainer's own number.
+_FORMAT_1_METRICS = ("accuracy", "bag_accuracy", "in_distribution_accuracy", "feature_similarity")
+_FORMAT_1_BY_ATTRIBUTE = (
+    *("rd", "eo", "unbiased_accuracy", "worst_group_accuracy", "conflicting_accuracy"),
+    "accuracy_gap",
+)
 _MOVED_MODULES = {
     f"fairtune.{name}": f"fairtune.core.{name}"
     for name in ("counts", "errors", "plugins.code", "scores", "settings")
 }
+
+
+def upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of `sweep.json`, as today's format has them."""
+    return stored | {"studies": {k: _upgraded_study(v) for k, v in stored["studies"].items()}}
+
+
+def upgraded_runs(columns: Columns) -> Columns:
+    """The columns of `runs.parquet`, with what format 1 left unsaid.
+
+    A table may mix formats, since a sweep of format 1 can be extended.
+    """
+    size = len(columns["run_id"])
+    columns = {name: [None] * size for name in ("truth", "own_numbers", "pack_id")} | columns
+    figures = {
+        name: values
+        for name, values in columns.items()
+        if name.startswith(("val_", "test_")) and not _is_of_format_1(name.partition("_")[2])
+    }
+    for at, truth in enumerate(columns["truth"]):
+        if truth is not None or columns["status"][at] != "complete":
+            continue
+        if columns["own_numbers"][at] is None:
+            own = {name.partition("_")[2] for name in figures if figures[name][at] is not None}
+            columns["own_numbers"][at] = " ".join(own)
+        if columns["pack_id"][at] is None:
+            # A pack's runs have one trainer and seed, and share its time equally.
+            pack = repr([columns[name][at] for name in ("trainer", "seed", "seconds")])
+            columns["pack_id"][at] = hashlib.sha256(pack.encode()).hexdigest()[:16]
+    return columns
 
 
 def upgraded_module(name: str) -> str:
@@ -52,3 +91,15 @@ def _image_network(settings: Mapping[str, Any]) -> dict[str, Any]:
         functions = settings["lle_augment"]
         network["heads"] = 1 + (len(json.loads(functions)) if functions.startswith("[") else 1)
     return network
+
+
+def _upgraded_study(study: dict[str, Any]) -> dict[str, Any]:
+    # In format 1, only a user's function had a hash for its version, and it gave no model.
+    exportable = not isinstance(study.get("trainer_version"), str)
+    # Format 2 says by which rules its data was read. New runs read it by today's.
+    return {"exportable": exportable} | {k: v for k, v in study.items() if k != "reading"}
+
+
+def _is_of_format_1(metric: str) -> bool:
+    by_attribute = tuple(f"{name}_" for name in _FORMAT_1_BY_ATTRIBUTE)
+    return metric in _FORMAT_1_METRICS or f"{metric}_".startswith(by_attribute)

@@ -13,11 +13,11 @@ from fairtune.core.counts import Array, Criteria, Tally, Vocabulary, has_unknown
 from fairtune.core.errors import FairtuneError
 from fairtune.core.scores import Truth
 from fairtune.data.encoded_columns import TableRows as TableRows
+from fairtune.data.values import SPLITS as SPLITS
 from fairtune.findings import Finding
 from fairtune.findings.data import as_notices
 from fairtune.metrics import conflicts
 
-SPLITS = ("train", "val", "audit", "test")
 HELD_OUT = SPLITS[1:]
 SHOWN = ("val", "test")
 """The splits whose metrics appear anywhere. Audit is read only to certify."""

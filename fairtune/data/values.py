@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from fairtune.core.counts import Costs
 from fairtune.core.errors import match_name, quoted
-from fairtune.data.dataset import SPLITS
 
+SPLITS = ("train", "val", "audit", "test")
 DEFAULT_FRACTIONS = (0.55, 0.15, 0.15, 0.15)
 NO_CLUSTER = "none"
 """As `cluster`, the statement that every row was sampled on its own."""

@@ -8,11 +8,11 @@ from fairtune.core.errors import InputError
 from fairtune.data.encoded_columns import column_headers
 from fairtune.explain.importance import column_importances
 from fairtune.explain.proxies import Proxy, column_proxies
+from fairtune.model.model_file import ModelFile
 from fairtune.selection.stored_data import features_of
 from fairtune.store.artifacts import gave_model, read_model_of
 from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import Snapshot
-from fairtune.trainers.registry import BUILT_IN
 
 SHARE_THAT_MATTERS = 0.1
 """Of the importance of the most important column."""
@@ -79,11 +79,11 @@ def built_in_predictor(stored: Snapshot, run: StoredRun) -> Any:
         raise InputError("its trainer keeps no model")
     if not stored.folder.model_path(run.run_id).exists():
         raise InputError(f"the model wasn't kept (keep_models: {study.keep_models})")
-    model = read_model_of(stored.folder, run)
-    trainer = BUILT_IN.get(model.about["trainer"])
-    if trainer is None or trainer.load is None:
+    read_model_of(stored.folder, run)
+    model = ModelFile.read(stored.folder.model_path(run.run_id))
+    if not model.is_built_in:
         raise InputError(
             "loading this model would run its own code, which a report never does; "
             "`fairtune export` puts them on its card"
         )
-    return trainer.load(dict(model.arrays), dict(model.about))
+    return model.predictor()

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from fairtune import findings
 from fairtune.core.counts import Array
 from fairtune.core.errors import FairtuneError, InputError, cause, quoted
+from fairtune.core.tensors import Weights
 from fairtune.core.text import settings_text
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import DataSettings
@@ -21,7 +22,7 @@ from fairtune.spec.places import first_fault
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import read_model_of
 from fairtune.store.folder import SweepFolder
-from fairtune.trainers.protocol import Job, Weights
+from fairtune.trainers.protocol import Job
 
 MAX_RUNS = 8
 _SPLIT = "test"

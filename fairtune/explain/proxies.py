@@ -13,7 +13,7 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.encoded_columns import column_headers, rows_at
-from fairtune.trainers.trees.features import categorical_columns, tree_matrix
+from fairtune.model.trees import categorical_columns, tree_matrix
 
 STRONG_AUC = 0.7
 

@@ -14,7 +14,7 @@ from fairtune import findings
 from fairtune.core.errors import FairtuneError, InputError, SettingError, write_error
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN
-from fairtune.export.package import save_mlflow_model
+from fairtune.export.package import bundled, save_mlflow_model
 from fairtune.export.rule_packing import add_rule
 from fairtune.export.verifying import fault_in_weights
 from fairtune.metrics import Evaluation
@@ -137,8 +137,8 @@ def _write(stored: Snapshot, exported: Exported, to: Path, retrain: bool) -> Exp
                 shutil.copyfile(folder.model_path(model.run.run_id), weights)
             if model.rule:
                 add_rule(weights, stored, model)
-            file = ModelFile.read(weights).bundled(weights, model.study.settings)
-            save_mlflow_model(built, weights, file, _metadata(stored, exported))
+            file = bundled(ModelFile.read(weights), model.study.settings)
+            save_mlflow_model(built, file, _metadata(stored, exported))
             (built / CARD_FILE).write_text(model_card(stored, exported, file), encoding="utf-8")
             built.replace(to)
     except OSError as error:

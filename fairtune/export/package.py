@@ -1,37 +1,30 @@
-"""Writing an MLflow model's folder, with the code that it needs to run anywhere.
-
-The folder is written in MLflow's documented format and not through MLflow, whose import and
-`save_model` take longer than all the rest of an export.
-"""
+"""Writing an MLflow model's folder, with the code that it needs to run anywhere."""
 
 import ast
-import json
-import platform
 import shutil
-import uuid
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 import fairtune
+from fairtune.core.environment import environment
 from fairtune.core.errors import InputError, quoted
 from fairtune.core.plugins.code import Code, read_code
 from fairtune.core.plugins.importing import installed_trainers
 from fairtune.core.tensors import Tensors
 from fairtune.model.model_file import OUTPUT_TYPES, WEIGHTS_FILE, ModelFile
 from fairtune.model.table_model import TableModel
+from fairtune.tracking import import_mlflow
 from fairtune.trainers.record import Trainer
 from fairtune.trainers.registry import restored
 
 _ROOT = Path(fairtune.__file__).parents[1]
 _LOADER = _ROOT / "fairtune" / "model" / "fairtune_model.py"
 _FOR_ANY = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
-_FOR_TABLES = ("clevercsv", "python-calamine")
+_FOR_TABLES = ("clevercsv", "liac-arff", "python-calamine")
 _FOR_IMAGES = (*_FOR_TABLES, "pillow", "platformdirs")
 _IMAGE_MODULES = ("fairtune.model.image_model", "fairtune.model.images")
 
@@ -48,51 +41,30 @@ def bundled(model: ModelFile, latest: Mapping[str, Any]) -> ModelFile:
     return replace(model, weights=trainer.bundle(model.weights, about))
 
 
-def save_mlflow_model(
-    folder: Path,
-    weights: Path,  # BRIDGE: it is unused
-    model: ModelFile,
-    metadata: Mapping[str, Any],
-) -> None:
-    """Write a `bundled` model into a new folder. `metadata` is JSON, for its `MLmodel` file."""
-    requirements, python = _requirements(model), platform.python_version()
-    Tensors(model.weights, model.about).write(data := folder / "data" / WEIGHTS_FILE)
+def save_mlflow_model(folder: Path, model: ModelFile, metadata: Mapping[str, Any]) -> None:
+    """Write a `bundled` model into a new folder, whose parent serves as scratch space."""
+    import_mlflow()
+    import mlflow.pyfunc
+
+    weights, fallback = folder.with_name(WEIGHTS_FILE), folder.with_name("fallback")
+    Tensors(model.weights, model.about).write(weights)
     for source in carried_files(model):
-        copy = folder / "code" / "fallback" / source.relative_to(_ROOT)
+        copy = fallback / source.relative_to(_ROOT)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)
-    shutil.copyfile(_LOADER, folder / "code" / _LOADER.name)
-    flavor = {
-        "loader_module": _LOADER.stem,
-        "code": "code",
-        "data": f"data/{WEIGHTS_FILE}",
-        "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
-        "python_version": python,
-    }
-    descriptions = {
-        "MLmodel": {
-            "flavors": {"python_function": flavor},
-            "signature": _signature(model),
-            "metadata": json.loads(json.dumps(metadata)),
-            "mlflow_version": version("mlflow"),
-            "model_size_bytes": data.stat().st_size,
-            "model_uuid": uuid.uuid4().hex,
-            "utc_time_created": f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S.%f}",
-        },
-        "conda.yaml": {
-            "name": "mlflow-env",
-            "channels": ["conda-forge"],
-            "dependencies": [f"python={python}", "pip", {"pip": requirements}],
-        },
-        "python_env.yaml": {
-            "python": python,
-            "build_dependencies": ["pip", "setuptools", "wheel"],
-            "dependencies": ["-r requirements.txt"],
-        },
-    }
-    for name, description in descriptions.items():
-        (folder / name).write_text(yaml.safe_dump(description), encoding="utf-8")
-    (folder / "requirements.txt").write_text("\n".join(requirements), encoding="utf-8")
+    # Left on, MLflow adds the lock file of whatever project the command was run in.
+    with environment({"MLFLOW_UV_AUTO_DETECT": "false"}), warnings.catch_warnings():
+        # An example would be a row of someone's data.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=_LOADER.stem,
+            data_path=str(weights),
+            code_paths=[str(_LOADER), str(fallback)],
+            pip_requirements=_requirements(model),
+            signature=_signature(model),
+            metadata=dict(metadata),
+        )
 
 
 def carried_files(model: ModelFile) -> list[Path]:
@@ -171,16 +143,13 @@ def _requirements(model: ModelFile) -> list[str]:
         ) from None
 
 
-def _signature(model: ModelFile) -> dict[str, str | None]:
-    def columns(types: Mapping[str, str]) -> str:
-        return json.dumps(
-            [{"type": t, "name": name, "required": True} for name, t in types.items()]
-        )
+def _signature(model: ModelFile) -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 
+    outputs = Schema([ColSpec(kind, name) for name, kind in OUTPUT_TYPES.items()])
     if model.takes_images:
-        inputs, params = {"image": "binary"}, None
-    else:
-        # Declared a double, a column would be refused for holding integers, `yes` or `$1,200`.
-        inputs = dict.fromkeys(TableModel(model).inputs, "any")
-        params = json.dumps([{"name": "reasons", "type": "long", "default": 0, "shape": None}])
-    return {"inputs": columns(inputs), "outputs": columns(OUTPUT_TYPES), "params": params}
+        return ModelSignature(Schema([ColSpec("binary", "image")]), outputs)
+    # Declared a double, a column would be refused for holding integers, or `yes`, or `$1,200`.
+    inputs = Schema([ColSpec(AnyType(), name) for name in TableModel(model).inputs])
+    return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("reasons", "long", 0)]))

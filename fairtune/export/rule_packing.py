@@ -7,8 +7,8 @@ from fairtune.core.tensors import Tensors
 from fairtune.data.table.columns.groups import attribute_name
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
-from fairtune.model.decision import RULE_KEY
-from fairtune.rules.rule import Rule
+from fairtune.model.model_file import RULE_KEY
+from fairtune.model.rule import Rule
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.stored_data import data_settings, group_model_of
 from fairtune.store.snapshot import Snapshot

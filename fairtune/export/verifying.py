@@ -13,6 +13,7 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
+from fairtune.export.package import bundled
 from fairtune.model.model_file import ModelFile
 from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.spec.model import DATA_PREFIX
@@ -37,7 +38,7 @@ def fault_in_weights(stored: Snapshot, run: StoredRun) -> str | None:
         return f"the weights of run {run.run_id} {why}"
     try:
         read_model_of(stored.folder, run)
-        model = ModelFile.read(path).with_paths_of(study.settings)
+        model = bundled(ModelFile.read(path), study.settings)
     except InputError as error:
         return str(error)
     fault = _fault_in_model(stored, run, model)

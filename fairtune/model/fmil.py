@@ -7,8 +7,7 @@ import numpy as np
 
 from fairtune.core.counts import Array
 from fairtune.core.tensors import Weights
-from fairtune.data.dataset import TableRows
-from fairtune.data.encoded_columns import columns_of_numbers, rows_at
+from fairtune.data.encoded_columns import TableRows, columns_of_numbers, rows_at
 
 _ROWS_AT_ONCE = 8192
 

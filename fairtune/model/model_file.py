@@ -100,9 +100,3 @@ class ModelFile:
                 "predicted_label": np.array(spellings, object)[predicted],
             }
         )
-
-    def with_paths_of(self, latest: Any) -> Any:  # BRIDGE: call export.package.bundled
-        return pkgutil.resolve_name("fairtune.export.package:bundled")(self, latest)
-
-    def bundled(self, path: Path, latest: Any) -> Any:  # BRIDGE: call export.package.bundled
-        return self.with_paths_of(latest)

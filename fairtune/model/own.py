@@ -22,7 +22,7 @@ from fairtune.core.migrate import upgraded_module
 from fairtune.core.plugins.code import Code
 from fairtune.core.plugins.importing import importable, load, load_entry_point, running
 from fairtune.core.tensors import PICKLE, Weights
-from fairtune.data.dataset import TableRows
+from fairtune.data.encoded_columns import TableRows
 
 # `importable` edits `sys.modules`, and a server predicts on several threads.
 _IMPORT_LOCK = threading.RLock()

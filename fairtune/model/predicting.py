@@ -9,7 +9,7 @@ import pandas as pd
 from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.spelling import spelling
 from fairtune.core.text import no_formula
-from fairtune.data.table.settings import decimal_mark, text_encoding
+from fairtune.data.table.names import decimal_mark, text_encoding
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import Notify, TableModel
 

@@ -11,19 +11,18 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, SettingError, quoted, unknown
-from fairtune.data.dataset import TableRows
-from fairtune.data.encoded_columns import column_headers, rows_at
+from fairtune.data.encoded_columns import TableRows, column_headers, rows_at
 from fairtune.data.encoding import Encoding
-from fairtune.data.table.column import NO, YES, Column, listed, with_synonyms
-from fairtune.data.table.header import GivenNames
-from fairtune.data.table.missing import with_missing
+from fairtune.data.table.columns.cells import NO, YES, Column, with_synonyms
+from fairtune.data.table.columns.numbers import DecimalMarks, Selection
+from fairtune.data.table.columns.table import Table, with_missing
+from fairtune.data.table.encode.new_rows import NewRows, Written
 from fairtune.data.table.names import column_key
-from fairtune.data.table.new_rows import NewRows
-from fairtune.data.table.ranges import DecimalMarks, Selection
-from fairtune.data.table.reader import Table, read_table
-from fairtune.data.table.written import Written
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
 from fairtune.data.values import as_texts
 from fairtune.findings import Finding
+from fairtune.findings.data import listed
 from fairtune.findings.model import reasons_assume_even_categories, reasons_omit_the_rule
 from fairtune.model.model_file import RULE_KEY, ModelFile
 from fairtune.model.trees import GroupGuesser
@@ -84,7 +83,7 @@ class TableModel:
             columns=GivenNames(self._written.columns, self._written.labels),
         )
         predicted = self._predict(
-            table, lambda finding: notify(_about(finding, path.name)), reasons, decimal
+            table, lambda finding: notify(finding.about(path.name)), reasons, decimal
         )
         kept = {table[name].header: table[name].by_row(table[name].texts) for name in keep}
         if taken := kept.keys() & {"row", *predicted}:
@@ -136,7 +135,7 @@ class TableModel:
         if decimal not in (None, ".", ","):
             raise SettingError("--decimal", "expected '.' or ','")
         new = self.read(table, decimal)
-        for finding in (*_findings(table), *_findings(new)):
+        for finding in (*table.findings, *new.findings):
             notify(finding)
         predicted, scores = self.decide(rows := self.encoded(new), table, decimal)
         found = self._file.output(predicted, scores)
@@ -162,14 +161,6 @@ class TableModel:
             notify(reasons_assume_even_categories())
         if self._decision.rule and self._decision.rule.shifts:
             notify(reasons_omit_the_rule())
-
-
-def _findings(read: Any) -> Any:  # BRIDGE: use `read.findings`
-    return getattr(read, "findings", None) or read.notices
-
-
-def _about(finding: Any, name: str) -> Any:  # BRIDGE: use `finding.about(name)`
-    return finding.about(name) if isinstance(finding, Finding) else f"{name}: {finding}"
 
 
 class Decision:

@@ -8,7 +8,7 @@ import scipy
 
 from fairtune.core.counts import Array
 from fairtune.core.tensors import Weights
-from fairtune.data.dataset import TableRows
+from fairtune.data.encoded_columns import TableRows
 from fairtune.model.rule import Chances
 
 GroupModel = Mapping[str, str]

@@ -4,9 +4,7 @@ import numpy as np
 
 from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
-from fairtune.model.trees import GroupGuesser as GroupGuesser  # BRIDGE
-from fairtune.model.trees import GroupModel as GroupModel  # BRIDGE: drop the `as`
-from fairtune.model.trees import categorical_columns, tree_matrix
+from fairtune.model.trees import GroupModel, categorical_columns, tree_matrix
 
 _MOST_ROWS = {"train": 200_000, "val": 30_000}
 _MOST_ROUNDS = 150

@@ -15,7 +15,7 @@ from fairtune import findings
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.findings import Finding, Severity, StopError
 from fairtune.metrics.limits import Limit
-from fairtune.rules.rule import has_rule
+from fairtune.model.rule import has_rule
 from fairtune.selection import checks
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
 from fairtune.selection.certificate import AuditTest, Certificate, Shortfall, certify, logged_test

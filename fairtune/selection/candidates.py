@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from fairtune.metrics import mean_over_seeds
 from fairtune.metrics.limits import Limit
-from fairtune.rules.rule import Rule, model_id
+from fairtune.model.rule import Rule, model_id
 from fairtune.spec.model import StudySpec
 from fairtune.store.runs import STOPPED, StoredRun
 

@@ -11,7 +11,7 @@ from fairtune.metrics import BUILT_IN, Evaluation, Metric
 from fairtune.metrics.inference import why_untested
 from fairtune.metrics.limits import Limit
 from fairtune.metrics.small_groups import smallest_in_the_way
-from fairtune.rules.rule import Rule
+from fairtune.model.rule import Rule
 from fairtune.selection.assumptions import lacks_row_ids, run_findings, split_findings
 from fairtune.selection.candidates import Candidate, Solution, candidates_in
 from fairtune.selection.constant_predictor import well_above_constant

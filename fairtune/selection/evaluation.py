@@ -16,7 +16,7 @@ from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metric, Metrics
 from fairtune.metrics.catalog import is_always_measured, is_standard
 from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure, lacking, lacks_labels
-from fairtune.rules.rule import Chances, Rule, true_groups
+from fairtune.model.rule import Chances, Rule, true_groups
 from fairtune.selection.candidates import Candidate, Solution
 from fairtune.selection.stored_data import group_model_of
 from fairtune.spec.model import is_set_by_rules

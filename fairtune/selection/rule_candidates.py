@@ -12,10 +12,9 @@ from fairtune.findings import Finding
 from fairtune.metrics import Evaluation
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.measuring import figure
-from fairtune.rules.calibration import Calibration
+from fairtune.model.rule import Calibration, Chances, Rule, true_groups
 from fairtune.rules.goal import Aim, Goal, can_be_fitted
 from fairtune.rules.paths import MAX_GROUPS, group_rules, own_threshold, threshold_rules
-from fairtune.rules.rule import Chances, Rule, true_groups
 from fairtune.selection.candidates import Candidate, Solution, Trial, by_study, candidates_in
 from fairtune.selection.constant_predictor import well_above_constant
 from fairtune.selection.evaluation import evaluation_of, with_figures, with_rule

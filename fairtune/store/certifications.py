@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write_durably
-from fairtune.rules.rule import Rule, model_id
+from fairtune.model.rule import Rule, model_id
 from fairtune.spec.model import Frozen
 from fairtune.store.folder import SweepFolder
 

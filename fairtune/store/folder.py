@@ -22,10 +22,10 @@ from fairtune.core.files import (
     read_table,
     visible_files,
 )
+from fairtune.core.migrate import upgraded_manifest
 from fairtune.spec.model import Frozen, StudySpec
 from fairtune.store.details import details_among
 from fairtune.store.launches import read_launches
-from fairtune.store.migrate import upgraded_manifest
 from fairtune.store.runs import StoredRun, runs_in
 
 

@@ -12,8 +12,9 @@ from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write
 from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.data.settings import PATH_KEYS
-from fairtune.rules.group_model import GroupGuesser, GroupModel, train_group_model
-from fairtune.rules.rule import Chances, Rule
+from fairtune.model.rule import Chances, Rule
+from fairtune.model.trees import GroupGuesser, GroupModel
+from fairtune.rules.group_model import train_group_model
 from fairtune.spec.model import Frozen
 from fairtune.store.folder import SweepFolder
 

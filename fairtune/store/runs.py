@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from fairtune.core.migrate import upgraded_runs
 from fairtune.metrics import Metrics
 from fairtune.spec.model import Point, StudySpec
-from fairtune.store.migrate import upgraded_runs
 
 COMPLETE = "complete"
 FAILED = "failed"

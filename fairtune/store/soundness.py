@@ -8,11 +8,12 @@ import numpy as np
 
 from fairtune.core.errors import cause, quoted
 from fairtune.core.scores import Truth
+from fairtune.core.tensors import PICKLE
 from fairtune.data.dataset import Dataset
 from fairtune.metrics import is_reserved
 from fairtune.spec.runs import RunSpec
 from fairtune.store.artifacts import about_model
-from fairtune.trainers.protocol import PICKLE, Trained
+from fairtune.trainers.protocol import Trained
 from fairtune.trainers.registry import BUILT_IN
 
 # A score this close to the threshold may fall on either side by rounding.

@@ -16,14 +16,13 @@ from fairtune.core.files import (
     write_durably,
     write_table,
 )
-from fairtune.core.tensors import Tensors
+from fairtune.core.tensors import Tensors, Weights
 from fairtune.spec.model import SweepSpec
 from fairtune.store.artifacts import Artifacts
 from fairtune.store.details import Row, details_table
 from fairtune.store.folder import Manifest, SweepFolder
 from fairtune.store.runs import FAILED, StoredRun, runs_table
 from fairtune.store.scores import index_checksum
-from fairtune.trainers.protocol import Weights
 
 # `runs` comes last: its row is what makes a run exist.
 _TABLES = ("curves", "counts", "runs")

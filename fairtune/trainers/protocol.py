@@ -12,8 +12,7 @@ from fairtune.core.counts import Array, Counts
 from fairtune.core.plugins.code import Code
 from fairtune.core.scores import Scores
 from fairtune.core.settings import Settings
-from fairtune.core.tensors import PICKLE as PICKLE  # BRIDGE
-from fairtune.core.tensors import Weights as Weights  # BRIDGE: drop the `as`
+from fairtune.core.tensors import Weights
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind, DataSettings
 from fairtune.metrics import Metrics, curve_metrics, measure

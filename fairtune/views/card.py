@@ -13,8 +13,8 @@ from fairtune.findings import Finding, Severity
 from fairtune.metrics import BUILT_IN, Evaluation, Interval, Metrics
 from fairtune.metrics.by_group import rates_by_group
 from fairtune.model.model_file import ModelFile
+from fairtune.model.rule import Rule
 from fairtune.model.table_model import TableModel
-from fairtune.rules.rule import Rule
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.certificate import Certificate
 from fairtune.selection.stored_data import is_on_a_table

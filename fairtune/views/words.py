@@ -10,7 +10,7 @@ from fairtune.core.text import figure
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import Catalog, Metric
 from fairtune.metrics.limits import Limit
-from fairtune.rules.rule import Rule
+from fairtune.model.rule import Rule
 from fairtune.selection.candidates import Solution
 from fairtune.selection.problem import Problem
 from fairtune.spec.model import StudySpec

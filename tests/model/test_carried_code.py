@@ -59,7 +59,19 @@ def best(results: ft.Results): ...
 """
 OF_TABLES = ["trees", "fmil", "estimator"]
 KINDS = [*OF_TABLES, "kept", "record", "images"]
-TRAINING = ("trainers", "rules", "spec", "store", "tuning", "selection", "views", "tracking", "api")
+TRAINING = (
+    "metrics",
+    "data/dataset",
+    "trainers",
+    "rules",
+    "spec",
+    "store",
+    "tuning",
+    "selection",
+    "views",
+    "tracking",
+    "api",
+)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +108,9 @@ def folder(tmp_path_factory):
         ),
     }
     for name, (path, inputs) in stored.items():
-        save_mlflow_model(folder / name, path, ModelFile.read(path), {"run_id": name})
+        (scratch := folder / f"scratch-{name}").mkdir()
+        save_mlflow_model(scratch / "model", ModelFile.read(path), {"run_id": name})
+        (scratch / "model").rename(folder / name)
         inputs[:50].to_parquet(folder / f"{name}.parquet")
     # Without `site`, Python doesn't follow the link to an editable install.
     sequences = [*KINDS[:-1], "fmil,images,trees"]

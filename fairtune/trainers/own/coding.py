@@ -13,8 +13,8 @@ from fairtune.core.counts import UNKNOWN, Array, Vocabulary
 from fairtune.core.errors import quoted
 from fairtune.core.scores import Scores, Truth
 from fairtune.data.dataset import Dataset
-from fairtune.data.table.column import listed
-from fairtune.data.table.groups import MAX_COMBINATIONS, MAX_GROUPS
+from fairtune.data.table.columns.groups import MAX_COMBINATIONS, MAX_GROUPS
+from fairtune.findings.data import listed
 from fairtune.trainers.own.identities import as_in_the_data, row_ids, with_identities
 from fairtune.trainers.own.interface import RunSplit
 from fairtune.trainers.own.returned import LONE_ATTRIBUTE, Returned, WrongReturn

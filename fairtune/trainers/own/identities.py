@@ -10,7 +10,7 @@ from fairtune.core.counts import Array
 from fairtune.core.held_back import REMEDY, TOO_ALIKE_FOR_CHANCE
 from fairtune.core.scores import Scores, Truth
 from fairtune.data.dataset import HELD_OUT
-from fairtune.data.table.clusters import joined
+from fairtune.data.table.columns.sampling import joined
 from fairtune.trainers.own.returned import Returned, WrongReturn
 
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 
 from fairtune import findings
 from fairtune.core.errors import FairtuneError
+from fairtune.core.tensors import Weights
 from fairtune.data.dataset import Dataset
 from fairtune.findings import Finding
 from fairtune.store.checkpoints import Storage
 from fairtune.store.in_training import Begun
 from fairtune.store.writer import SweepWriter
-from fairtune.trainers.protocol import ScoredOn, Weights
+from fairtune.trainers.protocol import ScoredOn
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.scheduling.activity import Activity
 from fairtune.tuning.scheduling.capacity import Amount, Capacity

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from fairtune.core.tensors import Weights
 from fairtune.data.dataset import Dataset
 from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage
-from fairtune.trainers.protocol import Weights
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
 from fairtune.tuning.scheduling.epoch_reporter import Tell
 from fairtune.tuning.scheduling.halving import Judge

@@ -11,7 +11,7 @@ from typing import Any
 
 from fairtune import findings
 from fairtune.core.errors import FairtuneError, cause, is_out_of_memory
-from fairtune.core.tensors import Tensors
+from fairtune.core.tensors import Tensors, Weights
 from fairtune.data.dataset import Dataset
 from fairtune.findings import Finding
 from fairtune.metrics import Metrics
@@ -19,7 +19,7 @@ from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage, StoredCheckpoint, StoredStart
 from fairtune.store.records import RunRecord, failure_record, record_of
 from fairtune.store.soundness import mistake_in_weights
-from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
+from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn
 from fairtune.tuning.scheduling.capacity import Amount
 from fairtune.tuning.scheduling.epoch_reporter import EpochReporter, Tell
 from fairtune.tuning.scheduling.halving import Judge

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fairtune.core.text import counted, percent, sentence, settings_text
 from fairtune.findings import Severity
 from fairtune.metrics import Metric
-from fairtune.rules.rule import Rule
+from fairtune.model.rule import Rule
 from fairtune.selection.answer import best_among
 from fairtune.selection.candidates import Candidate, Solution
 from fairtune.selection.constant_predictor import ConstantPredictor

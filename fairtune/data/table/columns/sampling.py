@@ -6,9 +6,9 @@ import pandas as pd
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError, quoted
 from fairtune.core.spelling import spelled
-from fairtune.data.dataset import SPLITS
 from fairtune.data.table.columns.cells import Column
 from fairtune.data.table.columns.numbers import Numbers, usual_mark
+from fairtune.data.values import SPLITS
 
 
 def refuse_rounded_ids(column: Column, units: str) -> None:

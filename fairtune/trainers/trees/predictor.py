@@ -1,6 +1,0 @@
-"""Moved."""
-
-# BRIDGE
-from fairtune.model.trees import TreesPredictor
-
-__all__ = ["TreesPredictor"]
