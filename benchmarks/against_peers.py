@@ -126,20 +126,20 @@ def compare(results_folder: Path, name: str) -> list[dict]:
     threadpool_limits(1)
     results = fairtune.load("peers", results=results_folder)
     folder = SweepFolder(results.path)
-    [row] = [each for each in folder.runs() if each["study"] == name]
-    data = table_of(folder.manifest().studies[name], row)
+    [run] = [each for each in folder.runs() if each.study == name]
+    data = table_of(folder.manifest().studies[name], run)
     model, group_seconds = timed(partial(train_group_model, data))
     guess, [grouping] = (
         GroupGuesser(model, model, data.preprocessing),
         data.vocabulary.plain_groupings,
     )
-    file = Tensors.read(folder.model_path(row["run_id"]))
+    file = Tensors.read(folder.model_path(run.run_id))
     trees = TreesPredictor(file.arrays, file.about)
     rows = {split: data.table_rows(split) for split in ("val", "test")}
     scores = {split: trees.scores(each) for split, each in rows.items()}
     chances = {split: chances_in(grouping, guess(each)) for split, each in rows.items()}
 
-    shared = row["seconds"] + group_seconds
+    shared = run.seconds + group_seconds
     found, seconds = timed(partial(results.pareto, "rd", max=LIMIT, studies=name))
     ours = found.choice.test
     lines = [("fairtune", ours["accuracy"], ours["rd"], shared + seconds)]

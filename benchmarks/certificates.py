@@ -15,9 +15,10 @@ import numpy as np
 from fairtune.core.counts import Counts, Vocabulary
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.limits import Limit
+from fairtune.selection.candidates import Candidate
 from fairtune.selection.fronts import choose
-from fairtune.selection.pareto_testing import candidates_among, passing_runs, testing_order
-from fairtune.selection.candidates import Trial
+from fairtune.selection.pareto_testing import front_within, passing_models, testing_order
+from fairtune.store.runs import COMPLETE, StoredRun
 
 CANDIDATES = 200
 CONFIDENCE = 0.95
@@ -67,17 +68,17 @@ def simulate(scenario: Scenario, repeats: int) -> tuple[Outcome, Outcome]:
         # A point of gap buys a quarter of a point of accuracy, about as on Adult.
         accuracy = 0.65 + gap / 4 + rng.normal(0, 0.002, CANDIDATES)
         val, audit = (_sample(scenario, gap, accuracy, rng) for _ in range(2))
-        runs = _runs(val, scenario.metric)
-        plain = choose(runs, objectives, limits)
-        front = [run.number for run in candidates_among(runs, objectives, limits)]
+        models = _candidates(val, scenario.metric)
+        plain = choose(models, objectives, limits)
+        front = [model.number for model in front_within(models, objectives, limits)]
         on_val, on_audit = (
             {number: Evaluation(Counts(vocabulary, tables[number])) for number in front}
             for tables in (val, audit)
         )
         order = testing_order(on_val, limits, BUILT_IN)
-        passed = passing_runs(order, on_audit.get, limits, CONFIDENCE)
+        passed = passing_models(order, on_audit.get, limits, CONFIDENCE)
         certified = min(passed, key=front.index, default=None)
-        for way, number in enumerate([plain and plain[0].number, certified]):
+        for way, number in enumerate([plain and plain.model.number, certified]):
             if number is not None:
                 found[way, :, repeat] = gap[number], accuracy[number]
     return Outcome(*found[0]), Outcome(*found[1])
@@ -98,19 +99,15 @@ def _sample(
     return np.pad(drawn.reshape(chances.shape), [(0, 0), (0, 0), (0, 1), (0, 0)])
 
 
-def _runs(tables: np.ndarray, metric: str) -> list[Trial]:
+def _candidates(tables: np.ndarray, metric: str) -> list[Candidate]:
     labelled = tables[:, :, :2]
     compared = labelled if metric == "eo" else labelled.sum(axis=2, keepdims=True)
     gaps = np.ptp(compared[..., 1] / compared.sum(axis=-1), axis=1).max(axis=1)
     accuracies = np.einsum("cgkk->c", labelled) / labelled[0].sum()
-    common = {"seed": 0, "status": "complete", "constant": False, "deployable": True}
+    common = {"study": "made-up", "seed": 0, "run_id": "", "status": COMPLETE, "constant": False}
     # No study is needed to rank single runs.
     return [
-        Trial(
-            None,
-            [{"trial": number, "val_accuracy": accuracy, f"val_{metric}": gap, **common}],
-            True,
-        )
+        Candidate(None, StoredRun(trial=number, val={"accuracy": accuracy, metric: gap}, **common))
         for number, (accuracy, gap) in enumerate(zip(accuracies, gaps, strict=True))
     ]
 

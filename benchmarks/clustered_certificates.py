@@ -25,7 +25,7 @@ from fairtune.rules.calibration import Calibration, sigmoid
 from fairtune.rules.goal import Aim, Goal
 from fairtune.rules.paths import group_rules
 from fairtune.rules.rule import true_groups
-from fairtune.selection.pareto_testing import lowest_margin, passing_runs
+from fairtune.selection.pareto_testing import lowest_margin, passing_models
 
 CONFIDENCE = 0.95
 SEED = 0
@@ -192,7 +192,7 @@ def fitted_rules(population: Population, limit: Limit, repeats: int) -> Shares:
             def on_audit(rule, sample=sample, chances=chances):
                 return _results(rule.applied_to(sample, chances))
 
-            passed = passing_runs(order, on_audit, [limit], CONFIDENCE)
+            passed = passing_models(order, on_audit, [limit], CONFIDENCE)
             predicted = passed and passed[-1].applied_to(everyone, groups).predicted
             is_wrong = bool(passed) and population.breaks(limit, predicted)
             outcome += [is_wrong, bool(passed) and not is_wrong]

@@ -23,7 +23,7 @@ import psutil
 import yaml
 
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import RowKey, figures_of, key_of
+from fairtune.store.runs import RunKey
 from fairtune.tracking import import_mlflow, local_uri
 
 STATUS_AFTER = {"kill driver": -9, "SIGHUP": 130, "closed pipe": 1, "full disk": 1}
@@ -68,7 +68,7 @@ def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: in
     (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
     calm, struck = (SweepFolder(results / name) for name in ("calm", "struck"))
     findings, rng, left = Findings(), random.Random(seed), list(kinds)
-    seen: dict[RowKey, float] = {}
+    seen: dict[RunKey, float] = {}
     with ExitStack() as stack:
         if "full disk" in kinds:
             subprocess.run(["mount", "-t", "tmpfs", "-o", _ROOM, "results", results], check=True)
@@ -82,16 +82,16 @@ def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: in
                         _wait_for_a_result(driver, struck)
                     longest = _SECONDS_OF_START_UP if is_early else _MOST_SECONDS_AFTER_A_RESULT
                     time.sleep(rng.uniform(0, longest))
-                    _note_rows(struck, seen, findings)
+                    _note_runs(struck, seen, findings)
                     _strike(left.pop(0), driver, reader, results, rng, findings)
                 driver.terminate()
-            _note_rows(struck, seen, findings)
+            _note_runs(struck, seen, findings)
         # Whole packs, since rounding depends on a run's pack.
         trials = (max((key.trial for key in seen), default=0) // _PACK + 2) * _PACK
         for each in (struck, calm):
             with _launched(folder, each.name, trials) as (driver, _):
                 findings.faults["failed sweeps"] += driver.wait() != 0
-        _note_rows(struck, seen, findings)
+        _note_runs(struck, seen, findings)
         _compare(calm, struck, findings)
         _compare_with_mlflow(struck, findings)
     return findings
@@ -173,8 +173,8 @@ def _below(driver: subprocess.Popen[bytes], word: str = "") -> list[psutil.Proce
     return found
 
 
-def _note_rows(sweep: SweepFolder, seen: dict[RowKey, float], findings: Findings) -> None:
-    now = {key_of(row): row["finished"] for row in sweep.runs()}
+def _note_runs(sweep: SweepFolder, seen: dict[RunKey, float], findings: Findings) -> None:
+    now = {run.key: run.finished for run in sweep.runs()}
     findings.faults["runs lost"] += len(seen.keys() - now.keys())
     findings.faults["runs trained again"] += sum(now.get(key, at) != at for key, at in seen.items())
     seen |= now
@@ -208,11 +208,11 @@ def _compare_with_mlflow(sweep: SweepFolder, findings: Findings) -> None:
     experiment = client.get_experiment_by_name(sweep.name).experiment_id
     runs = client.search_runs([experiment], max_results=50_000)
     by_id = {run.data.tags["fairtune.run_id"]: run.data.metrics for run in runs}
-    rows = sweep.runs()
+    stored = sweep.runs()
     findings.faults["MLflow runs unfinished"] += sum(run.info.status != "FINISHED" for run in runs)
-    findings.faults["MLflow runs too many or too few"] += abs(len(runs) - len(rows))
+    findings.faults["MLflow runs too many or too few"] += abs(len(runs) - len(stored))
     findings.faults["MLflow runs that differ"] += sum(
-        not figures_of(row).items() <= by_id.get(row["run_id"], {}).items() for row in rows
+        not run.figures.items() <= by_id.get(run.run_id, {}).items() for run in stored
     )
 
 

@@ -119,7 +119,7 @@ def draw_fronts(axes: Axes, results, gap):
             label=label,
             **style(index, method),
         )
-    floor = pareto.comparisons[0].floor.val["accuracy"]
+    floor = pareto.to_dict()["floors"][0]["val"]["accuracy"]
     axes.axhline(floor, color="grey", linestyle=":", label="always no")
     axes.axvline(LIMIT, color="black", linewidth=0.6)
     axes.set(xlabel=f"val {gap}", ylabel="val accuracy", xlim=(0, 0.2))

@@ -13,14 +13,15 @@ import pyarrow as pa
 import yaml
 from timing import measure
 
+import fairtune
 from fairtune.core.counts import Counts, Vocabulary
 from fairtune.core.files import write_table
 from fairtune.metrics import compute_metrics
-from fairtune.selection.pareto import find_pareto
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
+from fairtune.store.details import count_rows, details_table
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import as_table, count_rows, param_column
+from fairtune.store.runs import StoredRun, param_name, runs_table
 from fairtune.store.writer import open_writer
 from fairtune.tracking import Mirror
 
@@ -42,6 +43,17 @@ SWEEP = {
         "two-seeds": {"params": {"hidden": 32}, "seeds": [0, 1]},
     },
 }
+IN_COMMON = {
+    "status": "complete",
+    "trainer": "fmil",
+    "seconds": 0.5,
+    "steps": 660,
+    "node": "node",
+    "device": "cpu",
+    "constant": False,
+    "scored_instances": "same",
+    "scored_bags": "same",
+}
 
 
 def make_sweep(folder: Path) -> None:
@@ -60,29 +72,28 @@ def make_sweep(folder: Path) -> None:
                 run_id = rng.bytes(8).hex()
                 splits = {name: _counts(alpha, threshold, rng) for name in ("val", "audit", "test")}
                 counts += count_rows(run_id, splits, train_counts)
-                row = {"study": study.name, "trial": trial, "seed": seed, "run_id": run_id}
-                row |= {
-                    "status": "complete",
-                    "seconds": 0.5,
-                    "finished": 1.8e9 + trial,
-                    "steps": 660,
-                }
-                row |= {"trainer": "fmil", "node": "node", "device": "cpu", "scored_bags": "same"}
-                row |= {"constant": False, "deployable": True, "scored_instances": "same"}
-                row |= {param_column(key): value for key, value in settings.items()}
-                for name in ("val", "test"):
-                    metrics = compute_metrics(splits[name], train_counts)
-                    row |= {f"{name}_{metric}": value for metric, value in metrics.items()}
-                runs.append(row)
+                runs.append(
+                    StoredRun(
+                        study=study.name,
+                        trial=trial,
+                        seed=seed,
+                        run_id=run_id,
+                        finished=1.8e9 + trial,
+                        params={param_name(key): value for key, value in settings.items()},
+                        val=compute_metrics(splits["val"], train_counts),
+                        test=compute_metrics(splits["test"], train_counts),
+                        **IN_COMMON,
+                    )
+                )
     stored = SweepFolder(folder / "results/many")
     with open_writer(stored) as writer:
         writer.declare(sweep)
-    write_table(stored.table_path("runs"), as_table("runs", runs))
-    write_table(stored.table_path("counts"), as_table("counts", counts))
+    write_table(stored.table_path("runs"), runs_table(runs))
+    write_table(stored.table_path("counts"), details_table("counts", counts))
     write_table(stored.table_path("curves"), _curves(runs, rng))
     # MLflow gets the one run that the report goes with, which keeps the set-up short.
-    choice = find_pareto(stored, "rd", maximum=0.05, confidence=0.95).choice
-    Mirror(stored, None).write([row for row in runs if row["run_id"] == choice.run_id])
+    choice = fairtune.Results(stored).pareto("rd", max=0.05, confidence=0.95).choice
+    Mirror(stored, None).write([run for run in runs if run.run_id == choice.run_id])
 
 
 def _counts(alpha: float, threshold: float, rng: np.random.Generator) -> Counts:
@@ -94,9 +105,9 @@ def _counts(alpha: float, threshold: float, rng: np.random.Generator) -> Counts:
     return Counts(VOCABULARY, instances, bags)
 
 
-def _curves(runs: list[dict], rng: np.random.Generator) -> pa.Table:
+def _curves(runs: list[StoredRun], rng: np.random.Generator) -> pa.Table:
     names = ["val_accuracy", "val_bag_accuracy", "val_rd", "val_eo"]
-    last = pd.DataFrame(runs, columns=["run_id", *names])
+    last = runs_table(runs).select(["run_id", *names]).to_pandas()
     curves = last.merge(pd.Series(range(1, EPOCHS + 1), name="epoch"), how="cross")
     curves[names] = curves[names].mul(1 - 0.1 / curves["epoch"], axis=0)
     curves["train_loss"] = rng.uniform(0.9, 1.1, len(curves)) / curves["epoch"]

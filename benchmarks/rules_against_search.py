@@ -13,7 +13,7 @@ from timing import measure
 import fairtune
 from fairtune.data.sources import AdultSettings
 from fairtune.rules.group_model import train_group_model
-from fairtune.selection.pareto import Pareto
+from fairtune.views.pareto import Pareto
 
 FEW_TRIALS = {"fmil-rules": 8, "bags": 1}
 

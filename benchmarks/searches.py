@@ -11,8 +11,8 @@ import moocore
 import numpy as np
 import yaml
 
-from fairtune.selection.fronts import own_front
 from fairtune.selection.candidates import trials_of
+from fairtune.selection.fronts import own_front
 from fairtune.spec.load import load_sweep
 from fairtune.spec.model import StudySpec
 from fairtune.store.folder import SweepFolder
@@ -26,7 +26,7 @@ from fairtune.tuning.training import dispatching
 SLOTS = 2
 """Packs out at a time, so that suggestions are as stale as on two cores."""
 
-_datasets = Datasets(lambda text: None)
+_datasets = Datasets(lambda finding: None)
 
 
 class OneNode:
@@ -62,7 +62,7 @@ def search(sweep: dict, width: int, budget: float = np.inf) -> Curve:
     ):
         path, folder = Path(scratch, "search.yaml"), SweepFolder(Path(scratch, "search"))
         path.write_text(yaml.safe_dump(sweep | {"keep_models": "none"}))
-        plan = make_plan(load_sweep(path), folder, "elsewhere", retry_failed=False)
+        plan = make_plan(load_sweep(path), folder, retry_failed=False)
         _datasets.check(plan.sweep.studies.values())
         ends, ended_trials, out = [], [], deque()
         with open_writer(folder) as writer:
@@ -75,7 +75,9 @@ def search(sweep: dict, width: int, budget: float = np.inf) -> Curve:
                     if not out:
                         break
                     assignment = out.popleft()
-                    result = assignment.run(dispatcher.dataset(assignment), dispatcher.judge)
+                    result = assignment.run(
+                        dispatcher.dataset(assignment), dispatcher.judge, lambda report: None
+                    )
                     dispatcher.finished(assignment.id, result)
                     dispatcher.tick()
                     ends.append(time.process_time() - started)
@@ -87,7 +89,7 @@ def _curve(trials: list, ends: list[float], packs: list[set[str]]) -> Curve:
     seen, counts, volumes = set(), [], []
     for pack in packs:
         seen |= pack
-        so_far = [trial for trial in trials if trial.rows[0]["run_id"] in seen]
+        so_far = [trial for trial in trials if trial.run.run_id in seen]
         front = own_front(so_far, trials[0].study.objectives)
         on_test = np.reshape([(each.test["accuracy"], each.test["rd"]) for each in front], (-1, 2))
         counts.append(len(so_far))

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-import pandas as pd
 import psutil
 
 import fairtune
@@ -93,12 +92,12 @@ def test_every_way_to_end_the_driver_keeps_finished_runs_and_leaves_no_process_o
     assert left_at_exit(tmp_path / "SIGINT.json").threads == ["MainThread"]
 
     for name, path in paths.items():
-        kept = pd.DataFrame(SweepFolder(results / name).runs())
+        kept = SweepFolder(results / name).runs()
         assert len(kept) == 3
         (tmp_path / name / "stall").unlink()
         runs = sweep_in_this_process(path, results=results).runs
         assert runs["param_n"].tolist() == list(range(6))
-        assert set(kept["finished"]) < set(runs["finished"])
+        assert {run.finished for run in kept} < set(runs["finished"])
         assert_mirrored(runs, local_uri(results), name)
 
 

@@ -103,7 +103,7 @@ def test_this_process_gives_the_same_runs_as_ray(results, tmp_path):
     sweep = load_sweep(write_sweep(tmp_path, "engines", **keys, studies=studies))
     on_ray = run_sweep(sweep, Launch(results))
     here = run_sweep(sweep, Launch(tmp_path / "results", in_process=True))
-    assert [row["status"] for row in here.runs()] == ["complete"] * 20
+    assert [run.status for run in here.runs()] == ["complete"] * 20
 
     def stored(folder, table):
         frame = pd.read_parquet(folder.table_path(table))

@@ -7,12 +7,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import fairtune
 from fairtune.core.tensors import Tensors
 from fairtune.store.folder import SweepFolder
+from fairtune.store.runs import runs_table
 from fairtune.tracking import local_uri
 from fairtune.tuning.scheduling.retries import Cause, Fault
 from fairtune.tuning.scheduling.worker import PackResult, run_pack
@@ -124,7 +124,9 @@ def test_a_full_disk_is_a_failure_and_no_bad_input(cli, folder, monkeypatch, com
 def test_weights_without_a_checksum_must_give_their_recorded_counts(cli, tmp_path, trainer, fate):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     folder = SweepFolder(Path("results/first"))
-    runs = pd.DataFrame(folder.runs()).query("trainer == @trainer and status == 'complete'")
+    runs = (
+        runs_table(folder.runs()).to_pandas().query("trainer == @trainer and status == 'complete'")
+    )
     kept = runs[[folder.model_path(run).exists() for run in runs["run_id"]]]
     kept = kept.query("deployable").sort_values("val_accuracy")
     other, run = kept["run_id"].iloc[[0, -1]]

@@ -35,10 +35,10 @@ def found(swept, tmp_path):
 
 def test_scores_give_the_stored_counts_and_the_truth_stands_once(swept, adult):
     stored = Snapshot(SweepFolder(swept.path))
-    for row in stored.rows:
-        recorded = stored.counts([row["run_id"]])[row["run_id"]]
-        kept = {split: stored.scores(row, split) for split in ("val", "test")}
-        for split, scores in (kept | {"audit": stored.audit_scores(row)}).items():
+    for run in stored.runs:
+        recorded = stored.counts(run)
+        kept = {split: stored.scores(run, split) for split in ("val", "test")}
+        for split, scores in (kept | {"audit": stored.audit_scores(run)}).items():
             np.testing.assert_equal(vars(scores.counts), vars(recorded[split]))
             np.testing.assert_equal(scores.truth.row, adult[split].rows)
             assert np.mean((scores.score >= 0.4) == scores.predicted) > 0.9999

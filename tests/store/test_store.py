@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from fairtune.core.counts import UNKNOWN, Tally, Vocabulary
 from fairtune.core.errors import InputError
 from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
+from fairtune.store.details import count_rows, counts_from_rows, details_table
 from fairtune.store.folder import find_sweep
-from fairtune.store.rows import as_table, count_rows, counts_from_rows
 from fairtune.store.writer import open_writer
 from tests.helpers import made_up_row, store, write_sweep
 
@@ -22,8 +23,8 @@ def folder(tmp_path):
     return store(tmp_path / "results", sweep, [row])
 
 
-def another_row(folder, trial):
-    return folder.runs()[0] | {"trial": trial, "run_id": f"run-{trial}"}
+def another_run(folder, trial):
+    return replace(folder.runs()[0], trial=trial, run_id=f"run-{trial}")
 
 
 def test_the_files_open_in_pandas_with_their_types_and_format(folder):
@@ -47,8 +48,8 @@ def test_the_manifest_gives_back_the_studies(folder, tmp_path):
 def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
     with open_writer(folder) as writer:
         for trial in (1, 2):
-            writer.append([another_row(folder, trial)], [{"run_id": f"run-{trial}", "epoch": 1}])
-        assert [row["trial"] for row in folder.runs()] == [0, 1, 2]
+            writer.append([another_run(folder, trial)], [{"run_id": f"run-{trial}", "epoch": 1}])
+        assert [row.trial for row in folder.runs()] == [0, 1, 2]
         parts = {path: path.read_bytes() for path in folder.parts_path.iterdir()}
         assert parts
         writer.merge_parts()
@@ -65,11 +66,11 @@ def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
 
 
 def test_curves_whose_row_was_never_written_are_dropped(folder):
-    orphan = as_table("curves", [{"run_id": "run-1", "epoch": 1, "train_loss": 9.0}])
+    orphan = details_table("curves", [{"run_id": "run-1", "epoch": 1, "train_loss": 9.0}])
     write_table(folder.parts_path / "000000007.curves.parquet", orphan)
     with open_writer(folder) as writer:
         writer.append(
-            [another_row(folder, 1)], [{"run_id": "run-1", "epoch": 1, "train_loss": 1.0}]
+            [another_run(folder, 1)], [{"run_id": "run-1", "epoch": 1, "train_loss": 1.0}]
         )
     assert pd.read_parquet(folder.table_path("curves"))["train_loss"].tolist() == [0.5, 1.0]
 
@@ -107,7 +108,7 @@ def test_counts_survive_the_table():
     group = {"sex": rng.integers(2, size=60), "age": rng.integers(2, size=60)}
     tally = Tally(vocabulary, label=label, group=group, bag=bag, bag_label=np.arange(20) % 2)
     counts, train_counts = tally(rng.integers(2, size=60)), vocabulary.cell_counts(label, group)
-    table = as_table("counts", list(count_rows("id", {"val": counts}, train_counts)))
+    table = details_table("counts", list(count_rows("id", {"val": counts}, train_counts)))
     found, found_train_counts = counts_from_rows(table.to_pylist())
     assert found["val"].vocabulary == vocabulary
     assert np.array_equal(found["val"].instances, counts.instances)

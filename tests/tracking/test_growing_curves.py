@@ -1,4 +1,6 @@
-"""Curves that reach MLflow while their runs train: one run for each row, and each point once."""
+"""Curves that reach MLflow while their runs train: one run for each stored one, and each point once."""
+
+from dataclasses import replace
 
 import pytest
 
@@ -6,6 +8,7 @@ import fairtune
 from fairtune import tracking
 from fairtune.spec.load import load_sweep
 from fairtune.store.in_training import GrowingCurve
+from fairtune.store.runs import RunResult, StoredRun
 from fairtune.store.writer import open_writer
 from fairtune.tracking.local_store import ensure_store
 from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
@@ -35,13 +38,17 @@ class OneRun:
         self.mirror.catch_up()
 
     def curve(self, *epochs, losses=LOSSES):
-        known = ("study", "trial", "seed", "run_id", "param_")
-        row = {key: value for key, value in self._row.items() if key.startswith(known)}
+        row = StoredRun.of(
+            RunResult(status="running"),
+            **self._row.key._asdict(),
+            run_id=self._row.run_id,
+            params=self._row.params,
+        )
         return GrowingCurve(row, 1.6e9, [{"epoch": n, "train_loss": losses[n]} for n in epochs])
 
     def end(self, **columns):
-        row = self._row | columns
-        curve = [{"run_id": row["run_id"], "epoch": n, "train_loss": x} for n, x in LOSSES.items()]
+        row = replace(self._row, **columns)
+        curve = [{"run_id": row.run_id, "epoch": n, "train_loss": x} for n, x in LOSSES.items()]
         with open_writer(self.folder) as writer:
             writer.append([row], curve)
         self.mirror.write([row])

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from dataclasses import replace
 from importlib.metadata import EntryPoint, EntryPoints
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +19,6 @@ import fairtune
 from fairtune import tracking
 from fairtune.spec.load import load_sweep
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import key_of
 from fairtune.store.writer import open_writer
 from fairtune.tracking.local_store import ensure_store
 from tests.helpers import (
@@ -41,7 +41,7 @@ def stored(results, name="loans", **last):
         made_up_row(sweep.studies[name], trial, 0, {"alpha": 0.1}, val={"accuracy": trial, "rd": 0})
         for trial in range(3)
     ]
-    rows[-1] |= last
+    rows[-1] = replace(rows[-1], **last)
     return store(results, sweep, rows)
 
 
@@ -135,7 +135,7 @@ def test_notes_on_a_failed_run_pass_to_its_retry(mlflow):
     for key, value in NOTE.items():
         mlflow.client.set_tag(mlflow.runs()[-1].info.run_id, key, value)
     with open_writer(folder) as writer:
-        writer.append([folder.runs()[-1] | {"status": "complete", "error": None, "finished": 2e9}])
+        writer.append([replace(folder.runs()[-1], status="complete", error=None, finished=2e9)])
     assert mlflow.sync() == 1
     mlflow.check()
     assert mlflow.runs()[-1].data.tags.items() >= NOTE.items()
@@ -156,7 +156,7 @@ def test_sweeps_share_a_named_experiment_which_is_remembered(mlflow):
 def test_a_run_that_the_mirror_replaced_is_written_again_when_its_row_returns(mlflow):
     folder = stored(mlflow.results)
     first = folder.runs()[-1]
-    for row in (first, first | {"finished": 2e9}, first):
+    for row in (first, replace(first, finished=2e9), first):
         with open_writer(folder) as writer:
             writer.append([row])
         assert mlflow.sync() > 0
@@ -174,7 +174,7 @@ def test_runs_whose_rows_are_gone_are_kept(mlflow):
 def test_a_run_without_a_row_is_replaced_when_the_row_is_trained_again(tmp_path):
     folder = stored(tmp_path)
     tracking.Mirror(folder, None).catch_up()
-    rows = [row | {"finished": 2e9} for row in folder.runs()]
+    rows = [replace(row, finished=2e9) for row in folder.runs()]
     folder.table_path("runs").unlink()
     (mirror := tracking.Mirror(folder, None)).catch_up()
     with open_writer(folder) as writer:
@@ -205,7 +205,7 @@ def test_artifacts_move_with_the_results(tmp_path):
     folder = stored(tmp_path / "before")
     tracking.Mirror(folder, None).catch_up()
     (page := tmp_path / "report.html").write_text("the page")
-    tracking.log_report(folder, None, key_of(folder.runs()[0]), page)
+    tracking.log_report(folder, None, folder.runs()[0].key, page)
     moved = shutil.move(tmp_path / "before", tmp_path / "after, 100%")
     tracking.ensure_store_opens(moved)
     client, runs = mlflow_runs(tracking.local_uri(moved), "loans")

@@ -2,6 +2,7 @@ import math
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from importlib.metadata import version
 from urllib.parse import unquote
 
@@ -11,8 +12,9 @@ import fairtune
 from fairtune import tracking
 from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
+from fairtune.store.details import details_table
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import as_table, key_of
+from fairtune.store.runs import runs_table
 from fairtune.store.writer import open_writer
 from fairtune.tracking.local_store import ensure_store
 from tests.helpers import assert_mirrored, made_up_row, mlflow_runs, store, write_sweep
@@ -36,7 +38,7 @@ def stored(results, sweep, **last):
         made_up_row(study, trial, 0, {"alpha": 0.1}, val={"accuracy": 0.8, "eo": None})
         for trial in range(3)
     ]
-    rows[-1] |= last
+    rows[-1] = replace(rows[-1], **last)
     return store(results, sweep, rows)
 
 
@@ -64,14 +66,10 @@ def test_a_run_that_a_crash_left_running_is_replaced(results, sweep):
 
 
 def test_a_retry_replaces_the_failure(results, sweep):
-    folder = stored(
-        results, sweep, status="failed", error="boom", val_accuracy=None, test_accuracy=None
-    )
+    folder = stored(results, sweep, status="failed", error="boom", val={}, test={})
     tracking.Mirror(folder, None).catch_up()
     with open_writer(folder) as writer:
-        writer.append(
-            [folder.runs()[-1] | {"status": "complete", "error": None, "finished": 1.8e9}]
-        )
+        writer.append([replace(folder.runs()[-1], status="complete", error=None, finished=1.8e9)])
     assert tracking.Mirror(folder, None).catch_up() == 1
     check(results, sweep)
 
@@ -121,7 +119,7 @@ def test_the_front_tag_stays_true_as_trials_and_seeds_are_added(results, tmp_pat
 
 def test_a_run_is_named_by_its_swept_settings_and_lacks_those_with_no_effect(results, tmp_path):
     sweep = load_sweep(write_sweep(tmp_path, space={"alpha": [0.1, 0.2]}), name="named")
-    tracking.Mirror(stored(results, sweep, **{"val_rd_a=[b]": 0.5}), None).catch_up()
+    tracking.Mirror(stored(results, sweep, val={"accuracy": 0.8, "rd_a=[b]": 0.5}), None).catch_up()
     _, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     [run] = [each for each in runs if each.info.run_name == "named-2-seed0 alpha=0.1"]
     assert run.data.metrics["val_rd_a__b_"] == 0.5
@@ -131,7 +129,7 @@ def test_a_run_is_named_by_its_swept_settings_and_lacks_those_with_no_effect(res
 
 def test_the_report_goes_with_one_run_and_a_copys_stays_in_the_copy(results, sweep, tmp_path):
     folder = stored(results, sweep)
-    page, keys = tmp_path / "report.html", list(map(key_of, folder.runs()))
+    page, keys = tmp_path / "report.html", [run.key for run in folder.runs()]
     page.write_text("the page")
     assert tracking.log_report(folder, None, keys[0], page) is None
     tracking.Mirror(folder, None).catch_up()
@@ -175,13 +173,13 @@ def test_bulk_writes_read_the_same_as_those_of_mlflows_client(results, sweep, tm
         made_up_row(study, 2, 0, {"alpha": 0.2}, val={}, status="stopped"),
     ]
     curves = [
-        {"run_id": row["run_id"], "epoch": epoch, "train_loss": 1 / epoch, "val_rd": epoch / 999}
+        {"run_id": row.run_id, "epoch": epoch, "train_loss": 1 / epoch, "val_rd": epoch / 999}
         for row, epochs in ((rows[0], 600), (rows[2], 3))
         for epoch in range(1, epochs + 1)
     ]
     folder = store(results, sweep, [])
-    write_table(folder.table_path("runs"), as_table("runs", rows))
-    write_table(folder.table_path("curves"), as_table("curves", curves))
+    write_table(folder.table_path("runs"), runs_table(rows))
+    write_table(folder.table_path("curves"), details_table("curves", curves))
     ensure_store(tmp_path)
     uris = tracking.local_uri(results), tracking.local_uri(tmp_path)
     assert [tracking.Mirror(folder, uri).catch_up() for uri in (None, uris[1])] == [3, 3]
@@ -229,7 +227,7 @@ def test_a_new_runs_curve_is_found_without_reading_the_older_ones(results, sweep
     row = made_up_row(study, 3, 0, {"alpha": 0.1}, val={"accuracy": 0.8})
     with open_writer(folder) as writer:
         writer.append([made_up_row(study, 4, 0, {"alpha": 0.1}, val={})])
-        writer.append([row], [{"run_id": row["run_id"], "epoch": 1, "train_loss": 0.25}])
+        writer.append([row], [{"run_id": row.run_id, "epoch": 1, "train_loss": 0.25}])
         folder.table_path("curves").write_bytes(b"reading this would fail")
         assert mirror.write([row, row]) == 1
     _, runs = mlflow_runs(tracking.local_uri(results), sweep.name)

@@ -15,6 +15,7 @@ import pytest
 
 import fairtune
 from fairtune import tracking
+from fairtune.findings.tracking import mlflow_behind
 from fairtune.spec.load import load_sweep
 from fairtune.tracking.local_store import ensure_store
 from tests.helpers import (
@@ -38,7 +39,7 @@ from fairtune.tracking import mirroring
 folder, uri, largest_file = sys.argv[1:]
 if largest_file:
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file), int(largest_file)))
-with mirroring(SweepFolder(Path(folder)), uri or None, print):
+with mirroring(SweepFolder(Path(folder)), uri or None, lambda found: print(found.code)):
     pass
 """
 
@@ -141,7 +142,7 @@ def test_an_unreachable_server_warns_once_and_sync_catches_up(tmp_path, name, se
         wait_until(lambda: warnings)
         mirror(rows)
     [warning] = warnings
-    assert "fairtune sync" in warning
+    assert (warning.code, "fairtune sync" in warning.message) == ("mlflow_behind", True)
     assert "wrote 3 runs" in cli("sync", "--results", tmp_path, "--tracking-uri", server).out
     check(folder, server)
 
@@ -154,7 +155,7 @@ def test_a_server_that_hangs_lets_the_sweep_end(tmp_path, name, relay, server, m
     with tracking.mirroring(folder, relay.url, warnings.append):
         assert relay.hanging.wait(120)
     [warning] = warnings
-    assert "doesn't answer" in warning
+    assert warning == mlflow_behind("it doesn't answer")
     assert mirror_processes() == []
     assert tracking.Mirror(folder, server).catch_up() == 3
     check(folder, server)
@@ -174,7 +175,7 @@ def test_an_interrupt_does_not_wait_for_a_stuck_mirror(tmp_path, name, monkeypat
         raise KeyboardInterrupt
     assert not child.is_running()
     [warning] = warnings
-    assert "(interrupted)" in warning
+    assert warning == mlflow_behind("interrupted")
 
 
 def test_a_server_that_comes_back_is_caught_up_though_replies_were_lost(
@@ -270,7 +271,7 @@ def test_a_store_that_cannot_grow_only_warns(tmp_path, name, is_new):
     with driver(folder, largest_file=room) as process:
         [warning] = process.communicate(timeout=120)[0].splitlines()
     assert process.returncode == 0
-    assert "MLflow is behind" in warning
+    assert warning == "mlflow_behind"
     assert tracking.Mirror(folder, None).catch_up() == 100
     check(folder)
 
@@ -315,7 +316,7 @@ def test_a_refusal_that_quotes_a_credential_is_shown_without_it(
         pass
     synced = cli("sync", "--results", tmp_path, "--tracking-uri", uri)
     assert (len(warnings), synced.status) == (1, 1)
-    assert "hunter" not in str([warnings, synced])
+    assert "hunter" not in str([warnings[0].to_json(), warnings[0].message, synced])
     assert leaks(tmp_path) == []
 
 

@@ -8,7 +8,6 @@ from fairtune.data.settings import DataSettings
 from fairtune.spec.load import load_sweep
 from fairtune.store.checkpoints import Storage
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import key_of
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.trainers.registry import BUILT_IN
 from fairtune.tuning.datasets import Datasets
@@ -23,16 +22,16 @@ from tests.tuning.scheduling import toy
 
 
 class ToySweep:
-    """A sweep of the toy trainer. Calling it runs or resumes it, and returns its stored rows."""
+    """A sweep of the toy trainer. Calling it runs or resumes it, and returns its stored runs."""
 
     def __init__(self, path, table):
         self.folder = SweepFolder(path / "toy")
         self.storage = Storage(str(path), "checkpoints")
         self.appended = []
-        """The key of every row that was ever written."""
+        """The key of every run that was ever written."""
         self._table = table
 
-    def __call__(self, engine=None, *, runs=8, keys=(), mirror=lambda rows: None, **options):
+    def __call__(self, engine=None, *, runs=8, keys=(), mirror=lambda runs: None, **options):
         engine = engine or FakeEngine()
         defaults = {
             "trainer": "toy",
@@ -43,12 +42,12 @@ class ToySweep:
         }
         path = write_sweep(self.folder.path.parent, "toy", **defaults | dict(keys))
         launch = Launch(path.parent, **options)
-        plan = make_plan(load_sweep(path), self.folder, "elsewhere", launch.retry_failed)
+        plan = make_plan(load_sweep(path), self.folder, launch.retry_failed)
         append, threads = SweepWriter.append, set(threading.enumerate())
 
-        def noting(writer, rows, *others):
-            append(writer, rows, *others)
-            self.appended += map(key_of, rows)
+        def noting(writer, runs, *others):
+            append(writer, runs, *others)
+            self.appended += [run.key for run in runs]
 
         try:
             with open_writer(self.folder) as writer, patch.object(SweepWriter, "append", noting):

@@ -4,11 +4,13 @@ import pytest
 
 import fairtune
 from fairtune.core.errors import InputError
-from fairtune.selection.best_trials import BestTrials
-from fairtune.selection.candidates import trials_of, with_most_seeds
+from fairtune.selection.candidates import trials_of
+from fairtune.selection.question import _with_most_seeds
 from fairtune.spec.load import load_sweep
+from fairtune.store.runs import runs_table
 from fairtune.trainers.protocol import Failed
 from fairtune.tuning.plan import make_plan
+from fairtune.tuning.scheduling.best_seeds import BestTrials
 from tests.fake_engine import CORE, FakeEngine
 from tests.helpers import made_up_row, only_study, write_sweep
 from tests.tuning.scheduling import toy
@@ -20,9 +22,10 @@ def qualities(*values, **keys):
     return BEST | {"space": {"quality": list(values)}} | keys
 
 
-def companion(rows, *columns):
+def companion(runs, *columns):
+    rows = runs_table([run for run in runs if run.study == "toy-best"]).to_pylist()
     columns = columns or ("trial", "seed", "param_quality")
-    return [tuple(row[each] for each in columns) for row in rows if row["study"] == "toy-best"]
+    return [tuple(row[each] for each in columns) for row in rows]
 
 
 def trained(engine):
@@ -31,37 +34,34 @@ def trained(engine):
 
 def runs_left(sweep, **options):
     asked = load_sweep(sweep.folder.path.with_suffix(".yaml"), **options)
-    return make_plan(asked, sweep.folder, "elsewhere", False).runs_left
+    return make_plan(asked, sweep.folder, False).runs_left
 
 
 def test_the_best_trial_waits_for_the_last_and_trains_only_its_new_seeds(sweep):
     engine = FakeEngine(CORE, CORE, CORE, seconds=lambda pack: 10 * pack.first.params.quality)
-    rows = sweep(engine, keys=qualities(0.6, 0.9, 0.7))
-    assert companion(rows) == [(0, seed, 0.9) for seed in range(3)]
+    runs = sweep(engine, keys=qualities(0.6, 0.9, 0.7))
+    assert companion(runs) == [(0, seed, 0.9) for seed in range(3)]
     assert trained(engine) == [(0.6, 0), (0.9, 0), (0.7, 0), (0.9, 1), (0.9, 2)]
     assert runs_left(sweep) == 0
 
 
 def test_it_follows_a_search_with_early_stopping_and_is_compared_like_any_study(sweep):
     space = {"quality": {"low": 0.5, "high": 1.0}}
-    rows = sweep(
+    runs = sweep(
         keys=BEST | {"space": space, "sampler": "tpe", "trials": 6, "early_stopping": True}
     )
-    best = max(row["val_accuracy"] or 0 for row in rows if row["study"] == "toy")
-    assert companion(rows, "status", "val_accuracy") == [("complete", best)] * 3
+    best = max(run.val.get("accuracy") or 0 for run in runs if run.study == "toy")
+    assert companion(runs, "status", "val_accuracy") == [("complete", best)] * 3
     results = fairtune.load("toy", results=sweep.folder.path.parent)
     assert [study.study for study in results.pareto().studies] == ["toy", "toy-best"]
 
 
 def test_a_repeated_trial_is_weighed_by_all_its_seeds_and_not_by_its_first(sweep):
-    sweep(keys=qualities(0.6, 0.9))
-    rows = fairtune.load("toy", results=sweep.folder.path.parent).runs
-    studies = sweep.folder.manifest().studies
-    trials = trials_of(rows.to_dict("records"), studies)
+    trials = trials_of(sweep(keys=qualities(0.6, 0.9)), sweep.folder.manifest().studies)
 
     def kept(trials):
         return [
-            (each.swept_settings["quality"], len(each.rows)) for each in with_most_seeds(trials)
+            (each.swept_settings["quality"], len(each.runs)) for each in _with_most_seeds(trials)
         ]
 
     assert kept(trials) == [(0.6, 1), (0.9, 3)]
@@ -70,8 +70,8 @@ def test_a_repeated_trial_is_weighed_by_all_its_seeds_and_not_by_its_first(sweep
 
 def test_a_grid_has_a_best_trial_for_each_variant_of_its_data(sweep):
     space = {"quality": [0.6, 0.9], "data.bag_size": [2, 3]}
-    rows = sweep(keys={"best_seeds": [1], "space": space})
-    assert companion(rows, "param_data_bag_size", "param_quality") == [(2, 0.9), (3, 0.9)]
+    runs = sweep(keys={"best_seeds": [1], "space": space})
+    assert companion(runs, "param_data_bag_size", "param_quality") == [(2, 0.9), (3, 0.9)]
 
 
 def test_it_can_be_added_to_a_stored_sweep_whose_defaults_have_since_changed(sweep, monkeypatch):
@@ -82,8 +82,8 @@ def test_it_can_be_added_to_a_stored_sweep_whose_defaults_have_since_changed(swe
         shape: int = 5
 
     monkeypatch.setitem(vars(toy.TOY), "settings", Later)
-    rows = sweep(engine := FakeEngine(), keys=qualities(0.6, 0.9))
-    assert rows[:2] == before
+    runs = sweep(engine := FakeEngine(), keys=qualities(0.6, 0.9))
+    assert runs[:2] == before
     assert trained(engine) == [(0.9, 1), (0.9, 2)]
 
 
@@ -105,8 +105,8 @@ def test_an_extended_study_adds_a_trial_only_for_a_new_best(sweep, capsys):
     assert len(companion(sweep(keys=qualities(0.7, 0.6)))) == 3
     assert "5/5 runs" in capsys.readouterr().err
     assert sweep.folder.manifest().studies["toy-best"].trials == 1
-    rows = sweep(keys=qualities(0.7, 0.6, 0.9))
-    assert companion(rows, "trial", "param_quality") == [(0, 0.7)] * 3 + [(1, 0.9)] * 3
+    runs = sweep(keys=qualities(0.7, 0.6, 0.9))
+    assert companion(runs, "trial", "param_quality") == [(0, 0.7)] * 3 + [(1, 0.9)] * 3
     assert runs_left(sweep) == 0
 
 
@@ -131,8 +131,8 @@ def test_val_decides_among_trials_that_can_be_chosen(tmp_path):
         ({"accuracy": 0.95, "rd": 0.0}, {"deployable": False}),
         ({"accuracy": 1.0, "rd": 0.0}, {"status": "failed"}),
     ]
-    rows = [made_up_row(study, 6 - n, val=val, **own) for n, (val, own) in enumerate(best_first)]
-    found = [BestTrials(study, trials_of(rows[n:], {study.name: study})).trials for n in range(7)]
+    runs = [made_up_row(study, 6 - n, val=val, **own) for n, (val, own) in enumerate(best_first)]
+    found = [BestTrials(study, trials_of(runs[n:], {study.name: study})).trials for n in range(7)]
     assert [[trial.number for trial in each] for each in found] == [
         [6],
         [5],

@@ -21,12 +21,12 @@ CULPRIT = 0.5 + 2 / 32
 ONE_A_PACK = {"space": {"shape": list(range(10))}}
 
 
-def statuses(rows):
-    return Counter(row["status"] for row in rows)
+def statuses(runs):
+    return Counter(run.status for run in runs)
 
 
-def errors(rows):
-    return {row["param_quality"]: row["error"] for row in rows if row["status"] == "failed"}
+def errors(runs):
+    return {run.params["quality"]: run.error for run in runs if run.status == "failed"}
 
 
 def raising(error, when):
@@ -55,10 +55,10 @@ def interrupt(engine):
 )
 def test_a_culprit_fails_without_its_pack_mates(sweep, trainer, error, message, widths):
     trainer(raising(error, holds_the_culprit))
-    rows = sweep(engine := FakeEngine())
-    assert (errors(rows), len(rows)) == ({CULPRIT: message}, 8)
+    runs = sweep(engine := FakeEngine())
+    assert (errors(runs), len(runs)) == ({CULPRIT: message}, 8)
     assert engine.widths == widths
-    assert len({(row["scored_instances"], row["scored_bags"]) for row in rows}) == 1
+    assert len({(run.scored_instances, run.scored_bags) for run in runs}) == 1
 
 
 def test_one_death_costs_a_pack_nothing_but_a_second_try(sweep, trainer):
@@ -72,8 +72,8 @@ def test_a_hung_run_is_killed_after_its_packs_time_and_fails_alone(sweep):
     def seconds(pack):
         return math.inf if any(run.params.quality == CULPRIT for run in pack.runs) else 1
 
-    rows = sweep(engine := FakeEngine(seconds=seconds), runs=4, keys={"run_timeout": "10s"})
-    assert errors(rows) == {CULPRIT: "hung past the run_timeout of 10 s"}
+    runs = sweep(engine := FakeEngine(seconds=seconds), runs=4, keys={"run_timeout": "10s"})
+    assert errors(runs) == {CULPRIT: "hung past the run_timeout of 10 s"}
     assert engine.now == (4 * 10 + 5) + 3 + (10 + 5)
 
 
@@ -87,16 +87,16 @@ def test_a_pack_out_of_memory_is_halved_and_so_are_those_after_it(sweep, trainer
 
 def test_a_run_too_large_for_its_share_gets_a_whole_gpu_and_then_fails(sweep, trainer, capsys):
     trainer(raising(MemoryError("too large"), lambda job: True))
-    rows = sweep(engine := FakeEngine(Amount(4, 1)), runs=1)
+    runs = sweep(engine := FakeEngine(Amount(4, 1)), runs=1)
     assert [each.demand.gpus for each in engine.started] == [0.5, 1]
-    assert errors(rows) == {0.5: "MemoryError: too large"}
+    assert errors(runs) == {0.5: "MemoryError: too large"}
     assert "gets a whole GPU" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("cause", Cause)
 def test_retries_are_bounded(sweep, cause):
     engine = FakeEngine(Amount(1, 1), train=lambda *_: PackResult(fault=Fault(cause, "always")))
-    assert [row["error"] for row in sweep(engine, runs=4)] == ["always"] * 4
+    assert [run.error for run in sweep(engine, runs=4)] == ["always"] * 4
     assert len(engine.started) <= 12
 
 
@@ -105,8 +105,8 @@ def test_a_failure_in_the_driver_does_not_load_the_data_again(sweep, monkeypatch
         monkeypatch.setattr(Datasets, "of", lambda *_: pytest.fail("loaded again"))
         return PackResult(fault=Fault(Cause.RAISED, "boom"))
 
-    [row] = sweep(FakeEngine(train=die), runs=1)
-    assert (row["error"], bool(row["scored_instances"])) == ("boom", True)
+    [run] = sweep(FakeEngine(train=die), runs=1)
+    assert (run.error, bool(run.scored_instances)) == ("boom", True)
 
 
 def test_a_lost_nodes_packs_go_on_whole_however_often_a_worker_may_die(sweep):
@@ -151,9 +151,9 @@ def test_a_shared_model_that_fails_fails_the_runs_that_need_it(
     sweep, monkeypatch, train_shared, message
 ):
     monkeypatch.setattr(toy, "train_shared", train_shared)
-    rows = sweep(keys={"space": {"base": [0, 1], "quality": [0.6, 0.7]}})
-    assert [row["status"] for row in rows] == ["complete", "complete", "failed", "failed"]
-    assert rows[-1]["error"].startswith(f"its shared model failed: {message}")
+    runs = sweep(keys={"space": {"base": [0, 1], "quality": [0.6, 0.7]}})
+    assert [run.status for run in runs] == ["complete", "complete", "failed", "failed"]
+    assert runs[-1].error.startswith(f"its shared model failed: {message}")
 
 
 def failing_with(message):
@@ -189,17 +189,17 @@ def test_quick_failures_do_not_outrun_a_slow_first_success(sweep, trainer):
 def test_one_studys_timeout_fails_no_other(sweep, order):
     own = {"short": {"run_timeout": "1s"}, "long": {}}
     keys = {"studies": {name: own[name] for name in order}}
-    rows = sweep(FakeEngine(seconds=lambda pack: 20), runs=2, keys=keys)
-    assert statuses(row for row in rows if row["study"] == "long") == {"complete": 2}
-    assert ("failed" in statuses(rows)) == (order[0] == "short")
+    runs = sweep(FakeEngine(seconds=lambda pack: 20), runs=2, keys=keys)
+    assert statuses(run for run in runs if run.study == "long") == {"complete": 2}
+    assert ("failed" in statuses(runs)) == (order[0] == "short")
 
 
 def test_an_interrupt_keeps_what_has_finished_and_resuming_trains_only_the_rest(sweep):
     with pytest.raises(KeyboardInterrupt):
         sweep(FakeEngine(script={4: interrupt}), keys=ONE_A_PACK)
     kept = sweep.folder.runs()
-    rows = sweep(engine := FakeEngine(), keys=ONE_A_PACK)
-    assert (len(kept), rows[:3], len(engine.started)) == (3, kept, 7)
+    runs = sweep(engine := FakeEngine(), keys=ONE_A_PACK)
+    assert (len(kept), runs[:3], len(engine.started)) == (3, kept, 7)
 
 
 def test_an_interrupted_search_returns_to_the_trials_that_it_had_begun(sweep):
@@ -245,7 +245,7 @@ def test_under_any_faults_every_run_is_stored_exactly_once(
     def add_an_unfit_node(engine):
         engine.add_node(Amount(2, 1), lack="unfit")
 
-    rows = []
+    runs = []
     for launches_left in reversed(range(6)):
         events = [replace_a_node, add_an_unfit_node, *[interrupt] * (launches_left > 1)]
         engine = FakeEngine(
@@ -256,19 +256,19 @@ def test_under_any_faults_every_run_is_stored_exactly_once(
         )
         budget = chance.choice([None, 10]) if launches_left > 1 else None
         try:
-            rows = sweep(engine, keys=keys, time_budget=budget)
+            runs = sweep(engine, keys=keys, time_budget=budget)
         except KeyboardInterrupt:
             continue
         except FairtuneError as error:
             if "failed alike" not in str(error):
                 raise
-        if len(rows) == 24:
+        if len(runs) == 24:
             break
 
     expected = [(study, trial, seed) for study in "ab" for trial in range(6) for seed in (0, 1)]
     assert sorted(sweep.appended) == expected
-    complete = {row["run_id"] for row in rows if row["status"] == "complete"}
+    complete = {run.run_id for run in runs if run.status == "complete"}
     assert {path.stem for path in sweep.folder.models_path.glob("*")} == complete
     assert sweep.folder.details("curves", complete).num_rows == toy.EPOCHS * len(complete)
-    trainings = {(row["run_id"], row["finished"]) for row in rows if row["status"] == "complete"}
+    trainings = {(run.run_id, run.finished) for run in runs if run.status == "complete"}
     assert len(trainings) == len(complete)

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairtune.store.runs import StoredRun
 from fairtune.tuning.scheduling.halving import (
     RungResult,
     SuccessiveHalving,
@@ -67,8 +70,9 @@ def test_at_least_a_third_goes_on_and_no_stopped_run_dominates_one_that_does(poi
     assert not any(a >= b and gap <= other for a, gap in lost for b, other in kept)
 
 
-def test_a_row_keeps_its_rung_results_in_a_fixed_form():
+def test_a_run_keeps_its_rung_results_in_a_fixed_form():
     text = '[["study/abc", 0, [-0.9, 0.1]], ["study/abc", 1, null]]'
-    found = stored_rung_results([{"run_id": "a", "rungs": text}, {"run_id": "b", "rungs": None}])
+    run = StoredRun(status="complete", study="study", trial=0, seed=0, run_id="b")
+    found = stored_rung_results([replace(run, run_id="a", rungs=text), run])
     assert found == [("study/abc", 0, "a", [-0.9, 0.1]), ("study/abc", 1, "a", None)]
     assert rungs_text(found) == text

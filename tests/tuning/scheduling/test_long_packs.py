@@ -1,8 +1,9 @@
 """What a long pack shows while it trains: on the terminal, in `status` and for MLflow."""
 
 import pytest
-from fairtune.store.in_training import GrowingCurve, RunningPack, read_running
 
+from fairtune.store.in_training import GrowingCurve, RunningPack, read_running
+from fairtune.store.runs import StoredRun
 from fairtune.store.writer import open_writer
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport, EpochReporter
 from fairtune.tuning.scheduling.recorder import wait_for_all_writes
@@ -63,10 +64,10 @@ def test_a_workers_epochs_reach_the_dispatcher(sweep, trainer, monkeypatch):
     monkeypatch.setattr("fairtune.tuning.scheduling.epoch_reporter._SECONDS_BETWEEN_REPORTS", 0)
     heard, engine = [], FakeEngine()
     trainer(train)
-    [row] = sweep(engine, runs=1)
+    [run] = sweep(engine, runs=1)
     standing, curve = heard
     assert (standing.study, standing.trials, standing.epoch, standing.epochs) == ("toy", (0,), 1, 3)
-    assert (curve.row["run_id"], curve.epochs) == (row["run_id"], [{"epoch": 1, **LOSS}])
+    assert (curve.run.run_id, curve.epochs) == (run.run_id, [{"epoch": 1, **LOSS}])
 
 
 def report(engine):
@@ -82,12 +83,12 @@ def test_a_long_pack_shows_in_plain_lines_in_status_and_to_the_mirror(sweep, cli
 
     seen, printed, mirrored = [], [], []
     engine = FakeEngine(seconds=lambda pack: 20, script={2: report, 15: look})
-    [row] = sweep(engine, runs=1, mirror=mirrored.extend)
+    [run] = sweep(engine, runs=1, mirror=mirrored.extend)
     for text in (seen[0], "".join(printed)):
         assert "toy trial 0 seed 0: training for " in text
         assert "epoch 1/20, about " in text
-    assert [type(each) for each in mirrored] == [GrowingCurve, dict]
-    assert mirrored[0].row["run_id"] == row["run_id"]
+    assert [type(each) for each in mirrored] == [GrowingCurve, StoredRun]
+    assert mirrored[0].run.run_id == run.run_id
     assert not sweep.folder.running_path.exists()
 
 
@@ -97,7 +98,7 @@ def test_a_short_pack_shows_nothing(sweep, capsys):
         seconds=lambda pack: 8, script={2: report, 7: lambda _: wait_for_all_writes()}
     )
     sweep(engine, runs=1, mirror=mirrored.extend)
-    assert [type(each) for each in mirrored] == [dict]
+    assert [type(each) for each in mirrored] == [StoredRun]
     assert "training for" not in capsys.readouterr().err
 
 

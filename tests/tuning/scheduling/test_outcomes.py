@@ -21,9 +21,9 @@ from tests.fake_engine import FakeEngine
 )
 def test_a_wrong_list_of_outcomes_fails_the_pack(sweep, trainer, returned, message):
     trainer(lambda job, outcomes: outcomes if job.settings[0].shape else returned(outcomes))
-    rows = sweep(keys={"space": {"shape": [0, 1], "quality": [0.6, 0.7]}})
-    assert [row["status"] for row in rows] == ["failed", "failed", "complete", "complete"]
-    assert rows[0]["error"].startswith(f"the trainer returned {message}")
+    runs = sweep(keys={"space": {"shape": [0, 1], "quality": [0.6, 0.7]}})
+    assert [run.status for run in runs] == ["failed", "failed", "complete", "complete"]
+    assert runs[0].error.startswith(f"the trainer returned {message}")
 
 
 def with_scores(outcome, **splits):
@@ -56,8 +56,8 @@ def with_scores(outcome, **splits):
 def test_a_wrong_outcome_fails_its_run_alone(sweep, trainer, spoil, message):
     trainer(lambda job, outcomes: [spoil(outcomes[0]), outcomes[1]])
     failed, complete = sweep(engine := FakeEngine(), runs=2)
-    assert message in failed["error"]
-    assert (complete["status"], engine.widths) == ("complete", [2])
+    assert message in failed.error
+    assert (complete.status, engine.widths) == ("complete", [2])
 
 
 METRIC = """
@@ -77,14 +77,14 @@ def test_a_users_metric_that_raises_fails_only_the_run_that_it_raises_on(sweep, 
     (sweep.folder.path.parent / "mine.py").write_text(METRIC)
     keys = {"space": {"quality": [1.0, 0.7]}, "metrics": ["mine.py:PICKY"]}
     failed, complete = sweep(keys=keys | {"early_stopping": stops_early})
-    assert "mine.py:PICKY" in failed["error"]
-    assert "no errors to weigh" in failed["error"]
-    assert complete["val_picky"] == 0.5
+    assert "mine.py:PICKY" in failed.error
+    assert "no errors to weigh" in failed.error
+    assert complete.val["picky"] == 0.5
 
 
 def test_audit_scores_may_be_left_out(sweep, trainer):
     trainer(lambda job, outcomes: (with_scores(each, audit=None) for each in outcomes))
-    assert [row["status"] for row in sweep(runs=2)] == ["complete"] * 2
+    assert [run.status for run in sweep(runs=2)] == ["complete"] * 2
 
 
 def test_runs_are_measured_in_the_worker_and_send_their_labels_once(sweep):
@@ -94,7 +94,7 @@ def test_runs_are_measured_in_the_worker_and_send_their_labels_once(sweep):
         results.append(worker.run_pack(*arguments))
         return results[-1]
 
-    rows = sweep(FakeEngine(train=train), runs=4)
+    runs = sweep(FakeEngine(train=train), runs=4)
     [records] = [result.records for result in results]
-    assert [each.columns["val_accuracy"] for each in records] == [r["val_accuracy"] for r in rows]
+    assert [each.result.val["accuracy"] for each in records] == [r.val["accuracy"] for r in runs]
     assert len({id(each.artifacts.truth) for each in records}) == 1

@@ -19,6 +19,7 @@ from fairtune.store import checkpoints
 from fairtune.store.artifacts import Artifacts
 from fairtune.store.folder import SweepFolder
 from fairtune.store.records import RunRecord
+from fairtune.store.runs import StoredRun
 from fairtune.store.writer import SweepWriter
 from fairtune.tuning.scheduling import recorder as recorder_module
 from fairtune.tuning.scheduling.recorder import Recorder, wait_for_all_writes
@@ -28,6 +29,7 @@ from tests.fake_engine import FakeEngine
 from tests.helpers import wait_until, write_sweep
 
 ONE_A_PACK = {"space": {"shape": list(range(10))}}
+RUN = StoredRun(status="complete", study="toy", trial=0, seed=0, run_id="a")
 ENDINGS = [
     (OSError(errno.ENOSPC, "No space left"), OSError, "No space left"),
     (SystemExit(1), FairtuneError, "was ended by SystemExit: 1"),
@@ -60,26 +62,26 @@ def test_nothing_waits_for_a_dead_writer(error, kind, message):
     def flood():
         with Recorder(SimpleNamespace(append=raising(error)), []).running() as recorder:
             for _ in range(1000):
-                recorder.add(Update(rows=[{}]))
+                recorder.add(Update(runs=[RUN]))
             wait_for_all_writes()
 
     with ThreadPoolExecutor() as pool, pytest.raises(kind, match=message):
         pool.submit(flood).result(timeout=60)
 
 
-def test_a_listener_that_dies_costs_no_row_and_no_other_listener():
+def test_a_listener_that_dies_costs_no_run_and_no_other_listener():
     stored, heard = [], []
-    writer = SimpleNamespace(append=lambda rows, *others: stored.extend(rows))
-    recorder = Recorder(writer, [raising(SystemExit(1)), lambda update: heard.extend(update.rows)])
+    writer = SimpleNamespace(append=lambda runs, *others: stored.extend(runs))
+    recorder = Recorder(writer, [raising(SystemExit(1)), lambda update: heard.extend(update.runs)])
 
-    def add_rows():
+    def add_runs():
         with recorder.running():
             for number in range(200):
-                recorder.add(Update(rows=[{"trial": number}]))
+                recorder.add(Update(runs=[replace(RUN, trial=number)]))
 
     with pytest.raises(FairtuneError, match="SystemExit"):
-        add_rows()
-    assert stored == heard == [{"trial": number} for number in range(200)]
+        add_runs()
+    assert stored == heard == [replace(RUN, trial=number) for number in range(200)]
 
 
 def test_large_scores_wait_for_the_disk_and_not_in_memory(monkeypatch):
@@ -94,11 +96,11 @@ def test_large_scores_wait_for_the_disk_and_not_in_memory(monkeypatch):
         for run_id in "abcdefgh":
             scores = Tensors({"val/score": np.zeros(1000, np.uint8)}, {})
             artifacts = Artifacts(run_id, None, scores, Tensors({}, {}))
-            record = RunRecord({"status": "complete"}, artifacts=artifacts)
+            record = RunRecord(RUN, artifacts=artifacts)
             added.append(run_id)
-            recorder.add(Update(rows=[{}], records={run_id: record}))
+            recorder.add(Update(runs=[RUN], records={run_id: record}))
 
-    writer = SimpleNamespace(save_artifacts=save, append=lambda *rows: None)
+    writer = SimpleNamespace(save_artifacts=save, append=lambda *runs: None)
     with Recorder(writer, []).running() as recorder, ThreadPoolExecutor() as pool:
         adding = pool.submit(add_runs, recorder)
         wait_until(lambda: len(added) >= 3)
@@ -113,11 +115,11 @@ def leaving_a_checkpoint(pack, data, shared, demand, storage, *rest):
     return replace(run_pack(pack, data, shared, demand, storage, *rest), checkpoint=pack.first.id)
 
 
-def test_a_checkpoint_goes_only_once_its_rows_are_stored(sweep, monkeypatch):
+def test_a_checkpoint_goes_only_once_its_runs_are_stored(sweep, monkeypatch):
     delete, early = checkpoints.Storage.delete, []
 
     def checking(storage, names):
-        early.extend(set(names) - {row["run_id"] for row in sweep.folder.runs()})
+        early.extend(set(names) - {run.run_id for run in sweep.folder.runs()})
         delete(storage, names)
 
     monkeypatch.setattr(checkpoints.Storage, "delete", checking)
@@ -126,7 +128,7 @@ def test_a_checkpoint_goes_only_once_its_rows_are_stored(sweep, monkeypatch):
     assert early == list(Path(sweep.storage.root, sweep.storage.folder).iterdir()) == []
 
 
-def test_a_checkpoint_store_that_does_not_answer_holds_up_no_row(sweep, monkeypatch):
+def test_a_checkpoint_store_that_does_not_answer_holds_up_no_run(sweep, monkeypatch):
     script = {3: lambda engine: wait_for_all_writes(), 6: lambda engine: wait_for_all_writes()}
     waited = []
     monkeypatch.setattr(
@@ -171,4 +173,4 @@ def test_closed_output_ends_the_program_and_loses_no_finished_run(tmp_path):
     trained = (tmp_path / "trained").read_text().split()
     assert ended.returncode > 0
     assert 2 <= len(trained) < 10
-    assert [row["run_id"] for row in SweepFolder(tmp_path / "results/sweep").runs()] == trained
+    assert [run.run_id for run in SweepFolder(tmp_path / "results/sweep").runs()] == trained

@@ -16,13 +16,13 @@ def test_weights_go_once_neither_their_trial_nor_their_run_is_on_a_front(tmp_pat
 
     def finish(study, trial, accuracies, names):
         val = [{"accuracy": accuracy, "rd": 0.1} for accuracy in accuracies]
-        rows = [
+        runs = [
             made_up_row(sweep.studies[study], trial, seed, val=val[seed], run_id=names[seed])
             for seed in (0, 1)
         ]
         for name in names:
             Tensors({}, {}).write(writer.folder.model_path(name))
-        retention.advance(rows, trials_of(rows, sweep.studies))
+        retention.advance(runs, trials_of(runs, sweep.studies))
         return "".join(sorted(path.stem for path in folder.models_path.iterdir()))
 
     with open_writer(folder) as writer:

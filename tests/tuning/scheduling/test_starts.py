@@ -49,8 +49,8 @@ def left_in(sweep):
 
 def test_each_start_is_trained_once_while_other_work_fills_the_slots(sweep, starts):
     engine = FakeEngine(CORE, CORE)
-    rows = sweep(engine, keys=alone({"stem": [1, 2], "quality": QUALITIES}))
-    assert [row["status"] for row in rows] == ["complete"] * 6
+    runs = sweep(engine, keys=alone({"stem": [1, 2], "quality": QUALITIES}))
+    assert [run.status for run in runs] == ["complete"] * 6
     assert (starts.trained, sorted(starts.loaded)) == ([1, 2], [1, 1, 2, 2])
     assert engine.now == 3
     assert not left_in(sweep)
@@ -103,8 +103,8 @@ def test_the_next_run_takes_over_from_one_that_fails(sweep, starts, error):
             raise error
 
     starts.before = fail
-    rows = sweep(FakeEngine(Amount(3, 0)), keys=alone({"quality": QUALITIES}, stem=1))
-    assert [row["status"] for row in rows] == ["failed", "complete", "complete"]
+    runs = sweep(FakeEngine(Amount(3, 0)), keys=alone({"quality": QUALITIES}, stem=1))
+    assert [run.status for run in runs] == ["failed", "complete", "complete"]
     assert (starts.trained, starts.loaded) == ([1], [1])
 
 

@@ -1,6 +1,7 @@
 """One suite that every sampler passes, on a made-up objective."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from optuna.trial import TrialState
@@ -32,17 +33,17 @@ def answer(request, objective=trade_off):
 
 def finish(study, stored=(), objective=trade_off, **options):
     search = StudySearch(study, stored, slots=1, **options)
-    planned, rows = search.runs_left, []
+    planned, runs = search.runs_left, []
     while search.has_more:
         for request in search.ask():
-            rows.append(answer(request, objective))
-            search.record(rows[-1])
-    assert (len(rows), search.runs_left) == (planned, 0)
-    return rows
+            runs.append(answer(request, objective))
+            search.record(runs[-1])
+    assert (len(runs), search.runs_left) == (planned, 0)
+    return runs
 
 
-def keys(rows):
-    return sorted((row["trial"], row["seed"]) for row in rows)
+def keys(runs):
+    return sorted((run.trial, run.seed) for run in runs)
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
@@ -52,18 +53,18 @@ def test_every_trial_runs_once_a_seed_within_the_space_even_when_resumed(tmp_pat
     )
     whole = finish(study)
     assert keys(whole) == [(trial, seed) for trial in range(study.trials) for seed in (0, 5)]
-    assert {row["param_alpha"] for row in whole} <= {n / 10 for n in range(1, 10)}
-    assert {row["param_hidden"] for row in whole} == {2, 3}
+    assert {run.params["alpha"] for run in whole} <= {n / 10 for n in range(1, 10)}
+    assert {run.params["hidden"] for run in whole} == {2, 3}
 
     survivors = whole[:3] + whole[8:15]
     resumed = survivors + finish(study, survivors)
     assert keys(resumed) == keys(whole)
     assert (
-        len({(row["trial"], row["param_alpha"], row["param_hidden"]) for row in resumed})
+        len({(run.trial, run.params["alpha"], run.params["hidden"]) for run in resumed})
         == study.trials
     )
     if sampler not in ADAPTIVE:
-        assert sorted(resumed, key=lambda row: (row["trial"], row["seed"])) == whole
+        assert sorted(resumed, key=lambda run: (run.trial, run.seed)) == whole
 
 
 @pytest.mark.parametrize("sampler", ["grid", "random"])
@@ -92,8 +93,8 @@ def test_a_resumed_repeatable_search_forms_the_packs_that_were_left(tmp_path, sa
 def test_an_extension_draws_new_points_and_the_search_seed_fixes_them(tmp_path, sampler):
     def alphas(trials, stored=(), **keys):
         study = only_study(tmp_path, sampler=sampler, space=WIDE_SPACE, trials=trials, **keys)
-        rows = finish(study, stored)
-        return rows, [row["param_alpha"] for row in rows]
+        runs = finish(study, stored)
+        return runs, [run.params["alpha"] for run in runs]
 
     stored, first = alphas(2)
     assert alphas(2)[1] == first != alphas(2, search_seed=1)[1]
@@ -110,7 +111,7 @@ def test_a_resumed_sampler_learns_from_stored_results(tmp_path, sampler):
     common = {"space": space, "objectives": ["accuracy"]}
     stored = finish(only_study(tmp_path, sampler="random", trials=40, **common), objective=peak)
     later = finish(only_study(tmp_path, sampler=sampler, trials=46, **common), stored, peak)
-    assert sum(row["val_accuracy"] > 0.85 for row in later) >= 4
+    assert sum(run.val["accuracy"] > 0.85 for run in later) >= 4
 
 
 def test_limits_steer_the_search(tmp_path):
@@ -118,7 +119,7 @@ def test_limits_steer_the_search(tmp_path):
         study = only_study(
             tmp_path, space=WIDE_SPACE, trials=60, objectives=["accuracy"], limits=limits
         )
-        return sum(row["val_rd"] <= 0.25 for row in finish(study)[30:])
+        return sum(run.val["rd"] <= 0.25 for run in finish(study)[30:])
 
     assert late_trials_within(["rd<=0.25"]) > late_trials_within([]) + 10
 
@@ -127,8 +128,8 @@ def test_optuna_hears_the_mean_over_seeds_of_val(tmp_path):
     study = only_study(tmp_path, space=WIDE_SPACE, trials=1, seeds=[0, 1])
     search = StudySearch(study, [], slots=1)
     for request in search.ask():
-        row = answer(request, lambda run: {"accuracy": 0.5 + run.seed / 4, "rd": run.seed / 2})
-        search.record(row | {"test_accuracy": 0.0})
+        run = answer(request, lambda run: {"accuracy": 0.5 + run.seed / 4, "rd": run.seed / 2})
+        search.record(replace(run, test={"accuracy": 0.0}))
     assert search._sampler.study.trials[0].values == [0.625, 0.25]
 
 
@@ -145,13 +146,13 @@ def test_more_grid_values_keep_the_old_trials_numbers(tmp_path):
     added = finish(
         only_study(tmp_path, sampler="grid", space={"alpha": [0.1, 0.2, 0.3, 0.4]}), stored
     )
-    assert [(row["trial"], row["param_alpha"]) for row in added] == [(2, 0.1), (3, 0.3)]
+    assert [(run.trial, run.params["alpha"]) for run in added] == [(2, 0.1), (3, 0.3)]
 
 
 def test_failed_runs_are_asked_for_again_only_on_request(tmp_path):
     study = only_study(tmp_path, space=WIDE_SPACE, trials=3, seeds=[0, 1])
     stored = finish(study)
-    failed = stored[3] | {"status": "failed"}
+    failed = replace(stored[3], status="failed")
     assert finish(study, [*stored[:3], failed, *stored[4:]]) == []
     assert finish(study, [*stored[:3], failed, *stored[4:]], retry_failed=True) == [stored[3]]
 
