@@ -146,7 +146,7 @@ def compare(results_folder: Path, name: str) -> list[dict]:
     peers = {
         "OxonFair": (partial(oxonfair, data, scores, chances, True), shared),
         "OxonFair, hybrid": (partial(oxonfair, data, scores, chances, "hybrid"), shared),
-        "ExponentiatedGradient": (partial(exponentiated_gradient, data, row["steps"]), 0),
+        "ExponentiatedGradient": (partial(exponentiated_gradient, data, run.steps), 0),
     }
     # The hybrid search's cost is exponential in the number of groups.
     if chances["val"].shape[1] > 2:

@@ -63,7 +63,7 @@ def details_among(pieces: Sequence[pa.Table], table: str, run_ids: Collection[st
     """These runs' rows of `curves` or `counts`, from a table's main file and its parts."""
     wanted = set(run_ids)
     kept = []
-    # After a crash a run can stand in two pieces; the later one belongs to its row.
+    # After a crash a run can stand in two pieces; the later one is the stored run's.
     for piece in reversed(pieces):
         found = set()
         for batch in reversed(piece.to_batches()):

@@ -125,7 +125,7 @@ class SweepFolder:
         return visible_files(self.parts_path, f".{table}.parquet")
 
     def runs(self) -> list[StoredRun]:
-        """One run for each (study, trial, seed), in that order. A retry replaces a failure."""
+        """The stored runs, by study, trial and seed. A retry replaces a failure."""
         latest = {run.key: run for piece in self.pieces("runs") for run in runs_in(piece)}
         return [latest[key] for key in sorted(latest)]
 

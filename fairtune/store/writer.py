@@ -25,7 +25,7 @@ from fairtune.store.runs import FAILED, StoredRun, runs_table
 from fairtune.store.scores import index_checksum
 from fairtune.trainers.protocol import Weights
 
-# `runs` comes last: its row is what makes a run exist.
+# `runs` comes last, since a run exists once that table holds it.
 _TABLES = ("curves", "counts", "runs")
 _MIN_SECONDS_BETWEEN_MERGES = 5.0
 _MAX_SHARE_OF_TIME_MERGING = 0.02
@@ -57,7 +57,7 @@ def open_writer(folder: SweepFolder) -> Iterator["SweepWriter"]:
 
 
 class SweepWriter:
-    """Writes one sweep's folder. Rows go into small parts, which are merged now and then."""
+    """Writes one sweep's folder. Runs go into small parts, which are merged now and then."""
 
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder

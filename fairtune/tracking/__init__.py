@@ -5,14 +5,16 @@ from fairtune.tracking.background import mirroring
 from fairtune.tracking.choices import ChosenRun, is_mlflow_id, mark_choice, model_behind
 from fairtune.tracking.connection import (
     QUIET_ENVIRONMENT,
+    check_experiment,
+    check_uri,
     database_path,
     import_mlflow,
     local_uri,
+    note_unused_variable,
 )
 from fairtune.tracking.credentials import describe_failure
 from fairtune.tracking.local_store import ensure_store_opens
 from fairtune.tracking.mirror import Mirror, mirror_lock
-from fairtune.tracking.options import check_experiment, check_uri, note_unused_variable
 from fairtune.tracking.ui import chosen_pages, runs_pages, server_command
 
 __all__ = [

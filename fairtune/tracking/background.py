@@ -17,9 +17,10 @@ from fairtune.findings import Finding
 from fairtune.store.folder import SweepFolder
 from fairtune.store.in_training import GrowingCurve
 from fairtune.store.runs import StoredRun
-from fairtune.tracking.heartbeat import INTERRUPTED_SECONDS, LOCAL_WORK_SECONDS
+from fairtune.tracking.connection import LOCAL_WORK_SECONDS
 
 _POLL_SECONDS = 0.1
+_SECONDS_AFTER_INTERRUPT = 2.0
 _MOST_RESTARTS = 20
 
 
@@ -32,7 +33,7 @@ def mirroring(
 ) -> Iterator[Callable[[Sequence[StoredRun | GrowingCurve]], None]]:
     """Keep MLflow up to date with a sweep during the block. A failure warns, once.
 
-    Yields a function that takes stored rows and growing curves, and never waits.
+    Yields a function that takes stored runs and growing curves, and never waits.
     """
     mirror = _RestartingMirror((SweepFolder(folder.path.absolute()), uri, experiment), warn)
     is_interrupted = False
@@ -55,11 +56,11 @@ class _RestartingMirror:
         self._restarts = 0
         self._process = _MirrorProcess(arguments, self._warn_once)
 
-    def hand_over(self, rows: Sequence[StoredRun | GrowingCurve]) -> None:
+    def hand_over(self, changes: Sequence[StoredRun | GrowingCurve]) -> None:
         if self._process.was_killed and self._restarts < _MOST_RESTARTS:
             self._process.finish(is_interrupted=False)
             self._restart()
-        self._process.hand_over(rows)
+        self._process.hand_over(changes)
 
     def finish(self, is_interrupted: bool) -> None:
         while problem := self._process.finish(is_interrupted):
@@ -114,16 +115,16 @@ class _MirrorProcess:
         """Whether a signal from elsewhere has ended it."""
         return (self._child.poll() or 0) < 0 and not self._is_cut_short
 
-    def hand_over(self, rows: Sequence[StoredRun | GrowingCurve]) -> None:
+    def hand_over(self, changes: Sequence[StoredRun | GrowingCurve]) -> None:
         if self._listener.is_alive():
-            self._outgoing.put(pickle.dumps(list(rows)))
+            self._outgoing.put(pickle.dumps(list(changes)))
 
     def finish(self, is_interrupted: bool) -> str | None:
         """End the process, and say why MLflow may be behind, if it may."""
         self._outgoing.put(pickle.dumps(None))
         try:
             if is_interrupted:
-                self._listener.join(INTERRUPTED_SECONDS)
+                self._listener.join(_SECONDS_AFTER_INTERRUPT)
             else:
                 self._wait_while_it_gets_on()
             self._is_cut_short = self._listener.is_alive()

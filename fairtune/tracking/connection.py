@@ -1,20 +1,21 @@
-"""Where MLflow keeps its store, and reaching it without telemetry."""
+"""Where MLflow keeps its store, the options that say so, and reaching it without telemetry."""
 
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import entry_points, version
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from filelock import FileLock
 
-from fairtune.core.errors import FairtuneError
-from fairtune.tracking.heartbeat import ANSWER_SECONDS, LOCAL_WORK_SECONDS, Expect, unwatched
+from fairtune import findings
+from fairtune.core.errors import FairtuneError, InputError
+from fairtune.findings import Finding
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -36,6 +37,20 @@ _LONGEST_KEY = 250
 _RUNS_A_PAGE = 200
 # Older releases of MLflow leave this empty folder wherever a database is opened.
 _DEFAULT_ARTIFACTS = Path("mlruns")
+
+Expect = Callable[[float], None]
+"""Tells a sweep that its mirror is alive, and how many seconds to wait for the next such sign."""
+
+ANSWER_SECONDS = 5.0
+LOCAL_WORK_SECONDS = 120.0
+
+_SCHEMES = ("http", "https", "databricks", *DATABASES)
+_PLUGINS = {"azureml": "azureml-mlflow", "arn": "sagemaker-mlflow"}
+_LONGEST_NAME = 256
+
+
+def unwatched(seconds: float) -> None:
+    """The `Expect` of a command that has nothing else to do than wait."""
 
 
 def database_path(results: Path) -> Path:
@@ -129,3 +144,32 @@ def all_runs(
         yield from page
         if not (token := page.token):
             return
+
+
+def check_uri(uri: str | None) -> None:
+    """Raise `InputError` unless MLflow, or a plug-in of its that is installed, takes the URI."""
+    if uri is None or (scheme := scheme_of(uri)) in _SCHEMES:
+        return
+    if scheme in entry_points(group="mlflow.tracking_store").names:
+        return
+    # The message leaves the URI out: it may hold a password.
+    if scheme in _PLUGINS:
+        raise InputError(f"--tracking-uri: MLflow needs a plug-in: pip install {_PLUGINS[scheme]}")
+    raise InputError(
+        "--tracking-uri: expected an MLflow server or database, like http://HOST:5000 or "
+        "sqlite:///FILE, or the scheme of an MLflow plug-in that is installed"
+    )
+
+
+def check_experiment(name: str | None) -> None:
+    """Raise `InputError` for a name that no experiment can have."""
+    if name is None:
+        return
+    if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
+        raise InputError(f"--experiment: expected a name of 1 to {_LONGEST_NAME} characters")
+
+
+def note_unused_variable(uri: str | None, notice: Callable[[Finding], None]) -> None:
+    """Say so if MLFLOW_TRACKING_URI is set, and the local store is used all the same."""
+    if uri is None and os.environ.get("MLFLOW_TRACKING_URI"):
+        notice(findings.tracking.mlflow_variable_unused())

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from fairtune.store.folder import SweepFolder
-from fairtune.tracking.connection import connect, database_path, local_uri
+from fairtune.tracking.connection import Expect, connect, database_path, local_uri, unwatched
 from fairtune.tracking.experiment_ids import ExperimentLink, link_of
-from fairtune.tracking.heartbeat import Expect, unwatched
 from fairtune.tracking.local import LocalExperiment, files_uri, has_known_schema, is_active
 from fairtune.tracking.local_store import ensure_store, ensure_store_opens
 from fairtune.tracking.records import Experiment

@@ -1,8 +1,8 @@
 """The mirror's own process: it writes what the driver hands it, and retries what fails.
 
-Standard input carries pickles: the folder, URI and experiment; lists of rows and growing curves;
-and None for the end. Standard output carries JSON lines: a number of seconds (see `heartbeat`), or
-a failure's description.
+Standard input carries pickles: the folder, URI and experiment; lists of stored runs and growing
+curves; and None for the end. Standard output carries JSON lines: a number of seconds (see
+`Expect`), or a failure's description.
 """
 
 import json
@@ -16,9 +16,8 @@ from contextlib import suppress
 from fairtune.store.folder import SweepFolder
 from fairtune.store.in_training import GrowingCurve
 from fairtune.store.runs import StoredRun
-from fairtune.tracking.connection import import_mlflow
+from fairtune.tracking.connection import ANSWER_SECONDS, import_mlflow
 from fairtune.tracking.credentials import describe_failure
-from fairtune.tracking.heartbeat import ANSWER_SECONDS
 from fairtune.tracking.mirror import Mirror, mirror_lock
 
 _SECONDS_BETWEEN_BATCHES = 1.0
@@ -28,7 +27,7 @@ _FAILURES_WORTH_TELLING = 2
 
 
 class Follower:
-    """Catches MLflow up with a sweep's store, then writes its new rows in batches."""
+    """Catches MLflow up with a sweep's store, then writes its new runs in batches."""
 
     def __init__(self, folder: SweepFolder, uri: str | None, experiment: str | None) -> None:
         self._folder = folder
@@ -62,7 +61,7 @@ class Follower:
             self._ending.wait(min(self._failures_in_a_row, _MOST_SECONDS_BETWEEN_ATTEMPTS))
 
     def _follow(self) -> None:
-        # These rows are in the store, where catching up finds them.
+        # These runs are in the store, where catching up finds them.
         self._take()
         with self._lock:
             mirror = Mirror(self._folder, self._uri, self._tell, self._experiment)
@@ -74,21 +73,21 @@ class Follower:
                 taken = self._take()
                 if curves := [each for each in taken if isinstance(each, GrowingCurve)]:
                     mirror.extend(curves)
-                if rows := [each for each in taken if not isinstance(each, GrowingCurve)]:
-                    mirror.write(rows)
+                if stored := [each for each in taken if not isinstance(each, GrowingCurve)]:
+                    mirror.write(stored)
             mirror.drop_unfinished()
             if self._has_failed:
                 # A request that timed out may have made its run since.
                 mirror.catch_up()
 
     def _take(self) -> list[StoredRun | GrowingCurve]:
-        return [row for _ in range(self._waiting.qsize()) for row in self._waiting.get()]
+        return [each for _ in range(self._waiting.qsize()) for each in self._waiting.get()]
 
     def _listen(self) -> None:
-        """Take the driver's rows, and exit when its pipe closes, as it does however it dies."""
+        """Take what the driver sends, and exit when its pipe closes, as it does however it dies."""
         with suppress(EOFError, pickle.UnpicklingError):
-            while (rows := pickle.load(sys.stdin.buffer)) is not None:
-                self._waiting.put(rows)
+            while (changes := pickle.load(sys.stdin.buffer)) is not None:
+                self._waiting.put(changes)
             self._ending.set()
             sys.stdin.buffer.read()
         os._exit(1)

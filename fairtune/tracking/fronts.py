@@ -24,7 +24,7 @@ _NOTHING: dict[str, Any] = {}
 
 
 class GrowingFronts:
-    """Each study's val front, updated as rows arrive."""
+    """Each study's val front, updated as runs arrive."""
 
     def __init__(self, studies: Mapping[str, StudySpec]) -> None:
         self._studies = studies
@@ -32,37 +32,37 @@ class GrowingFronts:
         self._seeds: dict[tuple[str, int], dict[int, StoredRun]] = defaultdict(dict)
         self._fronts: dict[str, list[Trial]] = defaultdict(list)
 
-    def add(self, rows: Iterable[StoredRun]) -> None:
-        """Take in new rows. A complete trial never changes, so one that is beaten stays so."""
+    def add(self, runs: Iterable[StoredRun]) -> None:
+        """Take in new runs. A complete trial never changes, so one that is beaten stays so."""
         changed = set()
-        for row in rows:
-            self._seeds[row.study, row.trial][row.seed] = self._for_ranking(row)
-            changed.add((row.study, row.trial))
+        for run in runs:
+            self._seeds[run.study, run.trial][run.seed] = self._for_ranking(run)
+            changed.add((run.study, run.trial))
         new = [Trial(self._studies[key[0]], list(self._seeds[key].values())) for key in changed]
         for name, trials in by_study(new).items():
             kept = [trial for trial in self._fronts[name] if (name, trial.number) not in changed]
             self._fronts[name] = own_front([*kept, *trials], self._objectives[name])
 
-    def _for_ranking(self, row: StoredRun) -> StoredRun:
+    def _for_ranking(self, run: StoredRun) -> StoredRun:
         """The run with only what ranking takes, since every run is kept."""
-        val = {name: row.val.get(name) for name in self._objectives[row.study]}
-        return replace(row, val=val, test=_NOTHING, params=_NOTHING)
+        val = {name: run.val.get(name) for name in self._objectives[run.study]}
+        return replace(run, val=val, test=_NOTHING, params=_NOTHING)
 
     @property
     def members(self) -> set[RunKey]:
-        """The keys of the rows that are on a front."""
-        return {row.key for front in self._fronts.values() for trial in front for row in trial.runs}
+        """The keys of the runs that are on a front."""
+        return {run.key for front in self._fronts.values() for trial in front for run in trial.runs}
 
     @property
     def overview(self) -> set[RunKey]:
-        """The keys of the rows that the UI opens on: ablations whole, and other studies' fronts."""
+        """The keys of the runs that the UI opens on: ablations whole, and other studies' fronts."""
         return overview_of(map(self._worth_showing, self._studies.values()))
 
     def _worth_showing(self, study: StudySpec) -> list[Seeds]:
         if is_ablation(study):
             trials = (self._seeds.get((study.name, number), {}) for number in range(study.trials))
-            return [[row.key for row in rows.values()] for rows in trials if rows]
-        return [[row.key for row in trial.runs] for trial in self._fronts[study.name]]
+            return [[run.key for run in runs.values()] for runs in trials if runs]
+        return [[run.key for run in trial.runs] for trial in self._fronts[study.name]]
 
 
 def is_ablation(study: StudySpec) -> bool:

@@ -1,4 +1,4 @@
-"""Telling which of an experiment's runs mirror which rows, whatever users have done to them."""
+"""Telling which stored run each of an experiment's runs mirrors, whatever users have done to it."""
 
 import re
 from collections import defaultdict
@@ -25,26 +25,28 @@ _SWEEP_ID = re.compile("[0-9a-f]{32}")
 
 @dataclass
 class Holdings:
-    """An experiment's runs, set against a sweep's rows. Deleted runs are among them."""
+    """An experiment's runs, set against a sweep's stored runs. Deleted runs are among them."""
 
     whole: dict[RunKey, HeldRun] = field(default_factory=dict)
-    """For each row, the run that mirrors it."""
+    """For each stored run, the run in MLflow that mirrors it."""
     stale: list[HeldRun] = field(default_factory=list)
-    """Unfinished runs, doubles, and those of rows that were trained again since."""
-    rowless: list[HeldRun] = field(default_factory=list)
-    """Finished runs of this sweep whose rows are gone. They may be all that is left of those."""
+    """Unfinished runs, doubles, and those that were trained again since."""
+    orphans: list[HeldRun] = field(default_factory=list)
+    """Finished runs of this sweep that the store has lost. These may be all that is left."""
     foreign: list[HeldRun] = field(default_factory=list)
 
     def with_tag(self, tag: str) -> set[RunKey]:
-        """The rows whose runs have this tag."""
+        """The keys of the runs that have this tag."""
         return {key for key, run in self.whole.items() if tag in run.tags}
 
 
-def holdings(runs: Iterable[HeldRun], rows: Mapping[RunKey, StoredRun], sweep_id: str) -> Holdings:
+def holdings(
+    runs: Iterable[HeldRun], by_key: Mapping[RunKey, StoredRun], sweep_id: str
+) -> Holdings:
     """Sort an experiment's runs out."""
     by_end = defaultdict(list)
-    for row in rows.values():
-        by_end[STATUSES[row.status], end_time(row)].append(row)
+    for stored in by_key.values():
+        by_end[STATUSES[stored.status], end_time(stored)].append(stored)
     found = Holdings()
     # Of doubles, the first stays.
     for run in sorted(runs, key=lambda run: (run.is_deleted, -len(users_tags(run.tags)))):
@@ -56,10 +58,10 @@ def holdings(runs: Iterable[HeldRun], rows: Mapping[RunKey, StoredRun], sweep_id
                 found.stale.append(run)
         elif owner != sweep_id:
             found.foreign.append(run)
-        elif run.status == RUNNING or key_in_tags(run.tags) in rows:
+        elif run.status == RUNNING or key_in_tags(run.tags) in by_key:
             found.stale.append(run)
         else:
-            found.rowless.append(run)
+            found.orphans.append(run)
     return found
 
 
@@ -70,18 +72,18 @@ def _owner(run: HeldRun, sweep_id: str) -> str | None:
 
 
 def _mirrored(run: HeldRun, alike: Sequence[StoredRun], sweep_id: str) -> RunKey | None:
-    """The row that a run mirrors, among those that ended in the same millisecond as it."""
+    """The stored run that it mirrors, among those that ended in the same millisecond."""
     key = key_in_tags(run.tags)
-    for row in alike:
-        if row.key == key and row.run_id == run.tags.get("fairtune.run_id"):
+    for stored in alike:
+        if stored.key == key and stored.run_id == run.tags.get("fairtune.run_id"):
             return key
     # A user has removed or changed a tag. The name settles it, unless that was changed too.
-    named = [row for row in alike if run.name.startswith(f"{name_stem(row)} ")]
-    named += [row for row in alike if run.name == name_stem(row)]
+    named = [each for each in alike if run.name.startswith(f"{name_stem(each)} ")]
+    named += [each for each in alike if run.name == name_stem(each)]
     agreeing = [
-        row
-        for row in alike
-        if len(identity_tags(sweep_id, row).items() & run.tags.items()) >= _TAGS_THAT_MUST_AGREE
+        stored
+        for stored in alike
+        if len(identity_tags(sweep_id, stored).items() & run.tags.items()) >= _TAGS_THAT_MUST_AGREE
     ]
     candidates = named or agreeing
     return candidates[0].key if len(candidates) == 1 else None

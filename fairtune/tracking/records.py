@@ -1,4 +1,4 @@
-"""What MLflow holds of a stored row, and what a place that keeps such records must do."""
+"""What MLflow holds of a stored run, and what a place that keeps such records must do."""
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -22,8 +22,8 @@ REPLACED_TAG = "fairtune.replaced"
 EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUSES = {COMPLETE: "FINISHED", FAILED: "FAILED", STOPPED: "KILLED"}
 RUNNING = "RUNNING"
-_IDENTITY_COLUMNS = ("run_id", "study", "trial", "seed")
-_OTHER_COLUMNS = ("node", "device", "error")
+_IDENTITY_FIELDS = ("run_id", "study", "trial", "seed")
+_OTHER_FIELDS = ("node", "device", "error")
 _NOTE_TAG = "mlflow.note.content"
 _LONGEST_NAME = 80
 LONGEST_VALUE = 6000
@@ -33,6 +33,8 @@ Points = dict[int, dict[str, float]]
 
 
 class Record(NamedTuple):
+    """All that is written of one run in MLflow."""
+
     name: str
     status: str
     start_time: int
@@ -102,51 +104,53 @@ def points_of(curve: Sequence[Row]) -> Points:
     return _accepted({epoch["epoch"]: figures_of(epoch) for epoch in curve})
 
 
-def _begun(manifest: Manifest, row: StoredRun, started: int, marks: Iterable[str]) -> Record:
-    candidate = Candidate(manifest.studies[row.study], row)
+def _begun(manifest: Manifest, stored: StoredRun, started: int, marks: Iterable[str]) -> Record:
+    candidate = Candidate(manifest.studies[stored.study], stored)
     tags = {
-        **identity_tags(manifest.id, row),
-        **colour_tag(manifest.studies, row.study, row.trial),
+        **identity_tags(manifest.id, stored),
+        **colour_tag(manifest.studies, stored.study, stored.trial),
         **reference_tag(candidate.study),
-        **{f"fairtune.{key}": value for key in _OTHER_COLUMNS if (value := getattr(row, key))},
+        **{f"fairtune.{key}": value for key in _OTHER_FIELDS if (value := getattr(stored, key))},
         **dict.fromkeys(marks, "true"),
     }
     params = {
         "trainer": candidate.study.trainer,
-        "seed": row.seed,
+        "seed": stored.seed,
         **_settings_in_effect(candidate),
     }
     return Record(_run_name(candidate), RUNNING, started, None, _texts(tags), _texts(params), {})
 
 
 def record_of(
-    manifest: Manifest, row: StoredRun, curve: Sequence[Row], marks: Iterable[str]
+    manifest: Manifest, stored: StoredRun, curve: Sequence[Row], marks: Iterable[str]
 ) -> Record:
-    """What MLflow holds of a stored row and its curve. `marks` are its tags that are `true`."""
+    """What MLflow holds of a stored run and its curve. `marks` are its tags that are `true`."""
     # The final figures are the last epoch's, so they share its step and MLflow shows them.
     by_step = {epoch["epoch"]: figures_of(epoch) for epoch in curve}
-    if row.status == STOPPED:
+    if stored.status == STOPPED:
         # MLflow's table would show the curve's last point beside the complete runs' results.
         by_step = {
             step: {f"stopped_{name}": value for name, value in figures.items()}
             for step, figures in by_step.items()
         }
     last = max(by_step, default=0)
-    by_step[last] = by_step.get(last, {}) | row.figures
-    ended = end_time(row)
-    started = ended - int((row.seconds or 0) * 1000)
-    begun = _begun(manifest, row, started, marks)
-    return begun._replace(status=STATUSES[row.status], end_time=ended, metrics=_accepted(by_step))
+    by_step[last] = by_step.get(last, {}) | stored.figures
+    ended = end_time(stored)
+    started = ended - int((stored.seconds or 0) * 1000)
+    begun = _begun(manifest, stored, started, marks)
+    return begun._replace(
+        status=STATUSES[stored.status], end_time=ended, metrics=_accepted(by_step)
+    )
 
 
-def end_time(row: StoredRun) -> int:
-    return int(row.finished * 1000)
+def end_time(stored: StoredRun) -> int:
+    return int(stored.finished * 1000)
 
 
-def identity_tags(sweep_id: str, row: StoredRun) -> dict[str, str]:
-    """The tags that say which row a run mirrors."""
+def identity_tags(sweep_id: str, stored: StoredRun) -> dict[str, str]:
+    """The tags that say which stored run an MLflow run mirrors."""
     return {SWEEP_TAG: sweep_id} | {
-        f"fairtune.{key}": str(getattr(row, key)) for key in _IDENTITY_COLUMNS
+        f"fairtune.{key}": str(getattr(stored, key)) for key in _IDENTITY_FIELDS
     }
 
 
@@ -165,7 +169,7 @@ def users_tags(tags: Mapping[str, str]) -> dict[str, str]:
 
 
 def key_in_tags(tags: Mapping[str, str]) -> RunKey | None:
-    """The row that a run's tags name, unless a user has removed or spoilt one."""
+    """The stored run that these tags name, unless a user has removed or spoilt one."""
     try:
         trial, seed = int(tags["fairtune.trial"]), int(tags["fairtune.seed"])
         return RunKey(tags["fairtune.study"], trial, seed)
@@ -173,9 +177,9 @@ def key_in_tags(tags: Mapping[str, str]) -> RunKey | None:
         return None
 
 
-def name_stem(row: StoredRun) -> str:
+def name_stem(stored: StoredRun) -> str:
     """The start of a run's name in MLflow."""
-    return f"{row.study}-{row.trial}-seed{row.seed}"
+    return f"{stored.study}-{stored.trial}-seed{stored.seed}"
 
 
 def now() -> int:

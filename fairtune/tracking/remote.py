@@ -4,9 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fairtune.core.errors import InputError
-from fairtune.tracking.connection import all_runs, connect, scheme_of
+from fairtune.tracking.connection import ANSWER_SECONDS, Expect, all_runs, connect, scheme_of
 from fairtune.tracking.experiment_ids import ExperimentId, ExperimentLink
-from fairtune.tracking.heartbeat import ANSWER_SECONDS, Expect
 from fairtune.tracking.records import (
     EXPERIMENT_KIND,
     REPLACED_TAG,

@@ -11,12 +11,11 @@ from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec, SweepSpec
 from fairtune.spec.runs import RunSpec
 from fairtune.store.records import null_metrics
-from fairtune.store.soundness import fault_in
+from fairtune.store.soundness import checked_outcomes, fault_in
 from fairtune.trainers.protocol import Failed, Job, ScoredOn, Trained
 from fairtune.trainers.runtime import Gpus, find_gpus
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.scheduling.capacity import Amount
-from fairtune.tuning.scheduling.outcomes import checked_outcomes
 from fairtune.tuning.scheduling.worker import prepared_device
 from fairtune.views.console import notice, say
 

@@ -30,12 +30,11 @@ from fairtune.tuning.scheduling.coordinator import Coordinator
 from fairtune.tuning.scheduling.dispatch import Dispatcher
 from fairtune.tuning.scheduling.engine import Cluster, Engine
 from fairtune.tuning.scheduling.halving import SuccessiveHalving, stored_rung_results
-from fairtune.tuning.scheduling.recorder import Recorder
+from fairtune.tuning.scheduling.recorder import Recorder, Update
 from fairtune.tuning.scheduling.retention import Retention
-from fairtune.tuning.scheduling.update import Update
 from fairtune.tuning.search.study import StudySearch
 from fairtune.views.console import notice, say
-from fairtune.views.progress import Progress
+from fairtune.views.progress import SweepProgress
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -122,7 +121,7 @@ def dispatching(
     )
     retention, warn = Retention(writer, plan.kept), _for_any_thread(notice)
     with (
-        Progress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
+        SweepProgress(plan.runs, plan.runs_left, trials_of(plan.kept, studies)) as progress,
         deleting_in_background(storage) as delete,
         noting_running(writer.folder) as note_running,
     ):
@@ -159,7 +158,7 @@ def dispatching(
                 writer=writer,
                 recorder=recorder,
                 storage=storage,
-                notice=lambda text: recorder.aside(partial(warn, text)),
+                notice=lambda finding: recorder.aside(partial(warn, finding)),
                 time_budget=launch.time_budget,
                 wait_for_nodes=launch.wait_for_nodes,
                 clock=clock,

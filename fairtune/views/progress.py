@@ -25,7 +25,7 @@ _CAUSES_SHOWN = 5
 _PACKS_SHOWN = 8
 
 
-class Progress:
+class SweepProgress:
     """Shows a running sweep's count of runs, time left, long packs and fronts."""
 
     def __init__(self, runs: int, runs_left: int, stored: Sequence[Trial]) -> None:
@@ -52,7 +52,7 @@ class Progress:
             redirect_stdout=False,
         )
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "SweepProgress":
         if messages.is_jupyter:
             self._cell = import_module("IPython.display").display(
                 self._html(), raw=True, display_id=True

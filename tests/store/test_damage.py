@@ -14,7 +14,7 @@ from fairtune.core.tensors import Tensors
 from fairtune.store.folder import SweepFolder
 from fairtune.store.runs import runs_table
 from fairtune.tracking import local_uri
-from fairtune.tuning.scheduling.retries import Cause, Fault
+from fairtune.tuning.scheduling.faults import Cause, Fault
 from fairtune.tuning.scheduling.worker import PackResult, run_pack
 from tests.helpers import (
     assert_mirrored,

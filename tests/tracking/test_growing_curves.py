@@ -1,4 +1,4 @@
-"""Curves that reach MLflow while their runs train: one run for each stored one, and each point once."""
+"""Curves that reach MLflow while their runs train: each run once, and each point once."""
 
 from dataclasses import replace
 

@@ -252,7 +252,7 @@ def test_a_plugins_scheme_is_taken_once_the_plugin_is_installed(cli, tmp_path, m
 
     stored(tmp_path / "results")
     options = ["sync", "--tracking-uri", "azureml://workspace"]
-    monkeypatch.setattr("fairtune.tracking.options.entry_points", lambda group: EntryPoints())
+    monkeypatch.setattr("fairtune.tracking.connection.entry_points", lambda group: EntryPoints())
     refused = cli(*options)
     assert (refused.status, "pip install azureml-mlflow" in refused.err) == (2, True)
 
@@ -260,7 +260,7 @@ def test_a_plugins_scheme_is_taken_once_the_plugin_is_installed(cli, tmp_path, m
     behind = SqlAlchemyStore(tracking.local_uri(tmp_path), tmp_path.as_uri())
     monkeypatch.setitem(_tracking_store_registry._registry, "azureml", lambda **_: behind)
     plugin = EntryPoints([EntryPoint("azureml", "its:store", "mlflow.tracking_store")])
-    monkeypatch.setattr("fairtune.tracking.options.entry_points", lambda group: plugin)
+    monkeypatch.setattr("fairtune.tracking.connection.entry_points", lambda group: plugin)
     assert "wrote 3 runs" in cli(*options).out
     assert_mirrored(fairtune.load().runs, tracking.local_uri(tmp_path), "loans")
 

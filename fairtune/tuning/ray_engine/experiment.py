@@ -16,7 +16,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from fairtune.tuning.ray_engine.messages import Request
+from fairtune.tuning.ray_engine.messages import WorkerRequest
 from fairtune.tuning.ray_engine.trainable import PackTrainable
 
 OnEnd = Callable[[str, str | None], None]
@@ -38,7 +38,7 @@ _KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AW
 def run_experiment(
     config: dict[str, Any],
     scratch: str,
-    requests: deque[Request],
+    requests: deque[WorkerRequest],
     on_end: OnEnd,
     is_closed: Callable[[], bool],
 ) -> None:
@@ -74,7 +74,7 @@ def _prepare_process() -> None:
 class _RequestSearcher(Searcher):
     """Suggests the driver's requests as trials."""
 
-    def __init__(self, config: dict[str, Any], requests: deque[Request]) -> None:
+    def __init__(self, config: dict[str, Any], requests: deque[WorkerRequest]) -> None:
         super().__init__()
         self._config = config
         self._requests = requests

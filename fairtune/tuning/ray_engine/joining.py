@@ -12,8 +12,7 @@ import psutil
 import ray
 
 from fairtune.core.errors import SettingError, cause, quoted
-from fairtune.tuning.ray_engine.keeper import kept
-from fairtune.tuning.ray_engine.scratch import folder_for_sockets
+from fairtune.tuning.ray_engine.keeper import folder_for_sockets, kept
 from fairtune.tuning.ray_engine.session import ray_session
 from fairtune.tuning.ray_engine.versions import check_versions, has_tokens, mismatch_in
 from fairtune.tuning.scheduling.capacity import Amount, Capacity

@@ -2,7 +2,7 @@
 
 It runs a command that leaves processes behind, and kills all below it when its standard input
 ends. The kernel closes that pipe however the driver dies, so nothing outlives a driver, not even
-what a trainer started. It knows nothing of Ray.
+what a trainer started. It never imports Ray.
 """
 
 import ctypes
@@ -21,6 +21,15 @@ import psutil
 _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_TO_END = 3
 _SECONDS_TO_START = 120
+
+# Ray's session folder and a socket's name take the rest.
+_LONGEST_FOLDER = 28
+
+
+def folder_for_sockets() -> str:
+    """Ray's usual temporary folder, or /tmp where that is too long, as a batch job's often is."""
+    usual = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    return usual if len(os.fsencode(usual)) <= _LONGEST_FOLDER else "/tmp"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fairtune.data.dataset import Dataset
 
 
-class Request(NamedTuple):
+class WorkerRequest(NamedTuple):
     """The driver's request for a worker, which becomes a Tune trial."""
 
     worker: str
@@ -47,7 +47,7 @@ class Advanced(NamedTuple):
     report: bytes
 
 
-class Question(NamedTuple):
+class RungReached(NamedTuple):
     """A worker waits to hear which of its runs early stopping ends."""
 
     worker: str
@@ -78,7 +78,7 @@ class TuneFailed(NamedTuple):
     error: str
 
 
-Event = Ready | Started | Advanced | Question | Finished | Died | TuneFailed
+Event = Ready | Started | Advanced | RungReached | Finished | Died | TuneFailed
 
 
 def cause_of_death(error: str) -> str:

@@ -12,8 +12,8 @@ from fairtune.core.errors import InputError
 from fairtune.findings import Finding
 from fairtune.findings.training import node_joined, node_lost, node_unfit
 from fairtune.spec.model import StudySpec
-from fairtune.tuning.ray_engine.head import Head
 from fairtune.tuning.ray_engine.needs import Needs, lack_of_this_node
+from fairtune.tuning.ray_engine.session import Head
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
 
 _SECONDS_BETWEEN_LOOKS = 2.0

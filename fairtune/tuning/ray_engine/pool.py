@@ -12,11 +12,11 @@ from fairtune.tuning.ray_engine.messages import (
     Died,
     Event,
     Finished,
-    Question,
     Ready,
-    Request,
+    RungReached,
     Started,
     TuneFailed,
+    WorkerRequest,
     cause_of_death,
 )
 from fairtune.tuning.scheduling.capacity import Amount
@@ -27,14 +27,14 @@ from fairtune.tuning.scheduling.engine import Assignment
 class Workers(Protocol):
     """The driver's line to the workers. No call waits for an answer."""
 
-    def add(self, request: Request) -> None:
+    def add(self, request: WorkerRequest) -> None:
         """Start a worker once a node has room for it."""
 
     def assign(self, worker: str, assignment: Assignment) -> None:
         """Have an idle worker train a pack."""
 
     def answer(self, worker: str, stopped: list[str]) -> None:
-        """Answer a worker's `Question`."""
+        """Answer a worker's `RungReached`."""
 
     def retire(self, worker: str) -> None:
         """End an idle worker."""
@@ -57,7 +57,7 @@ class _Worker:
     assignment: Assignment | None = None
 
 
-class Pool:
+class WorkerPool:
     """Matches the dispatcher's assignments with workers, which are kept since imports are slow."""
 
     def __init__(self, dispatcher: Dispatcher, nodes: CheckedNodes, line: Workers) -> None:
@@ -94,7 +94,7 @@ class Pool:
                 dispatcher.started(assignment.id)
             case Advanced(_, report), Assignment() as assignment:
                 dispatcher.advanced(assignment.id, pickle.loads(report))
-            case Question(name, rung_results), _:
+            case RungReached(name, rung_results), _:
                 self._line.answer(name, dispatcher.judge(pickle.loads(rung_results)))
             case Finished(_, result, address), Assignment() as assignment:
                 worker.assignment = None
@@ -152,4 +152,4 @@ class Pool:
         for size in (wanted - coming).elements():
             name = next(self._names)
             self._workers[name] = _Worker(size)
-            self._line.add(Request(name, size.cpus, size.gpus, tuple(self._nodes.unfit)))
+            self._line.add(WorkerRequest(name, size.cpus, size.gpus, tuple(self._nodes.unfit)))

@@ -15,8 +15,7 @@ from typing import Any
 from fairtune.core.environment import environment
 from fairtune.core.errors import FairtuneError
 from fairtune.core.spelling import spelled
-from fairtune.tuning.ray_engine.keeper import kept
-from fairtune.tuning.ray_engine.scratch import folder_for_sockets
+from fairtune.tuning.ray_engine.keeper import folder_for_sockets, kept
 
 _MODULE = "fairtune.tuning.ray_engine.private_ray"
 _ADDRESS_MARK = "Ray's address: "

@@ -25,9 +25,9 @@ from fairtune.tuning.ray_engine.messages import (
     Event,
     Finished,
     Ready,
-    Request,
     Started,
     TuneFailed,
+    WorkerRequest,
     cause_of_death,
 )
 
@@ -89,11 +89,11 @@ class Relay:
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._mailboxes: dict[str, asyncio.Queue[object]] = {}
         self._actors: dict[str, Any] = {}
-        self._requests: deque[Request] = deque()
+        self._requests: deque[WorkerRequest] = deque()
         self._tuning: asyncio.Task[None] | None = None
         self._is_closed = False
 
-    async def add_worker(self, request: Request) -> None:
+    async def add_worker(self, request: WorkerRequest) -> None:
         """For the driver: have Tune start a worker."""
         self._mailboxes[request.worker] = asyncio.Queue()
         self._requests.append(request)

@@ -19,8 +19,8 @@ from fairtune.tuning.ray_engine.messages import (
     Event,
     Finished,
     Order,
-    Question,
     Ready,
+    RungReached,
     Started,
 )
 
@@ -83,7 +83,7 @@ class PackTrainable(tune.Trainable):
 
     def _judge(self, watchdog: "_Watchdog", rung_results: Sequence[Any]) -> list[str]:
         with watchdog.paused():
-            self._report(Question(self._worker, cloudpickle.dumps(rung_results)))
+            self._report(RungReached(self._worker, cloudpickle.dumps(rung_results)))
             return list(self._receive())
 
     def _tell(self, report: object) -> None:

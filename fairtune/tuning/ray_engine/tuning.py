@@ -9,10 +9,10 @@ import ray
 from ray import cloudpickle
 
 from fairtune.data.dataset import Dataset
-from fairtune.tuning.ray_engine.messages import Order, Request
+from fairtune.tuning.ray_engine.messages import Order, WorkerRequest
 from fairtune.tuning.ray_engine.needs import as_sent
 from fairtune.tuning.ray_engine.nodes import Nodes
-from fairtune.tuning.ray_engine.pool import Pool
+from fairtune.tuning.ray_engine.pool import WorkerPool
 from fairtune.tuning.ray_engine.relay import running_relay
 from fairtune.tuning.scheduling.dispatch import Dispatcher
 from fairtune.tuning.scheduling.engine import Assignment
@@ -24,7 +24,7 @@ _DATA_SETS_KEPT = 4
 def run_packs(dispatcher: Dispatcher, nodes: Nodes) -> None:
     """Train packs until the dispatcher is over. However this ends, the workers end with it."""
     with redirect_stdout(_WithoutRaysReports(sys.stdout)), running_relay() as relay:
-        pool = Pool(dispatcher, nodes, _Line(relay, dispatcher, nodes.capacity.is_private))
+        pool = WorkerPool(dispatcher, nodes, _Line(relay, dispatcher, nodes.capacity.is_private))
         events = relay.events.remote()
         while not dispatcher.is_over:
             pool.fill()
@@ -44,7 +44,7 @@ class _Line:
         self._is_private = is_private
         self._in_object_store: dict[object, ray.ObjectRef[Dataset]] = {}
 
-    def add(self, request: Request) -> None:
+    def add(self, request: WorkerRequest) -> None:
         self._relay.add_worker.remote(request)
 
     def assign(self, worker: str, assignment: Assignment) -> None:

@@ -9,7 +9,7 @@ from fairtune.findings import Finding
 from fairtune.selection.candidates import Trial, trials_of
 from fairtune.spec.model import Point, StudySpec, SweepSpec, count_of_best, keys_judged_apart
 from fairtune.store.runs import StoredRun
-from fairtune.tuning.scheduling.update import Update
+from fairtune.tuning.scheduling.recorder import Update
 from fairtune.tuning.search.study import StudySearch
 
 

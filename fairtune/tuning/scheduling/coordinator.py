@@ -15,11 +15,10 @@ from fairtune.trainers.protocol import ScoredOn
 from fairtune.tuning.scheduling.best_seeds import Companions
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
 from fairtune.tuning.scheduling.equal_runs import EqualRuns
-from fairtune.tuning.scheduling.first_runs import FirstRuns
+from fairtune.tuning.scheduling.faults import Cause, Fault, FirstRuns, retries
 from fairtune.tuning.scheduling.packs import Pack, PackQueue, pack_id
-from fairtune.tuning.scheduling.retries import Cause, Fault, retries
+from fairtune.tuning.scheduling.recorder import Update
 from fairtune.tuning.scheduling.starts import SharedStarts
-from fairtune.tuning.scheduling.update import Update
 from fairtune.tuning.scheduling.worker import PackResult
 from fairtune.tuning.search.study import Request, StudySearch
 
@@ -176,7 +175,7 @@ class Coordinator:
         return update
 
     def _add_runs(self, runs: Sequence[StoredRun], update: Update) -> None:
-        """Add the runs, and one for each seed that never starts since its trial is stopped."""
+        """Add these runs, and a stopped one for each seed of a stopped trial that never starts."""
         known = len(update.trials)
         self._tell_searches([self._unless_worse(run, update) for run in runs], update)
         cancelled = [

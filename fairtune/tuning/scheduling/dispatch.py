@@ -11,27 +11,63 @@ from fairtune.core.errors import FairtuneError
 from fairtune.data.dataset import Dataset
 from fairtune.findings import Finding
 from fairtune.store.checkpoints import Storage
-from fairtune.store.in_training import Begun
+from fairtune.store.details import Row
+from fairtune.store.in_training import Begun, GrowingCurve, RunningPack
+from fairtune.store.runs import RunResult
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import ScoredOn, Weights
 from fairtune.tuning.datasets import Datasets
-from fairtune.tuning.scheduling.activity import Activity
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
 from fairtune.tuning.scheduling.coordinator import Coordinator
 from fairtune.tuning.scheduling.engine import Assignment, Cluster
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport
+from fairtune.tuning.scheduling.faults import Cause, Fault
 from fairtune.tuning.scheduling.halving import RungResult, SuccessiveHalving
 from fairtune.tuning.scheduling.packs import Pack
-from fairtune.tuning.scheduling.recorder import Recorder
-from fairtune.tuning.scheduling.retries import Cause, Fault
-from fairtune.tuning.scheduling.update import Update
+from fairtune.tuning.scheduling.recorder import Recorder, Update
 from fairtune.tuning.scheduling.worker import PackResult
+from fairtune.tuning.search.study import Request
 
 _SECONDS_BETWEEN_NOTES = 2.0
 # A quicker pack shows life by ending, and spares the terminal, the disk and MLflow.
 _SECONDS_BEFORE_SHOWN = 10
 _SECONDS_IDLE_BEFORE_NOTICE = 60
 _SECONDS_WITHOUT_NODES = 600
+
+_IN_TRAINING = RunResult(status="running")
+
+
+class Activity:
+    """One attempt's standing, and the epochs of its runs that nobody has been shown yet."""
+
+    def __init__(self, pack: Pack, requests: Sequence[Request]) -> None:
+        """`requests` has one for each run, or none if the pack trains a shared model."""
+        self._requests = requests
+        self._unshown: dict[int, list[Row]] = {}
+        self.standing = RunningPack(
+            study=pack.study.name,
+            trials=tuple(request.trial for request in requests),
+            seed=pack.first.seed,
+            started=time.time(),
+        )
+
+    def hear(self, report: EpochReport) -> None:
+        """Take the worker's latest report."""
+        # From this node's clock, which may differ from the worker's.
+        end = None if report.seconds_left is None else time.time() + report.seconds_left
+        self.standing = self.standing.model_copy(
+            update={"epoch": report.epoch, "epochs": report.epochs, "expected_end": end}
+        )
+        for place, epochs in report.curves.items() if self._requests else ():
+            self._unshown.setdefault(place, []).extend(epochs)
+
+    def take_curves(self) -> list[GrowingCurve]:
+        """The epochs that have come since the last call."""
+        unshown, self._unshown = self._unshown, {}
+        return [
+            GrowingCurve(self._requests[place].filled(_IN_TRAINING), self.standing.started, epochs)
+            for place, epochs in unshown.items()
+        ]
 
 
 @dataclass
@@ -116,7 +152,7 @@ class Dispatcher:
         """The data that an assignment trains on."""
         data = self.datasets.of(assignment.pack.first)
         if assignment.data_key not in self._scored_on:
-            # A failed run's row needs this, perhaps when the data has left memory again.
+            # Storing a failed run needs this, perhaps when the data has left memory again.
             self._scored_on[assignment.data_key] = ScoredOn.of(data)
         return data
 

@@ -19,7 +19,7 @@ class EqualRuns:
             self._remember(run.run_id, run, studies.get(run.study))
 
     def add(self, requests: Iterable[Request]) -> tuple[list[StoredRun], list[Request]]:
-        """Return the runs that known results give, and the requests that need training.
+        """Return the runs that are copied from known results, and the requests that need training.
 
         The other requests wait for an equal run that is queued or in training.
         """

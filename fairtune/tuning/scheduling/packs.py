@@ -12,7 +12,7 @@ from fairtune.spec.runs import RunSpec
 
 
 def pack_id(run_ids: Iterable[str]) -> str:
-    """The id that the rows of one pack share: a hash of its runs' ids, in the pack's order."""
+    """The id that one pack's runs are stored with: a hash of their ids, in the pack's order."""
     return hashlib.sha256(" ".join(run_ids).encode()).hexdigest()[:16]
 
 

@@ -18,15 +18,13 @@ from fairtune.metrics import Metrics
 from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage, StoredCheckpoint, StoredStart
 from fairtune.store.records import RunRecord, failure_record, record_of
-from fairtune.store.soundness import mistake_in_weights
+from fairtune.store.soundness import checked_outcomes, mistake_in_weights
 from fairtune.trainers.protocol import Checkpoint, Job, Outcome, ScoredOn, Weights
 from fairtune.tuning.scheduling.capacity import Amount
 from fairtune.tuning.scheduling.epoch_reporter import EpochReporter, Tell
-from fairtune.tuning.scheduling.halving import Judge
-from fairtune.tuning.scheduling.outcomes import checked_outcomes
+from fairtune.tuning.scheduling.faults import Cause, Fault
+from fairtune.tuning.scheduling.halving import Judge, RungReporter
 from fairtune.tuning.scheduling.packs import Pack
-from fairtune.tuning.scheduling.retries import Cause, Fault
-from fairtune.tuning.scheduling.rung_reporter import RungReporter
 
 
 @dataclass(frozen=True, repr=False)

@@ -60,7 +60,7 @@ class _Blind:
         pass
 
 
-class Grid(_Blind):
+class GridPoints(_Blind):
     """Every point of the space, in order.
 
     Optuna's own grid shuffles, can't grow, and raises on its last point.
@@ -82,7 +82,7 @@ class Grid(_Blind):
         return (point for point in self._spec.grid() if tuple(point.values()) not in self._taken)
 
 
-class Random(_Blind):
+class RandomPoints(_Blind):
     """Random search.
 
     A trial's point depends on its number alone, so a resumed study equals an unbroken one.
@@ -100,7 +100,7 @@ class Random(_Blind):
         return map(self.ask, numbers)
 
 
-class Given(_Blind):
+class GivenPoints(_Blind):
     """Points that are chosen elsewhere: the best trials of another study."""
 
     def __init__(self) -> None:
@@ -196,11 +196,11 @@ _ADAPTIVE: dict[str, Callable[[StudySpec, int], BaseSampler]] = {
 def make_sampler(study: StudySpec, stored_trials: int) -> Sampler:
     """The study's sampler, for a launch that finds this many trials stored."""
     if study.best_of:
-        return Given()
+        return GivenPoints()
     if study.is_grid:
-        return Grid(study)
+        return GridPoints(study)
     if study.sampler == "random":
-        return Random(study)
+        return RandomPoints(study)
     # With the same seed again, a resumed study would draw its first points a second time.
     sampler = Adaptive(study, _ADAPTIVE[study.sampler](study, _seed(study, stored_trials)))
     if not stored_trials and (point := first_point(study)):

@@ -9,7 +9,7 @@ from fairtune.metrics import mean_over_seeds
 from fairtune.spec.model import Point, StudySpec
 from fairtune.spec.runs import RunSpec, most_in_pack
 from fairtune.store.runs import STOPPED, RunResult, StoredRun, param_name
-from fairtune.tuning.search.samplers import Given, make_sampler
+from fairtune.tuning.search.samplers import GivenPoints, make_sampler
 
 # An adaptive sampler gets at least this many rounds of results, however wide packs could be.
 _MIN_ROUNDS = 4
@@ -134,7 +134,7 @@ class StudySearch:
 
     def give(self, points: Iterable[Point]) -> None:
         """Give a companion its study's best points, and drop the trials that it doesn't need."""
-        assert isinstance(self._sampler, Given)
+        assert isinstance(self._sampler, GivenPoints)
         self._sampler.give(points)
         self._unasked.extend(self._reserved[: len(self._sampler.waiting)])
         self.runs_left -= (len(self._reserved) - len(self._unasked)) * len(self.study.seeds)

@@ -9,12 +9,12 @@ from fairtune.tuning.ray_engine.messages import (
     Advanced,
     Died,
     Finished,
-    Question,
     Ready,
+    RungReached,
     Started,
     TuneFailed,
 )
-from fairtune.tuning.ray_engine.pool import Pool
+from fairtune.tuning.ray_engine.pool import WorkerPool
 from fairtune.tuning.scheduling.capacity import Amount
 from fairtune.tuning.scheduling.engine import Assignment
 
@@ -28,7 +28,7 @@ class World:
     def __init__(self):
         self.is_exhausted, self.fit, self.unfit = False, {"node"}, {}
         self._queue, self._told = [], []
-        self._pool = Pool(self, self, self)
+        self._pool = WorkerPool(self, self, self)
 
     def after(self, *events, **packs):
         """What the pool does on these events, with these new packs to train."""
@@ -98,7 +98,7 @@ def test_a_waiting_pack_takes_the_first_free_worker_and_no_more_are_asked_for(bu
 
 
 def test_a_question_is_answered_to_the_worker_that_asked(busy):
-    assert busy.after(Question("1", pickle.dumps(["x", "y"]))) == [("answer", "1", ["y"])]
+    assert busy.after(RungReached("1", pickle.dumps(["x", "y"]))) == [("answer", "1", ["y"])]
 
 
 def test_a_report_of_epochs_is_put_down_to_the_workers_pack(busy):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fairtune.tuning.ray_engine.scratch import folder_for_sockets
+from fairtune.tuning.ray_engine.keeper import folder_for_sockets
 from fairtune.tuning.ray_engine.versions import mismatch_in
 
 

@@ -12,7 +12,7 @@ from fairtune import FairtuneError
 from fairtune.trainers.protocol import Failed
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.scheduling.capacity import Amount
-from fairtune.tuning.scheduling.retries import Cause, Fault
+from fairtune.tuning.scheduling.faults import Cause, Fault
 from fairtune.tuning.scheduling.worker import PackResult, run_pack
 from tests.fake_engine import FakeEngine, WorkerDied
 from tests.tuning.scheduling import toy

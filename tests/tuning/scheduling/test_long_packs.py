@@ -7,7 +7,7 @@ from fairtune.store.runs import StoredRun
 from fairtune.store.writer import open_writer
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport, EpochReporter
 from fairtune.tuning.scheduling.recorder import wait_for_all_writes
-from fairtune.views.progress import Progress, running_lines
+from fairtune.views.progress import SweepProgress, running_lines
 from tests.fake_engine import FakeEngine
 from tests.helpers import wait_until
 
@@ -130,7 +130,7 @@ def test_each_kind_of_pack_has_its_line_and_lists_come_at_a_modest_rate(capsys, 
     ]
     assert running_lines(packs)[-1].endswith("epoch 1/2, slower than expected")
     monkeypatch.setattr("fairtune.views.progress.time.monotonic", lambda: 5)
-    progress = Progress(4, 4, [])
+    progress = SweepProgress(4, 4, [])
     progress.show_running(packs)
     progress.show_running(packs)
     assert capsys.readouterr().err.count("a trial 6") == 1

@@ -22,8 +22,7 @@ from fairtune.store.records import RunRecord
 from fairtune.store.runs import StoredRun
 from fairtune.store.writer import SweepWriter
 from fairtune.tuning.scheduling import recorder as recorder_module
-from fairtune.tuning.scheduling.recorder import Recorder, wait_for_all_writes
-from fairtune.tuning.scheduling.update import Update
+from fairtune.tuning.scheduling.recorder import Recorder, Update, wait_for_all_writes
 from fairtune.tuning.scheduling.worker import run_pack
 from tests.fake_engine import FakeEngine
 from tests.helpers import wait_until, write_sweep
