@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -166,12 +168,12 @@ def param_name(setting: str) -> str:
 
 def runs_table(runs: Sequence[StoredRun]) -> pa.Table:
     """The runs as the table `runs.parquet`."""
-    plain = {name: [getattr(run, name) for run in runs] for name in _COLUMNS}
+    plain = {name: list(map(attrgetter(name), runs)) for name in _COLUMNS}
     plain["own_numbers"] = [" ".join(sorted(each)) or None for each in plain["own_numbers"]]
     columns = {name: pa.array(values, _COLUMNS[name]) for name, values in plain.items()}
     for name, prefix in _PREFIXES.items():
         mappings = [getattr(run, name) for run in runs]
-        for key in dict.fromkeys(key for each in mappings for key in each):
+        for key in dict.fromkeys(chain.from_iterable(mappings)):
             values = [each.get(key) for each in mappings]
             columns[prefix + key] = pa.array(values, None if name == "params" else _NUMBER)
     if any(run.rungs for run in runs):
@@ -189,10 +191,12 @@ def runs_in(table: pa.Table) -> list[StoredRun]:
         own = {
             each.removeprefix(prefix): columns[each] for each in columns if each.startswith(prefix)
         }
-        if own:
-            values[name] = [dict(zip(own, row, strict=True)) for row in _rows(own)]
-    return [StoredRun(**dict(zip(values, row, strict=True))) for row in _rows(values)]
-
-
-def _rows(columns: Mapping[str, list[Any]]) -> "zip[tuple[Any, ...]]":
-    return zip(*columns.values(), strict=True)
+        rows = zip(*own.values(), strict=True) if own else repeat((), len(table))
+        values[name] = list(map(dict, map(zip, repeat(tuple(own)), rows)))
+    # Filled a column at a time, since calling a frozen class for each row takes thrice as long.
+    runs = [object.__new__(StoredRun) for _ in range(len(table))]
+    for each in fields(StoredRun):
+        fill = getattr(StoredRun, each.name).__set__
+        for run, value in zip(runs, values.get(each.name, repeat(each.default)), strict=False):
+            fill(run, value)
+    return runs

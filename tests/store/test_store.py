@@ -12,6 +12,7 @@ from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
 from fairtune.store.details import count_rows, counts_from_rows, details_table
 from fairtune.store.folder import find_sweep
+from fairtune.store.runs import StoredRun, runs_in, runs_table
 from fairtune.store.writer import open_writer
 from tests.helpers import made_up_row, store, write_sweep
 
@@ -99,6 +100,15 @@ def test_the_default_sweep_is_the_last_updated(folder, tmp_path):
     sweep = load_sweep(tmp_path / "sweep.yaml", name="a-later-one")
     store(folder.path.parent, sweep, folder.runs())
     assert find_sweep(folder.path.parent, None).name == "a-later-one"
+
+
+def test_runs_survive_the_table():
+    bare = StoredRun(status="failed", study="a", trial=0, seed=0, run_id="b", error="boom")
+    figures = {"val": {"rd": None, "cost": 2.0}, "test": {"rd": 0.1, "cost": 3.0}}
+    files = {"truth": "c", "rungs": "[]", "own_numbers": frozenset({"cost"})}
+    whole = replace(bare, status="complete", params={"data_q": 0.9}, **figures, **files)
+    for runs in ([], [bare], [whole, replace(whole, seed=1, rungs=None)]):
+        assert runs_in(runs_table(runs)) == runs
 
 
 def test_counts_survive_the_table():
