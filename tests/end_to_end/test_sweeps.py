@@ -5,6 +5,7 @@ import pytest
 
 import fairtune
 from fairtune.data import biased_mnist as mnist_module
+from fairtune.findings.runs import run_failed
 from fairtune.spec.load import load_sweep
 from fairtune.tracking import local_uri
 from fairtune.tuning.launch import run_sweep
@@ -34,7 +35,7 @@ def sweep(results, tmp_path, request):
     return run
 
 
-def test_a_run_that_raises_or_diverges_is_one_failed_row_and_the_sweep_goes_on(sweep, capsys):
+def test_a_run_that_raises_or_diverges_is_one_failed_run_and_the_sweep_goes_on(sweep, capsys):
     studies = {
         "diverges": {"space": {"lr": [0.003, 1e30, 0.01]}},
         "raises": {"space": {"hidden": [2**50, 8]}},
@@ -53,7 +54,7 @@ def test_a_run_that_raises_or_diverges_is_one_failed_row_and_the_sweep_goes_on(s
     assert front
     assert not front & set(errors.index)
     assert len(list((found.path / "models").iterdir())) == 3
-    assert "diverges trial 1 seed 0 failed" in capsys.readouterr().err
+    assert run_failed("diverges", 1, 0, errors["diverges", 1]).message in capsys.readouterr().err
 
     studies["slow"]["run_timeout"] = "1h"
     with without_ray():

@@ -11,6 +11,7 @@ import pytest
 
 import fairtune
 from fairtune.core.tensors import Tensors
+from fairtune.findings.runs import run_not_trained_again
 from fairtune.store.folder import SweepFolder
 from fairtune.store.runs import runs_table
 from fairtune.tracking import local_uri
@@ -160,7 +161,8 @@ def test_a_run_that_fails_when_it_is_trained_again_stays_complete(pruned, capsys
         )
 
     found = sweep_in_this_process(pruned[0], fails_again, mlflow=False, seeds=3)
-    assert "can't be trained again, and stays: boom" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert any(run_not_trained_again(run, "boom").message in said for run in found.runs["run_id"])
     assert (set(found.runs["status"]), "train_again" in found.runs) == ({"complete"}, False)
     assert found.pareto(max=0.9).choice
 

@@ -94,7 +94,9 @@ def test_damaged_or_swapped_files_are_refused(found, damage, tmp_path):
 def test_damaged_weights_can_be_trained_again(found, tmp_path):
     first = found.runs["run_id"][0]
     zero_a_stretch(found.path / f"models/{first}.safetensors", None)
-    assert not found.export(tmp_path / "model", run=first, retrain=True).is_another_model
+    exported = found.export(tmp_path / "model", run=first, retrain=True)
+    assert "retrained-differs" not in [each.code for each in exported.findings]
+    assert exported.metrics["test"]["accuracy"] == found.runs["test_accuracy"][0]
 
 
 def test_damaged_truth_is_refused(found):

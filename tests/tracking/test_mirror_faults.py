@@ -142,7 +142,7 @@ def test_an_unreachable_server_warns_once_and_sync_catches_up(tmp_path, name, se
         wait_until(lambda: warnings)
         mirror(rows)
     [warning] = warnings
-    assert (warning.code, "fairtune sync" in warning.message) == ("mlflow_behind", True)
+    assert (warning.code, "fairtune sync" in warning.message) == ("mlflow-behind", True)
     assert "wrote 3 runs" in cli("sync", "--results", tmp_path, "--tracking-uri", server).out
     check(folder, server)
 
@@ -271,7 +271,7 @@ def test_a_store_that_cannot_grow_only_warns(tmp_path, name, is_new):
     with driver(folder, largest_file=room) as process:
         [warning] = process.communicate(timeout=120)[0].splitlines()
     assert process.returncode == 0
-    assert warning == "mlflow_behind"
+    assert warning == "mlflow-behind"
     assert tracking.Mirror(folder, None).catch_up() == 100
     check(folder)
 

@@ -36,8 +36,8 @@ def sweep(folder, train=run_pack, **keys):
         return run_sweep(load_sweep(path), Launch(path.parent)).runs()
 
 
-def found_for(folder, row, settings=()):
-    return read_findings(folder).of(row["study"], row["scored_instances"], dict(settings))
+def found_for(folder, run, settings=()):
+    return read_findings(folder).of(run.study, run.scored_instances, dict(settings))
 
 
 def test_a_leak_is_stored_before_the_first_run_and_only_once(folder):
@@ -46,14 +46,14 @@ def test_a_leak_is_stored_before_the_first_run_and_only_once(folder):
         assert any(each.severity == "warns" and "savings" in each.message for each in stored)
         return run_pack(pack, data, *others)
 
-    [row] = sweep(folder, train, studies={"first": {}})
+    [run] = sweep(folder, train, studies={"first": {}})
     before = (folder.path / "findings.json").read_text()
-    assert (row["status"], json.loads(before)["format"]) == ("complete", 2)
+    assert (run.status, json.loads(before)["format"]) == ("complete", 2)
     sweep(folder, studies={"first": {"seeds": [0, 1]}})
     assert (folder.path / "findings.json").read_text() == before
 
     *_, clean = sweep(folder, studies={"second": {"data": {"drop": "savings"}}})
-    assert "warns" in [each.severity for each in found_for(folder, row)]
+    assert "warns" in [each.severity for each in found_for(folder, run)]
     assert {each.severity for each in found_for(folder, clean)} == {"informs"}
 
 
@@ -65,12 +65,12 @@ def test_data_that_is_first_loaded_mid_sweep_has_its_findings_in_every_study(fol
     monkeypatch.setattr(datasets, "leak_findings", name_the_seed)
     # The second study trains nothing, since its runs equal the first's.
     keys = {"space": {"data.seed": [0, 1, 2]}, "sampler": "grid", "studies": {"a": {}, "b": {}}}
-    rows = sweep(folder, **keys)
-    assert len(rows) == 6
-    for row in rows:
-        found = found_for(folder, row, {"data.seed": row["param_data_seed"], "leaves": 31})
+    runs = sweep(folder, **keys)
+    assert len(runs) == 6
+    for run in runs:
+        found = found_for(folder, run, {"data.seed": run.setting("data.seed"), "leaves": 31})
         named = [each.facts["node"] for each in found if each.code == "node-lost"]
-        assert named == [str(row["param_data_seed"])]
+        assert named == [str(run.setting("data.seed"))]
 
 
 def test_findings_go_by_study_swept_settings_and_rows(folder):
@@ -102,7 +102,7 @@ def test_a_study_that_wastes_labels_has_that_finding(folder):
 
 def test_the_recorders_threads_spell_as_the_command_does(folder, capsys):
     def train(*arguments):
-        return replace(run_pack(*arguments), notices=[training.clusters_need_scores()])
+        return replace(run_pack(*arguments), findings=[training.clusters_need_scores()])
 
     with spelling(has_file=False):
         sweep(folder, train)

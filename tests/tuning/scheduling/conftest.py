@@ -14,7 +14,6 @@ from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.options import Launch
 from fairtune.tuning.plan import make_plan
 from fairtune.tuning.training import dispatching
-from fairtune.views.console import notice
 from tests.fake_engine import FakeEngine
 from tests.helpers import write_sweep
 from tests.tables import people, table_data
@@ -29,6 +28,8 @@ class ToySweep:
         self.storage = Storage(str(path), "checkpoints")
         self.appended = []
         """The key of every run that was ever written."""
+        self.findings = []
+        """All that scheduling has told the user."""
         self._table = table
 
     def __call__(self, engine=None, *, runs=8, keys=(), mirror=lambda runs: None, **options):
@@ -49,15 +50,23 @@ class ToySweep:
             append(writer, runs, *others)
             self.appended += [run.key for run in runs]
 
+        tell = self.findings.append
         try:
-            with open_writer(self.folder) as writer, patch.object(SweepWriter, "append", noting):
+            with (
+                open_writer(self.folder) as writer,
+                patch.object(SweepWriter, "append", noting),
+                patch("fairtune.tuning.training.notice", tell),
+            ):
                 writer.declare(plan.sweep)
-                parts = Datasets(notice), writer, engine, mirror, self.storage, engine.clock
+                parts = Datasets(tell), writer, engine, mirror, self.storage, engine.clock
                 with dispatching(plan, launch, *parts) as dispatcher:
                     engine.run(dispatcher)
         finally:
             assert set(threading.enumerate()) <= threads, "a thread outlives the sweep"
         return self.folder.runs()
+
+    def facts_of(self, code):
+        return [each.facts for each in self.findings if each.code == code]
 
 
 @pytest.fixture(scope="module")

@@ -110,11 +110,11 @@ def test_an_extended_study_adds_a_trial_only_for_a_new_best(sweep, capsys):
     assert runs_left(sweep) == 0
 
 
-def test_a_study_that_failed_has_no_best_until_it_is_retried(sweep, trainer, capsys):
+def test_a_study_that_failed_has_no_best_until_it_is_retried(sweep, trainer):
     failing = [True]
     trainer(lambda job, outcomes: [Failed("no")] * len(outcomes) if failing else outcomes)
     assert companion(sweep(keys=qualities(0.6, 0.9))) == []
-    assert "study toy has no complete trial" in capsys.readouterr().err
+    assert [each["study"] for each in sweep.facts_of("no-best-trial")] == ["toy"]
     assert runs_left(sweep) == sweep.folder.manifest().studies["toy-best"].trials == 0
     failing.clear()
     assert len(companion(sweep(keys=qualities(0.6, 0.9), retry_failed=True))) == 3

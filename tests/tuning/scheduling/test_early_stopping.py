@@ -87,10 +87,10 @@ def test_a_run_that_meets_the_limits_is_not_stopped_for_those_that_break_them(sw
     keys |= {"space": {"alpha": [n / 10 for n in range(2, 11)]}, "limits": ["rd<=0.05"]}
     complete = sweep(**keys).runs.query("status == 'complete'")
     assert len(complete) < 9
-    assert complete.val["rd"].min() <= 0.05
+    assert complete["val_rd"].min() <= 0.05
 
 
-def test_a_stopped_twin_lends_a_certified_run_neither_its_run_nor_its_curve(sweep):
+def test_a_stopped_twin_lends_a_certified_run_neither_its_result_nor_its_curve(sweep):
     keys = {"params": {"epochs": 6, "hidden": 8, "lr": 0.02, "threshold": 0.4}, "seeds": [0]}
     keys["space"] = {"alpha": [n / 10 for n in range(2, 11)]}
     found = sweep(**keys, studies={"hasty": {}, "patient": {"early_stopping": False}})

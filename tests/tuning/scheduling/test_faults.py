@@ -78,19 +78,19 @@ def test_a_hung_run_is_killed_after_its_packs_time_and_fails_alone(sweep):
 
 
 @pytest.mark.parametrize("error", [RuntimeError("CUDA out of memory. Tried"), MemoryError()])
-def test_a_pack_out_of_memory_is_halved_and_so_are_those_after_it(sweep, trainer, error, capsys):
+def test_a_pack_out_of_memory_is_halved_and_so_are_those_after_it(sweep, trainer, error):
     trainer(raising(error, lambda job: len(job.settings) > 1))
     assert statuses(sweep(engine := FakeEngine())) == {"complete": 8}
     assert engine.widths == [4, 2, *[1] * 8]
-    assert "a pack of 4 ran out of memory, and is halved" in capsys.readouterr().err
+    assert {"runs": 4, "gets_whole_gpu": False} in sweep.facts_of("pack-out-of-memory")
 
 
-def test_a_run_too_large_for_its_share_gets_a_whole_gpu_and_then_fails(sweep, trainer, capsys):
+def test_a_run_too_large_for_its_share_gets_a_whole_gpu_and_then_fails(sweep, trainer):
     trainer(raising(MemoryError("too large"), lambda job: True))
     runs = sweep(engine := FakeEngine(Amount(4, 1)), runs=1)
     assert [each.demand.gpus for each in engine.started] == [0.5, 1]
     assert errors(runs) == {0.5: "MemoryError: too large"}
-    assert "gets a whole GPU" in capsys.readouterr().err
+    assert sweep.facts_of("pack-out-of-memory") == [{"runs": 1, "gets_whole_gpu": True}]
 
 
 @pytest.mark.parametrize("cause", Cause)
@@ -128,7 +128,7 @@ def test_no_run_is_blamed_for_a_new_node_that_proves_unfit(sweep):
     assert max(each.pack.deaths for each in engine.started) == 0
 
 
-def test_without_nodes_a_sweep_gives_up_after_ten_minutes_unless_told_to_wait(sweep, capsys):
+def test_without_nodes_a_sweep_gives_up_after_ten_minutes_unless_told_to_wait(sweep):
     def bereft():
         script = {2: lambda engine: engine.lose_node(0), 900: FakeEngine.add_node}
         return FakeEngine(script=script)
@@ -136,7 +136,7 @@ def test_without_nodes_a_sweep_gives_up_after_ten_minutes_unless_told_to_wait(sw
     with pytest.raises(FairtuneError, match="no node has had 1 CPU and 0 GPU for 10 minutes"):
         sweep(engine := bereft(), keys=ONE_A_PACK)
     assert (len(sweep.folder.runs()), 600 < engine.now < 610) == (1, True)
-    assert capsys.readouterr().err.count("waiting for a node with 1 CPU") == 1
+    assert [each["demand"] for each in sweep.facts_of("waiting-for-node")] == ["1 CPU and 0 GPU"]
     assert statuses(sweep(bereft(), keys=ONE_A_PACK, wait_for_nodes=True)) == {"complete": 10}
 
 
