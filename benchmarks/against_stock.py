@@ -40,8 +40,8 @@ def by_fairtune(folder: Path, runs: int) -> tuple[Cost, np.ndarray]:
     """The cost, and each run's val accuracy and rd."""
     (folder / "bench.yaml").write_text(yaml.safe_dump(SWEEP | {"trials": runs}))
     cost = measure("sweep", "bench.yaml", "--results", folder, cwd=folder, memory=True)
-    rows = fairtune.load("bench", results=folder).runs.query("status == 'complete'")
-    return cost, rows[["val_accuracy", "val_rd"]].to_numpy(float)
+    complete = fairtune.load("bench", results=folder).runs.query("status == 'complete'")
+    return cost, complete[["val_accuracy", "val_rd"]].to_numpy(float)
 
 
 def by_stock(folder: Path, runs: int, *options: str) -> tuple[Cost, np.ndarray]:
@@ -59,7 +59,7 @@ def seconds_to_first_result(folder: Path) -> float:
         subprocess.Popen(command, cwd=folder, stdout=file, stderr=file) as process,
     ):
         try:
-            while not any(row["status"] == "complete" for row in stored.runs()):
+            while not any(run.is_complete for run in stored.runs()):
                 if process.poll() is not None:
                     raise subprocess.SubprocessError(f"no run completed:\n{log.read_text()}")
                 time.sleep(_SECONDS_BETWEEN_LOOKS)

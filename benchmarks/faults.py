@@ -53,7 +53,7 @@ _SECONDS_OF_START_UP = 5
 
 
 @dataclass
-class Findings:
+class Damage:
     runs: int = 0
     struck: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
@@ -61,13 +61,13 @@ class Findings:
     """From the undisturbed sweep, over every val and test figure and every curve."""
 
 
-def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: int = 0) -> Findings:
+def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: int = 0) -> Damage:
     """Strike one sweep with these faults in turn, and compare it with an undisturbed one."""
     (results := folder / "results").mkdir(parents=True)
     sweep = {"trainer": trainer, "sampler": "random", **SWEEPS[trainer]}
     (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))
     calm, struck = (SweepFolder(results / name) for name in ("calm", "struck"))
-    findings, rng, left = Findings(), random.Random(seed), list(kinds)
+    damage, rng, left = Damage(), random.Random(seed), list(kinds)
     seen: dict[RunKey, float] = {}
     with ExitStack() as stack:
         if "full disk" in kinds:
@@ -82,19 +82,19 @@ def strike_and_resume(folder: Path, kinds: Sequence[str], trainer: str, seed: in
                         _wait_for_a_result(driver, struck)
                     longest = _SECONDS_OF_START_UP if is_early else _MOST_SECONDS_AFTER_A_RESULT
                     time.sleep(rng.uniform(0, longest))
-                    _note_runs(struck, seen, findings)
-                    _strike(left.pop(0), driver, reader, results, rng, findings)
+                    _note_runs(struck, seen, damage)
+                    _strike(left.pop(0), driver, reader, results, rng, damage)
                 driver.terminate()
-            _note_runs(struck, seen, findings)
+            _note_runs(struck, seen, damage)
         # Whole packs, since rounding depends on a run's pack.
         trials = (max((key.trial for key in seen), default=0) // _PACK + 2) * _PACK
         for each in (struck, calm):
             with _launched(folder, each.name, trials) as (driver, _):
-                findings.faults["failed sweeps"] += driver.wait() != 0
-        _note_runs(struck, seen, findings)
-        _compare(calm, struck, findings)
-        _compare_with_mlflow(struck, findings)
-    return findings
+                damage.faults["failed sweeps"] += driver.wait() != 0
+        _note_runs(struck, seen, damage)
+        _compare(calm, struck, damage)
+        _compare_with_mlflow(struck, damage)
+    return damage
 
 
 @contextmanager
@@ -130,12 +130,12 @@ def _strike(
     reader: subprocess.Popen[bytes],
     results: Path,
     rng: random.Random,
-    findings: Findings,
+    damage: Damage,
 ) -> None:
     if driver.poll() is not None:
-        findings.faults["drivers that ended unasked"] += 1
+        damage.faults["drivers that ended unasked"] += 1
         return
-    findings.struck[kind] += 1
+    damage.struck[kind] += 1
     if kind in VICTIMS:
         while not (found := _below(driver, VICTIMS[kind])) and driver.poll() is None:
             time.sleep(0.1)
@@ -153,9 +153,9 @@ def _strike(
     else:
         driver.send_signal(signal.SIGHUP if kind == "SIGHUP" else signal.SIGKILL)
     status = driver.wait(_SECONDS_TO_END)
-    findings.faults[f"another exit status after {kind}"] += status != STATUS_AFTER[kind]
+    damage.faults[f"another exit status after {kind}"] += status != STATUS_AFTER[kind]
     _, alive = psutil.wait_procs(below, timeout=_SECONDS_TO_VANISH)
-    findings.faults["orphans"] += sum(each.status() != psutil.STATUS_ZOMBIE for each in alive)
+    damage.faults["orphans"] += sum(each.status() != psutil.STATUS_ZOMBIE for each in alive)
     if kind == "full disk":
         subprocess.run(_resized(results, _ROOM), check=True)
 
@@ -173,34 +173,34 @@ def _below(driver: subprocess.Popen[bytes], word: str = "") -> list[psutil.Proce
     return found
 
 
-def _note_runs(sweep: SweepFolder, seen: dict[RunKey, float], findings: Findings) -> None:
+def _note_runs(sweep: SweepFolder, seen: dict[RunKey, float], damage: Damage) -> None:
     now = {run.key: run.finished for run in sweep.runs()}
-    findings.faults["runs lost"] += len(seen.keys() - now.keys())
-    findings.faults["runs trained again"] += sum(now.get(key, at) != at for key, at in seen.items())
+    damage.faults["runs lost"] += len(seen.keys() - now.keys())
+    damage.faults["runs trained again"] += sum(now.get(key, at) != at for key, at in seen.items())
     seen |= now
 
 
-def _compare(calm: SweepFolder, struck: SweepFolder, findings: Findings) -> None:
+def _compare(calm: SweepFolder, struck: SweepFolder, damage: Damage) -> None:
     expected, found = (pd.read_parquet(each.table_path("runs")) for each in (calm, struck))
-    findings.runs = len(expected)
-    findings.faults["runs doubled"] += int(found["run_id"].duplicated().sum())
+    damage.runs = len(expected)
+    damage.faults["runs doubled"] += int(found["run_id"].duplicated().sum())
     complete = found.query("status == 'complete'")["run_id"]
-    findings.faults["runs missing"] += len({*expected["run_id"]} - {*complete})
+    damage.faults["runs missing"] += len({*expected["run_id"]} - {*complete})
     figures = [each.set_index("run_id").filter(regex="^(val|test)_") for each in (expected, found)]
     # Losses show a difference in rounding, which seldom changes a prediction.
     curves = [
         pd.read_parquet(each.table_path("curves")).set_index(["run_id", "epoch"])
         for each in (calm, struck)
     ]
-    findings.largest_difference = max(
+    damage.largest_difference = max(
         float((first - second).abs().max(axis=None)) for first, second in (figures, curves)
     )
     for table in ("curves", "counts"):
         sizes = {len(pd.read_parquet(each.table_path(table))) for each in (calm, struck)}
-        findings.faults[f"{table} of another length"] += len(sizes) - 1
+        damage.faults[f"{table} of another length"] += len(sizes) - 1
 
 
-def _compare_with_mlflow(sweep: SweepFolder, findings: Findings) -> None:
+def _compare_with_mlflow(sweep: SweepFolder, damage: Damage) -> None:
     import_mlflow()
     from mlflow import MlflowClient
 
@@ -209,9 +209,9 @@ def _compare_with_mlflow(sweep: SweepFolder, findings: Findings) -> None:
     runs = client.search_runs([experiment], max_results=50_000)
     by_id = {run.data.tags["fairtune.run_id"]: run.data.metrics for run in runs}
     stored = sweep.runs()
-    findings.faults["MLflow runs unfinished"] += sum(run.info.status != "FINISHED" for run in runs)
-    findings.faults["MLflow runs too many or too few"] += abs(len(runs) - len(stored))
-    findings.faults["MLflow runs that differ"] += sum(
+    damage.faults["MLflow runs unfinished"] += sum(run.info.status != "FINISHED" for run in runs)
+    damage.faults["MLflow runs too many or too few"] += abs(len(runs) - len(stored))
+    damage.faults["MLflow runs that differ"] += sum(
         not run.figures.items() <= by_id.get(run.run_id, {}).items() for run in stored
     )
 
@@ -224,12 +224,12 @@ def main() -> None:
     given = parser.parse_args()
     kinds = [KINDS[number % len(KINDS)] for number in range(given.faults)]
     random.Random(0).shuffle(kinds)
-    findings = strike_and_resume(given.folder.absolute(), kinds, given.trainer)
-    print(f"{findings.runs} runs, struck by {dict(findings.struck)}")
-    for fault, count in findings.faults.items():
+    damage = strike_and_resume(given.folder.absolute(), kinds, given.trainer)
+    print(f"{damage.runs} runs, struck by {dict(damage.struck)}")
+    for fault, count in damage.faults.items():
         print(f"{fault}: {count}")
-    print(f"largest difference from the undisturbed sweep: {findings.largest_difference:g}")
-    sys.exit(bool(findings.faults.total() or findings.largest_difference))
+    print(f"largest difference from the undisturbed sweep: {damage.largest_difference:g}")
+    sys.exit(bool(damage.faults.total() or damage.largest_difference))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ def test_changing_test_or_audit_labels_changes_no_suggestion_front_or_choice(swe
     assert (before.choice.trial, before.choice.params) == (after.choice.trial, after.choice.params)
 
 
-def test_extending_keeps_old_rows_and_equal_runs_are_trained_once(sweep):
+def test_extending_keeps_old_runs_and_equal_runs_are_trained_once(sweep):
     keys = QUICK | {
         "sampler": "grid",
         "space": {"alpha": [0.5, 1.0]},

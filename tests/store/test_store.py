@@ -20,8 +20,8 @@ from tests.helpers import made_up_row, store, write_sweep
 @pytest.fixture
 def folder(tmp_path):
     sweep = load_sweep(write_sweep(tmp_path, space="fmil-eo", limits=["eo<=0.1"]))
-    row = made_up_row(sweep.studies["sweep"], 0, val={"accuracy": 0.8, "eo": None})
-    return store(tmp_path / "results", sweep, [row])
+    run = made_up_row(sweep.studies["sweep"], 0, val={"accuracy": 0.8, "eo": None})
+    return store(tmp_path / "results", sweep, [run])
 
 
 def another_run(folder, trial):
@@ -50,7 +50,7 @@ def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
     with open_writer(folder) as writer:
         for trial in (1, 2):
             writer.append([another_run(folder, trial)], [{"run_id": f"run-{trial}", "epoch": 1}])
-        assert [row.trial for row in folder.runs()] == [0, 1, 2]
+        assert [run.trial for run in folder.runs()] == [0, 1, 2]
         parts = {path: path.read_bytes() for path in folder.parts_path.iterdir()}
         assert parts
         writer.merge_parts()
@@ -66,7 +66,7 @@ def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
     assert list(folder.parts_path.iterdir()) == []
 
 
-def test_curves_whose_row_was_never_written_are_dropped(folder):
+def test_curves_whose_run_was_never_written_are_dropped(folder):
     orphan = details_table("curves", [{"run_id": "run-1", "epoch": 1, "train_loss": 9.0}])
     write_table(folder.parts_path / "000000007.curves.parquet", orphan)
     with open_writer(folder) as writer:

@@ -30,7 +30,7 @@ class OneRun:
         [study] = sweep.studies.values()
         self.folder = store(results, sweep, [])
         self._uri, self._read_from = uri, tracking.local_uri(results)
-        self._row = made_up_row(study, 0, val={"accuracy": 0.8, "rd": 0.1}, node="here")
+        self._stored = made_up_row(study, 0, val={"accuracy": 0.8, "rd": 0.1}, node="here")
         self.launch()
 
     def launch(self):
@@ -38,20 +38,20 @@ class OneRun:
         self.mirror.catch_up()
 
     def curve(self, *epochs, losses=LOSSES):
-        row = StoredRun.of(
+        stored = StoredRun.of(
             RunResult(status="running"),
-            **self._row.key._asdict(),
-            run_id=self._row.run_id,
-            params=self._row.params,
+            **self._stored.key._asdict(),
+            run_id=self._stored.run_id,
+            params=self._stored.params,
         )
-        return GrowingCurve(row, 1.6e9, [{"epoch": n, "train_loss": losses[n]} for n in epochs])
+        return GrowingCurve(stored, 1.6e9, [{"epoch": n, "train_loss": losses[n]} for n in epochs])
 
     def end(self, **columns):
-        row = replace(self._row, **columns)
-        curve = [{"run_id": row.run_id, "epoch": n, "train_loss": x} for n, x in LOSSES.items()]
+        stored = replace(self._stored, **columns)
+        curve = [{"run_id": stored.run_id, "epoch": n, "train_loss": x} for n, x in LOSSES.items()]
         with open_writer(self.folder) as writer:
-            writer.append([row], curve)
-        self.mirror.write([row])
+            writer.append([stored], curve)
+        self.mirror.write([stored])
         runs = fairtune.load(self.folder.name, results=self.folder.path.parent).runs
         assert_mirrored(runs, self._read_from, self.folder.name)
 

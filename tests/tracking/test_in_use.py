@@ -33,16 +33,16 @@ from tests.helpers import (
 NOTE = {"mlflow.note.content": "ship this one", "reviewed": "yes"}
 
 
-def stored(results, name="loans", **last):
+def three_runs(results, name="loans", **last):
     """Three runs of one pack, which end in the same millisecond."""
     results.mkdir(exist_ok=True)
     sweep = load_sweep(write_sweep(results, space={"alpha": [0.1, 0.2]}), name=name)
-    rows = [
+    stored = [
         made_up_row(sweep.studies[name], trial, 0, {"alpha": 0.1}, val={"accuracy": trial, "rd": 0})
         for trial in range(3)
     ]
-    rows[-1] = replace(rows[-1], **last)
-    return store(results, sweep, rows)
+    stored[-1] = replace(stored[-1], **last)
+    return store(results, sweep, stored)
 
 
 @pytest.fixture(params=["bulk", "client"])
@@ -73,7 +73,7 @@ def mlflow(request, tmp_path, cli):
 
 
 def test_a_renamed_experiment_is_found_by_its_id(mlflow):
-    stored(mlflow.results)
+    three_runs(mlflow.results)
     assert mlflow.sync() == 3
     mlflow.client.rename_experiment(mlflow.runs()[0].info.experiment_id, "Loans, first try")
     assert mlflow.sync() == 0
@@ -82,7 +82,7 @@ def test_a_renamed_experiment_is_found_by_its_id(mlflow):
 
 
 def test_a_deleted_run_stays_deleted_and_comes_back_once_with_its_notes(mlflow):
-    stored(mlflow.results)
+    three_runs(mlflow.results)
     mlflow.sync()
     front = mlflow.runs()[-1].info.run_id
     for key, value in NOTE.items():
@@ -97,7 +97,7 @@ def test_a_deleted_run_stays_deleted_and_comes_back_once_with_its_notes(mlflow):
 
 
 def test_a_deleted_experiment_comes_back_with_the_same_runs(mlflow):
-    stored(mlflow.results)
+    three_runs(mlflow.results)
     mlflow.sync()
     before = [run.info for run in mlflow.runs()]
     mlflow.client.delete_experiment(before[0].experiment_id)
@@ -116,7 +116,7 @@ def test_a_deleted_experiment_comes_back_with_the_same_runs(mlflow):
     ],
 )
 def test_a_run_is_known_without_its_tags_and_gets_them_back(mlflow, removed, changed):
-    stored(mlflow.results)
+    three_runs(mlflow.results)
     mlflow.sync()
     run = mlflow.runs()[0].info.run_id
     for tag in removed:
@@ -130,7 +130,7 @@ def test_a_run_is_known_without_its_tags_and_gets_them_back(mlflow, removed, cha
 
 
 def test_notes_on_a_failed_run_pass_to_its_retry(mlflow):
-    folder = stored(mlflow.results, status="failed", error="boom")
+    folder = three_runs(mlflow.results, status="failed", error="boom")
     mlflow.sync()
     for key, value in NOTE.items():
         mlflow.client.set_tag(mlflow.runs()[-1].info.run_id, key, value)
@@ -144,7 +144,7 @@ def test_notes_on_a_failed_run_pass_to_its_retry(mlflow):
 
 def test_sweeps_share_a_named_experiment_which_is_remembered(mlflow):
     for name in ("loans", "others"):
-        stored(mlflow.results, name)
+        three_runs(mlflow.results, name)
         assert mlflow.sync("--experiment", "/Users/me/fairness", name=name) == 3
     assert [mlflow.sync(), mlflow.sync("--experiment", "/Users/me/fairness")] == [0, 0]
     [number] = {run.info.experiment_id for run in mlflow.runs()}
@@ -153,38 +153,38 @@ def test_sweeps_share_a_named_experiment_which_is_remembered(mlflow):
     assert (mlflow.sync(), len(mlflow.runs())) == (0, 6)
 
 
-def test_a_run_that_the_mirror_replaced_is_written_again_when_its_row_returns(mlflow):
-    folder = stored(mlflow.results)
+def test_a_run_that_the_mirror_replaced_is_written_again_when_it_returns_to_the_store(mlflow):
+    folder = three_runs(mlflow.results)
     first = folder.runs()[-1]
-    for row in (first, replace(first, finished=2e9), first):
+    for each in (first, replace(first, finished=2e9), first):
         with open_writer(folder) as writer:
-            writer.append([row])
+            writer.append([each])
         assert mlflow.sync() > 0
         mlflow.check()
 
 
-def test_runs_whose_rows_are_gone_are_kept(mlflow):
-    folder = stored(mlflow.results)
+def test_runs_that_the_store_has_lost_are_kept(mlflow):
+    folder = three_runs(mlflow.results)
     mlflow.sync()
     for path in folder.path.glob("*.parquet"):
         path.unlink()
     assert (mlflow.sync(), len(mlflow.runs())) == (0, 3)
 
 
-def test_a_run_without_a_row_is_replaced_when_the_row_is_trained_again(tmp_path):
-    folder = stored(tmp_path)
+def test_a_lost_run_is_replaced_when_it_is_trained_again(tmp_path):
+    folder = three_runs(tmp_path)
     tracking.Mirror(folder, None).catch_up()
-    rows = [replace(row, finished=2e9) for row in folder.runs()]
+    stored = [replace(each, finished=2e9) for each in folder.runs()]
     folder.table_path("runs").unlink()
     (mirror := tracking.Mirror(folder, None)).catch_up()
     with open_writer(folder) as writer:
-        writer.append(rows)
-    assert mirror.write(rows) == 3
+        writer.append(stored)
+    assert mirror.write(stored) == 3
     assert_mirrored(fairtune.load(results=tmp_path).runs, tracking.local_uri(tmp_path), "loans")
 
 
 def test_a_new_database_that_reuses_the_id_is_no_home(tmp_path):
-    first, second = (stored(tmp_path, name) for name in ("first", "second"))
+    first, second = (three_runs(tmp_path, name) for name in ("first", "second"))
     tracking.Mirror(first, None).catch_up()
     tracking.database_path(tmp_path).unlink()
     assert [tracking.Mirror(each, None).catch_up() for each in (second, first)] == [3, 3]
@@ -192,7 +192,7 @@ def test_a_new_database_that_reuses_the_id_is_no_home(tmp_path):
 
 
 def test_an_experiment_that_was_renamed_before_its_id_was_kept_is_found_too(tmp_path):
-    folder = stored(tmp_path)
+    folder = three_runs(tmp_path)
     tracking.Mirror(folder, None).catch_up()
     client, runs = mlflow_runs(tracking.local_uri(tmp_path), "loans")
     client.rename_experiment(runs[0].info.experiment_id, "renamed")
@@ -202,7 +202,7 @@ def test_an_experiment_that_was_renamed_before_its_id_was_kept_is_found_too(tmp_
 
 
 def test_artifacts_move_with_the_results(tmp_path):
-    folder = stored(tmp_path / "before")
+    folder = three_runs(tmp_path / "before")
     tracking.Mirror(folder, None).catch_up()
     (page := tmp_path / "report.html").write_text("the page")
     tracking.log_report(folder, None, folder.runs()[0].key, page)
@@ -215,7 +215,7 @@ def test_artifacts_move_with_the_results(tmp_path):
 
 
 def test_a_schema_that_is_not_known_is_written_by_mlflows_client(tmp_path, monkeypatch):
-    folder = stored(tmp_path)
+    folder = three_runs(tmp_path)
     ensure_store(tmp_path)
     with closing(sqlite3.connect(tracking.database_path(tmp_path))) as database:
         database.execute("ALTER TABLE metrics ADD COLUMN from_a_later_release TEXT")
@@ -228,7 +228,7 @@ def test_a_schema_that_is_not_known_is_written_by_mlflows_client(tmp_path, monke
 
 @pytest.mark.parametrize("command", ["sync", "ui"])
 def test_a_damaged_database_is_mended_by_the_command_that_the_error_gives(cli, tmp_path, command):
-    stored(results := tmp_path / "my results")
+    three_runs(results := tmp_path / "my results")
     (results / "mlflow.db").write_bytes(b"no database" * 1000)
     shown = cli(command, "--results", results)
     assert (shown.status, "mlflow.db: the file is damaged" in shown.err) == (1, True)
@@ -238,7 +238,7 @@ def test_a_damaged_database_is_mended_by_the_command_that_the_error_gives(cli, t
 
 
 def test_an_unused_tracking_variable_is_named_but_not_shown(cli, tmp_path, monkeypatch):
-    stored(tmp_path / "results")
+    three_runs(tmp_path / "results")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:9")
     for command in (["sync"], ["report"], ["sweep", write_sweep(tmp_path), "--dry-run"]):
         said = cli(*command).err
@@ -250,7 +250,7 @@ def test_a_plugins_scheme_is_taken_once_the_plugin_is_installed(cli, tmp_path, m
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
     from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
-    stored(tmp_path / "results")
+    three_runs(tmp_path / "results")
     options = ["sync", "--tracking-uri", "azureml://workspace"]
     monkeypatch.setattr("fairtune.tracking.connection.entry_points", lambda group: EntryPoints())
     refused = cli(*options)
@@ -266,7 +266,7 @@ def test_a_plugins_scheme_is_taken_once_the_plugin_is_installed(cli, tmp_path, m
 
 
 def test_databricks_is_told_to_name_a_path_before_it_is_contacted(cli, tmp_path, monkeypatch):
-    stored(tmp_path / "results")
+    three_runs(tmp_path / "results")
     monkeypatch.setattr("fairtune.tracking.remote.connect", None)
     shown = cli("sync", "--tracking-uri", "databricks://profile")
     assert (shown.status, "--experiment /Users/YOUR_LOGIN/loans" in shown.err) == (2, True)

@@ -32,14 +32,14 @@ def sweep(tmp_path, request):
     return load_sweep(write_sweep(tmp_path, space={"alpha": [0.1, 0.2]}), name=request.node.name)
 
 
-def stored(results, sweep, **last):
+def three_runs(results, sweep, **last):
     [study] = sweep.studies.values()
-    rows = [
+    stored = [
         made_up_row(study, trial, 0, {"alpha": 0.1}, val={"accuracy": 0.8, "eo": None})
         for trial in range(3)
     ]
-    rows[-1] = replace(rows[-1], **last)
-    return store(results, sweep, rows)
+    stored[-1] = replace(stored[-1], **last)
+    return store(results, sweep, stored)
 
 
 def check(results, sweep):
@@ -48,7 +48,7 @@ def check(results, sweep):
 
 
 def test_catching_up_twice_writes_once(results, sweep):
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     assert [tracking.Mirror(folder, None).catch_up() for _ in range(2)] == [3, 0]
     check(results, sweep)
     assert tracking.database_path(results).is_file()
@@ -57,7 +57,7 @@ def test_catching_up_twice_writes_once(results, sweep):
 
 
 def test_a_run_that_a_crash_left_running_is_replaced(results, sweep):
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     tracking.Mirror(folder, None).catch_up()
     client, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     client.update_run(runs[0].info.run_id, status="RUNNING")
@@ -66,7 +66,7 @@ def test_a_run_that_a_crash_left_running_is_replaced(results, sweep):
 
 
 def test_a_retry_replaces_the_failure(results, sweep):
-    folder = stored(results, sweep, status="failed", error="boom", val={}, test={})
+    folder = three_runs(results, sweep, status="failed", error="boom", val={}, test={})
     tracking.Mirror(folder, None).catch_up()
     with open_writer(folder) as writer:
         writer.append([replace(folder.runs()[-1], status="complete", error=None, finished=1.8e9)])
@@ -75,16 +75,16 @@ def test_a_retry_replaces_the_failure(results, sweep):
 
 
 def test_a_deleted_sweep_leaves_no_runs_beside_its_successor(results, sweep):
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     tracking.Mirror(folder, None).catch_up()
     shutil.rmtree(folder.path)
-    tracking.Mirror(stored(results, sweep), None).catch_up()
+    tracking.Mirror(three_runs(results, sweep), None).catch_up()
     check(results, sweep)
 
 
 def test_on_a_shared_store_other_peoples_runs_are_left_alone(results, sweep, tmp_path):
-    tracking.Mirror(stored(results, sweep), None).catch_up()
-    tracking.Mirror(stored(tmp_path, sweep), tracking.local_uri(results)).catch_up()
+    tracking.Mirror(three_runs(results, sweep), None).catch_up()
+    tracking.Mirror(three_runs(tmp_path, sweep), tracking.local_uri(results)).catch_up()
     assert len(mlflow_runs(tracking.local_uri(results), sweep.name)[1]) == 6
 
 
@@ -98,7 +98,7 @@ def test_the_front_tag_stays_true_as_trials_and_seeds_are_added(results, tmp_pat
         path = write_sweep(tmp_path, space={"alpha": [0.1, 0.2]}, studies={"it's": {}})
         return load_sweep(path, name="growing", seeds=seeds)
 
-    def row(trial, accuracy, rd, seed=0):
+    def made_up(trial, accuracy, rd, seed=0):
         val = {"accuracy": accuracy, "rd": rd}
         return made_up_row(sweep.studies["it's"], trial, seed, {"alpha": 0.1}, val=val)
 
@@ -106,20 +106,24 @@ def test_the_front_tag_stays_true_as_trials_and_seeds_are_added(results, tmp_pat
         return [name.split()[0] for name in tagged(results, sweep, "fairtune.front")]
 
     sweep = grown(seeds=1)
-    mirror = tracking.Mirror(store(results, sweep, [row(0, 0.8, 0.1), row(1, 0.7, 0)]), None)
+    mirror = tracking.Mirror(
+        store(results, sweep, [made_up(0, 0.8, 0.1), made_up(1, 0.7, 0)]), None
+    )
     mirror.catch_up()
     assert front() == ["it's-0-seed0", "it's-1-seed0"]
-    store(results, sweep, [row(2, 0.9, 0.1)])
-    mirror.write([row(2, 0.9, 0.1)])
+    store(results, sweep, [made_up(2, 0.9, 0.1)])
+    mirror.write([made_up(2, 0.9, 0.1)])
     assert front() == ["it's-1-seed0", "it's-2-seed0"]
     sweep = grown(seeds=2)
-    tracking.Mirror(store(results, sweep, [row(0, 0.8, 0.1, seed=1)]), None).catch_up()
+    tracking.Mirror(store(results, sweep, [made_up(0, 0.8, 0.1, seed=1)]), None).catch_up()
     assert front() == ["it's-0-seed0", "it's-0-seed1"]
 
 
 def test_a_run_is_named_by_its_swept_settings_and_lacks_those_with_no_effect(results, tmp_path):
     sweep = load_sweep(write_sweep(tmp_path, space={"alpha": [0.1, 0.2]}), name="named")
-    tracking.Mirror(stored(results, sweep, val={"accuracy": 0.8, "rd_a=[b]": 0.5}), None).catch_up()
+    tracking.Mirror(
+        three_runs(results, sweep, val={"accuracy": 0.8, "rd_a=[b]": 0.5}), None
+    ).catch_up()
     _, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     [run] = [each for each in runs if each.info.run_name == "named-2-seed0 alpha=0.1"]
     assert run.data.metrics["val_rd_a__b_"] == 0.5
@@ -128,7 +132,7 @@ def test_a_run_is_named_by_its_swept_settings_and_lacks_those_with_no_effect(res
 
 
 def test_the_report_goes_with_one_run_and_a_copys_stays_in_the_copy(results, sweep, tmp_path):
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     page, keys = tmp_path / "report.html", [run.key for run in folder.runs()]
     page.write_text("the page")
     assert tracking.log_report(folder, None, keys[0], page) is None
@@ -167,18 +171,18 @@ def as_mlflow_reads_it(uri, name):
 def test_bulk_writes_read_the_same_as_those_of_mlflows_client(results, sweep, tmp_path):
     [study] = sweep.studies.values()
     odd = {"accuracy": 0.5, "rd": 0.0, "a": math.nan, "b": math.inf, "c": -math.inf, "x" * 300: 1.0}
-    rows = [
+    stored = [
         made_up_row(study, 0, 0, {"alpha": 0.1}, val=odd),
         made_up_row(study, 1, 0, {"alpha": 0.2}, val={}, status="failed", error="é'" * 5000),
         made_up_row(study, 2, 0, {"alpha": 0.2}, val={}, status="stopped"),
     ]
     curves = [
-        {"run_id": row.run_id, "epoch": epoch, "train_loss": 1 / epoch, "val_rd": epoch / 999}
-        for row, epochs in ((rows[0], 600), (rows[2], 3))
+        {"run_id": each.run_id, "epoch": epoch, "train_loss": 1 / epoch, "val_rd": epoch / 999}
+        for each, epochs in ((stored[0], 600), (stored[2], 3))
         for epoch in range(1, epochs + 1)
     ]
     folder = store(results, sweep, [])
-    write_table(folder.table_path("runs"), runs_table(rows))
+    write_table(folder.table_path("runs"), runs_table(stored))
     write_table(folder.table_path("curves"), details_table("curves", curves))
     ensure_store(tmp_path)
     uris = tracking.local_uri(results), tracking.local_uri(tmp_path)
@@ -211,7 +215,7 @@ def test_a_new_store_is_mlflows_own_whether_or_not_it_was_cached(tmp_path, monke
 
 
 def test_an_experiment_deleted_in_the_ui_comes_back(results, sweep):
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     tracking.Mirror(folder, None).catch_up()
     client, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     client.delete_experiment(runs[0].info.experiment_id)
@@ -221,15 +225,15 @@ def test_an_experiment_deleted_in_the_ui_comes_back(results, sweep):
 
 def test_a_new_runs_curve_is_found_without_reading_the_older_ones(results, sweep):
     [study] = sweep.studies.values()
-    folder = stored(results, sweep)
+    folder = three_runs(results, sweep)
     mirror = tracking.Mirror(folder, None)
     mirror.catch_up()
-    row = made_up_row(study, 3, 0, {"alpha": 0.1}, val={"accuracy": 0.8})
+    new = made_up_row(study, 3, 0, {"alpha": 0.1}, val={"accuracy": 0.8})
     with open_writer(folder) as writer:
         writer.append([made_up_row(study, 4, 0, {"alpha": 0.1}, val={})])
-        writer.append([row], [{"run_id": row.run_id, "epoch": 1, "train_loss": 0.25}])
+        writer.append([new], [{"run_id": new.run_id, "epoch": 1, "train_loss": 0.25}])
         folder.table_path("curves").write_bytes(b"reading this would fail")
-        assert mirror.write([row, row]) == 1
+        assert mirror.write([new, new]) == 1
     _, runs = mlflow_runs(tracking.local_uri(results), sweep.name)
     assert sorted(run.data.metrics["train_loss"] for run in runs) == [0.25, 0.5, 0.5, 0.5]
 

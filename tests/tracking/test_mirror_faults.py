@@ -109,15 +109,15 @@ def name(request):
     return request.node.originalname
 
 
-def add_rows(results, name, trials):
+def add_runs(results, name, trials):
     results.mkdir(exist_ok=True)
     sweep = load_sweep(write_sweep(results, space={"alpha": [0.1, 0.2]}), name=name)
     val = [{"accuracy": trial / 1000, "rd": 0.1} for trial in trials]
-    rows = [
+    stored = [
         made_up_row(sweep.studies[name], trial, 0, {"alpha": 0.1}, val=figures)
         for trial, figures in zip(trials, val, strict=True)
     ]
-    return store(results, sweep, rows), rows
+    return store(results, sweep, stored), stored
 
 
 def check(folder, uri=None):
@@ -136,11 +136,11 @@ def mirror_processes():
 
 
 def test_an_unreachable_server_warns_once_and_sync_catches_up(tmp_path, name, server, cli):
-    folder, rows = add_rows(tmp_path, name, range(3))
+    folder, stored = add_runs(tmp_path, name, range(3))
     warnings = []
     with tracking.mirroring(folder, f"http://127.0.0.1:{free_port()}", warnings.append) as mirror:
         wait_until(lambda: warnings)
-        mirror(rows)
+        mirror(stored)
     [warning] = warnings
     assert (warning.code, "fairtune sync" in warning.message) == ("mlflow-behind", True)
     assert "wrote 3 runs" in cli("sync", "--results", tmp_path, "--tracking-uri", server).out
@@ -149,7 +149,7 @@ def test_an_unreachable_server_warns_once_and_sync_catches_up(tmp_path, name, se
 
 def test_a_server_that_hangs_lets_the_sweep_end(tmp_path, name, relay, server, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "3600")
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     relay.fault = lambda path: "hang" if "log-batch" in path else None
     warnings = []
     with tracking.mirroring(folder, relay.url, warnings.append):
@@ -166,7 +166,7 @@ def test_an_interrupt_does_not_wait_for_a_stuck_mirror(tmp_path, name, monkeypat
         "fairtune.tracking.background._MirrorProcess._wait_while_it_gets_on",
         lambda _: pytest.fail("waited as at a sweep's ordinary end"),
     )
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     warnings = []
     with suppress(KeyboardInterrupt), tracking.mirroring(folder, None, warnings.append) as mirror:
         [child] = mirror_processes()
@@ -181,7 +181,7 @@ def test_an_interrupt_does_not_wait_for_a_stuck_mirror(tmp_path, name, monkeypat
 def test_a_server_that_comes_back_is_caught_up_though_replies_were_lost(
     tmp_path, name, relay, server
 ):
-    folder, _ = add_rows(tmp_path, name, range(2))
+    folder, _ = add_runs(tmp_path, name, range(2))
     relay.fault = lambda path: "drop"
     warnings, to_lose = [], ["runs/update", "runs/create"]
 
@@ -193,10 +193,10 @@ def test_a_server_that_comes_back_is_caught_up_though_replies_were_lost(
 
     with tracking.mirroring(folder, relay.url, warnings.append) as mirror:
         wait_until(lambda: warnings)
-        mirror(add_rows(tmp_path, name, range(2, 4))[1])
+        mirror(add_runs(tmp_path, name, range(2, 4))[1])
         relay.fault = lose_each_once
         wait_until(lambda: not to_lose and len(mlflow_runs(server, name)[1]) == 4)
-        mirror(add_rows(tmp_path, name, range(4, 6))[1])
+        mirror(add_runs(tmp_path, name, range(4, 6))[1])
     assert len(warnings) == 1
     check(folder, server)
     front = [run for run in mlflow_runs(server, name)[1] if "fairtune.front" in run.data.tags]
@@ -219,7 +219,7 @@ def kill_and_see_the_mirror_go(process):
 def test_a_killed_driver_takes_its_mirror_along_and_the_next_mends_the_run(
     tmp_path, name, relay, server
 ):
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     relay.fault = lambda path: "hang" if path.endswith("runs/update") else None
     with driver(folder, relay.url) as process:
         assert relay.hanging.wait(120)
@@ -230,8 +230,8 @@ def test_a_killed_driver_takes_its_mirror_along_and_the_next_mends_the_run(
     check(folder, server)
 
 
-def test_a_kill_in_the_middle_of_a_local_transaction_leaves_one_run_a_row(tmp_path, name):
-    folder, _ = add_rows(tmp_path, name, range(200))
+def test_a_kill_in_the_middle_of_a_local_transaction_leaves_each_run_once(tmp_path, name):
+    folder, _ = add_runs(tmp_path, name, range(200))
     ensure_store(tmp_path)
     with closing(sqlite3.connect(tmp_path / "mlflow.db", timeout=60)) as database:
 
@@ -249,14 +249,14 @@ def test_a_kill_in_the_middle_of_a_local_transaction_leaves_one_run_a_row(tmp_pa
 
 
 def test_two_sweeps_share_a_new_store(tmp_path):
-    first, second = (add_rows(tmp_path, name, range(150))[0] for name in ("first", "second"))
+    first, second = (add_runs(tmp_path, name, range(150))[0] for name in ("first", "second"))
     warnings = []
     with (
         tracking.mirroring(first, None, warnings.append) as mirror_first,
         tracking.mirroring(second, None, warnings.append) as mirror_second,
     ):
-        mirror_first(add_rows(tmp_path, "first", range(150, 160))[1])
-        mirror_second(add_rows(tmp_path, "second", range(150, 160))[1])
+        mirror_first(add_runs(tmp_path, "first", range(150, 160))[1])
+        mirror_second(add_runs(tmp_path, "second", range(150, 160))[1])
     assert warnings == []
     check(first)
     check(second)
@@ -264,7 +264,7 @@ def test_two_sweeps_share_a_new_store(tmp_path):
 
 @pytest.mark.parametrize("is_new", [True, False])
 def test_a_store_that_cannot_grow_only_warns(tmp_path, name, is_new):
-    folder, _ = add_rows(tmp_path / "results", name, range(100))
+    folder, _ = add_runs(tmp_path / "results", name, range(100))
     other = tmp_path if is_new else tmp_path / "results"
     ensure_store(other)
     room = (other / "mlflow.db").stat().st_size + (-100_000 if is_new else 20_000)
@@ -282,7 +282,7 @@ def leaks(folder):
 
 
 def test_a_password_reaches_the_server_and_nothing_else(tmp_path, name, relay, server, capfd):
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     uri = f"http://me:hunter%402@{relay.host}"
     with tracking.mirroring(folder, uri, pytest.fail):
         [child] = mirror_processes()
@@ -307,7 +307,7 @@ def test_a_password_reaches_the_server_and_nothing_else(tmp_path, name, relay, s
 def test_a_refusal_that_quotes_a_credential_is_shown_without_it(
     tmp_path, name, relay, cli, monkeypatch, uri, token
 ):
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     relay.fault = lambda path: "quote"
     uri = uri.format(relay.host if uri.startswith("http") else f"127.0.0.1:{free_port()}")
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
@@ -322,12 +322,12 @@ def test_a_refusal_that_quotes_a_credential_is_shown_without_it(
 
 @pytest.mark.parametrize("is_the_end", [False, True])
 def test_a_killed_mirror_is_replaced(tmp_path, name, is_the_end):
-    folder, _ = add_rows(tmp_path, name, range(3))
+    folder, _ = add_runs(tmp_path, name, range(3))
     with tracking.mirroring(folder, None, pytest.fail) as mirror:
         [child] = mirror_processes()
         child.kill()
         wait_until(lambda: child.status() == psutil.STATUS_ZOMBIE)
-        rows = add_rows(tmp_path, name, range(3, 6))[1]
+        stored = add_runs(tmp_path, name, range(3, 6))[1]
         if not is_the_end:
-            mirror(rows)
+            mirror(stored)
     check(folder)
