@@ -164,7 +164,13 @@ def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path
     assert found.curves["train_conflicting_loss"].notna().all()
 
     grid = grad_cam_grid(
-        SweepFolder(found.path), run_ids=[], studies=[], where={}, images=4, layer=None
+        SweepFolder(found.path),
+        run_ids=[],
+        studies=[],
+        where={},
+        images=4,
+        layer=None,
+        notice=pytest.fail,
     )
     assert [maps.title.split("\n")[0] for maps in grid.runs] == ["vanilla", "badd"]
     assert grid.is_conflicting.tolist() == [False, False, True, True]
