@@ -51,6 +51,7 @@ IN_COMMON = {
     "node": "node",
     "device": "cpu",
     "constant": False,
+    "clustered": False,
     "scored_instances": "same",
     "scored_bags": "same",
 }
