@@ -28,12 +28,11 @@ from fairtune.core.counts import Array
 from fairtune.core.tensors import Tensors
 from fairtune.data.dataset import Dataset
 from fairtune.data.sources import AdultSettings
-from fairtune.rules.group_model import GroupGuesser, train_group_model
-from fairtune.rules.rule import chances_in
+from fairtune.model.rule import chances_in
+from fairtune.model.trees import GroupGuesser, TreesPredictor, categorical_columns, tree_matrix
+from fairtune.rules.group_model import train_group_model
 from fairtune.selection.stored_data import table_of
 from fairtune.store.folder import SweepFolder
-from fairtune.trainers.trees.features import categorical_columns, tree_matrix
-from fairtune.trainers.trees.predictor import TreesPredictor
 from fairtune.trainers.trees.settings import TreesSettings
 
 LIMIT = 0.05
@@ -126,27 +125,27 @@ def compare(results_folder: Path, name: str) -> list[dict]:
     threadpool_limits(1)
     results = fairtune.load("peers", results=results_folder)
     folder = SweepFolder(results.path)
-    [row] = [each for each in folder.runs() if each["study"] == name]
-    data = table_of(folder.manifest().studies[name], row)
+    [run] = [each for each in folder.runs() if each.study == name]
+    data = table_of(folder.manifest().studies[name], run)
     model, group_seconds = timed(partial(train_group_model, data))
     guess, [grouping] = (
         GroupGuesser(model, model, data.preprocessing),
         data.vocabulary.plain_groupings,
     )
-    file = Tensors.read(folder.model_path(row["run_id"]))
+    file = Tensors.read(folder.model_path(run.run_id))
     trees = TreesPredictor(file.arrays, file.about)
     rows = {split: data.table_rows(split) for split in ("val", "test")}
     scores = {split: trees.scores(each) for split, each in rows.items()}
     chances = {split: chances_in(grouping, guess(each)) for split, each in rows.items()}
 
-    shared = row["seconds"] + group_seconds
+    shared = run.seconds + group_seconds
     found, seconds = timed(partial(results.pareto, "rd", max=LIMIT, studies=name))
     ours = found.choice.test
     lines = [("fairtune", ours["accuracy"], ours["rd"], shared + seconds)]
     peers = {
         "OxonFair": (partial(oxonfair, data, scores, chances, True), shared),
         "OxonFair, hybrid": (partial(oxonfair, data, scores, chances, "hybrid"), shared),
-        "ExponentiatedGradient": (partial(exponentiated_gradient, data, row["steps"]), 0),
+        "ExponentiatedGradient": (partial(exponentiated_gradient, data, run.steps), 0),
     }
     # The hybrid search's cost is exponential in the number of groups.
     if chances["val"].shape[1] > 2:

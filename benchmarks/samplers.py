@@ -20,7 +20,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from searches import Curve, search
 
-from fairtune.trainers.fmil.record import FMIL
+from fairtune.trainers.fmil.settings import FMIL
 
 SPACE = {
     "alpha": {"low": 0.1, "high": 1.0},

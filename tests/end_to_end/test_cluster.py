@@ -15,9 +15,9 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import fairtune
+from fairtune.model.images.networks import weights_of
 from fairtune.tracking import local_uri
 from fairtune.trainers.images.building import blank_network
-from fairtune.trainers.images.network import weights_of
 from fairtune.trainers.images.settings import BaddSettings
 from tests.helpers import assert_mirrored, started, wait_until, write_sweep
 from tests.hosts import network, why_no_hosts

@@ -71,7 +71,7 @@ def test_changing_test_or_audit_labels_changes_no_suggestion_front_or_choice(swe
     assert (before.choice.trial, before.choice.params) == (after.choice.trial, after.choice.params)
 
 
-def test_extending_keeps_old_rows_and_equal_runs_are_trained_once(sweep):
+def test_extending_keeps_old_runs_and_equal_runs_are_trained_once(sweep):
     keys = QUICK | {
         "sampler": "grid",
         "space": {"alpha": [0.5, 1.0]},
@@ -164,7 +164,13 @@ def test_a_sweep_of_image_files_ends_in_a_grad_cam_grid(sweep, results, tmp_path
     assert found.curves["train_conflicting_loss"].notna().all()
 
     grid = grad_cam_grid(
-        SweepFolder(found.path), run_ids=[], studies=[], where={}, images=4, layer=None
+        SweepFolder(found.path),
+        run_ids=[],
+        studies=[],
+        where={},
+        images=4,
+        layer=None,
+        notice=pytest.fail,
     )
     assert [maps.title.split("\n")[0] for maps in grid.runs] == ["vanilla", "badd"]
     assert grid.is_conflicting.tolist() == [False, False, True, True]

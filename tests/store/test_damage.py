@@ -7,14 +7,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import fairtune
 from fairtune.core.tensors import Tensors
+from fairtune.findings.runs import run_not_trained_again
 from fairtune.store.folder import SweepFolder
+from fairtune.store.runs import runs_table
 from fairtune.tracking import local_uri
-from fairtune.tuning.scheduling.retries import Cause, Fault
+from fairtune.tuning.scheduling.faults import Cause, Fault
 from fairtune.tuning.scheduling.worker import PackResult, run_pack
 from tests.helpers import (
     assert_mirrored,
@@ -124,7 +125,9 @@ def test_a_full_disk_is_a_failure_and_no_bad_input(cli, folder, monkeypatch, com
 def test_weights_without_a_checksum_must_give_their_recorded_counts(cli, tmp_path, trainer, fate):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     folder = SweepFolder(Path("results/first"))
-    runs = pd.DataFrame(folder.runs()).query("trainer == @trainer and status == 'complete'")
+    runs = (
+        runs_table(folder.runs()).to_pandas().query("trainer == @trainer and status == 'complete'")
+    )
     kept = runs[[folder.model_path(run).exists() for run in runs["run_id"]]]
     kept = kept.query("deployable").sort_values("val_accuracy")
     other, run = kept["run_id"].iloc[[0, -1]]
@@ -158,7 +161,8 @@ def test_a_run_that_fails_when_it_is_trained_again_stays_complete(pruned, capsys
         )
 
     found = sweep_in_this_process(pruned[0], fails_again, mlflow=False, seeds=3)
-    assert "can't be trained again, and stays: boom" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert any(run_not_trained_again(run, "boom").message in said for run in found.runs["run_id"])
     assert (set(found.runs["status"]), "train_again" in found.runs) == ({"complete"}, False)
     assert found.pareto(max=0.9).choice
 

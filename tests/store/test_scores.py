@@ -35,10 +35,10 @@ def found(swept, tmp_path):
 
 def test_scores_give_the_stored_counts_and_the_truth_stands_once(swept, adult):
     stored = Snapshot(SweepFolder(swept.path))
-    for row in stored.rows:
-        recorded = stored.counts([row["run_id"]])[row["run_id"]]
-        kept = {split: stored.scores(row, split) for split in ("val", "test")}
-        for split, scores in (kept | {"audit": stored.audit_scores(row)}).items():
+    for run in stored.runs:
+        recorded = stored.counts(run)
+        kept = {split: stored.scores(run, split) for split in ("val", "test")}
+        for split, scores in (kept | {"audit": stored.audit_scores(run)}).items():
             np.testing.assert_equal(vars(scores.counts), vars(recorded[split]))
             np.testing.assert_equal(scores.truth.row, adult[split].rows)
             assert np.mean((scores.score >= 0.4) == scores.predicted) > 0.9999
@@ -94,7 +94,9 @@ def test_damaged_or_swapped_files_are_refused(found, damage, tmp_path):
 def test_damaged_weights_can_be_trained_again(found, tmp_path):
     first = found.runs["run_id"][0]
     zero_a_stretch(found.path / f"models/{first}.safetensors", None)
-    assert not found.export(tmp_path / "model", run=first, retrain=True).is_another_model
+    exported = found.export(tmp_path / "model", run=first, retrain=True)
+    assert "retrained-differs" not in [each.code for each in exported.findings]
+    assert exported.metrics["test"]["accuracy"] == found.runs["test_accuracy"][0]
 
 
 def test_damaged_truth_is_refused(found):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ from fairtune.core.counts import UNKNOWN, Tally, Vocabulary
 from fairtune.core.errors import InputError
 from fairtune.core.files import write_table
 from fairtune.spec.load import load_sweep
+from fairtune.store.details import count_rows, counts_from_rows, details_table
 from fairtune.store.folder import find_sweep
-from fairtune.store.rows import as_table, count_rows, counts_from_rows
+from fairtune.store.runs import StoredRun, runs_in, runs_table
 from fairtune.store.writer import open_writer
 from tests.helpers import made_up_row, store, write_sweep
 
@@ -18,12 +20,12 @@ from tests.helpers import made_up_row, store, write_sweep
 @pytest.fixture
 def folder(tmp_path):
     sweep = load_sweep(write_sweep(tmp_path, space="fmil-eo", limits=["eo<=0.1"]))
-    row = made_up_row(sweep.studies["sweep"], 0, val={"accuracy": 0.8, "eo": None})
-    return store(tmp_path / "results", sweep, [row])
+    run = made_up_row(sweep.studies["sweep"], 0, val={"accuracy": 0.8, "eo": None})
+    return store(tmp_path / "results", sweep, [run])
 
 
-def another_row(folder, trial):
-    return folder.runs()[0] | {"trial": trial, "run_id": f"run-{trial}"}
+def another_run(folder, trial):
+    return replace(folder.runs()[0], trial=trial, run_id=f"run-{trial}")
 
 
 def test_the_files_open_in_pandas_with_their_types_and_format(folder):
@@ -35,7 +37,7 @@ def test_the_files_open_in_pandas_with_their_types_and_format(folder):
     ]
     assert runs["val_eo"].isna().all()
     for table in ("runs", "curves", "counts"):
-        assert pq.read_metadata(folder.table_path(table)).metadata[b"fairtune.format"] == b"2"
+        assert pq.read_metadata(folder.table_path(table)).metadata[b"fairtune.format"] == b"3"
 
 
 def test_the_manifest_gives_back_the_studies(folder, tmp_path):
@@ -47,8 +49,8 @@ def test_the_manifest_gives_back_the_studies(folder, tmp_path):
 def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
     with open_writer(folder) as writer:
         for trial in (1, 2):
-            writer.append([another_row(folder, trial)], [{"run_id": f"run-{trial}", "epoch": 1}])
-        assert [row["trial"] for row in folder.runs()] == [0, 1, 2]
+            writer.append([another_run(folder, trial)], [{"run_id": f"run-{trial}", "epoch": 1}])
+        assert [run.trial for run in folder.runs()] == [0, 1, 2]
         parts = {path: path.read_bytes() for path in folder.parts_path.iterdir()}
         assert parts
         writer.merge_parts()
@@ -64,12 +66,12 @@ def test_a_run_is_readable_before_it_is_merged_and_stands_once_after(folder):
     assert list(folder.parts_path.iterdir()) == []
 
 
-def test_curves_whose_row_was_never_written_are_dropped(folder):
-    orphan = as_table("curves", [{"run_id": "run-1", "epoch": 1, "train_loss": 9.0}])
+def test_curves_whose_run_was_never_written_are_dropped(folder):
+    orphan = details_table("curves", [{"run_id": "run-1", "epoch": 1, "train_loss": 9.0}])
     write_table(folder.parts_path / "000000007.curves.parquet", orphan)
     with open_writer(folder) as writer:
         writer.append(
-            [another_row(folder, 1)], [{"run_id": "run-1", "epoch": 1, "train_loss": 1.0}]
+            [another_run(folder, 1)], [{"run_id": "run-1", "epoch": 1, "train_loss": 1.0}]
         )
     assert pd.read_parquet(folder.table_path("curves"))["train_loss"].tolist() == [0.5, 1.0]
 
@@ -83,8 +85,8 @@ def test_a_second_writer_is_refused(folder):
 
 
 def test_a_newer_format_is_refused_by_name(folder):
-    folder.manifest_path.write_text(json.dumps({"format": 3}))
-    with pytest.raises(InputError, match=r"sweep\.json: written in format 3"):
+    folder.manifest_path.write_text(json.dumps({"format": 4}))
+    with pytest.raises(InputError, match=r"sweep\.json: written in format 4"):
         folder.manifest()
 
 
@@ -100,6 +102,15 @@ def test_the_default_sweep_is_the_last_updated(folder, tmp_path):
     assert find_sweep(folder.path.parent, None).name == "a-later-one"
 
 
+def test_runs_survive_the_table():
+    bare = StoredRun(status="failed", study="a", trial=0, seed=0, run_id="b", error="boom")
+    figures = {"val": {"rd": None, "cost": 2.0}, "test": {"rd": 0.1, "cost": 3.0}}
+    files = {"truth": "c", "rungs": "[]", "own_numbers": frozenset({"cost"})}
+    whole = replace(bare, status="complete", params={"data_q": 0.9}, **figures, **files)
+    for runs in ([], [bare], [whole, replace(whole, seed=1, rungs=None)]):
+        assert runs_in(runs_table(runs)) == runs
+
+
 def test_counts_survive_the_table():
     vocabulary = Vocabulary(("no", "yes"), {"sex": ("m", "f", "absent"), "age": ("young", "old")})
     rng = np.random.default_rng(0)
@@ -107,7 +118,7 @@ def test_counts_survive_the_table():
     group = {"sex": rng.integers(2, size=60), "age": rng.integers(2, size=60)}
     tally = Tally(vocabulary, label=label, group=group, bag=bag, bag_label=np.arange(20) % 2)
     counts, train_counts = tally(rng.integers(2, size=60)), vocabulary.cell_counts(label, group)
-    table = as_table("counts", list(count_rows("id", {"val": counts}, train_counts)))
+    table = details_table("counts", list(count_rows("id", {"val": counts}, train_counts)))
     found, found_train_counts = counts_from_rows(table.to_pylist())
     assert found["val"].vocabulary == vocabulary
     assert np.array_equal(found["val"].instances, counts.instances)

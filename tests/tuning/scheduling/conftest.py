@@ -8,14 +8,12 @@ from fairtune.data.settings import DataSettings
 from fairtune.spec.load import load_sweep
 from fairtune.store.checkpoints import Storage
 from fairtune.store.folder import SweepFolder
-from fairtune.store.rows import key_of
 from fairtune.store.writer import SweepWriter, open_writer
 from fairtune.trainers.registry import BUILT_IN
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.options import Launch
 from fairtune.tuning.plan import make_plan
 from fairtune.tuning.training import dispatching
-from fairtune.views.console import notice
 from tests.fake_engine import FakeEngine
 from tests.helpers import write_sweep
 from tests.tables import people, table_data
@@ -23,16 +21,18 @@ from tests.tuning.scheduling import toy
 
 
 class ToySweep:
-    """A sweep of the toy trainer. Calling it runs or resumes it, and returns its stored rows."""
+    """A sweep of the toy trainer. Calling it runs or resumes it, and returns its stored runs."""
 
     def __init__(self, path, table):
         self.folder = SweepFolder(path / "toy")
         self.storage = Storage(str(path), "checkpoints")
         self.appended = []
-        """The key of every row that was ever written."""
+        """The key of every run that was ever written."""
+        self.findings = []
+        """All that scheduling has told the user."""
         self._table = table
 
-    def __call__(self, engine=None, *, runs=8, keys=(), mirror=lambda rows: None, **options):
+    def __call__(self, engine=None, *, runs=8, keys=(), mirror=lambda runs: None, **options):
         engine = engine or FakeEngine()
         defaults = {
             "trainer": "toy",
@@ -43,22 +43,30 @@ class ToySweep:
         }
         path = write_sweep(self.folder.path.parent, "toy", **defaults | dict(keys))
         launch = Launch(path.parent, **options)
-        plan = make_plan(load_sweep(path), self.folder, "elsewhere", launch.retry_failed)
+        plan = make_plan(load_sweep(path), self.folder, launch.retry_failed)
         append, threads = SweepWriter.append, set(threading.enumerate())
 
-        def noting(writer, rows, *others):
-            append(writer, rows, *others)
-            self.appended += map(key_of, rows)
+        def noting(writer, runs, *others):
+            append(writer, runs, *others)
+            self.appended += [run.key for run in runs]
 
+        tell = self.findings.append
         try:
-            with open_writer(self.folder) as writer, patch.object(SweepWriter, "append", noting):
+            with (
+                open_writer(self.folder) as writer,
+                patch.object(SweepWriter, "append", noting),
+                patch("fairtune.tuning.training.notice", tell),
+            ):
                 writer.declare(plan.sweep)
-                parts = Datasets(notice), writer, engine, mirror, self.storage, engine.clock
+                parts = Datasets(tell), writer, engine, mirror, self.storage, engine.clock
                 with dispatching(plan, launch, *parts) as dispatcher:
                     engine.run(dispatcher)
         finally:
             assert set(threading.enumerate()) <= threads, "a thread outlives the sweep"
         return self.folder.runs()
+
+    def facts_of(self, code):
+        return [each.facts for each in self.findings if each.code == code]
 
 
 @pytest.fixture(scope="module")
