@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import called_from_python
-from fairtune.notebook.inputs import Inputs
+from fairtune.notebook.inputs import SavedInputs
 from fairtune.notebook.shown import ShownPareto
 from fairtune.selection.answer import answer, record
 from fairtune.selection.question import Question, as_list
@@ -181,8 +181,9 @@ class Results:
         check_uri(tracking_uri)
         to = Path(to).expanduser()
         model = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))
-        exported = export(Snapshot(self._folder), _question(model=model, **options), to, retrain)
-        mark_exported(self._folder, tracking_uri, exported, to)
+        stored = Snapshot(self._folder)
+        exported = export(stored, _question(model=model, **options), to, retrain)
+        mark_exported(stored, tracking_uri, exported, to)
         return exported
 
     @called_from_python
@@ -308,7 +309,7 @@ def sweep(
         wait_for_nodes,
         experiment,
     )
-    inputs = Inputs(launch.results)
+    inputs = SavedInputs(launch.results)
     with inputs.removed_on_bad_input():
         assignments = inputs.with_files(set or {})
         if data is not None:

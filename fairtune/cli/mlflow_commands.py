@@ -47,8 +47,8 @@ def sync(
     show(f"Sweep {folder.name}: wrote {counted(written, 'run')} to MLflow")
     if mirror.deleted:
         notice(findings.tracking.deleted_in_mlflow(len(mirror.deleted)))
-    if mirror.rowless:
-        notice(findings.tracking.only_in_mlflow(mirror.rowless))
+    if mirror.orphans:
+        notice(findings.tracking.only_in_mlflow(mirror.orphans))
 
 
 def ui(

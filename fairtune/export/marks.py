@@ -16,6 +16,7 @@ from fairtune.selection.answer import Answer
 from fairtune.selection.candidates import Candidate
 from fairtune.store.folder import SweepFolder
 from fairtune.store.runs import RunKey
+from fairtune.store.snapshot import Snapshot
 from fairtune.tracking import (
     ChosenRun,
     ModelEntry,
@@ -39,7 +40,7 @@ def mark_certified(found: Answer) -> None:
     """Mark a certified model in the MLflow store beside the results."""
     if found.certificate and found.best:
         with _failure_noted("the certificate", None):
-            mark_choice(found.stored.folder, None, found.best.model, found.findings)
+            mark_choice(found.stored, None, found.best.model, found.findings)
 
 
 def mark_reported(found: Answer, uri: str | None, page: Path, holder: RunKey) -> None:
@@ -49,17 +50,19 @@ def mark_reported(found: Answer, uri: str | None, page: Path, holder: RunKey) ->
         if name := log_report(found.stored.folder, uri, holder, page):
             say(f"Logged to MLflow, among the artifacts of run {name}")
             if found.best:
-                _mark(found.stored.folder, uri, found.best.model, found.findings)
+                _mark(found.stored, uri, found.best.model, found.findings)
         else:
             notice(findings.tracking.mlflow_lacks_runs("the report"))
 
 
-def mark_exported(folder: SweepFolder, uri: str | None, exported: "Exported", model: Path) -> None:
+def mark_exported(stored: Snapshot, uri: str | None, exported: "Exported", model: Path) -> None:
     """Log an exported model with its run, from where it can be registered."""
     note_unused_variable(uri, notice)
     with _failure_noted("the model", uri):
-        if run := _mark(folder, uri, exported.model, exported.findings):
-            say(f"Logged to MLflow as {log_model(folder, uri, run, _entry(exported, model))}")
+        if run := _mark(stored, uri, exported.model, exported.findings):
+            say(
+                f"Logged to MLflow as {log_model(stored.folder, uri, run, _entry(exported, model))}"
+            )
         else:
             notice(findings.tracking.mlflow_lacks_runs("the model"))
 
@@ -87,9 +90,9 @@ def _failure_noted(what: str, uri: str | None) -> Iterator[None]:
 
 
 def _mark(
-    folder: SweepFolder, uri: str | None, model: Candidate, found: Sequence[Finding]
+    stored: Snapshot, uri: str | None, model: Candidate, found: Sequence[Finding]
 ) -> ChosenRun | None:
-    if run := mark_choice(folder, uri, model, found):
+    if run := mark_choice(stored, uri, model, found):
         served = "" if uri else ", once `fairtune ui` runs"
         say(f"The chosen run in MLflow{served}: {run.link or run.id}")
     return run

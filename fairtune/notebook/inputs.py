@@ -17,7 +17,7 @@ from fairtune.store.folder import sweep_folders
 FOLDER = ".inputs"
 
 
-class Inputs:
+class SavedInputs:
     """The files that stand for what a program holds in memory."""
 
     def __init__(self, results: Path) -> None:

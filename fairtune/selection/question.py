@@ -78,7 +78,7 @@ def selected_trials(
     stored: Snapshot, studies: Mapping[str, StudySpec], where: Mapping[str, Any]
 ) -> list[Trial]:
     """The trials of these studies with these settings. Raises unless one of them is complete."""
-    trials = _with_most_seeds(trials_of(stored.runs, studies))
+    trials = with_most_seeds(trials_of(stored.runs, studies))
     if not any(trial.is_complete for trial in trials):
         named = f"study {', '.join(studies)}"
         what = stored.folder.name if studies.keys() == stored.studies.keys() else named
@@ -129,7 +129,7 @@ def data_labels(groups: Sequence[Sequence[Solution]]) -> list[dict[str, Any]]:
     ]
 
 
-def _with_most_seeds(trials: Sequence[Trial]) -> list[Trial]:
+def with_most_seeds(trials: Sequence[Trial]) -> list[Trial]:
     """The trials, but for those whose repeat under `best_seeds` is there with more seeds."""
     repeated = {
         (trial.study.best_of, repr(trial.swept_settings)): len(trial.runs)

@@ -56,7 +56,7 @@ def locate(folder: Folder, name_or_path: str, relative_to: Path = Path()) -> Pat
     return known[match_name(_NOUNS[folder], name, known)]
 
 
-class _Loader(yaml.CSafeLoader):
+class _YamlLoader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [
             (f"tag:yaml.org,2002:{kind}", re.compile(rf"({pattern})\Z", re.IGNORECASE))
@@ -74,14 +74,14 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: int(node.value))
+_YamlLoader.add_constructor("tag:yaml.org,2002:int", lambda loader, node: int(node.value))
 
 
 class _Dumper(yaml.SafeDumper):
     """Quotes any text that either version of YAML would read as something else."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = (  # type: ignore[misc]
-        yaml.SafeDumper.yaml_implicit_resolvers | _Loader.yaml_implicit_resolvers
+        yaml.SafeDumper.yaml_implicit_resolvers | _YamlLoader.yaml_implicit_resolvers
     )
 
 
@@ -106,7 +106,7 @@ def read_yaml(path: Path) -> Any:
 def parse_yaml(content: str | bytes, source: str) -> Any:
     try:
         _check_expansion(content)
-        return yaml.load(content, _Loader)
+        return yaml.load(content, _YamlLoader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = " ".join(filter(None, [error.context, error.problem]))
@@ -131,7 +131,7 @@ def _check_expansion(content: str | bytes) -> None:
     values = 0
     open_collections: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
-    for event in yaml.parse(content, _Loader):
+    for event in yaml.parse(content, _YamlLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, values))
             # An alias to a collection that is still open would contain itself.

@@ -54,13 +54,13 @@ class ChosenRun(NamedTuple):
 
 
 def mark_choice(
-    folder: SweepFolder, uri: str | None, model: Candidate, found: Sequence[Finding]
+    stored: Snapshot, uri: str | None, model: Candidate, found: Sequence[Finding]
 ) -> ChosenRun | None:
     """Tag this model's run as the choice, with its warnings. None if MLflow lacks it."""
-    if (experiment := existing_experiment(folder, uri)) is None:
+    if (experiment := existing_experiment(stored.folder, uri)) is None:
         return None
-    tag_certificates(folder, experiment)
-    sweep_id = folder.manifest().id
+    tag_certificates(stored.folder, experiment, stored)
+    sweep_id = stored.manifest.id
     alike = own_runs(experiment, sweep_id, "fairtune.run_id", model.run.run_id)
     if (run := next((r for r in alike if key_in_tags(r.tags) == model.run.key), None)) is None:
         return None
@@ -112,10 +112,12 @@ def _site(uri: str | None) -> str | None:
 _AS_IT_IS, _WITH_A_RULE = "true", "only with its rule"
 
 
-def tag_certificates(folder: SweepFolder, experiment: Experiment) -> list[HeldRun]:
+def tag_certificates(
+    folder: SweepFolder, experiment: Experiment, stored: Snapshot | None = None
+) -> list[HeldRun]:
     """Tag the runs whose certificates stand, and return them. A void one loses its tags."""
     sweep_id, certified = folder.manifest().id, []
-    for run_id, tags in _standing(folder).items():
+    for run_id, tags in _standing(folder, stored).items():
         for run in own_runs(experiment, sweep_id, "fairtune.run_id", run_id):
             if run.status == "FINISHED" and REFERENCE_TAG not in run.tags:
                 experiment.set_tags(run.id, dict(tags.items() - run.tags.items()))
@@ -128,11 +130,11 @@ def tag_certificates(folder: SweepFolder, experiment: Experiment) -> list[HeldRu
     return certified
 
 
-def _standing(folder: SweepFolder) -> dict[str, dict[str, str]]:
+def _standing(folder: SweepFolder, stored: Snapshot | None) -> dict[str, dict[str, str]]:
     """Each certified run's tags, which list its certificates and go by the latest."""
     try:
         records = [each for each in read_certifications(folder) if each.run_id]
-        stored = Snapshot(folder) if records else None
+        stored = stored or (Snapshot(folder) if records else None)
     except InputError:
         # A log that can't be read vouches for nothing. The commands that choose name the fault.
         return {}

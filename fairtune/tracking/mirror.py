@@ -139,7 +139,7 @@ class Mirror:
         """What users wrote on runs that others replace."""
         self.deleted: set[RunKey] = set()
         """The runs that a user has deleted in MLflow, which stay so."""
-        self.rowless = 0
+        self.orphans = 0
         """How many of the sweep's finished runs MLflow holds and the store lacks."""
 
     def catch_up(self) -> int:
@@ -157,7 +157,7 @@ class Mirror:
         self._tagged = {tag: held.with_tag(tag) for tag in self._tagged}
         self._picked = held.with_tag(CHOSEN_TAG) | held.with_tag(CERTIFIED_TAG)
         self.deleted = {key for key, run in held.whole.items() if run.is_deleted}
-        self.rowless = sum(not run.is_deleted for run in held.orphans)
+        self.orphans = sum(not run.is_deleted for run in held.orphans)
         for run in sorted(held.stale, key=lambda run: run.end_time or math.inf):
             self._notes[key_in_tags(run.tags)] |= users_tags(run.tags)
         for key, run in held.whole.items():

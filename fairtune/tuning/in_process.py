@@ -16,9 +16,9 @@ from fairtune.core.errors import cause
 from fairtune.spec.model import StudySpec
 from fairtune.store.checkpoints import Storage
 from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.scheduling.assignment import Assignment, Cluster
 from fairtune.tuning.scheduling.capacity import Amount, Capacity, local_cpus
 from fairtune.tuning.scheduling.dispatch import Dispatcher
-from fairtune.tuning.scheduling.engine import Assignment, Cluster
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport
 from fairtune.tuning.scheduling.halving import RungResult
 from fairtune.tuning.scheduling.worker import PackResult

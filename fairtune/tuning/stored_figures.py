@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from fairtune.metrics import BUILT_IN, Metric
-from fairtune.metrics.catalog import is_standard
+from fairtune.metrics.catalog import is_always_measured
 from fairtune.selection.evaluation import lacks_figure, with_figures
 from fairtune.selection.metric_names import check_name_is_free
 from fairtune.spec.model import Choice, StudySpec, SweepSpec
@@ -68,7 +68,7 @@ def _later_metrics(study: StudySpec) -> dict[str, Metric]:
     """The study's objectives and limited metrics that a stored run may have no column for."""
     catalog = BUILT_IN.with_files(study.metric_code)
     needed = {name: catalog[name] for name in study.needed_metrics}
-    return {name: each for name, each in needed.items() if not is_standard(name)}
+    return {name: each for name, each in needed.items() if not is_always_measured(name, each)}
 
 
 def _may_share_runs(first: StudySpec, second: StudySpec) -> bool:

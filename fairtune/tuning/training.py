@@ -24,11 +24,12 @@ from fairtune.tracking import mirroring
 from fairtune.tuning.datasets import Datasets
 from fairtune.tuning.options import Launch
 from fairtune.tuning.plan import Plan
+from fairtune.tuning.scheduling.assignment import Cluster
 from fairtune.tuning.scheduling.best_seeds import with_companions_sized
 from fairtune.tuning.scheduling.capacity import Capacity
 from fairtune.tuning.scheduling.coordinator import Coordinator
 from fairtune.tuning.scheduling.dispatch import Dispatcher
-from fairtune.tuning.scheduling.engine import Cluster, Engine
+from fairtune.tuning.scheduling.engine import Engine
 from fairtune.tuning.scheduling.halving import SuccessiveHalving, stored_rung_results
 from fairtune.tuning.scheduling.recorder import Recorder, Update
 from fairtune.tuning.scheduling.retention import Retention

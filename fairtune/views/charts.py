@@ -36,7 +36,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Rule:
+class GuideLine:
     """A line across a panel, such as a limit."""
 
     label: str
@@ -53,7 +53,7 @@ class Panel:
     x_label: str
     y_label: str
     series: Sequence[Series]
-    rules: Sequence[Rule] = ()
+    rules: Sequence[GuideLine] = ()
     categories: Sequence[str] = ()
     """Names for x = 0, 1, ..."""
     x_span: Span | None = None

@@ -7,7 +7,7 @@ from fairtune.core.text import figure, settings_text, study_label
 from fairtune.data.dataset import SHOWN
 from fairtune.selection.answer import Pool
 from fairtune.selection.candidates import Trial, by_study
-from fairtune.views.charts import INK, Chart, Panel, Rule, Series, Style, colour, span_of
+from fairtune.views.charts import INK, Chart, GuideLine, Panel, Series, Style, colour, span_of
 from fairtune.views.pareto import FrontMember, Pareto
 
 MAX_PANEL_ROWS = 8
@@ -81,14 +81,14 @@ def _panels(
     return [replace(panel, x_span=x_span, y_span=y_span) for panel in (val, test)]
 
 
-def _rules(pareto: Pareto, pool: Pool, split: str) -> list[Rule]:
+def _rules(pareto: Pareto, pool: Pool, split: str) -> list[GuideLine]:
     rules = [
-        Rule(str(limit), "x" if limit.metric == pareto.metric else "y", limit.bound)
+        GuideLine(str(limit), "x" if limit.metric == pareto.metric else "y", limit.bound)
         for limit in pareto.limits
         if limit.metric in pareto.problem.objectives
     ]
     if (lowest := getattr(pool.constant, split).get(pareto.against)) is not None:
-        rules.append(Rule(f"always {pool.constant.predicts}", "y", lowest, dotted=True))
+        rules.append(GuideLine(f"always {pool.constant.predicts}", "y", lowest, dotted=True))
     return rules
 
 

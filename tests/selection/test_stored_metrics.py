@@ -185,7 +185,7 @@ def test_a_question_about_built_in_metrics_runs_no_file_and_loads_no_heavy_libra
     # The example imports SciPy's statistics, so running it would show here too.
     question = (
         "import sys, fairtune; fairtune.load().pareto(against='auc', max=0.5, confidence=0.9); "
-        "assert not {'sklearn', 'scipy.stats', 'pandas'} & set(sys.modules)"
+        "assert not {'sklearn', 'scipy.stats', 'pandas', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", question], check=True)
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from fairtune.data.dataset import Split
-from fairtune.trainers.fmil.batches import BagBatches, Batch
-from fairtune.trainers.fmil.features import Features
+from fairtune.trainers.fmil.batches import BagBatch, BagBatches
+from fairtune.trainers.fmil.features import SparseFeatures
 from fairtune.trainers.fmil.losses import BAG_LOSSES, decision_gap, pseudo_labels, score_gap
 from fairtune.trainers.fmil.members import Members
 from fairtune.trainers.fmil.methods import METHODS
@@ -18,7 +18,7 @@ from fairtune.trainers.fmil.settings import FmilSettings
 
 # A positive bag of four and a negative bag of two; the groups alternate.
 SCORES = [0.9, 0.8, 0.6, 0.1, 0.7, 0.2]
-BATCH = Batch(
+BATCH = BagBatch(
     inputs=None,
     label=torch.tensor([1, 1, 1, 0, 0, 0]),
     groups=[torch.eye(2)[[0, 1, 0, 1, 0, 1]]],
@@ -57,7 +57,7 @@ def test_fattmil_scores_a_bag_by_its_attention_weighted_mean(logits):
 
 def inputs_of(numbers, codes, categories):
     split = Split(numbers, y=None, group={}, codes=codes)
-    [inputs] = Features(split, categories, "cpu").in_slices(len(numbers))
+    [inputs] = SparseFeatures(split, categories, "cpu").in_slices(len(numbers))
     return inputs
 
 

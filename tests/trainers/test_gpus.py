@@ -10,7 +10,7 @@ from fairtune.trainers import runtime
 from fairtune.tuning.ray_engine import cluster
 from fairtune.tuning.scheduling.capacity import Amount
 from fairtune.tuning.scheduling.worker import run_pack
-from tests.helpers import sweep_in_this_process, write_sweep
+from tests.helpers import codes, sweep_in_this_process, write_sweep
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
 
@@ -62,7 +62,7 @@ def test_a_run_is_trained_again_on_the_device_that_it_had(tmp_path, monkeypatch)
     for module in ("tuning.single", "trainers.runtime"):
         monkeypatch.setattr(f"fairtune.{module}.find_gpus", lambda: runtime.Gpus(1))
     run = fairtune.load(results=tmp_path).runs["run_id"][0]
-    assert not found.export(tmp_path / "model", run=run, retrain=True).is_another_model
+    assert "retrained-differs" not in codes(found.export(tmp_path / "model", run=run, retrain=True))
 
 
 @pytest.mark.parametrize(

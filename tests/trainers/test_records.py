@@ -14,7 +14,7 @@ from fairtune.core.plugins.importing import installed_trainers
 from fairtune.model.model_file import ModelFile
 from fairtune.spec.load import load_sweep
 from fairtune.spec.runs import RunSpec
-from tests.helpers import only_study, sweep_in_this_process, write_sweep
+from tests.helpers import codes, only_study, sweep_in_this_process, write_sweep
 from tests.tables import people, table_data
 
 EXAMPLE = Path(__file__).parents[2] / "examples/logistic_trainer.py"
@@ -74,7 +74,7 @@ def test_its_runs_reach_a_process_that_lacks_the_file(tmp_path, keys):
 def test_its_weights_are_trained_again_from_the_file(tmp_path, keys, cli):
     found = sweep_in_this_process(write_sweep(tmp_path, **keys, keep_models="none"))
     [run_id] = found.runs["run_id"]
-    assert not found.export("model", run=run_id, retrain=True).is_another_model
+    assert "retrained-differs" not in codes(found.export("model", run=run_id, retrain=True))
     (tmp_path / "mine.py").write_text("")
     with pytest.raises(fairtune.InputError, match="has changed since the sweep ran"):
         found.export("other", run=run_id, retrain=True)

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
-from fairtune.trainers.fmil.features import Features, Inputs
+from fairtune.trainers.fmil.features import Inputs, SparseFeatures
 
 
 @dataclass(frozen=True)
-class Batch:
+class BagBatch:
     inputs: Inputs
     label: Tensor
     """By row, as the method knows it: never the true one for a weak method."""
@@ -40,7 +40,7 @@ class BagBatches:
         bag, bag_label = split.bags()
         self._rows_by_bag = np.argsort(bag, kind="stable")
         self._bag_size = np.bincount(bag, minlength=len(bag_label))
-        self._features = Features(split, data.categories, device)
+        self._features = SparseFeatures(split, data.categories, device)
         like = torch.tensor(split.x[:0], device=device)
         self._label = torch.tensor(split.y, device=device)
         self._groups = [
@@ -62,7 +62,7 @@ class BagBatches:
     def __len__(self) -> int:
         return -(-len(self._bag_label) // self._bags_per_batch)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[BagBatch]:
         bag_order = self.rng.permutation(len(self._bag_label))
         bag_size = self._bag_size[bag_order]
         moved_by = self._bag_size.cumsum()[bag_order] - bag_size.cumsum()
@@ -83,7 +83,7 @@ class BagBatches:
             *(one_hot.index_select(0, rows).split(sizes) for one_hot in self._groups),
             strict=True,
         ):
-            yield Batch(inputs, label, groups, own_bag, bag_label, *weights)
+            yield BagBatch(inputs, label, groups, own_bag, bag_label, *weights)
 
     def _weights_by_batch(
         self, rows: Tensor, sizes: list[int], bags: Tensor

@@ -78,7 +78,7 @@ class Inputs(NamedTuple):
     basis: Matrix
 
 
-class Features:
+class SparseFeatures:
     """Each row is held as the split's typical row plus its differences from it.
 
     Most cells of a census table hold their column's usual value, and so drop out.

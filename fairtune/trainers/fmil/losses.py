@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fairtune.trainers.fmil.batches import Batch
+from fairtune.trainers.fmil.batches import BagBatch
 
 # Keeps the logarithm and its gradient finite when every score of a bag underflows.
 _LEAST_CHANCE = 1e-30
@@ -31,7 +31,7 @@ def differentiated(function: Callable[..., Tensor], logits: Tensor, *attention: 
     return Term(value.detach(), *torch.autograd.grad(value.sum(), leaves))
 
 
-def max_loss(logits: Tensor, batch: Batch) -> Term:
+def max_loss(logits: Tensor, batch: BagBatch) -> Term:
     """A bag scores as its highest instance (Eq. 5). Instances that tie share its gradient."""
     bag, label = batch.bag.expand_as(logits), batch.bag_label
     highest = _bag_maxima(logits, bag, len(label))
@@ -42,7 +42,7 @@ def max_loss(logits: Tensor, batch: Batch) -> Term:
     return Term(losses.mean(dim=1), is_highest.mul_(slope.gather(1, bag)))
 
 
-def noisy_or_loss(logits: Tensor, batch: Batch) -> Term:
+def noisy_or_loss(logits: Tensor, batch: BagBatch) -> Term:
     """A bag is negative only if every instance is, each independently."""
     bag, label = batch.bag.expand_as(logits), batch.bag_label
     loss_if_negative = _bag_sums(functional.softplus(logits), bag, len(label))
@@ -54,7 +54,7 @@ def noisy_or_loss(logits: Tensor, batch: Batch) -> Term:
     return Term(losses.mean(dim=1), logits.sigmoid().mul_(slope.gather(1, bag)))
 
 
-def attention_loss(logits: Tensor, attention: Tensor, batch: Batch) -> Tensor:
+def attention_loss(logits: Tensor, attention: Tensor, batch: BagBatch) -> Tensor:
     """Eq. 6 and 7. The output layer is linear, so pooling logits equals pooling features."""
     bag, bags = batch.bag.expand_as(logits), len(batch.bag_label)
     weights = (attention - _bag_maxima(attention.detach(), bag, bags).gather(1, bag)).exp()
@@ -80,7 +80,7 @@ def _bag_sums(values: Tensor, bag: Tensor, bags: int) -> Tensor:
 BAG_LOSSES = {"max": max_loss, "noisy_or": noisy_or_loss}
 
 
-def decision_gap(margins: Tensor, batch: Batch, among: Tensor | None = None) -> Term:
+def decision_gap(margins: Tensor, batch: BagBatch, among: Tensor | None = None) -> Term:
     """The gap in hard 0/1 decisions, with a sigmoid's gradient.
 
     A plain sigmoid gets gamed: the model evens out mean scores and leaves the decisions unequal.
@@ -88,7 +88,7 @@ def decision_gap(margins: Tensor, batch: Batch, among: Tensor | None = None) -> 
     return _through_sigmoid(_gap(margins.clone().ge_(0), batch, among), margins.sigmoid())
 
 
-def score_gap(margins: Tensor, batch: Batch, among: Tensor | None = None) -> Term:
+def score_gap(margins: Tensor, batch: BagBatch, among: Tensor | None = None) -> Term:
     scores = margins.sigmoid()
     return _through_sigmoid(_gap(scores, batch, among), scores)
 
@@ -97,7 +97,7 @@ def _through_sigmoid(gap: Term, scores: Tensor) -> Term:
     return Term(gap.value, gap.gradient.mul_(scores.addcmul_(scores, scores, value=-1)))
 
 
-def _gap(values: Tensor, batch: Batch, among: Tensor | None) -> Term:
+def _gap(values: Tensor, batch: BagBatch, among: Tensor | None) -> Term:
     """The highest group's mean minus the lowest's, for the worst attribute.
 
     A group with no row `among` those counted is skipped; fewer than two groups give 0.
@@ -130,7 +130,7 @@ def _highest(values: Tensor) -> tuple[Tensor, Tensor]:
     return highest, is_highest.div_(is_highest.sum(dim=-1, keepdim=True))
 
 
-def pseudo_labels(logits: Tensor, batch: Batch, confidence: Tensor) -> tuple[Tensor, Tensor]:
+def pseudo_labels(logits: Tensor, batch: BagBatch, confidence: Tensor) -> tuple[Tensor, Tensor]:
     """The rows taken as negative, and as positive (Eq. 12). Unsure rows are in neither."""
     score = logits.sigmoid()
     in_positive_bag = batch.bag_label[batch.bag] > 0

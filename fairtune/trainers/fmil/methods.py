@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.trainers.fmil.batches import Batch
+from fairtune.trainers.fmil.batches import BagBatch
 from fairtune.trainers.fmil.losses import (
     BAG_LOSSES,
     Term,
@@ -31,22 +31,22 @@ class Method(ABC):
         return np.full(len(bag), UNKNOWN)
 
     @abstractmethod
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term: ...
+    def loss(self, outputs: Outputs, batch: BagBatch, members: Members) -> Term: ...
 
     @abstractmethod
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
+    def odds_gaps(self, logits: Tensor, batch: BagBatch, members: Members) -> tuple[Term, Term]:
         """The gaps in false and in true positive rate."""
 
 
 class FMIL(Method):
     """Bag labels alone, with confident predictions standing in for labels (Eq. 8 and 11 to 13)."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
+    def loss(self, outputs: Outputs, batch: BagBatch, members: Members) -> Term:
         return members.pooling.apply(
             lambda pooling, logits, _: BAG_LOSSES[pooling](logits, batch), outputs.logits
         )
 
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
+    def odds_gaps(self, logits: Tensor, batch: BagBatch, members: Members) -> tuple[Term, Term]:
         negative, positive = pseudo_labels(logits, batch, members.confidence)
         margins = logits - members.threshold_logit
         # Pseudo-positives are picked for their high scores, so their hard rate would be 1 in
@@ -57,7 +57,7 @@ class FMIL(Method):
 class FAttMIL(FMIL):
     """FMIL with attention pooling (Eq. 6 and 7). A person is scored as a bag of one."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
+    def loss(self, outputs: Outputs, batch: BagBatch, members: Members) -> Term:
         if outputs.attention is None:
             raise ValueError("FAttMIL needs a network with attention")
         return differentiated(
@@ -68,7 +68,7 @@ class FAttMIL(FMIL):
 class FReg(Method):
     """The reference: the same network and penalties on the rows that have a label (Eq. 3)."""
 
-    def loss(self, outputs: Outputs, batch: Batch, members: Members) -> Term:
+    def loss(self, outputs: Outputs, batch: BagBatch, members: Members) -> Term:
         known = batch.label != UNKNOWN
         weights = known / known.sum().clamp_min(1).to(outputs.logits)
         if batch.weight is not None:
@@ -77,7 +77,7 @@ class FReg(Method):
         gradient = outputs.logits.sigmoid().sub_(label).mul_(weights)
         return Term(cross_entropy(outputs.logits, label) @ weights, gradient)
 
-    def odds_gaps(self, logits: Tensor, batch: Batch, members: Members) -> tuple[Term, Term]:
+    def odds_gaps(self, logits: Tensor, batch: BagBatch, members: Members) -> tuple[Term, Term]:
         margins = logits - members.threshold_logit
         negative, positive = batch.label == 0, batch.label == 1
         return decision_gap(margins, batch, negative), decision_gap(margins, batch, positive)

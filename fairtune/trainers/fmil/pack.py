@@ -11,8 +11,8 @@ from torch import Tensor
 from fairtune.core.counts import UNKNOWN
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT
-from fairtune.trainers.fmil.batches import BagBatches, Batch
-from fairtune.trainers.fmil.features import Features
+from fairtune.trainers.fmil.batches import BagBatch, BagBatches
+from fairtune.trainers.fmil.features import SparseFeatures
 from fairtune.trainers.fmil.losses import Term, decision_gap
 from fairtune.trainers.fmil.members import Members, alike_together
 from fairtune.trainers.fmil.methods import METHODS
@@ -25,7 +25,7 @@ _UNITS_AT_ONCE = {"cpu": 2**18, "cuda": 2**26}
 _FEWEST_ROWS_AT_ONCE = 128
 
 
-class Pack:
+class StackedRuns:
     def __init__(self, job: Job[FmilSettings], lr_factor: Callable[[float], float]) -> None:
         common = job.settings[0]
         self._settings = job.settings
@@ -46,7 +46,7 @@ class Pack:
         at_once = _UNITS_AT_ONCE[like.device.type] // (len(self.places) * common.hidden)
         at_once = max(at_once, _FEWEST_ROWS_AT_ONCE)
         self._slices = {
-            name: Features(data[name], data.categories, job.device).in_slices(at_once)
+            name: SparseFeatures(data[name], data.categories, job.device).in_slices(at_once)
             for name in HELD_OUT
         }
         self._truths = {name: job.data.truth(name) for name in HELD_OUT}
@@ -67,7 +67,7 @@ class Pack:
         alpha = self._members.alpha_in(epoch)
         losses, penalties = [], []
 
-        def objective(batch: Batch, outputs: Outputs) -> Outputs:
+        def objective(batch: BagBatch, outputs: Outputs) -> Outputs:
             loss = self._method.loss(outputs, batch, self._members)
             penalty = self._members.constraint.apply(partial(self._penalty, batch), outputs.logits)
             losses.append(loss.value)
@@ -84,7 +84,7 @@ class Pack:
             self._optimizer.step(gradients, self._members.lr, lr_factor)
         return torch.stack(losses).mean(dim=0), torch.stack(penalties).mean(dim=0)
 
-    def _penalty(self, batch: Batch, constraint: str, logits: Tensor, members: Members) -> Term:
+    def _penalty(self, batch: BagBatch, constraint: str, logits: Tensor, members: Members) -> Term:
         if constraint == "rd":
             return decision_gap(logits - members.threshold_logit, batch)
         false_positive, true_positive = self._method.odds_gaps(logits, batch, members)

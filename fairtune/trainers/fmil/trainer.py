@@ -8,7 +8,7 @@ import torch
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import HELD_OUT
 from fairtune.metrics import Metrics
-from fairtune.trainers.fmil.pack import Pack
+from fairtune.trainers.fmil.pack import StackedRuns
 from fairtune.trainers.fmil.settings import FmilSettings
 from fairtune.trainers.protocol import Job, Outcome, Stopped, Trained, diverged, epoch_figures
 from fairtune.trainers.schedules import LR_FACTORS
@@ -43,7 +43,7 @@ class _Training:
     def __init__(self, job: Job[FmilSettings]) -> None:
         self._job = job
         self._epochs = job.settings[0].epochs
-        self._pack = Pack(job, LR_FACTORS[job.settings[0].schedule])
+        self._pack = StackedRuns(job, LR_FACTORS[job.settings[0].schedule])
         self._progress = _Progress([[] for _ in job.settings])
 
     @property

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from fairtune.spec.model import StudySpec
     from fairtune.store.checkpoints import Storage
     from fairtune.tuning.datasets import Datasets
+    from fairtune.tuning.scheduling.assignment import Cluster
     from fairtune.tuning.scheduling.dispatch import Dispatcher
-    from fairtune.tuning.scheduling.engine import Cluster
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from fairtune.tuning.ray_engine.messages import (
     WorkerRequest,
     cause_of_death,
 )
+from fairtune.tuning.scheduling.assignment import Assignment
 from fairtune.tuning.scheduling.capacity import Amount
 from fairtune.tuning.scheduling.dispatch import Dispatcher
-from fairtune.tuning.scheduling.engine import Assignment
 
 
 class Workers(Protocol):

@@ -26,7 +26,7 @@ from fairtune.tuning.ray_engine.messages import (
 
 if TYPE_CHECKING:
     from fairtune.data.dataset import Dataset
-    from fairtune.tuning.scheduling.engine import Assignment
+    from fairtune.tuning.scheduling.assignment import Assignment
 
 _SECONDS_FOR_IMPORTS = 300.0
 _LEAST_SECONDS = 0.001

@@ -14,8 +14,8 @@ from fairtune.tuning.ray_engine.needs import as_sent
 from fairtune.tuning.ray_engine.nodes import Nodes
 from fairtune.tuning.ray_engine.pool import WorkerPool
 from fairtune.tuning.ray_engine.relay import running_relay
+from fairtune.tuning.scheduling.assignment import Assignment
 from fairtune.tuning.scheduling.dispatch import Dispatcher
-from fairtune.tuning.scheduling.engine import Assignment
 
 _SECONDS_BETWEEN_TICKS = 0.1
 _DATA_SETS_KEPT = 4

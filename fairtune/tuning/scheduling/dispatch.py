@@ -18,9 +18,9 @@ from fairtune.store.runs import RunResult
 from fairtune.store.writer import SweepWriter
 from fairtune.trainers.protocol import ScoredOn
 from fairtune.tuning.datasets import Datasets
+from fairtune.tuning.scheduling.assignment import Assignment, Cluster
 from fairtune.tuning.scheduling.capacity import Amount, Capacity
 from fairtune.tuning.scheduling.coordinator import Coordinator
-from fairtune.tuning.scheduling.engine import Assignment, Cluster
 from fairtune.tuning.scheduling.epoch_reporter import EpochReport
 from fairtune.tuning.scheduling.faults import Cause, Fault
 from fairtune.tuning.scheduling.halving import RungResult, SuccessiveHalving

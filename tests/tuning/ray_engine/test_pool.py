@@ -15,8 +15,8 @@ from fairtune.tuning.ray_engine.messages import (
     TuneFailed,
 )
 from fairtune.tuning.ray_engine.pool import WorkerPool
+from fairtune.tuning.scheduling.assignment import Assignment
 from fairtune.tuning.scheduling.capacity import Amount
-from fairtune.tuning.scheduling.engine import Assignment
 
 SMALL, LARGE = Amount(1, 0), Amount(2, 0.5)
 CRASH = "The actor 4f2a is dead because its worker process has died."

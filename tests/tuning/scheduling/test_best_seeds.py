@@ -5,7 +5,7 @@ import pytest
 import fairtune
 from fairtune.core.errors import InputError
 from fairtune.selection.candidates import trials_of
-from fairtune.selection.question import _with_most_seeds
+from fairtune.selection.question import with_most_seeds
 from fairtune.spec.load import load_sweep
 from fairtune.store.runs import runs_table
 from fairtune.trainers.protocol import Failed
@@ -61,7 +61,7 @@ def test_a_repeated_trial_is_weighed_by_all_its_seeds_and_not_by_its_first(sweep
 
     def kept(trials):
         return [
-            (each.swept_settings["quality"], len(each.runs)) for each in _with_most_seeds(trials)
+            (each.swept_settings["quality"], len(each.runs)) for each in with_most_seeds(trials)
         ]
 
     assert kept(trials) == [(0.6, 1), (0.9, 3)]
