@@ -7,7 +7,6 @@ import pytest
 
 from fairtune.explain.gradcam import grad_cam_grid
 from fairtune.store.folder import SweepFolder
-from fairtune.views.console import notice
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, pets
 
@@ -39,13 +38,11 @@ def swept(tmp_path_factory):
     return SimpleNamespace(found=found, data=data, at=["--results", folder / "results"])
 
 
-def test_gradcam_skips_the_studies_that_it_cant_draw(swept, capsys):
+def test_gradcam_skips_the_studies_that_it_cant_draw(swept):
     folder = SweepFolder(swept.found.path)
-    grid = grad_cam_grid(
-        folder, run_ids=[], studies=[], where={}, images=2, layer=None, notice=notice
-    )
+    grid = grad_cam_grid(folder, run_ids=[], studies=[], where={}, images=2, layer=None)
     assert [maps.title for maps in grid.runs] == ["kept\nseed 0"]
-    skipped = dict(re.findall(r"Note: skipped study (\w+): (.*)", capsys.readouterr().err))
+    skipped = {each.facts["study"]: each.facts["reason"] for each in grid.findings}
     assert skipped.keys() == {"own", "unkept", "gone", "elsewhere", "diverged"}
     assert "keep_models: none" in skipped["unkept"]
     assert "gone.py:Gone can't be read" in skipped["gone"]

@@ -49,8 +49,9 @@ def gradcam(
         where=parse_assignments(where or [], "--where"),
         images=images,
         layer=layer,
-        notice=notice,
     )
+    for each in grid.findings:
+        notice(each)
     path = to or folder.path / "gradcam.png"
     try:
         save_grid(grid, path)

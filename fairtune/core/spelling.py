@@ -51,7 +51,9 @@ class Spelling:
         name = self.options.get(setting, setting)
         if name.startswith("--") and self.is_python:
             keyword = _KEYWORDS.get(name) or name[2:].replace("-", "_")
-            return keyword if value is None else f"{keyword}={value}"
+            if value is None:
+                return keyword if "=" in keyword else f"`{keyword}`"
+            return f"{keyword}={value}"
         if name.startswith("--"):
             return name if value is None else f"{name} {value}"
         if self.has_file:

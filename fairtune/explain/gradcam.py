@@ -1,7 +1,7 @@
 """Choosing the runs and the test images of a Grad-CAM grid, and computing its maps."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,8 @@ class Grid:
     """None where train's bias isn't known. The images are then titled by their `groups`."""
     groups: Sequence[str]
     runs: Sequence[Maps]
+    findings: Sequence[Finding] = ()
+    """Why other runs aren't drawn."""
 
 
 def grad_cam_grid(
@@ -58,11 +60,10 @@ def grad_cam_grid(
     where: Mapping[str, Any],
     images: int,
     layer: int | None,
-    notice: Callable[[Finding], None],
 ) -> Grid:
     """Compute Grad-CAM maps of the named runs, or else of each study's best on val.
 
-    A study that can't be drawn is skipped with a note. A named run that can't be is an error.
+    A study that can't be drawn is skipped with a finding. A named run that can't be is an error.
     """
     named = named_studies(folder.manifest().studies, studies)
     trials = trials_of(folder.runs(), named)
@@ -70,15 +71,16 @@ def grad_cam_grid(
     chosen = [_named(runs, each) for each in run_ids] or _best_of_each_study(runs, folder)
     if not chosen:
         raise FairtuneError(f"no run of {folder.name} is complete; see `fairtune status`")
+    found: list[Finding] = []
     started = {each.study.name for each in _complete_runs(trials)}
     for name in (name for name in named if name not in started and not run_ids):
-        notice(findings.selection.study_not_drawn(name, "none of its runs is complete"))
+        found.append(findings.selection.study_not_drawn(name, "none of its runs is complete"))
 
     explainer, faults = _Explainer(folder, images, layer), []
     drawn: list[tuple[Candidate, Any]] = []
     for model in chosen:
         if len(drawn) == MAX_RUNS:
-            notice(findings.selection.grid_cut_short(MAX_RUNS))
+            found.append(findings.selection.grid_cut_short(MAX_RUNS))
             break
         try:
             drawn.append((model, explainer.explain(model)))
@@ -92,13 +94,13 @@ def grad_cam_grid(
         lines = (f"study {name}: {why}" for name, why in faults)
         raise InputError("\n".join([f"no study of {folder.name} can be drawn", *lines]))
     for name, why in faults:
-        notice(findings.selection.study_not_drawn(name, why))
+        found.append(findings.selection.study_not_drawn(name, why))
     apart = data_labels([[model] for model, _ in drawn])
     maps = [
         Maps(_title(model, of_data), *explained)
         for (model, explained), of_data in zip(drawn, apart, strict=True)
     ]
-    return explainer.grid(maps)
+    return replace(explainer.grid(maps), findings=found)
 
 
 class _Explainer:

@@ -13,7 +13,7 @@ from sklearn import metrics as sklearn
 from fairtune.core.counts import UNKNOWN, Costs, Counts, Criteria, Vocabulary
 from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
-from fairtune.metrics.by_group import left_out_words, rates_by_group
+from fairtune.metrics.by_group import groups_left_out, rates_by_group
 from fairtune.metrics.measuring import figure, parts_of
 
 ATTRIBUTES = {"sex": ("f", "m"), "age": ("young", "mid", "old")}
@@ -132,8 +132,8 @@ def test_a_left_out_group_counts_in_no_comparison_but_in_the_rest():
     assert by_age == pytest.approx({name: expected[name] for name in by_age})
     assert by_age["unbiased_accuracy"] != whole["unbiased_accuracy_age"]
     assert (found["f1"], found["rd_sex"]) == (whole["f1"], whole["rd_sex"])
-    assert left_out_words(truth.vocabulary).endswith("rows in val: age 'mid'")
-    assert left_out_words(truth.vocabulary, ["sex"]) == ""
+    assert groups_left_out(truth.vocabulary) == [("age", "mid")]
+    assert groups_left_out(truth.vocabulary, ["sex"]) == []
     shown = rates_by_group(scores.counts, "age")["predicted positive"][1]
     assert shown.rate == pytest.approx(
         np.average(scores.predicted[~kept], weights=truth.weight[~kept])

@@ -42,7 +42,7 @@ def test_a_dataframe_gives_what_its_file_does_and_resumes(frame, capsys):
     assert "loans: 0 of 1 runs to do" in capsys.readouterr().err
     figures = (each.filter(regex="^(val|test)_") for each in (found.runs, from_file))
     pd.testing.assert_frame_equal(*figures)
-    with pytest.raises(fairtune.InputError, match="--name"):
+    with pytest.raises(fairtune.InputError, match="with `name`"):
         swept(data=frame[1:], name="loans")
     assert found.export("model", max=0.9).run_id
 
