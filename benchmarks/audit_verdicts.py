@@ -5,7 +5,6 @@ python benchmarks/audit_verdicts.py [REPEATS]
 
 import sys
 from collections import Counter
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +53,7 @@ def verdict(case: Case, rng: np.random.Generator) -> str:
     vocabulary = Vocabulary(("no", "yes"), {"group": tuple(map(str, range(len(case.sizes))))})
     truth = Truth(vocabulary, label[rows], {"group": group[rows]}, cluster=rows)
     scores, limit = Scores(truth, predicted[rows].astype(int)), Limit.parse(case.limit, str)
-    sample = SimpleNamespace(scores=scores, unknown_clusters="", suspected_clusters=())
-    return judge(limit, BUILT_IN[limit.metric], sample, 0.95)[0]
+    return judge(limit, BUILT_IN[limit.metric], scores, 0.95)[0]
 
 
 def main() -> None:

@@ -1,10 +1,8 @@
 """Auditing a model on a table: from the options to the figures, verdicts and page."""
 
 import math
-import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -13,34 +11,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairtune.auditing.cautions import sample_notices, tiny_group_cautions
-from fairtune.auditing.changes import change_notices, changes_since
+from fairtune import findings
+from fairtune.auditing.changes import Groups, change_findings, changes_since
 from fairtune.auditing.exported import Exported
-from fairtune.auditing.figures import figures_by_group, overall_figures
-from fairtune.auditing.limits import read_limits
-from fairtune.auditing.page import write_page
-from fairtune.auditing.result import Audit
+from fairtune.auditing.result import Audit, write_page
 from fairtune.auditing.sample import Sample, read_sample
-from fairtune.auditing.settings import KEYS, audit_settings, stated_keys
-from fairtune.auditing.source import FRAME
-from fairtune.auditing.verdicts import Verdict, judge
-from fairtune.core.counts import UNKNOWN
-from fairtune.core.errors import Caution, InputError, how_to_set, quoted
-from fairtune.metrics import BUILT_IN
+from fairtune.auditing.settings import AS_IN_AN_AUDIT, audit_settings, stated_keys
+from fairtune.auditing.verdicts import Verdict, judge, read_limits
+from fairtune.core.counts import UNKNOWN, Counts
+from fairtune.core.errors import InputError, SettingError, quoted
+from fairtune.core.scores import Scores
+from fairtune.core.spelling import called_from_python, spelled, spelling
+from fairtune.data.table.names import FRAME
+from fairtune.findings import Finding, Severity
+from fairtune.metrics import BUILT_IN, Catalog, Evaluation, Metric
+from fairtune.metrics.by_group import (
+    BASE_RATE,
+    RATES,
+    GroupFigures,
+    Intervals,
+    favourable_rate,
+    figures_by_group,
+    figures_with_intervals,
+)
 from fairtune.metrics.catalog import DEFAULT_METRIC
+from fairtune.metrics.small_groups import FEW_ROWS, gap_set_by, groups_under, smallest_in_the_way
 
 _CONFIDENCE = 0.95
-_TRAINING_FILE = (
-    "the model was trained and chosen on this very file, so its figures and verdicts here flatter "
-    "it; audit rows that it has never seen"
-)
+_GUESSING = 0.5
 
 
-def _warn_of_cautions(text: str) -> None:
-    if isinstance(text, Caution):
-        warnings.warn(text, stacklevel=3)
+def _warn(finding: Finding) -> None:
+    if finding.severity != Severity.INFORMS:
+        # The caller is above `audit` and its two decorators.
+        warnings.warn(finding.message, stacklevel=5)
 
 
+@called_from_python
+@spelling(**AS_IN_AN_AUDIT)
 def audit(
     table: str | Path | pd.DataFrame,
     *,
@@ -56,7 +64,7 @@ def audit(
     confidence: float | None = None,
     set: Mapping[str, Any] | None = None,
     to: str | Path | None = None,
-    notify: Callable[[str], None] = _warn_of_cautions,
+    notify: Callable[[Finding], None] = _warn,
 ) -> Audit:
     """Measure how fair a model's predictions are on a table, and judge limits on them.
 
@@ -75,10 +83,11 @@ def audit(
         confidence: Of each verdict. By default 0.95.
         set: Further keys of the table, like `{"data.min_group_size": 50}`.
         to: A folder to write `audit.html` into.
-        notify: What to call with each notice. By default, warnings go to `warnings.warn`.
+        notify: What to call with each finding. By default, warnings go to `warnings.warn`.
 
     Returns:
-        The `metrics`, `intervals`, `groups` and `limits`. `holds` says whether all limits do.
+        The `metrics`, `intervals`, `groups`, `limits` and `findings`. `holds` says whether all
+        limits do.
 
     Raises:
         InputError: For a fault in the table or an argument.
@@ -89,45 +98,46 @@ def audit(
     """
     _check_options(table, [prediction, score, model], threshold, confidence)
     if threshold is not None and score is None:
-        raise InputError("--threshold applies only to --score")
+        raise SettingError("--threshold", f"it applies only to {spelled('--score')}")
     source = table if isinstance(table, pd.DataFrame) else Path(table).expanduser()
     exported = None if model is None else Exported(Path(model).expanduser())
     columns = {"sensitive": sensitive, "label": label, "prediction": prediction, "score": score}
     stated = stated_keys(columns | {"positive": positive, "cluster": cluster}, set or {})
     inherited = exported.defaults(stated) if exported else {}
-    with _advising():
-        title = str(source) if isinstance(source, Path) else FRAME
-        settings = audit_settings(title, inherited | stated)
-        sample = read_sample(source, settings, threshold, exported, inherited)
+    title = str(source) if isinstance(source, Path) else FRAME
+    settings = audit_settings(title, inherited | stated)
+    sample = read_sample(source, settings, threshold, exported, inherited)
     found = _judged(sample, exported, [limits] if isinstance(limits, str) else limits, confidence)
-    if exported and isinstance(source, Path) and exported.was_trained_on(source):
-        found.notices.append(Caution(_TRAINING_FILE))
     if to is not None:
         found = replace(found, page=write_page(found, Path(to).expanduser()))
-    for text in found.notices:
-        notify(text)
+    for finding in found.findings:
+        notify(finding)
     return found
 
 
 def _check_options(
     table: object, outputs: Sequence[object], threshold: object, confidence: object
 ) -> None:
+    prediction, score = spelled("--prediction"), spelled("--score")
     if not isinstance(table, str | Path | pd.DataFrame):
         raise InputError(f"expected a DataFrame or a path to audit, got {quoted(table)}")
     if sum(each is not None for each in outputs) != 1:
-        raise InputError("say what to audit with one of --prediction, --score and --model")
-    if not isinstance(model := outputs[-1], str | Path | None):
         raise InputError(
-            f"--model: expected a folder that `fairtune export` wrote, got {quoted(model)}; put "
-            "any other model's output in a column, and name that with --score or --prediction"
+            f"say what to audit with one of {prediction}, {score} and {spelled('--model')}"
+        )
+    if not isinstance(model := outputs[-1], str | Path | None):
+        raise SettingError(
+            "--model",
+            f"expected a folder that `fairtune export` wrote, got {quoted(model)}; put any other "
+            f"model's output in a column, and name that with {score} or {prediction}",
         )
     if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
-        raise InputError(f"--threshold: expected a number, got {quoted(threshold)}")
+        raise SettingError("--threshold", f"expected a number, got {quoted(threshold)}")
     if confidence is not None and not (
         isinstance(confidence, float) and 0.5 <= confidence <= 0.9999
     ):
-        raise InputError(
-            f"--confidence: expected 0.5 to 0.9999, like 0.95; got {quoted(confidence)}"
+        raise SettingError(
+            "--confidence", f"expected 0.5 to 0.9999, like 0.95; got {quoted(confidence)}"
         )
 
 
@@ -140,26 +150,32 @@ def _judged(
     limits, catalog = read_limits(
         texts or certificate.get("limits", ()), BUILT_IN.on(truth.vocabulary.attributes), not texts
     )
-    metrics, intervals = overall_figures(catalog, scores)
+    results = Evaluation(scores.counts, scores=scores)
+    metrics, intervals = figures_with_intervals(catalog.metrics, results)
     for limit in limits.values():
         metrics.setdefault(limit.metric)
         intervals.setdefault(limit.metric)
-    groups = figures_by_group(catalog, scores)
+    groups = _groups(catalog, scores)
     limited = {text: catalog[limit.metric] for text, limit in limits.items()}
-    judged = {text: judge(limits[text], each, sample, confidence) for text, each in limited.items()}
-    by_group = {text: each for text, each in limited.items() if each.by_attribute}
-    gaps = {each.name: each for each in (DEFAULT_METRIC, *by_group.values())}
-    undecided = {each: by_group[each] for each in by_group if judged[each][0] == "undecided"}
-    notices = [
-        *sample.notices,
-        *sample_notices(sample, intervals, groups),
-        *tiny_group_cautions(scores.counts, groups, gaps.values(), undecided),
-    ]
+    suspects = sample.suspected_clusters if sample.fault else None
+    judged = {
+        text: judge(limits[text], each, scores, confidence, suspects)
+        for text, each in limited.items()
+    }
+    reasons = {text: why for text, (_, why) in judged.items() if why}
     changes = changes_since(model, sample, metrics, intervals, groups) if model else None
-    if model and changes:
-        notices += change_notices(model, changes, groups)
-    if not limits:
-        notices.append("no limit is given, so nothing is judged; add one like --limit 'rd<=0.05'")
+    found = [
+        # A fault in the rows stops their verdicts. Without limits there are none to stop.
+        *(
+            replace(each, severity=Severity.STOPS) if limits and each == sample.fault else each
+            for each in sample.findings
+        ),
+        *_about_the_predictions(sample, intervals),
+        *_about_small_groups(scores.counts, groups, limited, [] if sample.fault else list(reasons)),
+        *([*change_findings(model, changes, groups), *model.warnings] if model and changes else []),
+        *(findings.audit.limit_undecided(text, why) for text, why in reasons.items()),
+        *([] if limits else [findings.audit.no_limit_given()]),
+    ]
     is_binary = len(sample.spellings) == 2
     return Audit(
         table=Path(sample.settings.title).name,
@@ -171,19 +187,60 @@ def _judged(
         classes=list(sample.spellings),
         favourable=sample.spellings[truth.vocabulary.criteria.favourable] if is_binary else None,
         confidence=confidence,
-        limits=[Verdict(limit, word) for limit, (word, _) in judged.items()],
-        reasons={limit: _advised(why) for limit, (_, why) in judged.items() if why},
+        limits=[Verdict(text, word) for text, (word, _) in judged.items()],
+        reasons={text: why.message for text, why in reasons.items()},
         metrics=metrics,
         intervals=intervals,
         groups=groups,
         certificate=certificate or None,
         changes=changes,
-        notices=[
-            Caution(_advised(each)) if isinstance(each, Caution) else each for each in notices
-        ],
+        findings=found,
+        notices=[each.message for each in found],
         catalog=catalog,
         limited={text: limit.metric for text, limit in limits.items()},
     )
+
+
+def _groups(catalog: Catalog, scores: Scores) -> dict[str, dict[str, GroupFigures]]:
+    """By protected attribute, and by their combination under `intersect`, each group's figures."""
+    vocabulary = scores.truth.vocabulary
+    # Where people want the positive class, the selection rate is the favourable one.
+    metrics = [] if vocabulary.criteria.favourable else [favourable_rate(vocabulary)]
+    metrics += [BASE_RATE, *RATES.values(), *(m for m in catalog.metrics if not m.by_attribute)]
+    return {
+        grouping: {
+            name: group
+            for name, group in figures_by_group(metrics, scores.counts, grouping, scores).items()
+            if group.rows or not group.left_out
+        }
+        for grouping in vocabulary.groupings
+    }
+
+
+def _about_the_predictions(sample: Sample, intervals: Intervals) -> Iterator[Finding]:
+    scores = sample.scores
+    if scores.counts.is_constant:
+        predicted = sample.spellings[scores.predicted[0]]
+        yield findings.audit.constant_predictions(predicted, sample.threshold)
+    name = "balanced_accuracy" if scores.score is None else "auc"
+    if len(sample.spellings) == 2 and (ends := intervals.get(name)) and ends[1] < _GUESSING:
+        yield findings.audit.worse_than_guessing(name, sample.spellings[1])
+
+
+def _about_small_groups(
+    counts: Counts, groups: Groups, limited: Mapping[str, Metric], undecided: Sequence[str]
+) -> Iterator[Finding]:
+    """Name the groups that gaps leave out, that set a gap, or that keep a limit undecided."""
+    for by, own in groups.items():
+        if left_out := [(name, each.rows) for name, each in own.items() if each.left_out]:
+            yield findings.data.groups_under_min_size(by, left_out, None)
+    for metric in {each.name: each for each in (DEFAULT_METRIC, *limited.values())}.values():
+        small = groups_under(FEW_ROWS, [metric], counts)
+        if finding := gap_set_by(small, metric, Evaluation(counts)):
+            yield finding
+    for limit in undecided:
+        if smallest := smallest_in_the_way([limited[limit]], counts):
+            yield findings.audit.small_group_in_the_way(limit, smallest)
 
 
 def _subject(sample: Sample, model: Exported | None) -> str:
@@ -192,19 +249,3 @@ def _subject(sample: Sample, model: Exported | None) -> str:
     if sample.threshold is None:
         return f"the predictions in {quoted(sample.settings.prediction)}"
     return f"the scores in {quoted(sample.settings.score)}, positive from {sample.threshold:g}"
-
-
-def _advised(text: str) -> str:
-    """Reword advice that names a sweep file's keys, since there is no such file here."""
-    text = re.sub(r" data\.(label|sensitive|score|prediction|cluster)\b", r" --\1", text)
-    if not text.startswith("--set"):
-        text += how_to_set(text, KEYS)
-    return text.replace("; in val, the largest", "; the largest")
-
-
-@contextmanager
-def _advising() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(_advised(str(error))) from None

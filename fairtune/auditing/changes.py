@@ -1,19 +1,50 @@
 """What has changed since a model was exported: its figures, its groups and its inputs."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
-from fairtune.auditing.cautions import Groups
-from fairtune.auditing.drift import Shift, shifted_inputs
+import numpy as np
+import pandas as pd
+
+from fairtune import findings
 from fairtune.auditing.exported import Exported
-from fairtune.auditing.figures import Group, Intervals
-from fairtune.auditing.old_cards import share_of
 from fairtune.auditing.sample import Sample
-from fairtune.core.errors import Caution
+from fairtune.core.counts import Array, Rates
+from fairtune.core.errors import quoted
+from fairtune.data.encoded_columns import column_headers
+from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.table.columns.cells import NO, YES, value_keys
+from fairtune.data.table.columns.table import Table
+from fairtune.findings import Finding
 from fairtune.findings.data import listed
 from fairtune.metrics import BUILT_IN, Interval, Metrics
+from fairtune.metrics.by_group import GroupFigures, Intervals
+from fairtune.metrics.rates import wilson
 from fairtune.model.baseline import Baseline, Figure, GroupBaseline
+
+Groups = Mapping[str, Mapping[str, GroupFigures]]
+
+_Z = 1.96
+"""The reach of a 95% interval, in standard errors."""
+_MEAN_SHIFT = 0.25
+"""In training's standard deviations."""
+_SHARE_SHIFT = 0.1
+_CHANCE = 4
+"""The standard errors that a shift must reach too, so that a small table shows none by luck."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One way in which an input differs from training."""
+
+    column: str
+    kind: Literal["mean", "blank", "categories", "unseen"]
+    then: float
+    now: float
+    """A mean, or else the share of rows: blank, unseen, or of the category that moved most."""
+    words: str
 
 
 @dataclass(frozen=True)
@@ -52,7 +83,7 @@ def changes_since(
     blank = model.baseline.blank if model.baseline else {}
     about, inputs = model.file.about["preprocessing"], []
     if sample.features is not None:
-        inputs = list(shifted_inputs(sample.table, sample.features, about, blank))
+        inputs = list(_shifted_inputs(sample.table, sample.features, about, blank))
     if not (baseline := model.baseline):
         return Changes(None, {}, {}, inputs)
     same = _same_groupings(model, baseline, groups)
@@ -69,25 +100,19 @@ def changes_since(
     )
 
 
-def change_notices(model: Exported, changes: Changes, groups: Groups) -> Iterator[str]:
+def change_findings(model: Exported, changes: Changes, groups: Groups) -> Iterator[Finding]:
     """Sum up what changed, and say what couldn't be compared."""
     if model.baseline is None:
-        yield f"{model.folder} holds no figures from its export, so only its inputs are compared"
+        yield findings.audit.no_baseline()
     elif not len(groups) == len(changes.groups) == len(model.baseline.groups):
-        yield (
-            f"the model was measured by {listed(model.baseline.groups)}, and this audit is by "
-            f"{listed(groups)}; its limits are judged by these"
-        )
+        yield findings.audit.other_attributes(list(model.baseline.groups), list(groups))
     for by, own in changes.groups.items():
         if gone := [name for name, each in own.items() if not each["share"].now]:
-            yield Caution(f"no row has {by} {listed(gone)}, which the model's data had")
+            yield findings.audit.groups_gone(by, gone)
         if new := [name for name, each in own.items() if not each["share"].then]:
-            yield Caution(f"the model was never measured on {by} {listed(new)}")
+            yield findings.audit.groups_new(by, new)
     if moved := dict.fromkeys(each.column for each in changes.inputs if each.kind != "unseen"):
-        yield Caution(
-            f"these inputs have shifted since training, so the model's card and certificate may "
-            f"not apply: {listed(moved)}"
-        )
+        yield findings.audit.inputs_shifted(list(moved))
 
 
 def _same_groupings(model: Exported, baseline: Baseline, groups: Groups) -> dict[str, str]:
@@ -113,20 +138,20 @@ def _comparable_names(
 
 
 def _of_groups(
-    baseline: Baseline, by: str, now: Mapping[str, Group], sample: Sample
+    baseline: Baseline, by: str, now: Mapping[str, GroupFigures], sample: Sample
 ) -> dict[str, dict[str, Change]]:
     then = {_key(name): (name, each) for name, each in baseline.groups[by].items() if each.rows}
     found, rows = {}, len(sample.scores.truth)
     for name, group in now.items():
         _, old = then.pop(_key(name), (name, GroupBaseline(rows=0, rates={})))
-        share = Change.of(share_of(old.rows, baseline.rows), share_of(group.rows, rows))
+        share = Change.of(_share_of(old.rows, baseline.rows), _share_of(group.rows, rows))
         found[name] = {"share": share} | {
             rate: Change.of(figure, Figure(value, group.intervals[rate]))
             for rate, figure in old.rates.items()
             if (value := group.metrics.get(rate)) is not None
         }
     for name, old in then.values():
-        found[name] = {"share": Change.of(share_of(old.rows, baseline.rows), share_of(0, rows))}
+        found[name] = {"share": Change.of(_share_of(old.rows, baseline.rows), _share_of(0, rows))}
     return found
 
 
@@ -134,3 +159,65 @@ def _key(group: str) -> str:
     """The same for two spellings of a group's name."""
     [key] = value_keys([group])
     return "yes" if key in YES else "no" if key in NO else key
+
+
+def _share_of(hits: int, rows: int) -> Figure:
+    """A share of independent rows, with its interval."""
+    low, high = wilson(Rates(np.array(hits), np.array(rows)), _Z)
+    return Figure(hits / rows, (float(low), float(high)))
+
+
+def _shifted_inputs(
+    table: Table, features: pd.DataFrame, about: Mapping[str, Any], blank: Mapping[str, float]
+) -> Iterator[Shift]:
+    """`about` is the model's preprocessing, and `blank` the share of blanks in train's numbers."""
+    headers = dict(zip([*about["means"], *about["categories"]], column_headers(about), strict=True))
+    for key, mean in about["means"].items():
+        values = features[key].to_numpy(float)
+        yield from _of_numbers(headers[key], values, mean, about["scales"][key])
+        if (then := blank.get(key, None if key in about["flagged"] else 0.0)) is not None:
+            now = float(np.isnan(values).mean())
+            if _differs(then, now, len(values)):
+                yield Shift(headers[key], "blank", then, now, _from_to("blank", then, now))
+    for key, known in about["categories"].items():
+        shares = None if about["assumes_shares"] else about["shares"].get(key)
+        is_unseen = features[key].isna().to_numpy()
+        # Training lists only its commonest values, and rounds their shares.
+        then = max(1 - sum(shares), 0.0) if shares and len(known) >= MAX_CATEGORIES else 0.0
+        if (now := float(is_unseen.mean())) and (not then or _differs(then, now, len(is_unseen))):
+            column = table[key].where(is_unseen)
+            texts = column.texts.iloc[np.bincount(column.codes).argsort()[::-1][:4]]
+            words = f"{is_unseen.sum():,} of {len(is_unseen):,} rows have values that are new"
+            yield Shift(headers[key], "unseen", then, now, f"{words}: {listed(texts, 3)}")
+        if shares:
+            yield from _of_categories(headers[key], features[key], known, np.array(shares))
+
+
+def _of_numbers(header: str, values: Array, mean: float, scale: float) -> Iterator[Shift]:
+    if not len(given := values[~np.isnan(values)]):
+        return
+    now, error = float(given.mean()), max(scale, given.std()) / math.sqrt(len(given))
+    if abs(now - mean) >= max(_MEAN_SHIFT * scale, _CHANCE * error):
+        far = f"{abs(now - mean) / scale:.2g} standard deviations"
+        yield Shift(header, "mean", mean, now, f"the mean went from {mean:.4g} to {now:.4g}, {far}")
+
+
+def _of_categories(
+    header: str, cells: "pd.Series[Any]", known: list[str], then: Array
+) -> Iterator[Shift]:
+    """A shift if a tenth of the rows would have to change value, beyond what sampling explains."""
+    now = cells.value_counts().reindex(known, fill_value=0).to_numpy() / len(cells)
+    errors = np.sqrt(np.maximum(then, now) / len(cells))
+    if (np.abs(now - then) - errors).sum() / 2 < _SHARE_SHIFT:
+        return
+    at = int(np.abs(now - then).argmax())
+    name, ends = "blank" if known[at] == MISSING else quoted(known[at]), (then[at], now[at])
+    yield Shift(header, "categories", float(ends[0]), float(ends[1]), _from_to(name, *ends))
+
+
+def _differs(then: float, now: float, rows: int) -> bool:
+    return abs(now - then) >= max(_SHARE_SHIFT, _CHANCE * math.sqrt(max(then, now) / rows))
+
+
+def _from_to(name: str, then: float, now: float) -> str:
+    return f"{name} went from {then:.1%} to {now:.1%} of rows"

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 import yaml
 
-from fairtune.auditing.old_cards import baseline_on_card
-from fairtune.auditing.outcomes import classes_spelt
+from fairtune.auditing.predictions import classes_spelt
 from fairtune.auditing.settings import KEYS, AuditSettings, audit_settings
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.images.files import named_files
 from fairtune.data.settings import file_hash
@@ -21,12 +21,16 @@ from fairtune.data.table.columns.table import Table
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import Groups
 from fairtune.data.values import as_texts
+from fairtune.findings import Finding, Severity
 from fairtune.model.baseline import BASELINE_KEY, Baseline
 from fairtune.model.image_model import ImageModel
 from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 from fairtune.spec.places import Given, Place
 from fairtune.spec.runs import split_settings
+
+AT_EXPORT = "at the model's export"
+"""The subject of the findings that a model brings with it."""
 
 _OF_ONE_FILE = ("sheet", "encoding", "decimal")
 _BENCHMARKS: dict[str, dict[str, Any]] = {
@@ -43,7 +47,7 @@ class Output(NamedTuple):
     score: Array | None = None
     features: pd.DataFrame | None = None
     """The columns as an exported model read them."""
-    notices: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 class Exported:
@@ -57,9 +61,12 @@ class Exported:
             self.metadata: Mapping[str, Any] = described["metadata"]
             self.certificate: Mapping[str, Any] | None = self.metadata["certificate"]
             stored = self.metadata.get(BASELINE_KEY)
-            self.baseline = Baseline.model_validate(stored) if stored else baseline_on_card(folder)
+            self.baseline = Baseline.model_validate(stored) if stored else None
+            found = list(map(Finding.from_json, self.metadata.get("findings", ())))
         except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{folder}: its description is damaged: {cause(error)}") from None
+        self.warnings = [each.about(AT_EXPORT) for each in found if each.severity == Severity.WARNS]
+        """Those about its sweep's data and about itself, as of its export."""
         self._data: Mapping[str, Any] = split_settings(self.file.about["settings"])[1]
 
     @property
@@ -115,10 +122,11 @@ class Exported:
         stated, trained = [settings.negative, settings.positive], classes_spelt(names, own)
         for code, texts in enumerate(stated):
             if clash := trained.keys[1 - code].intersection(value_keys(texts)):
+                key = spelled(("data.negative", "data.positive")[code])
                 raise InputError(
                     f"the positive class of {self.folder} is {quoted(names[1])}, so "
-                    f"{quoted(min(clash))} can't be data.{('negative', 'positive')[code]}. If "
-                    "people want the negative class, say so in data.favourable"
+                    f"{quoted(min(clash))} can't be in {key}. If people want the negative class, "
+                    f"say so with {spelled('data.favourable')}"
                 )
         return classes_spelt(names, [[*a, *b] for a, b in zip(own, stated, strict=True)])
 
@@ -129,7 +137,7 @@ class Exported:
             return Output(*ImageModel(self.file).decide(files))
         new = self._table_model.read(table, decimal)
         predicted, score = self._table_model.decide(self._table_model.encoded(new), table, decimal)
-        return Output(predicted, score, new.features, tuple(new.notices))
+        return Output(predicted, score, new.features, tuple(new.findings))
 
     def _groups_of(self, columns: Collection[str], data: Mapping[str, Any]) -> dict[str, Groups]:
         """Its own groups of those among these columns that it had groups for."""

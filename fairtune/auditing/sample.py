@@ -1,39 +1,48 @@
-"""The rows that an audit judges: their groups, labels and clusters, and a model's predictions."""
+"""The rows that an audit judges, read and checked as a sweep's are, with a model's predictions."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairtune.auditing import outcomes
+from fairtune import findings
 from fairtune.auditing.exported import Exported, Output
+from fairtune.auditing.predictions import (
+    classes_in,
+    read_classes,
+    read_predictions,
+    read_scores,
+    with_ranges_named,
+)
 from fairtune.auditing.settings import AuditSettings
-from fairtune.auditing.source import read_source
 from fairtune.core.counts import UNKNOWN, Array
-from fairtune.core.errors import Caution, InputError, quoted
 from fairtune.core.scores import Scores, Truth
-from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary
-from fairtune.data.dataset import Split
+from fairtune.data.dataset import SPLITS, Split
+from fairtune.data.table.checks.copies import Columns, check_independence
 from fairtune.data.table.checks.keys import repeated_keys
-from fairtune.data.table.columns.groups import NO_GROUP, read_groups
-from fairtune.data.table.columns.labels import without_ignored
+from fairtune.data.table.columns.groups import read_groups, rows_in_groups
+from fairtune.data.table.columns.labels import cleaned
 from fairtune.data.table.columns.sampling import read_clusters, read_weights
-from fairtune.data.table.columns.table import Table, with_missing
-from fairtune.findings.data import listed
+from fairtune.data.table.columns.table import Table
+from fairtune.data.table.encode.features import as_categories, holds_dates
+from fairtune.data.table.names import column_key
+from fairtune.data.table.read.header import GivenNames
+from fairtune.data.table.read.reader import read_table
+from fairtune.data.values import NO_CLUSTER
+from fairtune.findings import Finding
 
 _MAY_BE_ABSENT = {
-    "label": "so the metrics that need labels are null; --label names another",
-    "weight": "so all rows weigh the same, unlike then; data.weight names another",
-    "cluster": "",
+    "label": findings.audit.model_label_absent,
+    "weight": findings.audit.model_weight_absent,
+    "cluster": findings.audit.model_cluster_absent,
 }
-"""The model's own columns that a table may lack, and what follows."""
-_STATE_CLUSTERS = (
-    "name the column of each person or household with --cluster, or state that the rows are "
-    "independent with --cluster none"
-)
+"""The model's own columns that a table may lack, each with the finding that it does."""
+_ID_SHARE = 0.95
+"""A column with so many different values a row may number the rows, copies and all."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +57,11 @@ class Sample:
     threshold: float | None
     features: pd.DataFrame | None
     """The columns as an exported model read them."""
-    notices: tuple[str, ...]
-    unknown_clusters: str = ""
-    """Why rows may be alike in a way that nothing allows for."""
+    findings: tuple[Finding, ...]
+    fault: Finding | None
+    """The one among the findings, if any, that rows aren't known to be independent."""
     suspected_clusters: tuple[Array, ...] = ()
-    """Each row's cluster, by each key that repeats."""
+    """With a fault, each row's cluster: by each key that repeats, or by which rows are equal."""
 
 
 def read_sample(
@@ -66,38 +75,29 @@ def read_sample(
     optional = {
         role: name for role, name in settings.roles() if role in _MAY_BE_ABSENT.keys() & inherited
     }
-    needed = [(f"data.{role}", name) for role, name in settings.roles() if role not in optional]
-    needed += [("the model's input", name) for name in model.inputs] if model else []
-    table = read_source(source, settings, needed, optional.values())
-    absent = {role: name for role, name in optional.items() if name not in table}
+    table = _read(source, settings, model, optional.values())
+    absent = {role: _MAY_BE_ABSENT[role](n) for role, n in optional.items() if n not in table}
     settings = settings.model_copy(update=dict.fromkeys(absent))
-    table = with_missing(table, settings.missing_words())
     if settings.label and table[settings.label].values:
-        table = without_ignored(table, [settings.label], settings)
-        table, settings = outcomes.with_ranges_named(table, settings)
-    notices = [*table.notices, *_absence_notices(absent)]
-
+        table, settings = with_ranges_named(cleaned(table, settings), settings)
+    else:
+        table = cleaned(table, settings.model_copy(update={"ignore": ()}))
     attributes, group = read_groups(table, settings)
-    kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
-    if not kept.any():
-        raise InputError(f"{table.source}: data.groups: no row is in a group of every column")
-    if not kept.all():
-        notices.append(f"left out {np.sum(~kept):,} of {len(kept):,} rows, outside data.groups")
-        table, group = table.where(kept), {name: codes[kept] for name, codes in group.items()}
+    kept, outside = rows_in_groups(table, group)
+    table, group = table.where(kept), {name: codes[kept] for name, codes in group.items()}
 
     labels = table[settings.label] if settings.label and table[settings.label].values else None
     predictions = table[settings.prediction] if settings.prediction else None
-    classes = (
-        model.classes(settings) if model else outcomes.classes_in(labels, predictions, settings)
-    )
-    label = outcomes.read_classes(labels, classes) if labels else np.full(kept.sum(), UNKNOWN)
+    classes = model.classes(settings) if model else classes_in(labels, predictions, settings)
+    label = read_classes(labels, classes) if labels else np.full(kept.sum(), UNKNOWN)
     if model:
         root = source.parent if isinstance(source, Path) else Path()
         output = model.predict(table, root, settings.decimal)
     elif predictions:
-        output = Output(outcomes.read_predictions(predictions, classes))
+        output = Output(read_predictions(predictions, classes))
     else:
-        output, threshold = _by_threshold(table, settings, classes, threshold)
+        score, threshold = read_scores(table, settings, classes, threshold)
+        output = Output(score >= threshold, score)
 
     rows = Split(label, label, group)
     truth = Truth(
@@ -107,6 +107,10 @@ def read_sample(
         cluster=read_clusters(table[name]) if (name := settings.cluster_column) else None,
         weight=_weights(table, settings),
     )
+    found = [*table.findings, *absent.values(), *outside, *output.findings]
+    found += _unlabelled(label) if settings.label else []
+    if model and isinstance(source, Path) and model.was_trained_on(source):
+        found.append(findings.audit.audited_on_training_file())
     sample = Sample(
         Scores(truth, output.predicted.astype(np.int64), output.score),
         table,
@@ -114,33 +118,31 @@ def read_sample(
         classes.spellings,
         threshold,
         output.features,
-        (*notices, *output.notices),
+        tuple(found),
+        absent.get("cluster"),
     )
-    if "cluster" in absent:
-        why = f"the model's rows came in clusters by {quoted(absent['cluster'])}, which it lacks"
-        return replace(sample, unknown_clusters=f"{why}; {_STATE_CLUSTERS}")
-    return sample if settings.cluster else _with_suspected_clusters(sample)
+    return sample if sample.fault or settings.cluster == NO_CLUSTER else _checked(sample)
 
 
-def _absence_notices(absent: dict[str, str]) -> Iterator[str]:
-    for role, name in absent.items():
-        if follows := _MAY_BE_ABSENT[role]:
-            text = f"it lacks the model's {role} column {quoted(name)}, {follows}"
-            yield text if role == "label" else Caution(text)
-
-
-def _by_threshold(
-    table: Table, settings: AuditSettings, classes: Classes, stated: float | None
-) -> tuple[Output, float]:
-    column = table[settings.score or ""]
-    if len(classes.names) != 2:
-        raise column.error(
-            f"one score decides between two classes, and the labels are {listed(classes.spellings)}"
-            "; make two of them with data.positive and data.negative, or give --prediction"
-        )
-    score = outcomes.read_scores(column, table.separator, settings.decimal)
-    threshold = outcomes.threshold_for(column, score, stated)
-    return Output(score >= threshold, score), threshold
+def _read(
+    source: Path | pd.DataFrame,
+    settings: AuditSettings,
+    model: Exported | None,
+    optional: Collection[str],
+) -> Table:
+    """Read the columns that have a use. The others are kept unchecked, to show who repeats."""
+    needed = [(f"data.{role}", name) for role, name in settings.roles() if name not in optional]
+    needed += [("the model's input", name) for name in model.inputs] if model else []
+    used = set(map(column_key, [*(name for _, name in needed), *optional]))
+    return read_table(
+        source,
+        needed,
+        is_read=used.__contains__,
+        keeps_unread=settings.cluster != NO_CLUSTER,
+        sheet=settings.sheet,
+        encoding=settings.encoding,
+        columns=GivenNames(settings.columns, [name for name in optional if name == settings.label]),
+    )
 
 
 def _weights(table: Table, settings: AuditSettings) -> Array | None:
@@ -152,13 +154,58 @@ def _weights(table: Table, settings: AuditSettings) -> Array | None:
     return weight if np.ptp(weight) else None
 
 
-def _with_suspected_clusters(sample: Sample) -> Sample:
-    truth = sample.scores.truth
-    if not (keys := repeated_keys(sample.table, sample.settings, truth.group, truth.label)):
-        return sample
-    why = f"column {quoted(keys[0].header)} looks like the id of a person or household, and repeats"
-    alone = -1 - np.arange(len(truth))
-    clusters = (pd.factorize(np.where(key.codes == UNKNOWN, alone, key.codes))[0] for key in keys)
-    return replace(
-        sample, unknown_clusters=f"{why}; {_STATE_CLUSTERS}", suspected_clusters=tuple(clusters)
+def _unlabelled(label: Array) -> Iterator[Finding]:
+    if (rows := int(np.sum(label == UNKNOWN))) == len(label):
+        yield findings.audit.no_row_labelled()
+    elif rows:
+        yield findings.audit.rows_without_labels(rows, len(label))
+
+
+def _checked(sample: Sample) -> Sample:
+    """The sample after a sweep's checks for repeats, with every row taken as an audit row."""
+    truth, columns = sample.scores.truth, cache(lambda: _compared_columns(sample))
+    rows = np.arange(len(truth))
+    keys = repeated_keys(sample.table, sample.settings, truth.group, truth.label)
+    fault, found = check_independence(
+        keys,
+        columns,
+        kept=np.ones(len(rows), bool),
+        unit=rows if truth.cluster is None else truth.cluster,
+        split_of=np.full(len(rows), SPLITS.index("audit")),
+        settings=sample.settings,
     )
+    suspects: list[Array] = []
+    if fault and fault.code == "duplicate-rows":
+        suspects = [_equal_rows(columns())]
+    elif fault:
+        suspects = [pd.factorize(np.where(k.codes == UNKNOWN, -1 - rows, k.codes))[0] for k in keys]
+    return replace(
+        sample, findings=(*sample.findings, *found), fault=fault, suspected_clusters=tuple(suspects)
+    )
+
+
+def _compared_columns(sample: Sample) -> Columns:
+    """The columns that a row's copy would agree in: all but ids, dates and those of `drop`."""
+    table, settings, truth = sample.table, sample.settings, sample.scores.truth
+    name = settings.score or settings.prediction
+    if name and len(table[name].texts) == len(truth):
+        return []  # No two scores are equal, so no two rows are.
+    apart = set(map(column_key, [*(each for _, each in settings.roles()), *settings.drop]))
+    others = [
+        as_categories(column).codes
+        for key, column in (table.unread | table.columns).items()
+        if key not in apart
+        and len(column.texts) < _ID_SHARE * len(truth)
+        and not holds_dates(column)
+    ]
+    columns = list(map(pd.Series, (*others, truth.label, *truth.group.values())))
+    with_output = [*columns, pd.Series(table[name].codes)] if name else columns
+    # A prediction that follows from the other columns would make equal strangers look like copies.
+    is_news = name and _equal_rows(with_output).max() > _equal_rows(columns).max()
+    return with_output if is_news else columns
+
+
+def _equal_rows(columns: Columns) -> Array:
+    """For each row a number from 0, which equal rows share."""
+    hashes = pd.util.hash_pandas_object(pd.concat(columns, axis=1), index=False)
+    return np.asarray(pd.factorize(hashes)[0])

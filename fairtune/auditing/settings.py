@@ -5,8 +5,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from fairtune.core.errors import InputError, quoted
+from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.settings import FieldError
+from fairtune.core.spelling import spelled
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.values import Text
@@ -19,6 +20,12 @@ KEYS = [
     key for key in TableSettings.annotations() if key not in _FOR_TRAINING and "_path" not in key
 ]
 """Those that `--set` takes."""
+_OPTIONS = ("sensitive", "label", "prediction", "score", "positive", "cluster")
+AS_IN_AN_AUDIT: dict[str, Any] = {
+    "has_file": False,
+    "options": {f"data.{key}": f"--{key}" for key in _OPTIONS},
+}
+"""The `spelling` of keys here: by an option of their own, or else with `--set`."""
 
 
 class AuditSettings(TableSettings):
@@ -34,7 +41,7 @@ class AuditSettings(TableSettings):
         role_of: dict[str, str] = {}
         for role, name in self.roles():
             if (other := role_of.setdefault(column_key(name), role)) != role:
-                raise FieldError(role, f"{quoted(name)} is --{other} already")
+                raise FieldError(role, f"{quoted(name)} is {spelled(f'data.{other}')} already")
         self.groups_by_column()
         return self
 
@@ -58,7 +65,7 @@ def stated_keys(options: Mapping[str, Any], assignments: Mapping[str, Any]) -> d
         if value is None or (isinstance(value, list | tuple) and not value):
             continue
         if key in stated:
-            raise InputError(f"--{key} and --set data.{key} say the same thing; keep one")
+            raise SettingError(f"--{key}", f"data.{key} in {SET} says the same thing; keep one")
         stated[key], places[key] = value, Place(f"--{key}")
     return {key: Given(value, places[key]) for key, value in stated.items()}
 
@@ -66,7 +73,7 @@ def stated_keys(options: Mapping[str, Any], assignments: Mapping[str, Any]) -> d
 def audit_settings(source: str, given: Mapping[str, Given]) -> AuditSettings:
     """Raises `InputError` for a key that is missing or can't be used."""
     if "sensitive" not in given:
-        raise InputError("name the protected column with --sensitive")
+        raise InputError(f"name the protected column with {spelled('--sensitive')}")
     home = Place(source)
     fixed = {"name": Given("table", home), "path": Given(source, home)}
     used = {key: each for key, each in given.items() if each.value is not None}

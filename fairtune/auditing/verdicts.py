@@ -1,29 +1,30 @@
 """Whether a limit holds or is broken in the population that a table's rows stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from fairtune.auditing.sample import Sample
+from fairtune import findings
 from fairtune.core.counts import Array, Counts, WeightSums
+from fairtune.core.errors import unknown
+from fairtune.core.plugins.code import names_code, read_code
 from fairtune.core.scores import Scores
-from fairtune.metrics import Evaluation, Metric
+from fairtune.findings import Finding
+from fairtune.metrics import Catalog, Evaluation, Metric
+from fairtune.metrics.catalog import folded
 from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.inference import ignored_design, interval, p_value, why_untested
-from fairtune.metrics.limits import Limit
+from fairtune.metrics.limits import Limit, check_bound
 from fairtune.metrics.measuring import figure, lacking, lacks_labels, parts_of
 from fairtune.metrics.undefined import why_undefined
+from fairtune.metrics.user_files import load_metric
+from fairtune.spec.places import Place
 
 Word = Literal["holds", "broken", "undecided"]
-
-_NEEDS = {
-    "scores": "it needs scores; give --score in place of --prediction",
-    "costs": "it needs data.costs, like {false_positive: 5, false_negative: 1}",
-    "train": "it needs the training data",
-}
 
 
 @dataclass(frozen=True)
@@ -34,28 +35,70 @@ class Verdict:
     verdict: Word
 
 
-def judge(limit: Limit, metric: Metric, sample: Sample, confidence: float) -> tuple[Word, str]:
+def read_limits(
+    texts: Sequence[str], catalog: Catalog, are_certified: bool
+) -> tuple[dict[str, Limit], Catalog]:
+    """The limits by their text, and the catalog with the user's metrics whose files they name.
+
+    A certified limit may name a metric that can't be had here. Any other then raises `InputError`.
+    """
+
+    def name_of(written: str) -> str:
+        nonlocal catalog
+        if names_code(written) and not are_certified:
+            code = read_code(written.strip(), Path.cwd(), "NAME", "MY_METRIC")
+            if (metric := load_metric(code)) not in catalog.metrics:
+                catalog = catalog.with_files([code])
+            return metric.name
+        only, *others = catalog.attributes or ()
+        # With one attribute, `rd_sex` is `rd`.
+        plain = written if others else folded(written).removesuffix(f"_{only}")
+        if found := catalog.find(written) or catalog.find(plain):
+            return found.name
+        if are_certified:
+            return written
+        raise ValueError(unknown("metric", written.strip(), catalog.names))
+
+    with Place("--limit").blamed():
+        limits = {str(text).strip(): Limit.parse(str(text), name_of) for text in texts}
+        for limit in limits.values():
+            metric = catalog[limit.metric]
+            check_bound(metric, limit.bound)
+            if metric.direction and limit.operator != metric.operator and not metric.opposite_test:
+                better = "higher" if metric.direction == "max" else "lower"
+                raise ValueError(
+                    f"{limit} asks for a bad figure, since a {better} {limit.metric} is better; "
+                    f"write {limit.metric}{metric.operator}{limit.bound:g}"
+                )
+    return limits, catalog
+
+
+def judge(
+    limit: Limit,
+    metric: Metric,
+    scores: Scores,
+    confidence: float,
+    suspects: Sequence[Array] | None = None,
+) -> tuple[Word, Finding | None]:
     """The verdict, and why if it is undecided.
 
     "holds" and "broken" each take a one-sided test, which errs with a chance of 1 - `confidence`.
+    Where rows aren't known to be independent, `suspects` lists the ways in which they may cluster.
+    No limit holds then, and one is broken only if it is so under each of those, and there are any.
     """
-    scores, metric = sample.scores, metric.for_limit(limit.operator)
+    metric = metric.for_limit(limit.operator)
     results = Evaluation(scores.counts, scores=scores, level=_level(metric, confidence))
     if (value := figure(metric, results)) is None:
         return "undecided", _why_null(metric, results)
-    if not limit.holds({limit.metric: value}):
-        if _is_broken(limit, metric, results, sample):
-            return "broken", ""
-        side = "beyond"
-    else:
-        if not sample.unknown_clusters and _passes(limit, metric, results, confidence):
-            return "holds", ""
-        side = "within"
-    if sample.unknown_clusters:
-        return "undecided", "rows may repeat a person or household, and --cluster isn't given"
-    return "undecided", _why_untested(limit, metric, results) or (
-        f"the figure is {side} the limit, but by too little for this many rows"
-    )
+    is_within = limit.holds({limit.metric: value})
+    if is_within and suspects is None and _passes(limit, metric, results, confidence):
+        return "holds", None
+    if not is_within and _is_broken(limit, metric, results, scores, suspects):
+        return "broken", None
+    if suspects is not None:
+        return "undecided", findings.audit.rows_not_independent()
+    why = _why_untested(limit, metric, results)
+    return "undecided", why or findings.audit.too_close_to_limit(is_within)
 
 
 def _level(metric: Metric, confidence: float) -> float:
@@ -77,16 +120,22 @@ def _lies_beyond(limit: Limit, metric: Metric, results: Evaluation) -> bool:
     return ends is not None and not any(limit.holds({limit.metric: end}) for end in ends)
 
 
-def _is_broken(limit: Limit, metric: Metric, results: Evaluation, sample: Sample) -> bool:
-    """Whether the interval lies beyond the limit, also with each repeated key as the clusters."""
-    scores, is_beyond = sample.scores, partial(_lies_beyond, limit, metric)
-    if (sample.unknown_clusters and not sample.suspected_clusters) or not is_beyond(results):
+def _is_broken(
+    limit: Limit,
+    metric: Metric,
+    results: Evaluation,
+    scores: Scores,
+    suspects: Sequence[Array] | None,
+) -> bool:
+    """Whether the interval lies beyond the limit, also with each suspect as the clusters."""
+    is_beyond = partial(_lies_beyond, limit, metric)
+    if (suspects is not None and not suspects) or not is_beyond(results):
         return False
     if not (metric.needs_rows or any(map(is_beyond, _trimmed(metric, results)))):
         return False
     clustered = (
         Scores(replace(scores.truth, cluster=each), scores.predicted, scores.score)
-        for each in sample.suspected_clusters
+        for each in suspects or ()
     )
     return all(is_beyond(replace(results, scores=each)) for each in clustered)
 
@@ -119,22 +168,21 @@ def _suits_an_interval(metric: Metric, results: Evaluation) -> bool:
     return bool(rows >= LEAST_EFFECTIVE_ROWS)
 
 
-def _why_null(metric: Metric, results: Evaluation) -> str:
+def _why_null(metric: Metric, results: Evaluation) -> Finding:
     if not metric.compute:
-        return (
-            f"{metric.name} can't be computed here; name a metric of yours by its file in --limit"
-        )
-    if lacks_labels(metric, results):
-        return f"{metric.name} needs labels, and no row has one; give --label"
-    cause = _NEEDS.get(lacking(metric, results) or "") or why_undefined(metric, results, "audited")
-    return f"{metric.name} is undefined: {cause.replace('audited instance', 'row')}"
+        return findings.audit.metric_unavailable(metric.name)
+    need = "labels" if lacks_labels(metric, results) else lacking(metric, results)
+    if need in ("labels", "scores", "costs", "train"):
+        return findings.audit.metric_needs(metric.name, need)
+    return findings.audit.metric_undefined(metric.name, why_undefined(metric, results, "audited"))
 
 
-def _why_untested(limit: Limit, metric: Metric, results: Evaluation) -> str:
+def _why_untested(limit: Limit, metric: Metric, results: Evaluation) -> Finding | None:
     if metric.test:
-        return why_untested(metric, results, limit.bound)
+        cause = why_untested(metric, results, limit.bound)
+        return findings.audit.metric_untested(metric.name, cause) if cause else None
     if not _suits_an_interval(metric, results):
-        return f"a verdict on {metric.name} needs {LEAST_EFFECTIVE_ROWS} rows of each class"
+        return findings.audit.too_few_for_an_interval(metric.name, LEAST_EFFECTIVE_ROWS)
     if interval(metric, results) is None:
-        return ignored_design(metric, results) or f"{metric.name} has no test, and no interval here"
-    return ""
+        return findings.audit.metric_untested(metric.name, ignored_design(metric, results))
+    return None

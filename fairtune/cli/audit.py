@@ -6,8 +6,6 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fairtune.cli.options import DataDir, ResultsDir
-
 _COLUMN = "COLUMN"
 
 
@@ -55,16 +53,15 @@ def audit(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
     to: Annotated[Path | None, Option(metavar="DIR", help="Write audit.html there.")] = None,
-    results: ResultsDir = None,
-    data_dir: DataDir = None,
 ) -> None:
     """Measure how fair any model is on a table. Exits 1 unless every limit holds."""
     from fairtune.auditing import audit as auditing
-    from fairtune.auditing.terminal import show_audit
+    from fairtune.auditing.result import show_audit
+    from fairtune.auditing.settings import AS_IN_AN_AUDIT
+    from fairtune.core.spelling import spelling
     from fairtune.spec.layers import parse_assignments
     from fairtune.views.console import notice, say
 
-    notices: list[str] = []
     found = auditing.audit(
         table,
         sensitive=sensitive or [],
@@ -79,14 +76,15 @@ def audit(
         confidence=confidence,
         set=parse_assignments(assignments or [], "--set"),
         to=to,
-        notify=notices.append,
+        notify=lambda finding: None,
     )
-    if as_json:
-        print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
-    else:
-        show_audit(found)
-    for text in notices:
-        notice(text)
+    with spelling(**AS_IN_AN_AUDIT):
+        if as_json:
+            print(json.dumps(found.to_dict(), indent=1, allow_nan=False))
+            for finding in found.findings:
+                notice(finding)
+        else:
+            show_audit(found)
     if found.page:
         say(f"Page: {found.page}")
     if not found.holds:

@@ -8,8 +8,10 @@ from collections.abc import Iterable, Sequence
 from fairtune.core.errors import Caution, quoted
 from fairtune.core.spelling import spelled
 from fairtune.findings.record import Finding, informs, warns
+from fairtune.findings.selection import Group, small_group_remedy
 
 COLUMNS_LISTED = 40
+_GROUPS_NAMED = 8
 
 Names = Sequence[str]
 Sizes = Sequence[tuple[str, int]]
@@ -129,9 +131,24 @@ def rows_outside_groups(rows: int, total: int) -> str:
 
 
 @informs
-def groups_under_min_size(grouping: str, groups: Sizes) -> str:
+def groups_under_min_size(grouping: str, groups: Sizes, split: str | None = "val") -> str:
     sizes = ", ".join(f"{name} ({rows:,})" for name, rows in groups)
-    return f"gaps by {grouping} leave out the groups with too few rows in val: {sizes}"
+    where = f" in {split}" if split else ""
+    return f"gaps by {grouping} leave out the groups with too few rows{where}: {sizes}"
+
+
+@warns
+def gap_set_by_small_groups(
+    groups: Sequence[Group], metric: str, split: str | None, with_them: float, without: float
+) -> str:
+    """In a sweep, sizes are those in val and figures those on `split`. An audit has no splits."""
+    named = [f"{attribute} {name} ({rows})" for rows, attribute, name in groups[:_GROUPS_NAMED]]
+    more = " and more" if len(groups) > len(named) else ""
+    where, it = (" in val", f"On {split} it") if split else ("", "It")
+    return (
+        f"groups with few rows{where} set {metric}: {', '.join(named)}{more}. {it} is "
+        f"{with_them:.3f} with them, and {without:.3f} without; {small_group_remedy()}"
+    )
 
 
 @informs
@@ -239,7 +256,7 @@ def splits_overlap_in_time(column: str, rows: int) -> str:
 
 # Checks.
 
-_NOT_NEW = "Held-out rows then aren't new, so figures may flatter and nothing can be certified"
+_NOT_NEW = "Rows then aren't independent, so figures may mislead and no limit can be shown to hold"
 
 
 def _unless_independent() -> str:
@@ -247,7 +264,7 @@ def _unless_independent() -> str:
 
 
 def _repeats(column: str, values: int, across_splits: bool) -> str:
-    where = "are in more than one split" if across_splits else "repeat in the audit split"
+    where = "are in more than one split" if across_splits else "repeat among the audit rows"
     return (
         f"column {quoted(column)} looks like the id of a person or household, and {values:,} of "
         f"its values {where}"

@@ -1,17 +1,34 @@
-"""Each group's rates with their intervals, and which groups the gaps leave out."""
+"""Each group's own figures with their intervals, and which groups the gaps leave out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from fairtune.core.counts import Array, Counts, Rates, Vocabulary
-from fairtune.core.scores import Scores
-from fairtune.metrics.effective import Effective
+from fairtune.core.counts import Array, Counts, Rates, Vocabulary, WeightSums
+from fairtune.core.scores import Scores, Truth
+from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import wilson
-from fairtune.metrics.record import Interval
+from fairtune.metrics.inference import interval
+from fairtune.metrics.measuring import figures
+from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of
+from fairtune.metrics.record import FRACTION, Interval, Metric, Metrics, Need
+
+Intervals = dict[str, Interval | None]
+
+
+@dataclass(frozen=True)
+class GroupFigures:
+    """One group's size, and the figures of its rows alone."""
+
+    rows: int
+    labelled_rows: int
+    left_out: bool
+    """Whether it is too small to count in a gap, by `data.min_group_size`."""
+    metrics: Metrics
+    intervals: Intervals
 
 
 class GroupRate(NamedTuple):
@@ -21,30 +38,99 @@ class GroupRate(NamedTuple):
     interval: Interval | None
 
 
-@np.errstate(invalid="ignore", divide="ignore")
-def rates_by_group(
-    counts: Counts, grouping: str, scores: Scores | None = None
-) -> dict[str, list[GroupRate]]:
-    """By what they are called, the weighted rates of all a grouping's groups, left out or not.
+def _rate(of: int, outcomes: Callable[[Evaluation], Array]) -> LowestRate:
+    """The share of one among several outcomes."""
+
+    def rates(results: Evaluation) -> Rates:
+        counts = outcomes(results)
+        return Rates(counts[of : of + 1], counts.sum(keepdims=True))
+
+    return LowestRate(rates)
+
+
+def _share(name: str, of: int, outcomes: Callable[[Evaluation], Array], *needs: Need) -> Metric:
+    """`_rate` as a metric."""
+    fields = fields_of(_rate(of, outcomes))
+    return Metric(name=name, direction="max", range=FRACTION, needs=needs, **fields)
+
+
+def _predicted(results: Evaluation) -> Array:
+    """The number of rows, or their weight, by predicted class."""
+    table = results.counts.weighted
+    return np.asarray(table.reshape(-1, table.shape[-1]).sum(axis=0))
+
+
+RATES = {
+    "predicted positive": BUILT_IN["selection_rate"],
+    "true positive rate": BUILT_IN["recall"],
+    "false positive rate": _share(
+        "false_positive_rate", 1, lambda each: each.confusion[0], "labels", "two classes"
+    ),
+    "accuracy": BUILT_IN["accuracy"],
+    "precision": BUILT_IN["precision"],
+}
+"""The rates that are shown for every group, by their headers. Only accuracy suits many classes."""
+BASE_RATE = _share("base_rate", 1, lambda each: each.confusion.sum(axis=1), "labels", "two classes")
+
+
+def favourable_rate(vocabulary: Vocabulary) -> Metric:
+    """How often rows get the one of two classes that people want."""
+    return _share("favourable_rate", vocabulary.criteria.favourable, _predicted, "two classes")
+
+
+def figures_with_intervals(
+    metrics: Iterable[Metric], results: Evaluation
+) -> tuple[Metrics, Intervals]:
+    """The figure and the interval of each metric that these results can give."""
+    by_name = {each.name: each for each in metrics}
+    found = figures(by_name.values(), results)
+    for attribute in results.counts.vocabulary.attributes:
+        by_name |= {
+            f"{name}_{attribute}": metric.for_attribute(attribute)
+            for name, metric in by_name.items()
+            if metric.by_attribute and not metric.attribute
+        }
+    return (
+        {name: None if value is None else float(value) for name, value in found.items()},
+        {name: interval(by_name[name], results) for name in found},
+    )
+
+
+def figures_by_group(
+    metrics: Sequence[Metric], counts: Counts, grouping: str, scores: Scores | None = None
+) -> dict[str, GroupFigures]:
+    """These metrics on the rows of each group, left out or not.
 
     The intervals allow for clusters only if the `scores` behind the counts are given.
     """
-    criteria = replace(counts.vocabulary.criteria, left_out=())
-    whole = replace(counts, vocabulary=replace(counts.vocabulary, criteria=criteria))
-    results = Evaluation(whole, scores=scores).for_attribute(grouping)
-    table, classes = results.by_group, counts.vocabulary.classes
+    vocabulary = counts.vocabulary
+    return {
+        name: GroupFigures(
+            int(own.counts.instances.sum()),
+            int(own.counts.instances[:-1].sum()),
+            not is_compared,
+            *figures_with_intervals(metrics, own),
+        )
+        for name, is_compared, own in zip(
+            vocabulary.groupings[grouping],
+            vocabulary.compared(grouping),
+            _each_group(counts, grouping, scores),
+            strict=True,
+        )
+    }
 
-    def estimates(name: str) -> list[GroupRate]:
-        rates = Effective(lambda each: _rates(each.by_group, table, classes)[name], results).rates
-        return [
-            GroupRate(float(hits / size), (float(low), float(high)))
-            if size > 0
-            else GroupRate(None, None)
-            for hits, size, low, high in zip(*rates, *wilson(rates, results.reach()), strict=True)
-        ]
 
-    named = _rates(table, table, classes)
-    return {name: estimates(name) for name, rates in named.items() if rates.sizes.any()}
+def rates_by_group(
+    counts: Counts, grouping: str, scores: Scores | None = None
+) -> dict[str, list[GroupRate]]:
+    """The columns of a table of groups, by their headers. A column without a figure is left out."""
+    rates = RATES if len(counts.vocabulary.classes) == 2 else _of_many_classes(counts, grouping)
+    groups = figures_by_group(list(rates.values()), counts, grouping, scores).values()
+    return {
+        header: [GroupRate(each.metrics[rate.name], each.intervals[rate.name]) for each in groups]
+        for header, rate in rates.items()
+        if any(each.metrics[rate.name] is not None for each in groups)
+    }
 
 
 def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> list[tuple[str, str]]:
@@ -56,27 +142,51 @@ def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> li
     ]
 
 
-def _rates(table: Array, seen: Array, classes: tuple[str, ...]) -> dict[str, Rates]:
-    """Sums over a table by group, label and prediction. `seen` picks the classes worth showing."""
-    labelled, predicted = table[:, :-1], table.sum(axis=1)
-    right, sizes = labelled.diagonal(axis1=1, axis2=2), labelled.sum(axis=2)
-    accuracy = Rates(right.sum(axis=1), sizes.sum(axis=1))
-    if len(classes) == 2:
-        return {
-            "predicted positive": Rates(predicted[:, 1], predicted.sum(axis=1)),
-            "true positive rate": Rates(right[:, 1], sizes[:, 1]),
-            "false positive rate": Rates(labelled[:, 0, 1], sizes[:, 0]),
-            "accuracy": accuracy,
-            "precision": Rates(right[:, 1], labelled[..., 1].sum(axis=1)),
-        }
-    recalls = seen[:, :-1].diagonal(axis1=1, axis2=2) / seen[:, :-1].sum(axis=2)
-    worst = np.arange(len(table)), np.nan_to_num(recalls, nan=2).argmin(axis=1)
-    shares = seen.sum(axis=1) / seen.sum(axis=(1, 2))[:, None]
+def _each_group(counts: Counts, grouping: str, scores: Scores | None) -> Iterator[Evaluation]:
+    """The results of each group's rows alone."""
+    whole = counts.vocabulary
+    alone = Vocabulary(whole.classes, {}, replace(whole.criteria, intersect=False, left_out=()))
+    if scores is None:
+        tables = [whole.by_group(grouping, t) for t in (counts.instances, *(counts.weights or ()))]
+        for rows, *sums in zip(*tables, strict=True):
+            yield Evaluation(Counts(alone, rows, weights=WeightSums(*sums) if sums else None))
+        return
+    truth, codes = scores.truth, whole.codes_in(grouping, scores.truth.group)
+    ends = np.bincount(codes, minlength=len(whole.groupings[grouping])).cumsum()
+    for rows in np.split(codes.astype(np.int16).argsort(kind="stable"), ends[:-1]):
+        cluster = None if truth.cluster is None else pd.factorize(truth.cluster[rows])[0]
+        weight = None if truth.weight is None else truth.weight[rows]
+        own = Scores(
+            Truth(alone, truth.label[rows], {}, cluster=cluster, weight=weight),
+            scores.predicted[rows],
+            None if scores.score is None else scores.score[rows],
+        )
+        yield Evaluation(own.counts, scores=own)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _of_many_classes(counts: Counts, grouping: str) -> dict[str, Metric]:
+    """Accuracy, accuracy on a group's worst class, and the class that is predicted least evenly."""
+    predicted = counts.vocabulary.by_group(grouping, counts.weighted).sum(axis=1)
+    shares = predicted / predicted.sum(axis=1, keepdims=True)
     uneven = int((np.fmax.reduce(shares) - np.fmin.reduce(shares)).argmax())
     return {
-        "accuracy": accuracy,
-        "accuracy on its worst class": Rates(right[worst], sizes[worst]),
-        f"predicted {classes[uneven]} (the most uneven)": Rates(
-            predicted[:, uneven], predicted.sum(axis=1)
+        "accuracy": RATES["accuracy"],
+        "accuracy on its worst class": Metric(
+            name="worst_class",
+            direction="max",
+            needs=("labels",),
+            compute=lambda each: _worst_recall(each).compute(each),
+            interval=lambda each: _worst_recall(each).interval(each),
+            **ANY_DESIGN,
+        ),
+        f"predicted {counts.vocabulary.classes[uneven]} (the most uneven)": _share(
+            "predicted", uneven, _predicted
         ),
     }
+
+
+def _worst_recall(results: Evaluation) -> LowestRate:
+    """The recall of the class that is most often missed, among those that have rows."""
+    worst = int(np.nanargmin(results.confusion.diagonal() / results.confusion.sum(axis=1)))
+    return _rate(worst, lambda each: each.confusion[worst])

@@ -7,14 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.core.counts import Counts
+from fairtune.findings import Finding
+from fairtune.findings.data import gap_set_by_small_groups
 from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.measuring import figure
 from fairtune.metrics.record import Metric
 
 FEW_ROWS = 50
-REMEDY = "data.groups merges small groups, and data.min_group_size leaves them out"
 
 _SMALL_SHARE, _MINORITY = 0.05, 0.2
-_GROUPS_NAMED = 8
+_NOTABLE = 0.01
+"""By how much small groups must move a figure to be said to set it."""
 
 
 class Group(NamedTuple):
@@ -59,7 +62,13 @@ def without(groups: Sequence[Group], results: Evaluation) -> Evaluation:
     return replace(results, counts=replace(results.counts, vocabulary=vocabulary))
 
 
-def listed(groups: Sequence[Group]) -> str:
-    """Their names, each with its number of rows."""
-    named = [f"{each.grouping} {each.name} ({each.rows})" for each in groups[:_GROUPS_NAMED]]
-    return ", ".join(named) + (" and more" if len(groups) > len(named) else "")
+def gap_set_by(
+    small: Sequence[Group], metric: Metric, results: Evaluation, split: str | None = None
+) -> Finding | None:
+    """A warning if these groups set the metric's figure. A sweep's results name their `split`."""
+    if not small or metric.needs_rows or not metric.is_computed:
+        return None
+    whole, rest = figure(metric, results), figure(metric, without(small, results))
+    if whole is None or rest is None or abs(whole - rest) < _NOTABLE:
+        return None
+    return gap_set_by_small_groups(small, metric.name, split, whole, rest)

@@ -8,18 +8,10 @@ from fairtune.core.counts import Counts
 from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset
 from fairtune.metrics import Interval
-from fairtune.metrics.by_group import rates_by_group
+from fairtune.metrics.by_group import RATES, figures_by_group
 
 BASELINE_KEY = "baseline"
 """In the metadata of `MLmodel`."""
-
-_RATES = {
-    "predicted positive": "selection_rate",
-    "true positive rate": "recall",
-    "false positive rate": "false_positive_rate",
-    "accuracy": "accuracy",
-    "precision": "precision",
-}
 
 
 class Figure(NamedTuple):
@@ -53,22 +45,20 @@ class Baseline(BaseModel):
 
 def group_baselines(counts: Counts, scores: Scores | None) -> dict[str, dict[str, GroupBaseline]]:
     """Each group's rows and rates. With the `scores`, the intervals allow for clusters."""
-    vocabulary, found = counts.vocabulary, {}
-    for grouping, names in vocabulary.groupings.items():
-        rates = rates_by_group(counts, grouping, scores)
-        sizes = vocabulary.by_group(grouping, counts.instances).sum(axis=(1, 2))
-        found[grouping] = {
+    return {
+        grouping: {
             name: GroupBaseline(
-                rows=int(sizes[at]),
+                rows=group.rows,
                 rates={
-                    metric: Figure(rate, rates[words][at].interval)
-                    for words, metric in _RATES.items()
-                    if words in rates and (rate := rates[words][at].rate) is not None
+                    rate: Figure(value, group.intervals[rate])
+                    for rate, value in group.metrics.items()
+                    if value is not None
                 },
             )
-            for at, name in enumerate(names)
+            for name, group in figures_by_group([*RATES.values()], counts, grouping, scores).items()
         }
-    return found
+        for grouping in counts.vocabulary.groupings
+    }
 
 
 def blank_shares(data: Dataset) -> dict[str, float]:

@@ -1,20 +1,18 @@
-"""The report as one HTML file, with its tables and figures beside it."""
+"""The blocks that a report or an audit is made of, as one HTML file or in the terminal."""
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
-
+from fairtune.core.text import figure, figure_within, sentence
+from fairtune.findings import Finding, Severity
 from fairtune.views.charts import Chart
-from fairtune.views.interactive import plotly_figure
-from fairtune.views.plot import chart_file
-from fairtune.views.tables import FORMATS, Table, cell_text
+from fairtune.views.console import show, show_table
+from fairtune.views.tables import FORMATS, Cell, Estimate, Table, cell_text
 
 PAGE = Path("report.html")
 TABLES, FIGURES = Path("tables"), Path("figures")
@@ -31,6 +29,12 @@ class Text:
     """plain, headline or warning."""
     code: str = ""
     """That of the finding which it words, if any."""
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Text":
+        """A finding in words, as a warning unless it only informs."""
+        kind = "plain" if finding.severity == Severity.INFORMS else "warning"
+        return cls(sentence(finding), kind, finding.code)
 
 
 @dataclass(frozen=True)
@@ -78,10 +82,30 @@ class Section:
     blocks: Sequence[Block]
 
 
+def show_blocks(blocks: Iterable[Block]) -> None:
+    """Print the paragraphs, and the tables that aren't folded, on standard output."""
+    for block in blocks:
+        if isinstance(block, Text):
+            show(f"\n{block.text}", "bold" if block.kind == "headline" else "")
+        elif isinstance(block, Table) and not block.folded:
+            show_table(block.title, block.headers, (list(map(cell_text, r)) for r in block.rows))
+
+
+def plain_page(kind: str, title: str, about: Sequence[str], sections: Sequence[Section]) -> bytes:
+    """Render a page of paragraphs and whole tables, which has no script and no files beside it."""
+    return _page(kind, title, about, sections, _shown)
+
+
 def report_files(
     title: str, about: Sequence[str], sections: Sequence[Section]
 ) -> dict[Path, bytes]:
     """Render the page and its downloads, by their paths in the report's folder."""
+    # These libraries are slow to import, and a plain page does without them.
+    from plotly.offline import get_plotlyjs
+
+    from fairtune.views.interactive import plotly_figure
+    from fairtune.views.plot import chart_file
+
     files: dict[Path, bytes] = {}
     figures: list[dict[str, Any]] = []
 
@@ -97,10 +121,8 @@ def report_files(
         return {"label": label, "path": path.as_posix(), "name": path.name, "data": data}
 
     def shown(block: Block) -> dict[str, Any]:
-        view: dict[str, Any] = {"type": type(block).__name__, **vars(block)}
+        view = _shown(block, _ROWS_SHOWN)
         if isinstance(block, Table):
-            view["cells"] = [list(map(cell_text, row)) for row in block.rows[:_ROWS_SHOWN]]
-            view["numeric"] = block.numeric_columns()
             view["downloads"] = [
                 download(label, TABLES, block.name, suffix, write(block).encode())
                 for label, (suffix, write) in FORMATS.items()
@@ -113,6 +135,20 @@ def report_files(
             ]
         return view
 
+    page = _page("report", title, about, sections, shown, figures=figures, plotly=get_plotlyjs())
+    return files | {PAGE: page}
+
+
+def _page(
+    kind: str,
+    title: str,
+    about: Sequence[str],
+    sections: Sequence[Section],
+    shown: Callable[[Block], dict[str, Any]],
+    **scripts: Any,
+) -> bytes:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     views = [(section.title, list(map(shown, section.blocks))) for section in sections]
     environment = Environment(
         loader=PackageLoader("fairtune.views"),
@@ -121,7 +157,27 @@ def report_files(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(
-        title=title, about=about, sections=views, figures=figures, plotly=get_plotlyjs()
+    page = environment.get_template("page.html").render(
+        kind=kind, title=title, about=about, sections=views, scripts=scripts
     )
-    return files | {PAGE: page.encode()}
+    return page.encode(errors="replace")
+
+
+def _shown(block: Block, most_rows: int | None = None) -> dict[str, Any]:
+    """What the template is given of a block."""
+    view: dict[str, Any] = {"type": type(block).__name__, "downloads": [], **vars(block)}
+    if isinstance(block, Table):
+        view["cells"] = [list(map(_cell, row)) for row in block.rows[:most_rows]]
+        view["numeric"] = block.numeric_columns()
+    return view
+
+
+def _cell(cell: Cell) -> dict[str, Any]:
+    """A cell's text. An estimate's interval stands apart, with its places on a bar in percent."""
+    if not isinstance(cell, Estimate) or cell.value is None or cell.interval is None:
+        return {"text": cell_text(cell), "interval": ""}
+    return {
+        "text": figure(cell.value),
+        "interval": figure_within(cell.value, cell.interval).partition(" ")[2],
+        "bar": [round(100 * each, 1) for each in (cell.value, *cell.interval)],
+    }

@@ -1,14 +1,14 @@
 """Figures, limits, rules and groups' rates in plain words, for every view alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from fairtune.core.counts import Counts
 from fairtune.core.text import figure
 from fairtune.data.dataset import SHOWN
 from fairtune.metrics import Catalog, Metric
+from fairtune.metrics.by_group import RATES, favourable_rate, figures_by_group
 from fairtune.metrics.limits import Limit
 from fairtune.rules.rule import Rule
 from fairtune.selection.candidates import Solution
@@ -123,31 +123,26 @@ def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it"
     what = " ".join(filter(None, [label, vocabulary.classes[wanted]]))
     what += "" if wanted == 1 else " (the favourable outcome)"
     says = f"predicts {what}" if is_binary else f"gets {label or 'the class'} right"
+    rate = favourable_rate(vocabulary) if is_binary else RATES["accuracy"]
     for grouping in vocabulary.plain_groupings:
-        (hits, rows), (weight_hit, weight) = (
-            _hits_and_rows(vocabulary.by_group(grouping, table), wanted if is_binary else None)
-            for table in (counts.instances, counts.weighted)
+        weighted, plain = (
+            figures_by_group([rate], each, grouping)
+            for each in (counts, replace(counts, weights=None))
         )
-        rates = sorted(
-            _Rate(weight_hit[at] / weight[at], name, int(hits[at]), int(rows[at]))
-            for at, name in enumerate(vocabulary.groupings[grouping])
-            if vocabulary.compared(grouping)[at] and weight[at]
-        )
+        rates, absent = [], []
+        for name, group in ((name, each) for name, each in plain.items() if not each.left_out):
+            rows = group.rows if is_binary else group.labelled_rows
+            if (share := weighted[name].metrics[rate.name]) is not None:
+                hits = round(rows * (group.metrics[rate.name] or 0))
+                rates.append(_Rate(share, name, hits, rows))
+            elif not rows:
+                absent.append(name)
+        rates.sort()
         if len(rates) > _MOST_GROUPS_NAMED:
             yield f"By {grouping}, {subject} {says} for {rates[0]} up to {rates[-1]}."
         elif rates:
             listed = " and ".join(filter(None, [", ".join(map(str, rates[:-1])), str(rates[-1])]))
             yield f"By {grouping}, {subject} {says} for {listed}."
-        compared = zip(
-            vocabulary.groupings[grouping], vocabulary.compared(grouping), rows, strict=True
-        )
-        if absent := [name for name, counts, size in compared if counts and not size]:
+        if absent:
             more = ", and others" if len(absent) > _MOST_GROUPS_NAMED else ""
             yield f"There is no row of {', '.join(absent[:_MOST_GROUPS_NAMED])}{more}."
-
-
-def _hits_and_rows(by_group: np.ndarray, wanted: int | None) -> tuple[np.ndarray, np.ndarray]:
-    if wanted is not None:
-        return by_group[..., wanted].sum(axis=1), by_group.sum(axis=(1, 2))
-    labelled = by_group[:, :-1]
-    return labelled.trace(axis1=1, axis2=2), labelled.sum(axis=(1, 2))

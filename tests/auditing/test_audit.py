@@ -14,6 +14,8 @@ from sklearn import metrics as sklearn
 
 import fairtune
 from fairtune import InputError
+from fairtune.data.table.load import load_frame
+from fairtune.data.table.settings import FrameSettings
 
 ROLES = {"label": "y", "sensitive": "sex", "score": "p"}
 COMMAND = ["audit", "t.csv", "--label", "y", "--sensitive", "sex", "--score", "p"]
@@ -29,7 +31,16 @@ def decisions(rows=2000):
 
 
 def audit(table, **keys):
-    return fairtune.audit(table, **ROLES | keys, notify=lambda text: None)
+    return fairtune.audit(table, **ROLES | keys, notify=lambda finding: None)
+
+
+def facts(found, code):
+    [finding] = [each for each in found.findings if each.code == code]
+    return finding.facts
+
+
+def codes(found):
+    return [each.code for each in found.findings]
 
 
 def verdicts(table, *limits, **keys):
@@ -102,6 +113,7 @@ def test_the_exit_status_and_the_json_follow_the_verdicts(cli, tmp_path):
         (["--cluster", "home"], "--cluster: unknown column 'home'"),
         (["--score", "w"], "--threshold"),
         (["--label", "race"], "one score decides between two classes"),
+        (["--data-dir", "."], "No such option"),
         (["--to", "t.csv"], "can't be written"),
     ],
 )
@@ -134,7 +146,8 @@ def test_what_is_undefined_is_null_and_undecided():
         assert unlabelled.metrics["rd"] == audit(table).metrics["rd"]
     assert verdicts(table, "eo<=1", "expected_cost<=9", label=None) == ["undecided"] * 2
     lacking = audit(table[(table["sex"] == "m") | ~table["y"]], limits="tpr_gap<=1")
-    assert "no row with sex 'f' has the label 'yes'" in lacking.reasons["tpr_gap<=1"]
+    assert facts(lacking, "limit-undecided")["reason"].code == "metric-undefined"
+    assert "with sex 'f' has the label 'yes'" in lacking.reasons["tpr_gap<=1"]
     assert audit(table.assign(y=False)).metrics["fpr_gap"] == audit(table).metrics["rd"]
 
 
@@ -161,7 +174,7 @@ def test_predictions_must_be_spelt_as_the_labels_or_be_listed():
         audit(table, score=None, prediction="p")
     with pytest.raises(InputError, match="row 1: the empty cell gives no prediction"):
         audit(table.assign(guess=table["guess"][1:]), **keys)
-    assert "auc is below guessing" in audit(worded, positive="bad").notices[0]
+    assert facts(audit(worded, positive="bad"), "worse-than-guessing")["metric"] == "auc"
 
 
 def test_predictions_may_have_many_classes():
@@ -187,13 +200,15 @@ def test_the_keys_of_a_table_apply():
 def test_a_tiny_group_is_named_where_it_sets_a_gap_and_can_be_left_out():
     table = decisions()
     table.loc[table.index[table["p"] < 0.5][:4], "sex"] = "x"
-    [caution] = audit(table, limits="rd<=0.4").notices
-    assert "set rd: sex 'x' (4 rows). Small groups may keep rd<=0.4 undecided: sex 'x'" in caution
-    assert "data.groups" in caution
-    assert "data.min_group_size" in caution
+    found = audit(table, limits="rd<=0.4")
+    gap = facts(found, "gap-set-by-small-groups")
+    assert (gap["groups"], gap["with_them"]) == ([[4, "sex", "x"]], found.metrics["rd"])
+    assert gap["without"] == audit(table[table["sex"] != "x"]).metrics["rd"]
+    assert facts(found, "small-group-in-the-way") == {"limit": "rd<=0.4", "group": [4, "sex", "x"]}
     without = audit(table, limits="rd<=0.4", set={"data.min_group_size": 10})
     assert (without.holds, without.groups["sex"]["x"].left_out) == (True, True)
-    assert "sex 'x' (4 rows)" in without.notices[0]
+    assert codes(without) == ["groups-under-min-size"]
+    assert without.findings[0].facts["groups"] == [["x", 4]]
 
 
 def test_people_who_repeat_count_once_or_prevent_a_verdict():
@@ -204,7 +219,65 @@ def test_people_who_repeat_count_once_or_prevent_a_verdict():
     by_person = verdicts(table, *limits, cluster="patient_id")
     assert by_person == ["undecided", "undecided", "holds", "broken"]
     assert verdicts(table, *limits) == ["undecided", "undecided", "undecided", "broken"]
-    assert "'patient_id' looks like the id of a person" in audit(table).notices[0]
+    assert facts(audit(table), "repeated-people")["column"] == "patient_id"
+    visits = table.assign(visit=np.arange(len(table)) // 2)
+    assert verdicts(visits, "rd<=0.6", cluster="visit") == ["undecided"]
+
+
+def copied(times=20):
+    """200 people, each so many times, as after a bad join. Every row has a number of its own."""
+    table = pd.concat([decisions(200)] * times)
+    return table.assign(line=np.arange(len(table)))
+
+
+def test_copied_rows_stop_a_limit_from_holding_as_they_stop_a_certificate(cli, tmp_path):
+    limits = [f"rd<={audit(copied(1)).metrics['rd'] + 0.06}", "rd<=0.1", "accuracy>=0.95"]
+    assert verdicts(copied(1), *limits) == ["undecided", "undecided", "broken"]
+    assert verdicts(copied(), *limits, cluster="none") == ["holds", "broken", "broken"]
+    assert verdicts(copied(), *limits) == verdicts(copied(1), *limits)
+    swept = load_frame(copied(), FrameSettings(label="y", sensitive="sex")).split_fault
+    found = audit(copied(), limits="rd<=0.6")
+    assert (found.findings[0].code, found.findings[0].severity) == (swept.code, "stops")
+    assert audit(copied()).findings[0].severity == "warns"
+
+    copied().to_csv(tmp_path / "t.csv", index=False)
+    done = cli(*COMMAND, "--limit", "rd<=0.6", "--json", "--to", "page")
+    told = json.loads(done.out)
+    assert (done.status, found.holds) == (1, False)
+    assert [(each["code"], each["severity"]) for each in told["findings"]] == [
+        (each.code, each.severity) for each in found.findings
+    ]
+    assert told["notices"] == [each["message"] for each in told["findings"]]
+    assert "--cluster none" in told["notices"][0]
+    assert "cluster=none" in found.notices[0]
+    page = (tmp_path / "page/audit.html").read_text()
+    assert all(f'data-finding="{code}"' in page for code in codes(found))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda t: {"y": t["y"], "guess": t["p"] >= 0.5},
+        lambda t: {"y": t["sex"] == "m", "guess": t["sex"] == "m"},
+        lambda t: {"y": t["y"], "p": t["p"].round(1), "race": t["race"]},
+        lambda t: {"age": t.index % 41, "p": t.index % 41 / 50 + 0.013 * (t["sex"] == "m")},
+    ],
+)
+def test_rows_that_are_equal_for_want_of_columns_are_no_copies(columns):
+    table = pd.DataFrame({"sex": decisions()["sex"], **columns(decisions())})
+    roles = {"label": "y", "score": "p", "prediction": "guess"}
+    keys = {role: name if name in table else None for role, name in roles.items()}
+    assert audit(table, limits="selection_rate<=0.9", **keys).holds
+
+
+@pytest.mark.parametrize("keys", [{}, {"weight": "w"}, {"weight": "w", "cluster": "home"}])
+def test_a_groups_rates_are_those_of_its_rows_alone(keys):
+    table = decisions().assign(home=np.arange(2000) // 3)
+    group = audit(table, set=keys).groups["sex"]["f"]
+    alone = audit(table[table["sex"] == "f"], sensitive="race", set=keys)
+    for name in ("selection_rate", "recall", "precision", "accuracy"):
+        assert group.metrics[name] == pytest.approx(alone.metrics[name])
+        assert group.intervals[name] == pytest.approx(alone.intervals[name])
 
 
 def test_a_limit_may_name_a_metric_of_the_users(tmp_path):
@@ -223,7 +296,9 @@ def test_it_imports_no_heavy_library(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "fairtune", *COMMAND, "--to", "page"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert imported & {"pandas", "ray", "torch", "mlflow", "optuna", "matplotlib"} == {"pandas"}
+    assert imported & {"pandas", "ray", "torch", "mlflow", "optuna", "matplotlib", "plotly"} == {
+        "pandas"
+    }
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -240,7 +315,10 @@ def test_the_page_opens_alone_fits_a_phone_and_keeps_text_as_text(tmp_path):
         page.on("request", lambda request: heard.append(request.url))
         page.goto(found.page.as_uri())
         assert page.locator("img, script").count() == 0
-        assert page.locator("figure .groups td").first.text_content() == markup
-        assert page.locator(".limits td:nth-child(2)").all_text_contents() == ["broken", "holds"]
+        assert page.locator("[data-name=rates] td").first.text_content() == markup
+        assert page.locator("[data-outcome] td:nth-child(2)").all_text_contents() == [
+            "broken",
+            "holds",
+        ]
         assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert heard == [found.page.as_uri()]

@@ -1,6 +1,5 @@
 """Auditing an exported model: its defaults, and what changed since."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import yaml
 
 import fairtune
 from fairtune import InputError
+from fairtune.auditing.exported import AT_EXPORT
 from fairtune.data.sources import BUNDLED
 from tests.applicants import applicants, sweep_of
 from tests.test_released import triangles
@@ -18,7 +18,11 @@ RELEASED = Path(__file__).parents[1] / "fixtures/exported-1"
 
 
 def audit(table, model, **keys):
-    return fairtune.audit(table, model=model, notify=lambda text: None, **keys)
+    return fairtune.audit(table, model=model, notify=lambda finding: None, **keys)
+
+
+def codes(found):
+    return [each.code for each in found.findings]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +47,7 @@ def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
     assert (found.confidence, [each.limit for each in found.limits]) == (0.9, ["rd<=0.5"])
     assert (found.weighted, found.clusters) == (True, len(test_rows) // 2)
     assert found.metrics == pytest.approx({k: facts.metrics["test"][k] for k in found.metrics})
-    assert (found.changes.inputs, found.notices) == ([], [])
+    assert (found.changes.inputs, found.findings) == ([], [])
     by_group = found.changes.groups["race"]["ab"]
     assert by_group.keys() >= {"share", "selection_rate", "recall"}
     for change in [*found.changes.metrics.values(), *by_group.values()]:
@@ -54,7 +58,7 @@ def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
 
 def test_the_file_that_it_was_trained_on_gets_a_warning(swept):
     found = audit(swept[0].with_name("applicants.csv"), swept[0])
-    assert "trained and chosen on this very file" in found.notices[-1]
+    assert "audited-on-training-file" in codes(found)
 
 
 def test_it_says_what_changed(table, swept):
@@ -79,7 +83,11 @@ def test_the_models_own_columns_may_be_absent(table, swept):
     bare = table.drop(columns=["Repaid", "Weight", "Home"])
     found = audit(bare, swept[0], limits="rd<=0.9")
     assert (found.metrics["accuracy"], found.limits[0].verdict) == (None, "undecided")
-    assert all(any(repr(name) in each for each in found.notices) for name in ("Weight", "Home"))
+    assert [(each.code, each.severity, each.facts["column"]) for each in found.findings[:3]] == [
+        ("model-label-absent", "informs", "Repaid"),
+        ("model-weight-absent", "warns", "Weight"),
+        ("model-cluster-absent", "stops", "Home"),
+    ]
     assert audit(bare, swept[0], limits="rd<=0.9", cluster="none").holds
     with pytest.raises(InputError, match="unknown column 'Repaid'"):
         audit(bare, swept[0], label="Repaid")
@@ -95,17 +103,22 @@ def test_labels_that_are_spelt_anew_must_be_listed(table, swept):
         audit(table, swept[0], positive="late")
 
 
-def test_a_model_of_the_first_release_is_compared_with_its_card(tmp_path):
+def test_a_warning_about_its_sweeps_data_goes_with_the_model(tmp_path):
+    leaky = applicants().assign(Chased=lambda t: np.where(t["Repaid"], "never", "twice"))
+    results = sweep_of(tmp_path, leaky, {}, trainer="trees", params={"rounds": 5})
+    results.export(tmp_path / "model")
+    found = audit(leaky, tmp_path / "model")
+    [leak] = [each for each in found.findings if each.code == "label-leak"]
+    assert (leak.severity, leak.subject.startswith(AT_EXPORT)) == ("warns", True)
+    assert "table-summary" not in codes(found)
+
+
+def test_a_model_without_a_baseline_has_only_its_inputs_compared():
     adult = pd.read_parquet(BUNDLED / "adult.parquet").query("file == 'adult.test'")
     found = audit(adult, RELEASED / "table")
     assert (found.limits[0].limit, found.holds, found.changes.inputs) == ("rd<=0.3", True, [])
-    assert found.changes.metrics["rd"].then_interval == (0.017, 0.042)
-    for change in [*found.changes.metrics.values(), *found.changes.groups["sex"]["male"].values()]:
-        assert change.now == pytest.approx(change.then, abs=0.0005)
-    cardless = shutil.copytree(RELEASED / "table", tmp_path / "model")
-    (cardless / "MODEL_CARD.md").unlink()
-    older = audit(adult.query("age > 60"), cardless).changes
-    assert (older.metrics, older.inputs[0].column) == ({}, "age")
+    assert (found.changes.metrics, "no-baseline" in codes(found)) == ({}, True)
+    assert audit(adult.query("age > 60"), RELEASED / "table").changes.inputs[0].column == "age"
 
 
 def test_a_model_of_images_is_audited_on_a_table_of_files(tmp_path):

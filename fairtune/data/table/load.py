@@ -16,25 +16,24 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.population import Population
 from fairtune.data.settings import file_hash
 from fairtune.data.summary import summary
-from fairtune.data.table.checks.copies import copies_fault
-from fairtune.data.table.checks.keys import key_fault, repeated_keys
+from fairtune.data.table.checks.copies import check_independence
+from fairtune.data.table.checks.keys import repeated_keys
 from fairtune.data.table.columns.cells import Column
 from fairtune.data.table.columns.groups import read_groups, rows_in_groups
 from fairtune.data.table.columns.labels import (
+    cleaned,
     has_many_classes,
     read_labels,
     read_many_classes,
-    without_ignored,
 )
 from fairtune.data.table.columns.numbers import DecimalMarks
 from fairtune.data.table.columns.sampling import NamedBags, joined, read_clusters, read_weights
-from fairtune.data.table.columns.table import Needed, Table, unused_words, with_missing
+from fairtune.data.table.columns.table import Needed, Table
 from fairtune.data.table.encode.features import read_features
 from fairtune.data.table.read.header import GivenNames
 from fairtune.data.table.read.reader import read_table
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.split.splits import assign_splits
-from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
 from fairtune.findings.data import (
     COLUMNS_LISTED,
@@ -81,10 +80,7 @@ def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) 
 
 
 def _dataset(table: Table, settings: TableSettings) -> Dataset:
-    words = settings.missing_words()
-    table = replace(table, findings=(*table.findings, *unused_words(table, words)))
-    label_columns = [name for name in (settings.label, settings.bag_label) if name]
-    table = without_ignored(with_missing(table, words), label_columns, settings)
+    table = cleaned(table, settings)
     attributes, group = read_groups(table, settings)
     kept, outside = rows_in_groups(table, group)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
@@ -114,9 +110,11 @@ def _dataset(table: Table, settings: TableSettings) -> Dataset:
         table, settings, bags, cluster, everyone.unit, kept, marks
     )
     data = people.as_dataset(split_of, settings)
-    fault, repeats = key_fault(keys, kept, people.unit, split_of, settings)
-    if not fault and settings.cluster != NO_CLUSTER and (fault := copies_fault(people, split_of)):
-        repeats.append(fault)
+    compared = [each for _, each in people.features.items()]
+    compared += map(pd.Series, (people.label, *people.group.values()))
+    fault, repeats = check_independence(
+        keys, lambda: compared, kept, people.unit, split_of, settings
+    )
     findings = [
         summary(data, settings.kind),
         *(*table.findings, *feature_findings, *outside, *_bag_findings(everyone, kept, table.rows)),

@@ -1,6 +1,7 @@
 """Finding rows that are copies of others, as after oversampling, or in files that overlap."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,9 +10,12 @@ import pandas as pd
 
 from fairtune.core.counts import Array
 from fairtune.data.dataset import SPLITS
-from fairtune.data.population import Population
+from fairtune.data.table.checks.keys import Key, Sampled, key_fault
+from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
 from fairtune.findings.data import duplicate_rows
+
+Columns = Sequence["pd.Series[Any]"]
 
 _LEAST_COPIES, _LEAST_SHARE = 10, 0.15
 """Of the rows that are judged. In survey files, half that share can be equal."""
@@ -19,20 +23,34 @@ _BEYOND_CHANCE = 10
 """How many times as many pairs of rows must be equal as any column's near misses suggest."""
 
 
-def copies_fault(people: Population, split_of: Array) -> Finding | None:
-    """The finding, if any, that many audit rows are copies of other rows."""
-    columns = [each for _, each in people.features.items()]
-    columns += map(pd.Series, (people.label, *people.group.values()))
-    return find_copies(columns, people.unit, split_of == SPLITS.index("audit"))
+def check_independence(
+    keys: Sequence[Key],
+    columns: Callable[[], Columns],
+    kept: Array,
+    unit: Array,
+    split_of: Array,
+    settings: Sampled,
+) -> tuple[Finding | None, list[Finding]]:
+    """Look for people who repeat, and then for copied rows: the fault, and all the findings.
+
+    With a fault, no test of a limit can be trusted. `columns` gives those that equal rows agree in.
+    They, `unit` and `split_of` are of the `kept` rows.
+    """
+    fault, findings = key_fault(keys, kept, unit, split_of, settings)
+    if fault or settings.cluster == NO_CLUSTER:
+        return fault, findings
+    fault = find_copies(columns(), unit, split_of == SPLITS.index("audit"))
+    return fault, [*findings, fault] if fault else findings
 
 
-def find_copies(
-    columns: Sequence["pd.Series[Any]"], unit: Array, is_judged: Array
-) -> Finding | None:
+def find_copies(columns: Columns, unit: Array, is_judged: Array) -> Finding | None:
     """The finding, if any, that judged rows equal rows of other units more often than by chance.
 
     Strangers who match in every column come with many who match in all but one. Copies don't.
     """
+    # With more rows than the columns can tell apart, equal rows show nothing.
+    if math.prod(each.nunique(dropna=False) for each in columns) <= len(unit):
+        return None
     row = reduce(np.add, map(_hashed, columns, range(len(columns))))
     # Equal rows within a cluster are allowed for.
     rows = pd.DataFrame({"row": row, "unit": unit}).drop_duplicates()

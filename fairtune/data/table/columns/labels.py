@@ -13,7 +13,7 @@ from fairtune.data.classes import Classes
 from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_synonyms
 from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Range, Selection
 from fairtune.data.table.columns.sampling import NamedBags
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import Table, unused_words, with_missing
 from fairtune.data.table.settings import TableSettings
 from fairtune.findings.data import ignored_rows, listed, unused_ignored_labels
 
@@ -210,6 +210,13 @@ def _refuse_ids_and_amounts(column: Column) -> None:
         )
     if 2 * len(rows) > rows.sum():
         raise column.error(f"{found}, so it looks like an id; name the column of the outcome")
+
+
+def cleaned(table: Table, settings: TableSettings) -> Table:
+    """The table with the words of `missing` made blank, and less the rows of `ignore`."""
+    words, labels = settings.missing_words(), [settings.label, settings.bag_label]
+    table = replace(table, findings=(*table.findings, *unused_words(table, words)))
+    return without_ignored(with_missing(table, words), list(filter(None, labels)), settings)
 
 
 def without_ignored(table: Table, labels: Sequence[str], settings: TableSettings) -> Table:

@@ -8,6 +8,7 @@ import numpy as np
 from fairtune.auditing.settings import AuditSettings
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_synonyms
 from fairtune.data.table.columns.labels import (
@@ -93,7 +94,7 @@ def read_classes(column: Column, classes: Classes) -> Array:
     for code, keys in enumerate(classes.keys):
         by_text[column.keys.isin(list(keys)).to_numpy()] = code
     codes = column.by_row(by_text)
-    remedy = "list every spelling of each class in data.positive and data.negative"
+    remedy = f"list every spelling of each class in {_both_keys()}"
     column.refuse(
         (codes == UNKNOWN) & ~column.is_missing,
         f"is none of the classes {listed(classes.spellings)}; "
@@ -110,23 +111,31 @@ def read_predictions(column: Column, classes: Classes) -> Array:
     return read_classes(column, classes)
 
 
-def read_scores(column: Column, separator: str | None, decimal: str | None) -> Array:
-    """Each row's score. Raises `InputError` if one is blank or no number."""
+def read_scores(
+    table: Table, settings: AuditSettings, classes: Classes, threshold: float | None
+) -> tuple[Array, float]:
+    """Each row's score, and the threshold. Only probabilities have one by default."""
+    column = table[settings.score or ""]
+    if len(classes.names) != 2:
+        raise column.error(
+            f"one score decides between two classes, and the labels are {listed(classes.spellings)}"
+            f"; make two of them with {_both_keys()}, or give {spelled('--prediction')}"
+        )
     numbers = Numbers(column)
-    advice = "correct it, or give a column of classes as --prediction"
-    score = numbers.by_row(decimal, usual_mark([numbers], separator), advice)
+    advice = f"correct it, or give a column of classes as {spelled('--prediction')}"
+    score = numbers.by_row(settings.decimal, usual_mark([numbers], table.separator), advice)
     column.refuse(np.isnan(score), "gives no score; fill it in, or remove the row")
-    return score
-
-
-def threshold_for(column: Column, score: Array, stated: float | None) -> float:
-    """The stated threshold. Only probabilities have one by default."""
-    if stated is None and not 0 <= score.min() <= score.max() <= 1:
+    if threshold is None and not 0 <= score.min() <= score.max() <= 1:
         raise column.error(
             f"its scores run from {score.min():g} to {score.max():g}, so they are no "
-            "probabilities; give the lowest score that counts as positive with --threshold"
+            "probabilities; give the lowest score that counts as positive with "
+            + spelled("--threshold")
         )
-    return _USUAL_THRESHOLD if stated is None else stated
+    return score, _USUAL_THRESHOLD if threshold is None else threshold
+
+
+def _both_keys() -> str:
+    return f"{spelled('data.positive')} and {spelled('data.negative')}"
 
 
 def _keys(texts: Sequence[str]) -> frozenset[str]:
@@ -150,11 +159,11 @@ def _stated_classes(columns: Sequence[Column], settings: AuditSettings) -> Class
     spellings = [negative, positive]
     classes = classes_spelt([" or ".join(each) for each in spellings], spellings)
     if both := classes.keys[0] & classes.keys[1]:
-        raise InputError(f"{quoted(min(both))} is in both data.positive and data.negative")
+        raise InputError(f"{quoted(min(both))} is in both {_both_keys()}")
     if not (classes.keys[0] | classes.keys[1]).issuperset(seen):
         raise InputError(
             f"{settings.title}: no column shows two classes, only {listed(seen)}; name both, with "
-            "data.positive and data.negative"
+            + _both_keys()
         )
     return classes
 
@@ -163,5 +172,5 @@ def _refuse_scores(column: Column) -> None:
     if len(column.values) > 2 and Numbers(column).are_most_cells:
         column.refuse(
             column.by_row(column.keys.str.fullmatch(r"-?[0-9]*[.,][0-9]+(e.*)?")),
-            "looks like a score, not a class; name the column with --score",
+            f"looks like a score, not a class; name the column with {spelled('--score')}",
         )
