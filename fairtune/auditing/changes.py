@@ -16,7 +16,7 @@ from fairtune.core.errors import quoted
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.table.columns.cells import NO, YES, value_keys
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.findings import Finding
 from fairtune.findings.data import listed
 from fairtune.metrics import BUILT_IN, Interval, Metrics
@@ -168,7 +168,7 @@ def _share_of(hits: int, rows: int) -> Figure:
 
 
 def _shifted_inputs(
-    table: Table, features: pd.DataFrame, about: Mapping[str, Any], blank: Mapping[str, float]
+    table: RawTable, features: pd.DataFrame, about: Mapping[str, Any], blank: Mapping[str, float]
 ) -> Iterator[Shift]:
     """`about` is the model's preprocessing, and `blank` the share of blanks in train's numbers."""
     headers = dict(zip([*about["means"], *about["categories"]], column_headers(about), strict=True))

@@ -17,7 +17,7 @@ from fairtune.data.classes import Classes
 from fairtune.data.images.files import named_files
 from fairtune.data.settings import file_hash
 from fairtune.data.table.columns.cells import value_keys
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import Groups
 from fairtune.data.values import as_texts
@@ -130,7 +130,7 @@ class Exported:
                 )
         return classes_spelt(names, [[*a, *b] for a, b in zip(own, stated, strict=True)])
 
-    def predict(self, table: Table, root: Path, decimal: str | None) -> Output:
+    def predict(self, table: RawTable, root: Path, decimal: str | None) -> Output:
         """Predict for the table's rows. An image's file is found from `root`."""
         if self.file.takes_images:
             files = list(map(Path, named_files(table[self.inputs[0]], root)))

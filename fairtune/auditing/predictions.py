@@ -18,14 +18,14 @@ from fairtune.data.table.columns.labels import (
     read_many_classes,
 )
 from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Selection, usual_mark
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.names import column_key
 from fairtune.findings.data import listed
 
 _USUAL_THRESHOLD = 0.5
 
 
-def with_ranges_named(table: Table, settings: AuditSettings) -> tuple[Table, AuditSettings]:
+def with_ranges_named(table: RawTable, settings: AuditSettings) -> tuple[RawTable, AuditSettings]:
     """Where ranges make the classes, write their names in place of labels and predictions.
 
     A prediction of yes or 1 then means the positive class, and not the number 1.
@@ -112,7 +112,7 @@ def read_predictions(column: Column, classes: Classes) -> Array:
 
 
 def read_scores(
-    table: Table, settings: AuditSettings, classes: Classes, threshold: float | None
+    table: RawTable, settings: AuditSettings, classes: Classes, threshold: float | None
 ) -> tuple[Array, float]:
     """Each row's score, and the threshold. Only probabilities have one by default."""
     column = table[settings.score or ""]

@@ -19,6 +19,7 @@ from fairtune.auditing.predictions import (
 )
 from fairtune.auditing.settings import AuditSettings
 from fairtune.core.counts import UNKNOWN, Array
+from fairtune.core.errors import InputError
 from fairtune.core.scores import Scores, Truth
 from fairtune.data.criteria import judged_vocabulary
 from fairtune.data.dataset import SPLITS, Split
@@ -27,7 +28,7 @@ from fairtune.data.table.checks.keys import repeated_keys
 from fairtune.data.table.columns.groups import read_groups, rows_in_groups
 from fairtune.data.table.columns.labels import cleaned
 from fairtune.data.table.columns.sampling import read_clusters, read_weights
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.encode.features import as_categories, holds_dates
 from fairtune.data.table.names import column_key
 from fairtune.data.table.read.header import GivenNames
@@ -50,7 +51,7 @@ class Sample:
     """A table as it is judged."""
 
     scores: Scores
-    table: Table
+    table: RawTable
     settings: AuditSettings
     spellings: tuple[str, ...]
     """The classes, as the table writes them."""
@@ -129,8 +130,10 @@ def _read(
     settings: AuditSettings,
     model: Exported | None,
     optional: Collection[str],
-) -> Table:
+) -> RawTable:
     """Read the columns that have a use. The others are kept unchecked, to show who repeats."""
+    if isinstance(source, Path) and not source.is_file():
+        raise InputError(f"{source}: no such file")
     needed = [(f"data.{role}", name) for role, name in settings.roles() if name not in optional]
     needed += [("the model's input", name) for name in model.inputs] if model else []
     used = set(map(column_key, [*(name for _, name in needed), *optional]))
@@ -145,7 +148,7 @@ def _read(
     )
 
 
-def _weights(table: Table, settings: AuditSettings) -> Array | None:
+def _weights(table: RawTable, settings: AuditSettings) -> Array | None:
     if not settings.weight:
         return None
     weight = read_weights(table[settings.weight], table.separator, settings.decimal)

@@ -106,7 +106,7 @@ def test_labels_that_are_spelt_anew_must_be_listed(table, swept):
 def test_a_warning_about_its_sweeps_data_goes_with_the_model(tmp_path):
     leaky = applicants().assign(Chased=lambda t: np.where(t["Repaid"], "never", "twice"))
     results = sweep_of(tmp_path, leaky, {}, trainer="trees", params={"rounds": 5})
-    results.export(tmp_path / "model")
+    results.export(tmp_path / "model", max=1)
     found = audit(leaky, tmp_path / "model")
     [leak] = [each for each in found.findings if each.code == "label-leak"]
     assert (leak.severity, leak.subject.startswith(AT_EXPORT)) == ("warns", True)

@@ -28,7 +28,7 @@ from fairtune.data.table.columns.labels import (
 )
 from fairtune.data.table.columns.numbers import DecimalMarks
 from fairtune.data.table.columns.sampling import NamedBags, joined, read_clusters, read_weights
-from fairtune.data.table.columns.table import Needed, Table
+from fairtune.data.table.columns.table import Needed, RawTable
 from fairtune.data.table.encode.features import read_features
 from fairtune.data.table.read.header import GivenNames
 from fairtune.data.table.read.reader import read_table
@@ -65,7 +65,7 @@ def load_frame(frame: pd.DataFrame, settings: TableSettings) -> Dataset:
     return _dataset(_read(frame, settings.named_columns(), settings), settings)
 
 
-def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) -> Table:
+def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) -> RawTable:
     ending = Path(settings.path).suffix.lower()
     is_like_the_first = isinstance(source, Path) and source.suffix.lower() == ending
     return read_table(
@@ -79,7 +79,7 @@ def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) 
     )
 
 
-def _dataset(table: Table, settings: TableSettings) -> Dataset:
+def _dataset(table: RawTable, settings: TableSettings) -> Dataset:
     table = cleaned(table, settings)
     attributes, group = read_groups(table, settings)
     kept, outside = rows_in_groups(table, group)
@@ -130,7 +130,7 @@ def _dataset(table: Table, settings: TableSettings) -> Dataset:
 
 
 def _labels(
-    table: Table, settings: TableSettings, bags: NamedBags | None, kept: Array
+    table: RawTable, settings: TableSettings, bags: NamedBags | None, kept: Array
 ) -> tuple[Array, Array | None, Classes]:
     """Each row's own label and its bag's, and the classes."""
     columns = [table[name] for name in (settings.bag_label, settings.label) if name]
@@ -179,7 +179,7 @@ def _refuse_copies(settings: TableSettings) -> None:
             )
 
 
-def _stacked(tables: Sequence[Table]) -> Table:
+def _stacked(tables: Sequence[RawTable]) -> RawTable:
     """The tables' rows in turn. Raises `InputError` if one lacks a column of the first."""
     first, *others = tables
     if not others:
@@ -212,11 +212,11 @@ def _stacked(tables: Sequence[Table]) -> Table:
     )
 
 
-def _headers_not_in(table: Table, other: Table) -> list[str]:
+def _headers_not_in(table: RawTable, other: RawTable) -> list[str]:
     return [each.header for key, each in table.columns.items() if key not in other.columns]
 
 
-def _empty(table: Table) -> Column:
+def _empty(table: RawTable) -> Column:
     return Column.of(table.source, "", table.rows, pd.Series([""] * len(table.rows), dtype="str"))
 
 

@@ -13,7 +13,7 @@ from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.encoding import MISSING
 from fairtune.data.table.columns.cells import Column
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.encode.features import holds_dates
 from fairtune.data.table.names import column_key
 from fairtune.data.values import NO_CLUSTER
@@ -74,7 +74,7 @@ class Key:
 
 
 def repeated_keys(
-    table: Table, settings: Sampled, group: Mapping[str, Array], label: Array
+    table: RawTable, settings: Sampled, group: Mapping[str, Array], label: Array
 ) -> list[Key]:
     """The keys that repeat, dropped columns among them. Those that look most like ids come first.
 

@@ -12,7 +12,7 @@ from fairtune.core.errors import SettingError, quoted
 from fairtune.core.spelling import spelled
 from fairtune.data.table.columns.cells import NO, YES, Column, read_each, with_synonyms
 from fairtune.data.table.columns.numbers import EXAMPLES, DecimalMarks, Selection
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import Groups, TableSettings
 from fairtune.findings import Finding
@@ -24,7 +24,7 @@ NO_GROUP = -1
 
 
 def read_groups(
-    table: Table, settings: TableSettings
+    table: RawTable, settings: TableSettings
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, Array]]:
     """By attribute: its groups' names, and each row's group, which may be `NO_GROUP`."""
     chosen, keys = settings.groups_by_column(), list(map(column_key, settings.sensitive))
@@ -54,7 +54,7 @@ def read_groups(
     return names, codes
 
 
-def rows_in_groups(table: Table, group: Mapping[str, Array]) -> tuple[Array, list[Finding]]:
+def rows_in_groups(table: RawTable, group: Mapping[str, Array]) -> tuple[Array, list[Finding]]:
     """Whether each row is in a group of every attribute, with a finding if some aren't."""
     kept = np.all([codes != NO_GROUP for codes in group.values()], axis=0)
     if not kept.any():
@@ -67,7 +67,7 @@ def attribute_name(column: str) -> str:
     return re.sub(r"[\W_]+", "_", column_key(column)).strip("_")[:100] or "group"
 
 
-def group_ranges(table: Table, settings: TableSettings) -> dict[str, list[str]]:
+def group_ranges(table: RawTable, settings: TableSettings) -> dict[str, list[str]]:
     """By `column_key`, the values of `groups` that are ranges, and not cells' own texts."""
     ranges = {
         key: list(Selection(table[key], chain(*groups.values()), DecimalMarks()).ranges)

@@ -13,7 +13,7 @@ from fairtune.data.classes import Classes
 from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_synonyms
 from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Range, Selection
 from fairtune.data.table.columns.sampling import NamedBags
-from fairtune.data.table.columns.table import Table, unused_words, with_missing
+from fairtune.data.table.columns.table import RawTable, unused_words, with_missing
 from fairtune.data.table.settings import TableSettings
 from fairtune.findings.data import ignored_rows, listed, unused_ignored_labels
 
@@ -212,14 +212,14 @@ def _refuse_ids_and_amounts(column: Column) -> None:
         raise column.error(f"{found}, so it looks like an id; name the column of the outcome")
 
 
-def cleaned(table: Table, settings: TableSettings) -> Table:
+def cleaned(table: RawTable, settings: TableSettings) -> RawTable:
     """The table with the words of `missing` made blank, and less the rows of `ignore`."""
     words, labels = settings.missing_words(), [settings.label, settings.bag_label]
     table = replace(table, findings=(*table.findings, *unused_words(table, words)))
     return without_ignored(with_missing(table, words), list(filter(None, labels)), settings)
 
 
-def without_ignored(table: Table, labels: Sequence[str], settings: TableSettings) -> Table:
+def without_ignored(table: RawTable, labels: Sequence[str], settings: TableSettings) -> RawTable:
     """The table less the rows that have a label of `ignore` in these columns, with a finding."""
     if not settings.ignore:
         return table

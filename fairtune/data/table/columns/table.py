@@ -45,8 +45,8 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Table:
-    """The columns of one table, which are looked up by name in any letter case."""
+class RawTable:
+    """A table's columns as they were written, which are looked up by name in any letter case."""
 
     source: str
     columns: dict[str, Column]
@@ -66,7 +66,7 @@ class Table:
         is_read: Callable[[str], bool],
         keeps_unread: bool = False,
         can_set: bool = True,
-    ) -> "Table":
+    ) -> "RawTable":
         """The table of all the frame's rows. `read_table` describes the arguments."""
         source = origin.name
         if frame.empty:
@@ -107,7 +107,7 @@ class Table:
     def __contains__(self, name: str) -> bool:
         return column_key(name) in self.columns
 
-    def where(self, kept: Array) -> "Table":
+    def where(self, kept: Array) -> "RawTable":
         if kept.all():
             return self
         columns, unread = (
@@ -115,6 +115,9 @@ class Table:
             for own in (self.columns, self.unread)
         )
         return replace(self, columns=columns, unread=unread)
+
+
+Table = RawTable  # BRIDGE
 
 
 def check_names(source: str, names: Sequence[str], needed: Needed) -> None:
@@ -128,7 +131,7 @@ def check_names(source: str, names: Sequence[str], needed: Needed) -> None:
         raise InputError(f"{message}. The table lacks {also} too" if others else message)
 
 
-def with_missing(table: Table, words: MissingWords) -> Table:
+def with_missing(table: RawTable, words: MissingWords) -> RawTable:
     """The table with the cells that hold these words made empty."""
     if not words:
         return table
@@ -144,7 +147,7 @@ def with_missing(table: Table, words: MissingWords) -> Table:
     return replace(table, columns=columns, unread=unread)
 
 
-def unused_words(table: Table, words: MissingWords) -> list[Finding]:
+def unused_words(table: RawTable, words: MissingWords) -> list[Finding]:
     """Find the words that no cell has, since they may be misspelt."""
     columns = table.unread | table.columns
     unused = [
