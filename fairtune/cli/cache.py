@@ -28,6 +28,7 @@ def cache(
     """List or prune the cache of decoded images and features. A sweep remakes what it needs."""
     from fairtune.data.images.cache_entries import cache_entries, remove
     from fairtune.data.images.digests import cache_folder
+    from fairtune.findings.images import cache_entries_in_use
     from fairtune.spec.forms import parse_duration
     from fairtune.views.console import notice
 
@@ -46,7 +47,7 @@ def cache(
             f"the image cache can't be {action}: {error.filename}: {error.strerror}"
         ) from None
     if in_use := len(entries) - len(shown):
-        notice(f"kept {in_use:,} of {len(entries):,} entries, since they are in use")
+        notice(cache_entries_in_use(in_use, len(entries)))
     if as_json:
         listed = {"removed" if prune else "entries": list(map(_as_json, shown))}
         total = sum(each.bytes for each in shown)

@@ -2,7 +2,6 @@
 
 import difflib
 import errno
-import re
 import reprlib
 import textwrap
 from collections.abc import Iterable
@@ -36,12 +35,6 @@ class SettingError(InputError):
         return f"{self._name}: {self.problem}"
 
 
-class Caution(str):
-    """A notice that a result may mislead. It is printed as a warning."""
-
-    __slots__ = ()
-
-
 def is_out_of_memory(error: BaseException) -> bool:
     """Whether the error says that the machine's or a GPU's memory ran out."""
     return isinstance(error, MemoryError) or any(map(str(error).lower().count, _OUT_OF_MEMORY))
@@ -57,11 +50,6 @@ def write_error(error: OSError, message: str) -> FairtuneError:
     if is_disk_full(error):
         return FairtuneError(f"{message}. The disk is full; free some space, and try again")
     return InputError(message)
-
-
-def titled(title: str, notices: Iterable[str]) -> tuple[str, ...]:
-    """The notices, each after the name of what it is about. A `Caution` stays one."""
-    return tuple(type(each)(f"{title}: {each}") for each in notices)
 
 
 def quoted(value: object) -> str:
@@ -100,14 +88,6 @@ def match_name(kind: str, name: object, valid: Iterable[str]) -> str:
     if len(matches) != 1:
         raise ValueError(unknown(kind, name, names))
     return matches[0]
-
-
-def how_to_set(message: str, keys: Iterable[str]) -> str:
-    """A further sentence on giving the `data` keys that a message advises; else empty."""
-    # A key before a colon is where the fault lies; any other is advice.
-    advised = re.findall(rf"(?<!--set) (data\.(?:{'|'.join(keys)}))\b(?!:)", message)
-    options = [f"--set {key}=VALUE" for key in dict.fromkeys(advised)]
-    return f". To give such a key, add {' or '.join(options)}" if options else ""
 
 
 def cause(error: BaseException) -> str:

@@ -15,7 +15,6 @@ from fairtune.core.scores import Truth
 from fairtune.data.encoded_columns import TableRows as TableRows
 from fairtune.data.values import SPLITS as SPLITS
 from fairtune.findings import Finding
-from fairtune.findings.data import as_notices
 from fairtune.metrics import conflicts
 
 HELD_OUT = SPLITS[1:]
@@ -78,10 +77,6 @@ class Dataset:
     """A split's first so many images, by (image, copy, ...), with each class's bias in turn."""
     split_fault: Finding | None = None
     """The finding, if any, that audit's rows aren't new to a model. Nothing is then certified."""
-
-    @property
-    def notices(self) -> tuple[str, ...]:  # BRIDGE
-        return as_notices(self.findings)
 
     def __getitem__(self, split: str) -> Split:
         return self.splits[split]

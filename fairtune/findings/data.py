@@ -5,9 +5,9 @@ Rows are numbered as a spreadsheet shows them. Facts that go by a user's names a
 
 from collections.abc import Iterable, Sequence
 
-from fairtune.core.errors import Caution, quoted
+from fairtune.core.errors import quoted
 from fairtune.core.spelling import spelled
-from fairtune.findings.record import Finding, informs, warns
+from fairtune.findings.record import informs, warns
 from fairtune.findings.selection import Group, small_group_remedy
 
 COLUMNS_LISTED = 40
@@ -22,10 +22,6 @@ def listed(values: Iterable[object], at_most: int = 8) -> str:
     """The first few of a user's values, in quotes."""
     shown = list(map(quoted, values))
     return ", ".join(shown[:at_most]) + (", ..." if len(shown) > at_most else "")
-
-
-def as_notices(findings: Iterable[Finding]) -> tuple[str, ...]:  # BRIDGE
-    return tuple((str if each.severity == "informs" else Caution)(each) for each in findings)
 
 
 # Reading a file.

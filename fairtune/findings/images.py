@@ -137,3 +137,8 @@ def small_val_cells(
 def few_conflicting_images(metrics: Names, images: int) -> str:
     few = f"the cells that go against the bias in that way have {images} of val's images"
     return _unmeasurable(metrics, f"{few}, {_BY_CHANCE}")
+
+
+@informs
+def cache_entries_in_use(kept: int, entries: int) -> str:
+    return f"kept {kept:,} of {entries:,} entries, since they are in use"

@@ -194,16 +194,6 @@ def rule_fitted_to_small_groups(groups: Sequence[Group], is_certified: bool) -> 
 
 
 @warns
-def small_groups_set_gap(
-    groups: Sequence[Group], metric: str, split: str, with_them: float, without: float
-) -> str:
-    return (
-        f"groups with few rows in val set {metric}: {_listed(groups)}. On {split} it is "
-        f"{with_them:.3f} with them, and {without:.3f} without; {small_group_remedy()}"
-    )
-
-
-@warns
 def rule_left_out(run_id: str) -> str:
     return (
         f"run {run_id} is taken without a decision rule, so it needn't meet any limit; "

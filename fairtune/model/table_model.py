@@ -15,7 +15,7 @@ from fairtune.data.encoded_columns import TableRows, column_headers, rows_at
 from fairtune.data.encoding import Encoding
 from fairtune.data.table.columns.cells import NO, YES, Column, with_synonyms
 from fairtune.data.table.columns.numbers import DecimalMarks, Selection
-from fairtune.data.table.columns.table import Table, with_missing
+from fairtune.data.table.columns.table import RawTable, with_missing
 from fairtune.data.table.encode.new_rows import NewRows, Written
 from fairtune.data.table.names import column_key
 from fairtune.data.table.read.header import GivenNames
@@ -107,10 +107,10 @@ class TableModel:
                 raise InputError(f"column {quoted(name)} has a cell with more than one value")
             columns[key] = Column.of("the input", name, rows, cells)
         # In a program, as in a file separated by commas, `1.250` has a decimal point.
-        table = Table("the input", columns, ",", ())
+        table = RawTable("the input", columns, ",", ())
         return self._predict(table, notify, reasons, decimal).set_axis(frame.index)
 
-    def read(self, table: Table, decimal: str | None = None) -> NewRows:
+    def read(self, table: RawTable, decimal: str | None = None) -> NewRows:
         """Read the table's columns as training read them."""
         return NewRows(table, self._encoding, self._written, decimal)
 
@@ -120,7 +120,7 @@ class TableModel:
         return TableRows(*encoded, self._encoding.one_hot_width)
 
     def decide(
-        self, rows: TableRows, table: Table, decimal: str | None = None
+        self, rows: TableRows, table: RawTable, decimal: str | None = None
     ) -> tuple[Array, Array]:
         """Each row's class, and its score for the second of two classes, or else for each."""
         scores = np.asarray(self._predictor.scores(rows), float)
@@ -130,7 +130,7 @@ class TableModel:
         return (self._decision.margins(score, rows, table, decimal) >= 0).astype(int), score
 
     def _predict(
-        self, table: Table, notify: Notify, reasons: int, decimal: str | None = None
+        self, table: RawTable, notify: Notify, reasons: int, decimal: str | None = None
     ) -> pd.DataFrame:
         if decimal not in (None, ".", ","):
             raise SettingError("--decimal", "expected '.' or ','")
@@ -177,7 +177,7 @@ class Decision:
         """The protected columns that the rule reads, beside the model's own input."""
 
     def margins(
-        self, score: Array, rows: TableRows, table: Table, decimal: str | None = None
+        self, score: Array, rows: TableRows, table: RawTable, decimal: str | None = None
     ) -> Array:
         """By how much each row clears its threshold. From 0 up, it gets the second class."""
         if self.rule is None:

@@ -12,8 +12,12 @@ from fairtune.metrics.by_group import groups_left_out
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.classification import SELECTION_RATE
 from fairtune.metrics.inference import interval
-from fairtune.metrics.measuring import figure
-from fairtune.metrics.small_groups import FEW_ROWS, groups_under, smallest_in_the_way, without
+from fairtune.metrics.small_groups import (
+    FEW_ROWS,
+    gap_set_by,
+    groups_under,
+    smallest_in_the_way,
+)
 from fairtune.metrics.val_cells import val_findings
 from fairtune.selection.assumptions import has_unknown_clusters, split_faults
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
@@ -28,7 +32,6 @@ from fairtune.spec.model import DATA_PREFIX
 from fairtune.store.records import recorded_findings
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
-_NOTABLE = 0.01
 _MOST_OF_A_KIND = 3
 _HARD_TO_BEAT = 0.85
 _POOR, _GOOD = 2 / 3, 0.8
@@ -120,15 +123,11 @@ def small_groups(
     if model.rule and model.rule.shifts and (small := groups_under(FEW_ROWS, problem.limited, val)):
         yield findings.selection.rule_fitted_to_small_groups(small, is_certified)
         return
-    for metric in (each for each in problem.records.values() if not each.needs_rows):
+    for metric in problem.records.values():
         small = groups_under(FEW_ROWS, [metric], val)
-        for split in SHOWN if small and metric.is_computed else ():
-            results = evaluation_of(stored, model, split)
-            whole, rest = figure(metric, results), figure(metric, without(small, results))
-            if whole is not None and rest is not None and abs(whole - rest) >= _NOTABLE:
-                yield findings.selection.small_groups_set_gap(
-                    small, metric.name, split, whole, rest
-                )
+        for split in SHOWN if small else ():
+            if found := gap_set_by(small, metric, evaluation_of(stored, model, split), split):
+                yield found
                 return
 
 

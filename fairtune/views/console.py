@@ -7,8 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fairtune.core.errors import Caution
-from fairtune.findings import Finding
+from fairtune.findings import Finding, Severity
 
 # A pipe or a file has no width, and a table shouldn't be folded to fit one.
 _UNLIMITED_WIDTH = 10_000
@@ -40,17 +39,12 @@ def say(text: str, style: str = "") -> None:
     messages.print(Text(plain(text), style), soft_wrap=not messages.is_jupyter)
 
 
-def notice(text: str | Finding) -> None:
+def notice(finding: Finding) -> None:
     """Print a finding on standard error, as a note or as a warning."""
-    if isinstance(text, Caution) or (isinstance(text, Finding) and text.severity != "informs"):
-        warning(str(text))
+    if finding.severity == Severity.INFORMS:
+        say(f"Note: {finding}", "yellow")
     else:
-        say(f"Note: {text}", "yellow")
-
-
-def warning(text: str) -> None:
-    """Say on standard error that a result may mislead."""
-    say(f"Warning: {text}", "red")
+        say(f"Warning: {finding}", "red")
 
 
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

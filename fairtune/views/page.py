@@ -54,7 +54,7 @@ class Cards:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     """Preformatted text, such as commands."""
 
     title: str
@@ -71,7 +71,7 @@ class Slider:
     start: int
 
 
-Block = Text | Cards | Code | Slider | Table | Chart
+Block = Text | Cards | CodeBlock | Slider | Table | Chart
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.names import column_key
 from fairtune.data.table.read.reader import read_table
 
@@ -13,7 +13,7 @@ RACE, INCOME, STATE, HOUSEHOLD, WEIGHT = "RAC1P", "PINCP", "ST", "SERIALNO", "PW
 
 def read_person_file(
     path: Path, with_households: bool = False, with_weights: bool = False
-) -> Table:
+) -> RawTable:
     needed = [("acs-income", name) for name in (*NUMBERS, *CATEGORIES, RACE, INCOME)]
     if with_households:
         needed.append(("households need the Census Bureau's person files", HOUSEHOLD))

@@ -28,7 +28,7 @@ from fairtune.data.summary import summary
 from fairtune.data.table.columns.cells import YES
 from fairtune.data.table.columns.numbers import Numbers
 from fairtune.data.table.columns.sampling import NamedBags, read_clusters, read_weights
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings.data import listed
 
@@ -123,7 +123,7 @@ def _check_no_copies(parts: list[pd.DataFrame], files: list[Path]) -> None:
             raise InputError(f"{path}: holds the same people as {other.name}; keep one")
 
 
-def _numbers(table: Table, name: str) -> Array:
+def _numbers(table: RawTable, name: str) -> Array:
     return Numbers(table[name]).by_row()
 
 

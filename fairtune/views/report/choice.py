@@ -10,7 +10,7 @@ from fairtune.selection.answer import best_among
 from fairtune.selection.candidates import Candidate, Solution
 from fairtune.selection.constant_predictor import ConstantPredictor
 from fairtune.selection.evaluation import counts_of
-from fairtune.views.page import Block, Card, Cards, Code, Slider, Text
+from fairtune.views.page import Block, Card, Cards, CodeBlock, Slider, Text
 from fairtune.views.pareto import Chosen, FrontMember, Pareto
 from fairtune.views.report.contents import Report
 from fairtune.views.tables import Cell, Estimate, Table
@@ -51,7 +51,7 @@ def choice_blocks(report: Report) -> Iterator[Block]:
     for each in (each for each in found.findings if each.severity == Severity.WARNS):
         yield Text(sentence(each), "warning", each.code)
     if command := report.export_command():
-        yield Code("To export this model", command)
+        yield CodeBlock("To export this model", command)
     if len(found.contested) > 1:
         yield _choices_by_data(pareto)
     elif unlimited:

@@ -17,7 +17,7 @@ from fairtune.spec.text_values import from_text
 from fairtune.store.launches import installed_versions, read_launches
 from fairtune.store.runs import FAILED
 from fairtune.store.snapshot import Snapshot
-from fairtune.views.page import Block, Code, Text
+from fairtune.views.page import Block, CodeBlock, Text
 from fairtune.views.report.contents import Report
 from fairtune.views.tables import Cell, Table
 
@@ -61,13 +61,13 @@ def reproduction_blocks(report: Report) -> Iterator[Block]:
     launches = read_launches(stored.folder.launches_path)
     commands = [launch.command for launch in launches if launch.command]
     commands = list(dict.fromkeys(commands)) or [command_text("sweep", f"{sweep}.yaml", [])]
-    yield Code("Commands", "\n".join([*commands, _report_command(sweep, report.problem)]))
+    yield CodeBlock("Commands", "\n".join([*commands, _report_command(sweep, report.problem)]))
     file = {
         "description": stored.manifest.description,
         "studies": _all_as_written(stored.studies),
     }
     text = yaml.safe_dump(file, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    yield Code(f"The same sweep as one file, {sweep}.yaml", text, folded=True)
+    yield CodeBlock(f"The same sweep as one file, {sweep}.yaml", text, folded=True)
     yield Text(
         "A run is repeatable from its seed, and so is a grid or random search. An adaptive "
         "sampler's trials also depend on the order in which runs finish."

@@ -11,7 +11,7 @@ from fairtune.core.errors import InputError, quoted
 from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_synonyms
-from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Range, Selection
+from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Selection, ValueRange
 from fairtune.data.table.columns.sampling import NamedBags
 from fairtune.data.table.columns.table import RawTable, unused_words, with_missing
 from fairtune.data.table.settings import TableSettings
@@ -45,7 +45,7 @@ def read_labels(
 
 
 def range_names(
-    ranges: Mapping[str, Range], positive: Sequence[str], negative: Sequence[str]
+    ranges: Mapping[str, ValueRange], positive: Sequence[str], negative: Sequence[str]
 ) -> tuple[str, str]:
     """What to call the negative and the positive class, where ranges make them."""
     name, only = " or ".join(positive), ranges.get(positive[0]) if len(positive) == 1 else None

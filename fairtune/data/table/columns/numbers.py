@@ -177,14 +177,14 @@ def _read(texts: "pd.Series[str]", mark: str) -> Array:
 
 
 @dataclass(frozen=True)
-class Range:
+class ValueRange:
     """The numbers that are within one or two bounds."""
 
     bounds: tuple[tuple[str, str], ...]
     """Each a comparison and a number, as written."""
 
     @classmethod
-    def parse(cls, written: str) -> "Range | None":
+    def parse(cls, written: str) -> "ValueRange | None":
         """The range that a text spells, if it spells one."""
         text = written.strip().lower().replace("≤", "<=").replace("≥", ">=").replace("−", "-")
         if _BOUNDS.fullmatch(text):
@@ -233,7 +233,7 @@ class Selection:
         """`ranges` says which of the values are ranges, where training has settled that."""
         self._column, self._marks = column, marks
         self._keys = dict(zip(values := list(values), value_keys(values), strict=True))
-        candidates = {each: parsed for each in values if (parsed := Range.parse(each))}
+        candidates = {each: parsed for each in values if (parsed := ValueRange.parse(each))}
         if ranges is None:
             texts = set(column.keys[column.keys.isin([self._keys[each] for each in candidates])])
             ranges = [each for each in candidates if self._keys[each] not in texts]

@@ -17,7 +17,6 @@ from fairtune.data.table.names import FRAME, column_key
 from fairtune.findings import Finding
 from fairtune.findings.data import (
     COLUMNS_LISTED,
-    as_notices,
     listed,
     repeated_columns,
     unused_missing_words,
@@ -94,10 +93,6 @@ class RawTable:
         )
 
     @property
-    def notices(self) -> tuple[str, ...]:  # BRIDGE
-        return as_notices(self.findings)
-
-    @property
     def rows(self) -> Array:
         return next(iter(self.columns.values())).rows
 
@@ -115,9 +110,6 @@ class RawTable:
             for own in (self.columns, self.unread)
         )
         return replace(self, columns=columns, unread=unread)
-
-
-Table = RawTable  # BRIDGE
 
 
 def check_names(source: str, names: Sequence[str], needed: Needed) -> None:

@@ -14,7 +14,7 @@ from fairtune.data.encoding import MAX_CATEGORIES, MISSING
 from fairtune.data.table.columns.cells import YES, Column, read_each
 from fairtune.data.table.columns.groups import group_ranges
 from fairtune.data.table.columns.numbers import Numbers, usual_mark
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.encode.new_rows import Written
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
@@ -56,7 +56,7 @@ _DATE = (
 
 
 def read_features(
-    table: Table, settings: TableSettings, person_ids: Collection[str]
+    table: RawTable, settings: TableSettings, person_ids: Collection[str]
 ) -> tuple[pd.DataFrame, Written, list[Finding]]:
     """Numbers as floats and categories as text, with findings on what was left out.
 
@@ -202,7 +202,7 @@ def _looks_like_an_id(column: Column, is_numeric: bool, filled: int) -> bool:
     return distinct == filled and bool(is_consecutive or is_fixed_width)
 
 
-def _check_width(table: Table, features: dict[str, Array | pd.Categorical]) -> None:
+def _check_width(table: RawTable, features: dict[str, Array | pd.Categorical]) -> None:
     if not features:
         raise InputError(f"{table.source}: no column is left to be a feature")
     sizes = {

@@ -12,10 +12,9 @@ from fairtune.core.errors import quoted
 from fairtune.data.encoding import MISSING, Encoding
 from fairtune.data.table.columns.cells import NO, YES, Column, read_each, value_keys, with_synonyms
 from fairtune.data.table.columns.numbers import CURRENCIES, Numbers, usual_mark
-from fairtune.data.table.columns.table import Table, with_missing
+from fairtune.data.table.columns.table import RawTable, with_missing
 from fairtune.findings import Finding
 from fairtune.findings.data import (
-    as_notices,
     imputed_numbers,
     outlying_numbers,
     possible_totals,
@@ -54,7 +53,7 @@ class NewRows:
     """A table's `features`, read as the training table was, and the `findings` about them."""
 
     def __init__(
-        self, table: Table, encoding: Encoding, written: Written, decimal: str | None = None
+        self, table: RawTable, encoding: Encoding, written: Written, decimal: str | None = None
     ) -> None:
         self._encoding, self._written = encoding, written
         self.findings: list[Finding] = []
@@ -81,11 +80,7 @@ class NewRows:
         self.features = pd.DataFrame(features)
         self._check_for_people(table)
 
-    @property
-    def notices(self) -> tuple[str, ...]:  # BRIDGE
-        return as_notices(self.findings)
-
-    def _check_for_people(self, table: Table) -> None:
+    def _check_for_people(self, table: RawTable) -> None:
         """In training, a total or a row of units stands out by having no protected value."""
         has_category = self.features[list(self._encoding.categories)].fillna(MISSING) != MISSING
         for column in table.columns.values():

@@ -18,7 +18,7 @@ from fairtune.data.table.columns.cells import Column
 from fairtune.data.table.columns.table import (
     Needed,
     Origin,
-    Table,
+    RawTable,
     check_names,
     with_index_as_columns,
 )
@@ -59,7 +59,7 @@ def read_table(
     encoding: str = "utf-8",
     columns: GivenNames | None = None,
     max_bytes: float = MAX_UNPACKED_BYTES,
-) -> Table:
+) -> RawTable:
     """The table of a DataFrame, or of a file in any format. Raises `InputError` for a bad one.
 
     A DataFrame keeps all its rows, in order. A file loses its titles, blank rows and footnotes.
@@ -68,7 +68,7 @@ def read_table(
         source: The DataFrame, or the file.
         needed: The columns that it must have.
         is_read: Whether to read the column with this `column_key`.
-        keeps_unread: Whether to keep the others too, unchecked, as `Table.unread`.
+        keeps_unread: Whether to keep the others too, unchecked, as `RawTable.unread`.
         can_set: Whether messages may advise `data.drop` and `data.columns`. Not so in prediction.
         sheet: Which of a workbook's sheets, or of an archive's tables, to read.
         encoding: That of a text file.
@@ -78,7 +78,7 @@ def read_table(
     if isinstance(source, pd.DataFrame):
         frame = with_index_as_columns(source)
         check_names(FRAME, list(map(str, frame)), needed)
-        return Table.of(frame, Origin(), is_read, keeps_unread, can_set)
+        return RawTable.of(frame, Origin(), is_read, keeps_unread, can_set)
     wanted = {column_key(name) for _, name in needed}
     given = columns and replace(columns, can_set=can_set)
     try:
@@ -90,7 +90,7 @@ def read_table(
         check_size(source, columns=len(header.names))
         check_names(str(source), header.names, needed)
         frame, origin, widths = _frame_of(source, chosen, header, is_read, keeps_unread)
-        table = Table.of(frame, origin, is_read, keeps_unread, can_set)
+        table = RawTable.of(frame, origin, is_read, keeps_unread, can_set)
         return _tidied(table, widths, len(header.names))
     except MemoryError:
         raise InputError(
@@ -125,7 +125,7 @@ def _frame_of(
     return body.cells[named].set_axis([names[each] for each in named], axis=1), origin, body.widths
 
 
-def _tidied(table: Table, widths: Array | None, named: int) -> Table:
+def _tidied(table: RawTable, widths: Array | None, named: int) -> RawTable:
     """A file's table without its blank rows and footnotes. Shifted rows are refused."""
     rows, columns, findings = table.rows, table.columns.values(), list(table.findings)
     cells_in_row = np.sum([each.by_row(each.texts != "") for each in columns], axis=0)

@@ -13,7 +13,7 @@ from fairtune.data.dataset import SPLITS, draw_splits
 from fairtune.data.table.columns.cells import Column
 from fairtune.data.table.columns.numbers import DecimalMarks
 from fairtune.data.table.columns.sampling import NamedBags, check_whole, rows_apart
-from fairtune.data.table.columns.table import Table
+from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.settings import TableSettings
 from fairtune.data.table.split.dates import read_order
 from fairtune.data.values import InOrder
@@ -35,7 +35,7 @@ _VAL, _AUDIT = SPLITS.index("val"), SPLITS.index("audit")
 
 
 def assign_splits(
-    table: Table,
+    table: RawTable,
     settings: TableSettings,
     bags: NamedBags | None,
     cluster: Array | None,

@@ -1,2 +1,0 @@
-# BRIDGE
-from fairtune.data.table.read.header import GivenNames as GivenNames

@@ -1,2 +1,0 @@
-# BRIDGE
-from fairtune.data.table.checks.keys import repeated_keys as repeated_keys

@@ -1,2 +1,0 @@
-# BRIDGE
-from fairtune.data.table.columns.table import with_missing as with_missing

@@ -1,2 +1,0 @@
-# BRIDGE
-from fairtune.data.table.columns.sampling import read_weights as read_weights
