@@ -180,7 +180,7 @@ def _shifted_inputs(
             if _differs(then, now, len(values)):
                 yield Shift(headers[key], "blank", then, now, _from_to("blank", then, now))
     for key, known in about["categories"].items():
-        shares = None if about["assumes_shares"] else about["shares"].get(key)
+        shares = about["shares"].get(key)
         is_unseen = features[key].isna().to_numpy()
         # Training lists only its commonest values, and rounds their shares.
         then = max(1 - sum(shares), 0.0) if shares and len(known) >= MAX_CATEGORIES else 0.0
