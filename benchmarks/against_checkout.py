@@ -63,7 +63,8 @@ def prepared_commands(name: str, folder: Path) -> list[list[str]]:
         table = adult_table().sample(TABLE_ROWS, random_state=0)
         table["y"] = (table.pop("income") == ">50K").astype(int)
         table.to_csv(folder / "sweep.csv", index=False)
-        return commands("sweep.csv", ["--label", "y", "--sensitive", "sex"], TABLE_LIMIT)
+        roles = ["--label", "y", "--sensitive", "sex", "--set", "data.favourable=1"]
+        return commands("sweep.csv", roles, TABLE_LIMIT)
     sweep = SWEEPS[name]
     if isinstance(sweep, dict):
         (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False))

@@ -46,8 +46,10 @@ if __name__ == "__main__":
     given.folder.mkdir(parents=True, exist_ok=True)
     adult = adult_table()
     for _ in range(3):
-        roles = ["--label", "income", "--positive", ">50K", "--sensitive", "sex"]
+        roles = ["--label", "income", "--favourable", ">50K", "--positive", ">50K"]
+        roles += ["--sensitive", "sex"]
         run(adult, roles, given.folder, memory=False)
     if given.acs:
         states = pd.concat(map(pd.read_csv, sorted(given.acs.glob("*.csv.gz"))))
-        run(states[:ROWS], ["--label", "PINCP", "--sensitive", "SEX"], given.folder, memory=True)
+        roles = ["--label", "PINCP", "--favourable", "1", "--sensitive", "SEX"]
+        run(states[:ROWS], roles, given.folder, memory=True)

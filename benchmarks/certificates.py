@@ -3,7 +3,8 @@
 python benchmarks/certificates.py [REPEATS]
 
 Each repeat draws 200 candidates with true gaps around the limit, scores them on new val and audit
-samples, and chooses with the functions that `fairtune pareto` uses.
+samples, and chooses with the functions that `fairtune pareto` uses. Then a user tries ten limits,
+or ten seeds, until one passes, with models that all break their limit by a hair.
 """
 
 import sys
@@ -17,7 +18,13 @@ from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.limits import Limit
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.fronts import choose
-from fairtune.selection.pareto_testing import front_within, passing_models, testing_order
+from fairtune.selection.pareto_testing import (
+    front_within,
+    level_of,
+    passes,
+    passing_models,
+    testing_order,
+)
 from fairtune.store.runs import COMPLETE, StoredRun
 
 CANDIDATES = 200
@@ -45,6 +52,7 @@ SCENARIOS = [
     Scenario("all just over the limit, equal", (3000, 3000), gaps=(0.0501, 0.0502)),
     Scenario("all just over the limit, very unequal", (5700, 300), gaps=(0.0501, 0.0502)),
 ]
+ATTEMPTS = {"ten limits": [step / 100 for step in range(5, 15)], "ten seeds": [0.05] * 10}
 
 
 @dataclass(frozen=True)
@@ -76,12 +84,32 @@ def simulate(scenario: Scenario, repeats: int) -> tuple[Outcome, Outcome]:
             for tables in (val, audit)
         )
         order = testing_order(on_val, limits, BUILT_IN)
-        passed = passing_models(order, on_audit.get, limits, CONFIDENCE)
+        passed = passing_models(order, on_audit.get, limits, 1 - level_of(1, CONFIDENCE))
         certified = min(passed, key=front.index, default=None)
         for way, number in enumerate([plain and plain.model.number, certified]):
             if number is not None:
                 found[way, :, repeat] = gap[number], accuracy[number]
     return Outcome(*found[0]), Outcome(*found[1])
+
+
+def tries_until_one_passes(bounds: list[float], repeats: int) -> tuple[float, float]:
+    """How often some attempt passes: at the attempts' own levels, and if each were the only one.
+
+    Each attempt gets audit rows of its own, which is the worst case for a new seed.
+    """
+    rng, vocabulary = np.random.default_rng(SEED), Vocabulary(("no", "yes"), {"group": ("a", "b")})
+    gaps, scenario = np.array(bounds) + 1e-4, Scenario("attempts", (3000, 3000))
+    counted = alone = 0
+    for _ in range(repeats):
+        tables = _sample(scenario, gaps, np.full(len(gaps), 0.7), rng)
+        attempts = [
+            (Evaluation(Counts(vocabulary, table)), [Limit("rd", "<=", bound)])
+            for table, bound in zip(tables, bounds, strict=True)
+        ]
+        lucky = [(n, each) for n, each in enumerate(attempts, 1) if passes(*each, CONFIDENCE)]
+        alone += bool(lucky)
+        counted += any(passes(*each, 1 - level_of(n, CONFIDENCE)) for n, each in lucky)
+    return counted / repeats, alone / repeats
 
 
 def _sample(
@@ -128,6 +156,9 @@ def main(repeats: int) -> None:
             f"{np.mean((plain.accuracy - certified.accuracy)[exists]):.4f}" if exists.any() else "",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+    for name, bounds in ATTEMPTS.items():
+        counted, alone = tries_until_one_passes(bounds, repeats)
+        print(f"{name}: {counted:.1%} wrongly certified; {alone:.1%} if attempts weren't counted")
     print(f"{repeats:,} repeats each, in {time.process_time():.0f} s of CPU time")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fairtune.core.errors import InputError
-from fairtune.core.spelling import called_from_python
+from fairtune.core.errors import InputError, SettingError
+from fairtune.core.spelling import called_from_python, spelled
 from fairtune.notebook.inputs import SavedInputs
 from fairtune.notebook.shown import ShownPareto
 from fairtune.selection.answer import answer, record
@@ -101,6 +101,7 @@ class Results:
         adjust: bool | None = None,
         by_group: bool = False,
         only_these_limits: bool = False,
+        favourable: str | None = None,
     ) -> ShownPareto:
         """Find the Pareto fronts of two metrics on val and, given a limit, choose a model.
 
@@ -118,6 +119,7 @@ class Results:
             adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
             by_group: Let a rule read each row's protected group, in use too.
             only_these_limits: Drop the sweep's own limits on other metrics too.
+            favourable: The class that people want, for `rate_ratio`, where the sweep doesn't say.
 
         Returns:
             The `front`, the `choice`, the `findings`, and with `confidence` its `certificate`.
@@ -133,6 +135,7 @@ class Results:
             min=min,
             limits=limits,
             only_these_limits=only_these_limits,
+            favourable=favourable,
             confidence=confidence,
             studies=studies,
             where=where,
@@ -154,6 +157,7 @@ class Results:
         to: str | Path,
         *,
         run: str | None = None,
+        uncertified: bool = False,
         retrain: bool = False,
         tracking_uri: str | None = None,
         **options: Any,
@@ -164,6 +168,7 @@ class Results:
             to: A new or empty folder.
             run: A `model_id`, the start of a `run_id`, or MLflow's id of a run. Without it,
                 `options` choose the model.
+            uncertified: Take the best model on val. By default, limits are certified at 95%.
             retrain: Train the run again if its weights weren't kept, or are damaged.
             tracking_uri: The MLflow server to log to. By default the store beside the results.
             **options: The arguments of `pareto`, with a limit unless the sweep has its own.
@@ -173,7 +178,7 @@ class Results:
 
         Example::
 
-            results.export("model", max=0.05, confidence=0.95)
+            results.export("model", max=0.05)
         """
         from fairtune.export.exporting import export
         from fairtune.export.marks import mark_exported, own_id
@@ -182,7 +187,9 @@ class Results:
         to = Path(to).expanduser()
         model = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))
         stored = Snapshot(self._folder)
-        exported = export(stored, _question(model=model, **options), to, retrain)
+        exported = export(
+            stored, _question(model=model, uncertified=uncertified, **options), to, retrain
+        )
         mark_exported(stored, tracking_uri, exported, to)
         return exported
 
@@ -201,12 +208,14 @@ class Results:
         adjust: bool | None = None,
         by_group: bool = False,
         only_these_limits: bool = False,
+        favourable: str | None = None,
+        uncertified: bool = False,
         to: str | Path | None = None,
         tracking_uri: str | None = None,
     ) -> Path:
         """Write the HTML report, log it to MLflow, and return its path.
 
-        It chooses as `pareto` does. With no arguments it shows the last certified choice, if any.
+        It shows what `export` would write or, with no arguments, the last certified choice.
 
         Args:
             metric: The fairness metric. By default the one that the sweep searched for.
@@ -220,6 +229,8 @@ class Results:
             adjust: Choose among runs with decision rules. By default as each study's `adjust` says.
             by_group: Let a rule read each row's protected group.
             only_these_limits: Drop the sweep's own limits on other metrics too.
+            favourable: The class that people want, for `rate_ratio`, where the sweep doesn't say.
+            uncertified: Show the best model on val. By default, limits are certified at 95%.
             to: The folder to write into. By default the sweep's own.
             tracking_uri: The MLflow server to log to. By default the store beside the results.
 
@@ -237,11 +248,13 @@ class Results:
             min=min,
             limits=limits,
             only_these_limits=only_these_limits,
+            favourable=favourable,
             confidence=confidence,
             studies=studies,
             where=where,
             adjust=adjust,
             by_group=by_group,
+            uncertified=uncertified,
         )
         folder = Path(to).expanduser() if to else None
         return write_report(Snapshot(self._folder), question, folder, tracking_uri)
@@ -357,6 +370,7 @@ def compare(
     where: Mapping[str, Any] | None = None,
     adjust: bool | None = None,
     only_these_limits: bool = False,
+    favourable: str | None = None,
     confidence: float = 0.95,
     results: str | Path | None = None,
 ) -> "Comparison":
@@ -390,6 +404,7 @@ def compare(
         min=min,
         limits=limits,
         only_these_limits=only_these_limits,
+        favourable=favourable,
         studies=studies,
         where=where,
         adjust=adjust,
@@ -403,7 +418,12 @@ def _question(
     limits: str | Sequence[str] = (),
     studies: str | Sequence[str] = (),
     where: Mapping[str, Any] | None = None,
+    uncertified: bool | None = None,
     **others: Any,
 ) -> Question:
+    """`uncertified` is None for a command that certifies only when it is given a confidence."""
+    if uncertified and others.get("confidence") is not None:
+        raise SettingError("--uncertified", f"give it or {spelled('--confidence')}, and not both")
+    others["certify"] = uncertified is False
     lists: dict[str, Any] = {"limits": tuple(as_list(limits)), "studies": tuple(as_list(studies))}
     return Question(metric or None, where=where or {}, **lists, **others)

@@ -96,10 +96,10 @@ def pareto_of(folder, metric=None, **options):
     return fairtune.Results(folder).pareto(metric, **options)
 
 
-def report_of(folder, metric=None, **options):
+def report_of(folder, metric=None, certify=True, **options):
     """What a report of the sweep in this folder is written from."""
     stored = Snapshot(SweepFolder(folder.path))
-    return Report(record(reported_answer(stored, Question(metric, **options))))
+    return Report(record(reported_answer(stored, Question(metric, certify=certify, **options))))
 
 
 def codes(found, severity=None):

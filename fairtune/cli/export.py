@@ -11,6 +11,7 @@ from fairtune.cli.options import (
     Against,
     ByGroup,
     Confidence,
+    Favourable,
     Limits,
     Maximum,
     Metric,
@@ -20,6 +21,7 @@ from fairtune.cli.options import (
     StoredSweep,
     Studies,
     TrackingUri,
+    Uncertified,
     Where,
 )
 
@@ -38,6 +40,8 @@ def export(
     limits: Limits = None,
     only_these_limits: OnlyTheseLimits = False,
     confidence: Confidence = None,
+    uncertified: Uncertified = False,
+    favourable: Favourable = None,
     studies: Studies = None,
     where: Where = None,
     adjust: Adjust = None,
@@ -67,6 +71,8 @@ def export(
         limits=limits or [],
         only_these_limits=only_these_limits,
         confidence=confidence,
+        uncertified=uncertified,
+        favourable=favourable,
         studies=studies or [],
         where=parse_assignments(where or [], "--where"),
         adjust=adjust,
@@ -81,9 +87,10 @@ def export(
     for split, figures in exported.metrics.items():
         shown = (f"{name} {figure(figures[name])}" for name in exported.goals if name in figures)
         show(f"  {split + ':':5} {', '.join(shown)}")
+    if exported.favourable and any("rate_ratio" in name for name in exported.goals):
+        show(f"  Ratios are of the favourable outcome, {exported.favourable!r}.")
     for sentence in exported.rates:
         show(f"  {sentence}")
-    if exported.certificate:
-        show(f"  {exported.certificate}")
+    show(f"  {exported.certificate or 'It is not certified.'}")
     show(f"Model: {to}, described in its MODEL_CARD.md")
     show(f"\nNext: fairtune predict {shlex.quote(str(to))} INPUT --to predictions.csv")

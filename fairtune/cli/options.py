@@ -73,6 +73,14 @@ Limits = Annotated[
 OnlyTheseLimits = Annotated[
     bool, Option("--only-these-limits", help="Drop the sweep's own limits on other metrics too.")
 ]
+Favourable = Annotated[
+    str | None,
+    Option("--favourable", metavar="VALUE", help="The class that people want, for rate_ratio."),
+]
+Uncertified = Annotated[
+    bool,
+    Option("--uncertified", help="Take the best model on val, without certifying its limits."),
+]
 Confidence = Annotated[
     float | None,
     Option("--confidence", metavar="0.95", help="Certify the limits on the audit data."),

@@ -30,6 +30,7 @@ _KEYWORDS = {
     "--no-adjust": "adjust=False",
     "--by-group": "by_group=True",
     "--only-these-limits": "only_these_limits=True",
+    "--uncertified": "uncertified=True",
     "--retrain": "retrain=True",
     "--retry-failed": "retry_failed=True",
 }

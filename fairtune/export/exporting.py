@@ -19,6 +19,7 @@ from fairtune.export.rule_packing import add_rule
 from fairtune.export.verifying import fault_in_weights
 from fairtune.metrics import Evaluation
 from fairtune.metrics.inference import interval
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.selection.answer import Answer, answer, record
@@ -31,6 +32,7 @@ from fairtune.selection.evaluation import (
     own_numbers,
     sampled_evaluation_of,
 )
+from fairtune.selection.favourable import knows_favourable
 from fairtune.selection.question import Question, lead_study, named_studies
 from fairtune.selection.stored_data import features_of, is_on_a_table
 from fairtune.store.artifacts import gave_model
@@ -51,16 +53,20 @@ def export(stored: Snapshot, question: Question, to: Path, retrain: bool) -> Exp
     found = record(answer(stored, question))
     show_findings(found)
     if found.best is None:
+        if found.is_uncertifiable:
+            otherwise = f"To export a model without that guarantee, add {spelled('--uncertified')}"
+            raise FairtuneError(f"{found.stop}. {otherwise}")
         raise found.error or FairtuneError("no model can be chosen")
     _check_exportable(found.best.model)
-    return _write(stored, _described(found, found.best.model), to, retrain)
+    return _write(found, _described(found, found.best.model), to, retrain, question.certify)
 
 
 def _check_question(stored: Snapshot, question: Question) -> None:
     if question.model is not None:
         # Leaving the rule out chooses nothing.
         adjust = False if question.adjust is False else None
-        if question != Question(question.metric, adjust=adjust, model=question.model):
+        naming = {name: getattr(question, name) for name in ("model", "certify", "favourable")}
+        if question != Question(question.metric, adjust=adjust, **naming):
             choosing = "so leave out the options that choose one"
             raise InputError(f"{spelled('--run')} names the run, {choosing}")
         return
@@ -103,27 +109,35 @@ def _described(found: Answer, model: Candidate) -> Exported:
     except MissingScoresError:
         test, has_intervals = evaluation_of(stored, model, "test"), False
     metrics = metrics_of(model.run, tuple(test.counts.vocabulary.attributes), problem.records)
+    vocabulary, question = test.counts.vocabulary, problem.question
+    is_known = knows_favourable(model.study) or question.favourable or problem.favourable
+    guessed = [name for name, each in metrics.items() if needs_favourable(each) and not is_known]
     within = " and ".join(map(str, problem.limits))
     return Exported(
         sweep=stored.folder.name,
         model=model,
-        metrics={split: dict(getattr(model, split)) for split in SHOWN},
+        metrics={split: {**getattr(model, split), **dict.fromkeys(guessed)} for split in SHOWN},
         intervals=intervals_on_test(stored, model, metrics.values()),
         counts={split: counts_of(stored, model, split) for split in SHOWN},
         on_test=test if has_intervals else None,
         train_size=int(stored.train_counts(model.run).sum()),
         goals=list(dict.fromkeys([*model.study.objectives, *problem.metrics])),
+        favourable=vocabulary.classes[vocabulary.criteria.favourable] if is_known else None,
         chosen_as=f"the best {problem.against} on val with {within}" if found.pools else None,
         certificate=found.certificate,
         findings=found.findings,
     )
 
 
-def _write(stored: Snapshot, exported: Exported, to: Path, retrain: bool) -> Exported:
-    folder, model = stored.folder, exported.model
+def _write(
+    found: Answer, exported: Exported, to: Path, retrain: bool, must_certify: bool
+) -> Exported:
+    stored, folder, model = found.stored, found.stored.folder, exported.model
     fault = fault_in_weights(stored, model.run)
     if fault and not retrain:
         again = ["fairtune", "export", folder.name, "--run", model.model_id, "--retrain"]
+        again += [] if found.certificate else ["--uncertified"]
+        again += ["--no-adjust"] if model.study.adjust and not model.rule else []
         command = shlex.join([*again, "--to", str(to), "--results", str(folder.path.parent)])
         raise InputError(f"{fault}. To train it again: {command}")
     try:
@@ -133,11 +147,18 @@ def _write(stored: Snapshot, exported: Exported, to: Path, retrain: bool) -> Exp
             weights, built = Path(scratch, WEIGHTS_FILE), Path(scratch, "model")
             if fault:
                 exported = _retrained(stored, exported, weights)
+                if found.certificate and not exported.certificate and must_certify:
+                    raise FairtuneError(
+                        f"nothing is exported; to take that model, add {spelled('--uncertified')}"
+                    )
             else:
                 shutil.copyfile(folder.model_path(model.run.run_id), weights)
             if model.rule:
                 add_rule(weights, stored, model)
             file = bundled(ModelFile.read(weights), model.study.settings)
+            if found.problem.question.favourable is not None:
+                # For a later audit of the model.
+                file.about["settings"]["data.favourable"] = exported.favourable
             save_mlflow_model(built, file, _metadata(stored, exported))
             (built / CARD_FILE).write_text(model_card(stored, exported, file), encoding="utf-8")
             built.replace(to)

@@ -50,10 +50,8 @@ def write_report(stored: Snapshot, question: Question, to: Path | None, uri: str
 
 def reported_answer(stored: Snapshot, question: Question) -> Answer:
     """The question's answer or, if it has no options, the one that was certified last."""
-    passed = (
-        [each for each in stored.certifications if each.run_id] if question == Question() else []
-    )
-    if not passed:
+    passed = [each for each in stored.certifications if each.run_id]
+    if not passed or question != Question(certify=True):
         return answer(stored, question)
     last = passed[-1]
     why = [findings.selection.certificate_not_shown(str(last.run_id), last.limits)]
@@ -62,7 +60,7 @@ def reported_answer(stored: Snapshot, question: Question) -> Answer:
         if certified.certificate and certified.pools:
             return certified
         why = [each for each in certified.findings if each.code == "certificate-void"] or why
-    found = answer(stored, Question())
+    found = answer(stored, question)
     return replace(found, findings=[*found.findings, *why])
 
 

@@ -5,21 +5,13 @@ from typing import Any
 
 from fairtune.core.errors import quoted
 from fairtune.core.spelling import spelled, spelled_each
-from fairtune.core.text import counted, percent
+from fairtune.core.text import counted, figure, percent
 from fairtune.findings.record import Finding, informs, stops, warns
 
 Group = tuple[int, str, str]
 """A group's number of rows, its attribute and its name."""
 
-NO_ROW_IDS = (
-    "the trainer gave no row ids, so it wasn't checked that audit's rows are apart from the "
-    "others, and the same for every seed; Predictions(row=...) lets fairtune check"
-)
 _SAME_SPLITS = "have the trainer split its data the same way for every seed and setting"
-_WEIGHTED_TEST = (
-    "with sample weights a certificate is approximate, and can't allow for rare, heavy rows that "
-    "the audit data lacks"
-)
 _GROUPS_NAMED, _LEFT_OUT_NAMED = 8, 12
 
 
@@ -33,7 +25,7 @@ def no_instance_labels(usual: str, against: str) -> str:
     )
 
 
-@warns
+@stops
 def bound_reversed(metric: str, higher_is_better: bool) -> str:
     given, meant = ("--max", "--min") if higher_is_better else ("--min", "--max")
     return (
@@ -42,9 +34,28 @@ def bound_reversed(metric: str, higher_is_better: bool) -> str:
     )
 
 
-@warns
+@stops
 def limit_reversed(limit: str, meant: str) -> str:
     return f"{limit} rules out the fairest models; did you mean {meant}?"
+
+
+@stops
+def favourable_unknown(metric: str, classes: Sequence[str] | None) -> str:
+    choices = f": {' or '.join(map(quoted, classes))}" if classes else ""
+    return (
+        f"{metric} compares how often groups get the favourable outcome, and the sweep doesn't say "
+        f"which that is. Add {spelled('--favourable', 'VALUE')}, with the class that people want"
+        + choices
+    )
+
+
+@warns
+def favourable_assumed(metric: str, positive: str) -> str:
+    return (
+        f"this sweep's {metric} is of the positive class, {quoted(positive)}, and nothing says "
+        f"that people want that. {spelled('--favourable', 'VALUE')} says which class they want, "
+        "and is needed for a new certificate"
+    )
 
 
 @informs
@@ -108,9 +119,7 @@ def limit_undefined(trials: int, of: int, metric: str) -> str:
 
 @informs
 def groups_left_out(groups: Sequence[tuple[str, str]]) -> str:
-    named = ", ".join(f"{attribute} {quoted(name)}" for attribute, name in groups[:_LEFT_OUT_NAMED])
-    more = f" and {len(groups) - _LEFT_OUT_NAMED} more" if len(groups) > _LEFT_OUT_NAMED else ""
-    return f"comparisons of groups leave out those with too few rows in val: {named}{more}"
+    return f"comparisons of groups leave out those that are unknown or too small: {_named(groups)}"
 
 
 @informs
@@ -146,6 +155,26 @@ def limits_not_met(limits: list[str], predicts: str, constant_accuracy: float | 
         f"no model meets {' and '.join(limits)} on val, leaving aside references, constant "
         "predictors, models that one of those beats, and models that need the bias as an input"
         + _rare_labels(predicts, constant_accuracy)
+    )
+
+
+@stops
+def worse_than_constant(
+    metric: str, own: float | None, predicts: str, constant: float | None
+) -> str:
+    return (
+        f"no model within the limits is of any use: on val the best has {metric} {figure(own)}, "
+        f"which is clearly worse than always predicting {predicts}, with {figure(constant)}. "
+        f"Loosen the limits, check {spelled('--favourable')}, or choose by a metric that values "
+        f"the rare class, as with {spelled('--against', 'f1')}"
+    )
+
+
+@stops
+def model_misses_limits(model_id: str, limits: list[str]) -> str:
+    return (
+        f"model {model_id} can't be certified: on val it doesn't meet the sweep's limits, "
+        f"{' and '.join(limits)}, or is no better than a constant"
     )
 
 
@@ -193,11 +222,14 @@ def rule_fitted_to_small_groups(groups: Sequence[Group], is_certified: bool) -> 
     )
 
 
-@warns
-def rule_left_out(run_id: str) -> str:
+@stops
+def rule_left_out(run_id: str, certified: str | None) -> str:
+    model = (
+        f"its certified model, {certified}" if certified else "the model_id that `pareto` prints"
+    )
     return (
-        f"run {run_id} is taken without a decision rule, so it needn't meet any limit; "
-        f"{spelled('--run')} also takes the model_id that `fairtune pareto` prints"
+        f"run {run_id} meets limits only with a decision rule, and this id names none. Give "
+        f"{spelled('--run')} {model}, or add {spelled('--no-adjust')} to take the bare run"
     )
 
 
@@ -283,11 +315,23 @@ def no_audit_split(study: str) -> str:
 
 
 @stops
-def audit_is_test() -> str:
+def row_ids_missing() -> str:
     return (
-        "nothing can be certified: the trainer's counts for audit are those for test; give audit "
-        f"rows that nothing else uses, and sweep again with {spelled('--name')}"
+        "nothing can be certified: the trainer gave no row ids, so it can't be checked that "
+        "audit's rows are apart from the others, and the same for every seed. Have it return "
+        f"Predictions(row=...), and sweep again with {spelled('--name')}"
     )
+
+
+@stops
+def limit_has_no_test(limit: str, untested: str | None, tested: list[str]) -> str:
+    why = f", since {untested} has no test" if untested else ""
+    return f"{limit} can't be certified{why}; only {', '.join(tested[:-1])} and {tested[-1]} can"
+
+
+@stops
+def only_combinations_tested() -> str:
+    return "it tested the combinations of the attributes, and not each attribute; certify it anew"
 
 
 @stops
@@ -341,6 +385,14 @@ def audit_test_failed(
 
 
 @stops
+def audit_too_small(audit_size: int, needed: int | None, power: float, small: Group | None) -> str:
+    return (
+        f"{audit_size:,} audit rows are too few for so tight a limit, so they weren't used; "
+        f"{_outlook(audit_size, needed, power)}{in_the_way(small)}"
+    )
+
+
+@stops
 def certificate_contradicted(limit: str, value: float, confidence: float) -> str:
     return (
         f"the model that passed on audit with {percent(confidence)} confidence clearly breaks "
@@ -364,13 +416,21 @@ def model_lost(reason: str) -> str:
 
 
 def certificate_words(
-    limits: list[str], confidence: float, audit_size: int, passed: int, candidates: int
+    limits: list[str], favourable: str | None, confidence: float, audit_size: int
 ) -> str:
-    """What a certificate promises, and on what evidence."""
+    """What a certificate promises, and on what rows."""
+    outcome = f" for the favourable outcome {quoted(favourable)}" if favourable else ""
     return (
-        f"{' and '.join(limits)} holds with {percent(confidence)} confidence, by a test on "
-        f"{audit_size:,} audit rows that {passed} of {counted(candidates, 'candidate')} passed"
+        f"{' and '.join(limits)} holds with {percent(confidence)} confidence{outcome}, by a test "
+        f"on {audit_size:,} audit rows"
     )
+
+
+def not_covered(left_out: Sequence[tuple[str, str]], attributes: Sequence[str]) -> str | None:
+    """Whom a certificate doesn't cover. `attributes` are those that it takes one at a time."""
+    whom = [_named(left_out)] if left_out else []
+    whom += [f"combinations of {' and '.join(attributes)}"] if len(attributes) > 1 else []
+    return f"it doesn't cover {', nor '.join(whom)}" if whom else None
 
 
 @warns
@@ -386,50 +446,45 @@ def certificate_not_shown(run_id: str, limits: list[str]) -> str:
     )
 
 
-@warns
-def row_order_varies() -> str:
-    return (
-        "the trainer's labels and groups come in another order from run to run. If it splits its "
-        f"data anew, the certificate is void: {_SAME_SPLITS}"
-    )
-
-
-@warns
+@stops
 def splits_unchecked(reason: str) -> str:
     return (
-        "it wasn't checked whether people or images repeat across splits, which would void the "
-        f"certificate, since the data can't be read again: {reason}"
+        "nothing can be certified until it is checked that no people or images repeat across "
+        f"splits, and the data can't be read again: {reason}. Put it back where the sweep read it"
     )
 
 
 @informs
 def weighted_test() -> str:
-    return _WEIGHTED_TEST
-
-
-@warns
-def heavy_rows_missed() -> str:
-    return f"{_WEIGHTED_TEST}. Val has such rows, so the certificate may be wrong"
-
-
-@informs
-def audit_data_reused(others: Sequence[tuple[list[str], float, str | None]], risk: float) -> str:
-    """`others` are limits and a confidence, with what differs where those are the same."""
-    how = {None: "", "test": " by another test", "candidates": " with other candidates"}
-    asked = dict.fromkeys(
-        f"{' and '.join(limits)} at {percent(confidence)}{how[difference]}"
-        for limits, confidence, difference in others
-    )
     return (
-        f"this certification spends the same audit data as others did ({', '.join(asked)}). The "
-        f"chance that one of them is wrong is up to {percent(risk)}, and limits chosen after "
-        "seeing a verdict need fresh audit data"
+        "with sample weights a certificate is approximate, as it goes by the rows' effective size"
+    )
+
+
+@stops
+def weights_too_uneven(val: float, audit: float) -> str:
+    return (
+        "nothing can be certified: val has rare, heavy rows that audit lacks (design effects of "
+        f"{val:.1f} and {audit:.1f}), and no test can allow for rows that it doesn't see. Cap the "
+        f"largest weights, or give audit more rows with {spelled('data.split')}"
     )
 
 
 @informs
+def earlier_attempts(attempts: int, level: float) -> str:
+    return (
+        f"this table has had {counted(attempts, 'other attempt')} at a certificate. The confidence "
+        f"allows for those, so this one's test is stricter, at a level of {level:.2g}. `pareto` "
+        f"without {spelled('--confidence')} tries limits for free"
+    )
+
+
+@stops
 def certification_not_logged(reason: str | None) -> str:
-    return f"this certification can't be logged with the results: {reason}"
+    return (
+        "there is no certificate, since the attempt can't be logged with the results "
+        f"({reason}); copy the results to a folder that you can write to"
+    )
 
 
 @warns
@@ -499,6 +554,12 @@ def in_the_way(small: Group | None) -> str:
         f". The group {quoted(name)} of {attribute} has only {rows:,} of val's rows; "
         + small_group_remedy()
     )
+
+
+def _named(groups: Sequence[tuple[str, str]]) -> str:
+    named = ", ".join(f"{attribute} {quoted(name)}" for attribute, name in groups[:_LEFT_OUT_NAMED])
+    more = f" and {len(groups) - _LEFT_OUT_NAMED} more" if len(groups) > _LEFT_OUT_NAMED else ""
+    return named + more
 
 
 def _listed(groups: Sequence[Group]) -> str:

@@ -15,16 +15,21 @@ from fairtune import findings
 from fairtune.core.errors import FairtuneError, InputError
 from fairtune.findings import Finding, Severity, StopError
 from fairtune.metrics.limits import Limit
-from fairtune.model.rule import has_rule
+from fairtune.model.rule import Rule, has_rule
 from fairtune.selection import checks
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
 from fairtune.selection.certificate import AuditTest, Certificate, Shortfall, certify, logged_test
-from fairtune.selection.constant_predictor import ConstantPredictor, constant_predictor
+from fairtune.selection.constant_predictor import (
+    ConstantPredictor,
+    constant_predictor,
+    not_worse_than_constant,
+)
 from fairtune.selection.evaluation import with_figures, with_rule
+from fairtune.selection.favourable import as_judged
 from fairtune.selection.fronts import Pick, choose, comparable_groups, front_of, rankable
 from fairtune.selection.problem import Problem, problem_about, problem_of
 from fairtune.selection.question import Question, data_labels
-from fairtune.selection.rule_candidates import RuleFitter
+from fairtune.selection.rule_candidates import RuleFitter, without_needless_shifts
 from fairtune.store.certifications import Certification, log_certification
 from fairtune.store.rules import log_rules, logged_rule
 from fairtune.store.snapshot import Snapshot
@@ -82,6 +87,14 @@ class Answer:
         return StopError(self.stop) if len(self.contested) > 1 else FairtuneError(self.stop.message)
 
     @property
+    def is_uncertifiable(self) -> bool:
+        """Whether it stops for want of a certificate, though a model meets the limits on val."""
+        if not (self.stop and self.problem.confidence):
+            return False
+        is_named = self.problem.question.model is not None
+        return is_named or bool(len(self.contested) == 1 and self.best_under(self.problem.limits))
+
+    @property
     def contested(self) -> list[Pool]:
         """The pools that hold more than references."""
         return [pool for pool in self.pools if pool.eligible]
@@ -95,18 +108,18 @@ class Answer:
 
     @cached_property
     def unlimited(self) -> Pick | None:
-        """What would be taken with no limit at all: the measure of what the limits cost."""
+        """What would be taken with no limit on fairness: the measure of what fairness costs."""
         if len(self.contested) != 1:
             return None
         # Like is compared with like: a certified choice is one run, and a plain one a trial.
         rivals = self.contested[0].eligible
         singles = candidates_in(rivals) if self.certificate else rivals
-        return best_among(singles, replace(self.problem, limits=[]))
+        return best_among(self.stored, singles, self.problem.without_fairness)
 
     @cached_property
     def nearest_miss(self) -> Solution | None:
         """Where no model keeps the limits on val, the usable one that is closest to them."""
-        if self.best or self.shortfall or len(self.contested) != 1 or not self.problem.limits:
+        if self.stop is None or self.stop.code != "limits-not-met":
             return None
 
         def excess(solution: Solution) -> float:
@@ -128,7 +141,9 @@ class Answer:
         if len(runs) < 2:
             return self.best.solution.candidates if self.best else []
         fitter = RuleFitter(self.stored, self.problem)
-        picks = [best_among(fitter.candidates(own), self.problem) for own in runs.values()]
+        picks = [
+            best_among(self.stored, fitter.candidates(own), self.problem) for own in runs.values()
+        ]
         return [each.model for each in picks if each] if all(picks) else []
 
     def best_under(self, limits: Sequence[Limit]) -> Pick | None:
@@ -137,7 +152,7 @@ class Answer:
         if list(limits) != self.problem.limits and any(each.rule for each in pool.solutions):
             # Rules are fitted to the limits.
             pool = replace(pool, solutions=RuleFitter(self.stored, problem).solutions(pool.trials))
-        return best_among(pool.eligible, problem)
+        return best_among(self.stored, pool.eligible, problem)
 
 
 def answer(stored: Snapshot, question: Question, may_import: bool = True) -> Answer:
@@ -145,15 +160,16 @@ def answer(stored: Snapshot, question: Question, may_import: bool = True) -> Ans
 
     Unless it `may_import`, no file of the user's is run.
     """
+    stored = as_judged(stored, question)
     if question.model is not None:
         return _about_named_model(stored, question)
     fronts = _fronts(stored, problem_of(stored, question, may_import))
     problem, contested = fronts.problem, fronts.contested
     if len(contested) != 1:
         return _with(fronts, _why_no_pool(fronts))
-    if question.confidence is not None:
-        return _checked(_with_test(fronts, certify(stored, contested[0].eligible, problem)))
-    return _checked(replace(fronts, best=best_among(contested[0].eligible, problem)))
+    if problem.confidence:
+        return _checked(_certified(fronts, contested[0].eligible))
+    return _checked(replace(fronts, best=best_among(stored, contested[0].eligible, problem)))
 
 
 def record(found: Answer, shown: Iterable[Solution] = ()) -> Answer:
@@ -168,6 +184,9 @@ def record(found: Answer, shown: Iterable[Solution] = ()) -> Answer:
         if found.to_log:
             log_certification(stored.folder, found.to_log)
     except OSError as error:
+        # An attempt that isn't counted could be repeated until it passes.
+        kept = [each for each in found.findings if each is not found.stop]
+        found = replace(found, best=None, certificate=None, shortfall=None, findings=kept)
         failures.append(findings.selection.certification_not_logged(error.strerror))
     try:
         for path, guesser in stored.group_models.items():
@@ -180,14 +199,10 @@ def record(found: Answer, shown: Iterable[Solution] = ()) -> Answer:
     return replace(_with(found, failures), to_log=None)
 
 
-def best_among(solutions: Sequence[Solution], problem: Problem) -> Pick | None:
-    """The uncertified choice: the best on val that keeps the limits."""
+def best_among(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -> Pick | None:
+    """The uncertified choice: the best on val that keeps the limits, if that is of any use."""
     objectives, limits = problem.objectives, problem.limits
-    if not limits:
-        # With no limit to meet, no rule has a reason to treat groups differently.
-        solutions = [
-            each for each in solutions if not (each.rule and each.rule.shifts)
-        ] or solutions
+    solutions = without_needless_shifts(solutions, problem)
     # What `best_seeds` repeated has won its study, and its mean mustn't lose to one lucky seed.
     settled = {
         each.study.best_of
@@ -198,9 +213,11 @@ def best_among(solutions: Sequence[Solution], problem: Problem) -> Pick | None:
         and set(each.study.limits) == set(limits)
         and choose([each], objectives, limits)
     }
-    return choose(
+    best = choose(
         [each for each in solutions if each.study.name not in settled], objectives, limits
     )
+    is_useless = best and limits and not not_worse_than_constant(stored, [best.model], problem)
+    return None if is_useless else best
 
 
 def _fronts(stored: Snapshot, problem: Problem) -> Answer:
@@ -245,6 +262,16 @@ def _why_no_pool(fronts: Answer) -> list[Finding]:
     return [findings.selection.only_references()]
 
 
+def _certified(fronts: Answer, solutions: Sequence[Solution]) -> Answer:
+    try:
+        return _with_test(fronts, certify(fronts.stored, solutions, fronts.problem))
+    except StopError as error:
+        # Asking for a confidence that can't be had is bad input; the default is only not met.
+        if fronts.problem.question.confidence or error.finding.code == "favourable-unknown":
+            raise
+        return _with(fronts, [error.finding])
+
+
 def _with_test(fronts: Answer, test: AuditTest) -> Answer:
     return replace(
         _with(fronts, test.findings),
@@ -264,9 +291,14 @@ def _checked(found: Answer) -> Answer:
         return _with(found, about)
     if found.stop or not problem.limits:
         return found
+    constant = found.contested[0].constant
+    if best := choose(candidates_in(eligible), problem.objectives, problem.limits):
+        own, lowest = best.model.val[problem.against], constant.val.get(problem.against)
+        if not not_worse_than_constant(stored, [best.model], problem):
+            useless = findings.selection.worse_than_constant
+            return _with(found, [useless(problem.against, own, constant.predicts, lowest)])
     usable = [each for each in eligible if not each.is_constant]
     fairest = [each.candidates[0] for each in front_of(usable, problem.objectives)[-1:]]
-    constant = found.contested[0].constant
     stop = findings.selection.limits_not_met(
         list(map(str, problem.limits)), constant.predicts, checks.hard_to_beat(constant, problem)
     )
@@ -275,34 +307,51 @@ def _checked(found: Answer) -> Answer:
 
 
 def _about_named_model(stored: Snapshot, question: Question) -> Answer:
-    """A named model, as the answer to the question that last certified it, or else on its own."""
+    """A named model: as the answer to the question that last certified it, or else on its own."""
     written = str(question.model).strip().lower()
-    rule = has_rule(written)
-    run = stored.complete_run(written.rpartition("-")[0] if rule else written)
-    model_id = written if rule else run.run_id
-    logged = [each for each in stored.certifications if each.model_id == model_id]
-    if logged and (fronts := _asked_again(stored, logged[-1], question)):
-        test = logged_test(stored, logged[-1], fronts.problem.records)
-        if test.model:
+    run = stored.complete_run(written.rpartition("-")[0] if has_rule(written) else written)
+    model_id = written if has_rule(written) else run.run_id
+    of_the_run = [each for each in stored.certifications if each.run_id == run.run_id]
+    logged = next((each for each in reversed(of_the_run) if each.model_id == model_id), None)
+    if logged and question.favourable is None:
+        question = replace(question, favourable=logged.favourable)
+        stored = as_judged(stored, question)
+        run = stored.complete_run(run.run_id)
+    if logged and (fronts := _asked_again(stored, logged, question)):
+        test = logged_test(stored, logged, fronts.problem.records)
+        if test.certificate:
             return _checked(_with_test(fronts, test))
+    study = stored.studies[run.study]
+    ruled = [str(each.model_id) for each in of_the_run if each.rule]
+    if (
+        model_id == run.run_id
+        and (study.adjust or ruled)
+        and question.adjust is None
+        and not logged
+    ):
+        raise StopError(findings.selection.rule_left_out(run.run_id, ruled[-1] if ruled else None))
     problem = problem_about(stored, question, run)
-    asked = {problem.metric: problem.records[problem.metric]} if question.metric else {}
-    model = Candidate(stored.studies[run.study], with_figures(stored, [run], asked)[0])
+    asked = problem.records if question.metric or question.favourable else {}
+    model = Candidate(study, with_figures(stored, [run], asked)[0])
+    if has_rule(model_id):
+        rule = Rule.from_json(logged.rule) if logged and logged.rule else None
+        model = with_rule(
+            stored, model, rule or logged_rule(stored.folder, model_id), problem.records
+        )
     found = [
+        *problem.findings,
         *checks.stored_findings(stored, [model]),
         *checks.about_the_runs(stored, [model], problem),
     ]
-    test = logged_test(stored, logged[-1], asked) if logged else AuditTest()
-    if rule:
-        # A certified model keeps its rule in the log of certifications too.
-        known = test.model.rule if test.model else None
-        model = with_rule(
-            stored, model, known or logged_rule(stored.folder, written), problem.records
-        )
-    elif model.study.adjust and question.adjust is None and not logged:
-        found.append(findings.selection.rule_left_out(run.run_id))
-    alone = _with(Answer(stored, problem, [], []), found)
-    return _checked(_with_test(alone, replace(test, model=model)))
+    test = logged_test(stored, logged, asked) if logged else AuditTest()
+    alone = _with_test(_with(Answer(stored, problem, [], []), found), replace(test, model=model))
+    if alone.certificate or not problem.confidence:
+        return _checked(alone)
+    certified = _certified(replace(alone, best=None), [model])
+    if certified.best or certified.stop:
+        return _checked(certified)
+    limits = list(map(str, problem.limits))
+    return _with(certified, [findings.selection.model_misses_limits(model_id, limits)])
 
 
 def _asked_again(stored: Snapshot, logged: Certification, now: Question) -> Answer | None:
@@ -317,6 +366,7 @@ def _asked_again(stored: Snapshot, logged: Certification, now: Question) -> Answ
         where=logged.where,
         adjust=logged.adjust,
         by_group=logged.by_group,
+        favourable=now.favourable,
         model=logged.model_id,
     )
     try:

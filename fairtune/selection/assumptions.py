@@ -1,27 +1,28 @@
 """What a certificate takes for granted of the audit rows, checked before they are spent."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-
-import numpy as np
+from collections.abc import Iterator, Mapping, Sequence
 
 from fairtune import findings
+from fairtune.core.counts import Counts
 from fairtune.core.errors import InputError
-from fairtune.core.held_back import audit_fault
-from fairtune.data.dataset import SHOWN
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
 from fairtune.metrics.inference import ignored_design
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.selection.candidates import Candidate, Solution
 from fairtune.selection.evaluation import sampled_evaluation_of
-from fairtune.selection.problem import Problem
-from fairtune.selection.stored_data import data_settings, split_fault_of
+from fairtune.selection.problem import Problem, tested_by
+from fairtune.selection.stored_data import split_fault_of
+from fairtune.spec.model import DATA_PREFIX
 from fairtune.store.records import recorded_findings
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
+_UNEQUAL_WEIGHTS = 2
+"""A ratio of two splits' design effects, as Kish defines them."""
+
 
 def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[Finding]:
-    """Check that all these runs kept audit's rows apart. A finding that stops says they didn't."""
+    """Check that all these runs kept audit's rows apart. Every finding stops."""
     runs = [run for each in solutions for run in each.runs]
     if any(len({run.scored_instances for run in each.runs}) > 1 for each in solutions):
         yield findings.selection.splits_vary_by_seed()
@@ -29,14 +30,12 @@ def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[
         yield findings.selection.splits_vary_by_run()
     if faulty := next((each for each in solutions for run in each.runs if run.split_fault), None):
         yield findings.selection.not_certifiable(next(split_faults(stored, faulty)))
+    if any(not each.run.row_ids and _has_own_data(each) for each in solutions):
+        yield findings.selection.row_ids_missing()
     for each in {
         each.study.name: each for each in solutions if each.run.clustered is None
     }.values():
         yield from _check_data_now(each)
-    unnamed = filter(lacks_row_ids, solutions)
-    truths = {(run.study, run.truth) for each in unnamed for run in each.runs}
-    if len(truths) > len({study for study, _ in truths}):
-        yield findings.selection.row_order_varies()
 
 
 def split_faults(stored: Snapshot, solution: Solution) -> Iterator[Finding]:
@@ -48,15 +47,28 @@ def split_faults(stored: Snapshot, solution: Solution) -> Iterator[Finding]:
         yield from [known[text]] if text in known else recorded_findings(text, None)
 
 
+def limit_findings(problem: Problem) -> Iterator[Finding]:
+    """Check that each limit has a test, and is about the right class. Every finding stops."""
+    catalog = problem.catalog
+    for limit in (each for each in problem.limits if tested_by(each, catalog).test is None):
+        tested = [
+            f"{each.name}{each.operator}" for each in catalog.metrics if catalog[each.name].test
+        ]
+        untested = None if catalog[limit.metric].test else limit.metric
+        yield findings.selection.limit_has_no_test(str(limit), untested, tested)
+    ratios = [each.name for each in problem.limited if needs_favourable(each)]
+    if ratios and any(each.code == "favourable-assumed" for each in problem.findings):
+        yield findings.selection.favourable_unknown(ratios[0], None)
+
+
 def run_findings(stored: Snapshot, model: Candidate, problem: Problem) -> Iterator[Finding]:
     """Check that the tests of the limits hold for this model's rows. Every finding stops."""
     if "audit" not in stored.counts(model.run):
         yield findings.selection.no_audit_split(model.study.name)
         return
+    yield from weights_fault(stored.counts(model.run))
     if has_unknown_clusters(stored, model):
         yield findings.selection.bags_not_recorded(model.study.name)
-    if model.run.clustered is None and not data_settings(model.study, model.run):
-        yield from _check_predictions_now(stored, model)
     try:
         val = sampled_evaluation_of(stored, model, "val")
     except MissingScoresError as error:
@@ -65,11 +77,6 @@ def run_findings(stored: Snapshot, model: Candidate, problem: Problem) -> Iterat
     for limit in problem.limits:
         if ignored := ignored_design(problem.catalog[limit.metric], val):
             yield findings.selection.test_ignores_design(str(limit), ignored)
-
-
-def lacks_row_ids(solution: Solution) -> bool:
-    """Whether its trainer split data of its own, and didn't say which rows went where."""
-    return not solution.run.row_ids and not data_settings(solution.study, solution.run)
 
 
 def has_unknown_clusters(stored: Snapshot, solution: Solution) -> bool:
@@ -83,6 +90,22 @@ def has_unknown_clusters(stored: Snapshot, solution: Solution) -> bool:
     return bool(run.setting("data.bag")) or run.setting("data.bags") in (None, "none", "household")
 
 
+def _has_own_data(solution: Solution) -> bool:
+    return f"{DATA_PREFIX}name" not in solution.study.settings
+
+
+def weights_fault(counts: Mapping[str, Counts]) -> Iterator[Finding]:
+    """Check that audit has heavy rows as val does. A test can't allow for rows that it lacks."""
+    val, audit = (
+        each.instances.sum() * each.weights.squares.sum() / each.weights.sums.sum() ** 2
+        if each.weights
+        else None
+        for each in (counts["val"], counts["audit"])
+    )
+    if val is not None and audit is not None and val >= _UNEQUAL_WEIGHTS * audit:
+        yield findings.selection.weights_too_uneven(val, audit)
+
+
 def _check_data_now(solution: Solution) -> Iterator[Finding]:
     """Look at the data of a run whose splits weren't checked when it was trained."""
     try:
@@ -90,15 +113,3 @@ def _check_data_now(solution: Solution) -> Iterator[Finding]:
             yield findings.selection.not_certifiable(fault)
     except InputError as error:
         yield findings.selection.splits_unchecked(str(error))
-
-
-def _check_predictions_now(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
-    """As `_check_data_now`, for a trainer with data of its own."""
-    with suppress(MissingScoresError):
-        scores = {split: stored.scores(model.run, split) for split in SHOWN}
-        fault = audit_fault({**scores, "audit": stored.audit_scores(model.run)})
-        yield from map(findings.selection.not_certifiable, recorded_findings(fault, None))
-        return
-    counts = stored.counts(model.run)
-    if np.array_equal(counts["audit"].instances, counts["test"].instances):
-        yield findings.selection.audit_is_test()

@@ -1,20 +1,28 @@
 """Certifying a choice on the audit rows, and judging whether an earlier certificate stands."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from fairtune import findings
-from fairtune.core.counts import Counts
 from fairtune.core.errors import InputError
-from fairtune.findings import Finding, Severity, StopError
+from fairtune.core.text import counted
+from fairtune.findings import Finding, StopError
 from fairtune.metrics import BUILT_IN, Evaluation, Metric
+from fairtune.metrics.by_group import groups_left_out
 from fairtune.metrics.inference import why_untested
 from fairtune.metrics.limits import Limit
 from fairtune.metrics.small_groups import smallest_in_the_way
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.rule import Rule
-from fairtune.selection.assumptions import lacks_row_ids, run_findings, split_findings
+from fairtune.selection.assumptions import (
+    limit_findings,
+    run_findings,
+    split_findings,
+    weights_fault,
+)
 from fairtune.selection.candidates import Candidate, Solution, candidates_in
-from fairtune.selection.constant_predictor import well_above_constant
+from fairtune.selection.constant_predictor import not_worse_than_constant, well_above_constant
 from fairtune.selection.evaluation import (
     evaluation_of,
     intervals_on_test,
@@ -22,10 +30,13 @@ from fairtune.selection.evaluation import (
     with_figures,
     with_rule,
 )
+from fairtune.selection.favourable import as_judged
 from fairtune.selection.fronts import loss_of
 from fairtune.selection.pareto_testing import (
     POWER,
     front_within,
+    is_out_of_reach,
+    level_of,
     lowest_margin,
     passing_models,
     safety_front,
@@ -33,11 +44,10 @@ from fairtune.selection.pareto_testing import (
     testing_order,
 )
 from fairtune.selection.problem import Problem, tested_by
-from fairtune.store.certifications import Certification
+from fairtune.selection.question import Question
+from fairtune.selection.rule_candidates import without_needless_shifts
+from fairtune.store.certifications import Certification, attempts_on
 from fairtune.store.snapshot import Snapshot
-
-_UNEQUAL_WEIGHTS = 2
-"""A ratio of two splits' design effects, as Kish defines them."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +61,22 @@ class Certificate:
     candidates: int
     passed: int
     other_certifications: int
-    """How many others have used the same audit data. Each has its own chance of being wrong."""
-    model_id: str | None = None
+    """How many other attempts were made on this table. Its confidence allows for earlier ones."""
+    model_id: str
     """The run with the decision rule that is certified. Without a rule, it is `run_id`."""
+    level: float
+    """The chance of error that this attempt's test was allowed."""
+    favourable: str | None = None
+    """The class whose rates a certified ratio compares."""
     unchecked: str | None = None
-    """What it takes on trust that fairtune would otherwise check."""
+    """Whom it doesn't cover, if anybody."""
 
     def __str__(self) -> str:
-        return findings.selection.certificate_words(
-            self.limits, self.confidence, self.audit_size, self.passed, self.candidates
-        ) + (f". But {self.unchecked}" if self.unchecked else "")
+        words = findings.selection.certificate_words(
+            self.limits, self.favourable, self.confidence, self.audit_size
+        )
+        passed = f"{self.passed} of {counted(self.candidates, 'candidate')} passed"
+        return f"{words} that {passed}{f', but {self.unchecked}' if self.unchecked else ''}"
 
 
 @dataclass(frozen=True)
@@ -89,39 +105,50 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
 
     `solutions` were scored on the same data, and hold no reference.
     """
-    limits, confidence = problem.limits, problem.question.confidence
+    limits, confidence, models = problem.limits, problem.confidence, candidates_in(solutions)
     assert confidence is not None
-    models = candidates_in(solutions)
+    if earlier := _repeated(stored, problem):
+        return earlier
     # A model with a rule has one seed, but all its study's runs had a say in finding it.
     adjusted = {each.study.name for each in models if each.rule}
     sources = [each for each in problem.trials if each.study.name in adjusted and each.is_complete]
-    warnings = _unless_stopped(split_findings(stored, [*solutions, *sources]))
-    _unless_stopped(run_findings(stored, models[0], problem))
+    _stop_on(limit_findings(problem))
+    _stop_on(run_findings(stored, models[0], problem))
+    _stop_on(split_findings(stored, [*solutions, *sources]))
     front = {each.model_id: each for each in worth_testing(stored, models, problem)}
     if not front:
         return AuditTest()
     stored.read_counts(each.run for each in front.values())
     for model in front.values():
-        _unless_stopped(run_findings(stored, model, problem))
+        _stop_on(run_findings(stored, model, problem))
 
     def audit(model_id: str) -> Evaluation:
         return sampled_evaluation_of(stored, front[model_id], "audit", problem.limited)
 
     val = {key: evaluation_of(stored, each, "val", problem.limited) for key, each in front.items()}
     order = testing_order(val, limits, problem.catalog)
-    passed = passing_models(order, audit, limits, confidence, problem.catalog)
+    attempt, others = _attempt(stored, problem, [front[key] for key in order])
+    level = _level(attempt)
+    on_val = sampled_evaluation_of(stored, front[order[0]], "val", problem.limited)
+    if is_out_of_reach(on_val, attempt.audit_size, problem, level):
+        # Audit isn't read, so this costs no attempt.
+        shortfall, stop = _shortfall(on_val, None, attempt, problem)
+        return AuditTest(shortfall=shortfall, findings=[*_of_others(attempt, others), stop])
+    passed = passing_models(order, audit, limits, 1 - level, problem.catalog)
     best = next((each for key, each in front.items() if key in passed), None)
-    record = _certification(stored, problem, [front[key] for key in order], len(passed), best)
-    found = list(_other_uses(stored, record))
+    outcome = {
+        "passed": len(passed),
+        "run_id": best.run.run_id if best else None,
+        "rule": best.rule.to_json() if best and best.rule else None,
+    }
+    record, found = attempt.model_copy(update=outcome), _of_others(attempt, others)
     if best is None:
-        on_val = sampled_evaluation_of(stored, front[order[0]], "val", problem.limited)
-        shortfall, stop = _shortfall(on_val, audit(order[0]), problem)
+        shortfall, stop = _shortfall(on_val, audit(order[0]), attempt, problem)
         return AuditTest(shortfall=shortfall, findings=[*found, stop], to_log=record)
     if veto := _contradiction(stored, best, limits, problem.records, confidence):
         shortfall = Shortfall(veto.message, record.audit_size, None)
         return AuditTest(shortfall=shortfall, findings=[*found, veto], to_log=record)
-    found += [*_of_weights(stored.counts(best.run)), *warnings]
-    return AuditTest(best, _certificate(stored, record, best), findings=found, to_log=record)
+    return replace(_passed(stored, record, best, problem.limited, others), to_log=record)
 
 
 def logged_test(
@@ -132,36 +159,40 @@ def logged_test(
     One that today's checks would refuse is void. The model has figures for the `asked` metrics.
     """
     assert record.run_id
-    known = dict(asked or {})
     own = next((name for name in record.studies if _holds(stored, name, record.run_id)), None)
+    limits = [Limit.parse(text, str.strip) for text in record.limits]
     try:
-        [run] = with_figures(stored, [stored.complete_run(record.run_id, own)], known)
-        model = Candidate(stored.studies[run.study], run)
+        stored = as_judged(stored, Question(favourable=record.favourable, studies=record.studies))
+        run = stored.complete_run(record.run_id, own)
+        counts = stored.counts(run)
+        catalog = BUILT_IN.on(counts["val"].vocabulary.attributes)
+        # The log names a user's metric, but not its file.
+        built_in = [] if record.metric_sources else limits
+        known = {each.metric: catalog[each.metric] for each in built_in} | dict(asked or {})
+        model = Candidate(stored.studies[run.study], with_figures(stored, [run], known)[0])
         if record.rule:
             model = with_rule(stored, model, Rule.from_json(record.rule), known)
     except InputError as error:
         return AuditTest(findings=[_void(record, findings.selection.model_lost(str(error)))])
-    found = list(split_findings(stored, [model]))
+    limited = [known.get(each.metric) or catalog[each.metric] for each in limits]
+    faults = [*split_findings(stored, [model]), *weights_fault(counts)]
     if run.finished > record.time.timestamp():
-        found.append(findings.selection.trained_again_since())
-    limits = [Limit.parse(text, str.strip) for text in record.limits]
-    catalog = BUILT_IN.on(stored.counts(run)["val"].vocabulary.attributes)
-    records = (
-        {} if record.metric_sources else {each.metric: catalog[each.metric] for each in limits}
-    )
-    found += filter(
-        None, [_contradiction(stored, model, limits, records | known, record.confidence)]
-    )
-    if stop := next((each for each in found if each.severity == Severity.STOPS), None):
-        return AuditTest(model, findings=[_void(record, stop)])
-    found = [*_other_uses(stored, record), *_of_weights(stored.counts(run)), *found]
-    return AuditTest(model, _certificate(stored, record, model), findings=found)
+        faults.append(findings.selection.trained_again_since())
+    if record.level is None and counts["val"].vocabulary.criteria.intersect:
+        faults.append(findings.selection.only_combinations_tested())
+    faults += filter(None, [_contradiction(stored, model, limits, known, record.confidence)])
+    if faults:
+        return AuditTest(model, findings=[_void(record, faults[0])])
+    attempts = attempts_on(stored.folder, model.study.data_contents, record.data)
+    others = [each for each in attempts if each.key != record.key]
+    return _passed(stored, record, model, limited, others)
 
 
 def worth_testing(
     stored: Snapshot, models: Sequence[Candidate], problem: Problem
 ) -> list[Candidate]:
     """The models that are worth testing on audit, the best on val first."""
+    models = without_needless_shifts(models, problem)
     ruled = [
         each for each in models if each.rule and each.deployable and each.meets(problem.limits)
     ]
@@ -171,14 +202,13 @@ def worth_testing(
     }
     plain = (each for each in models if not each.rule)
     front = [*front_within(plain, problem.objectives, problem.limits), *safety_front(val, problem)]
+    front = not_worse_than_constant(stored, front, problem)
     return sorted(front, key=lambda each: loss_of(each, problem.objectives))
 
 
-def rows_needed(val: Iterable[Evaluation], problem: Problem) -> int | None:
+def rows_needed(val: Iterable[Evaluation], problem: Problem, level: float) -> int | None:
     """The fewest audit rows that should certify one of these models. None if no number would."""
-    confidence = problem.question.confidence
-    assert confidence is not None
-    sizes = (size_needed(each, problem.limits, confidence, problem.catalog) for each in val)
+    sizes = (size_needed(each, problem.limits, 1 - level, problem.catalog) for each in val)
     return min(filter(None, sizes), default=None)
 
 
@@ -192,13 +222,21 @@ def broken_on_test(
             yield str(limit), solution.test[limit.metric] or 0
 
 
-def _unless_stopped(found: Iterable[Finding]) -> list[Finding]:
-    passed = []
-    for finding in found:
-        if finding.severity == Severity.STOPS:
-            raise StopError(finding)
-        passed.append(finding)
-    return passed
+def _stop_on(faults: Iterable[Finding]) -> None:
+    for fault in faults:
+        raise StopError(fault)
+
+
+def _repeated(stored: Snapshot, problem: Problem) -> AuditTest | None:
+    """The standing certificate of this very question, if no run has been stored since."""
+    asked, latest = _asked(problem), max(run.finished for run in stored.runs)
+    for record in reversed(stored.certifications):
+        is_same = all(getattr(record, name) == value for name, value in asked.items())
+        is_current = record.run_id and record.time.timestamp() > latest
+        if is_same and is_current and not record.is_of_named_model:
+            test = logged_test(stored, record, problem.records)
+            return test if test.certificate else None
+    return None
 
 
 def _holds(stored: Snapshot, study: str, run_id: str | None) -> bool:
@@ -224,99 +262,113 @@ def _contradiction(
     return None
 
 
-def _certification(
-    stored: Snapshot,
-    problem: Problem,
-    order: Sequence[Candidate],
-    passed: int,
-    best: Candidate | None,
-) -> Certification:
+def _asked(problem: Problem) -> dict[str, Any]:
+    """The question, as the log keeps it."""
     question, sources = problem.question, problem.names.sources
-    assert question.confidence is not None
-    return Certification(
-        metric=problem.metric,
-        against=problem.against,
-        limits=list(map(str, problem.limits)),
-        confidence=question.confidence,
-        studies=list(problem.studies) if question.studies else [],
-        where=dict(question.where),
-        data=order[0].run.scored_instances,
-        audit_size=int(stored.counts(order[0].run)["audit"].instances.sum()),
-        order=[each.model_id for each in order],
-        passed=passed,
-        run_id=best.run.run_id if best else None,
-        rule=best.rule.to_json() if best and best.rule else None,
-        adjust=problem.adjust,
-        by_group=question.by_group,
-        metric_sources=sorted(
+    return {
+        "metric": problem.metric,
+        "against": problem.against,
+        "limits": list(map(str, problem.limits)),
+        "confidence": problem.confidence,
+        "studies": list(problem.studies) if question.studies else [],
+        "where": dict(question.where),
+        "adjust": problem.adjust,
+        "by_group": question.by_group,
+        "favourable": question.favourable and problem.favourable,
+        "metric_sources": sorted(
             {sources.get(each.plain_name, "") for each in problem.limited} - {""}
         ),
+        "is_of_named_model": question.model is not None,
+    }
+
+
+def _attempt(
+    stored: Snapshot, problem: Problem, order: Sequence[Candidate]
+) -> tuple[Certification, list[Certification]]:
+    """This use of the audit rows before its outcome is known, and the others on its table."""
+    first = order[0]
+    attempt = Certification(
+        **_asked(problem),
+        data=first.run.scored_instances,
+        table=first.study.data_contents,
+        audit_size=int(stored.counts(first.run)["audit"].instances.sum()),
+        order=[each.model_id for each in order],
+        passed=0,
+        run_id=None,
     )
+    attempts = attempts_on(stored.folder, first.study.data_contents, attempt.data)
+    others = [each for each in attempts if each.key != attempt.key]
+    # A repeat learns nothing new from the audit rows, so it keeps its level.
+    repeats = (_level(each) for each in attempts if each.key == attempt.key)
+    level = next(repeats, level_of(len(others) + 1, attempt.confidence))
+    return attempt.model_copy(update={"level": level}), others
 
 
-def _certificate(stored: Snapshot, record: Certification, model: Candidate) -> Certificate:
-    return Certificate(
+def _level(record: Certification) -> float:
+    return record.level or 1 - record.confidence
+
+
+def _of_others(record: Certification, others: Sequence[Certification]) -> list[Finding]:
+    """Say so if earlier attempts on the table made this one's test stricter."""
+    if _level(record) >= level_of(1, record.confidence):
+        return []
+    return [findings.selection.earlier_attempts(len(others), _level(record))]
+
+
+def _passed(
+    stored: Snapshot,
+    record: Certification,
+    model: Candidate,
+    limited: Sequence[Metric],
+    others: Sequence[Certification],
+) -> AuditTest:
+    val = stored.counts(model.run)["val"]
+    vocabulary, by_group = val.vocabulary, [each for each in limited if each.by_attribute]
+    named = {each.attribute for each in by_group}
+    groupings = [each for each in vocabulary.groupings if None in named or each in named]
+    apart = (
+        []
+        if vocabulary.criteria.intersect
+        else [e for e in groupings if e in vocabulary.attributes]
+    )
+    favourable = vocabulary.classes[vocabulary.criteria.favourable]
+    certificate = Certificate(
         run_id=model.run.run_id,
         limits=record.limits,
         confidence=record.confidence,
         audit_size=record.audit_size,
         candidates=len(record.order),
         passed=record.passed,
-        other_certifications=len(_others(stored, record)),
+        other_certifications=len(others),
         model_id=model.model_id,
-        unchecked=findings.selection.NO_ROW_IDS if lacks_row_ids(model) else None,
+        level=_level(record),
+        favourable=favourable if any(map(needs_favourable, limited)) else None,
+        unchecked=findings.selection.not_covered(
+            groups_left_out(vocabulary, groupings) if groupings else [], apart
+        ),
     )
+    weighted = [findings.selection.weighted_test()] if val.weights else []
+    return AuditTest(model, certificate, findings=[*_of_others(record, others), *weighted])
 
 
-def _others(stored: Snapshot, record: Certification) -> list[Certification]:
-    same_data = (each for each in stored.certifications if each.data == record.data)
-    return [each for each in same_data if each.key != record.key]
-
-
-def _other_uses(stored: Snapshot, record: Certification) -> Iterator[Finding]:
-    """Say so if other certifications used the same audit data, since their errors add up."""
-
-    def difference(other: Certification) -> str | None:
-        if other.claim != record.claim:
-            return None
-        return "test" if other.order == record.order else "candidates"
-
-    if others := _others(stored, record):
-        claims = [(each.limits, each.confidence, difference(each)) for each in others]
-        risk = min(1, sum(1 - each.confidence for each in [record, *others]))
-        yield findings.selection.audit_data_reused(claims, risk)
-
-
-def _of_weights(counts: Mapping[str, Counts]) -> Iterator[Finding]:
-    """Say that a weighted test is approximate; as a warning, if audit lacks val's heavy rows."""
-    val, audit = (
-        each.instances.sum() * each.weights.squares.sum() / each.weights.sums.sum() ** 2
-        if each.weights
-        else None
-        for each in (counts["val"], counts["audit"])
-    )
-    if val is not None and audit is not None:
-        kinds = findings.selection
-        yield kinds.weighted_test() if val < _UNEQUAL_WEIGHTS * audit else kinds.heavy_rows_missed()
-
-
-def _shortfall(val: Evaluation, audit: Evaluation, problem: Problem) -> tuple[Shortfall, Finding]:
-    """Explain the safest model's failure.
+def _shortfall(
+    val: Evaluation, audit: Evaluation | None, attempt: Certification, problem: Problem
+) -> tuple[Shortfall, Finding]:
+    """Explain the safest model's failure on `audit` or, without that, why it wasn't tested.
 
     The figures come from val, so that a failure tells no more of audit than that it failed.
     """
-    limits, catalog, size = problem.limits, problem.catalog, int(audit.counts.instances.sum())
-    reasons = (why_untested(tested_by(each, catalog), audit, each.bound) for each in limits)
+    limits, catalog, size = problem.limits, problem.catalog, attempt.audit_size
+    reasons = (why_untested(tested_by(e, catalog), audit or val, e.bound) for e in limits)
     needed, small = None, smallest_in_the_way(problem.limited, val.counts)
     if untested := next(filter(None, reasons), None):
         reason = findings.selection.test_impossible(untested, small)
-    elif lowest_margin(audit, limits, catalog) == float("-inf"):
+    elif audit and lowest_margin(audit, limits, catalog) == float("-inf"):
         reason = findings.selection.audit_cell_empty(size, small)
     else:
-        needed = rows_needed([val], problem)
-        reason = findings.selection.audit_test_failed(size, needed, POWER, small)
-    assert problem.question.confidence is not None
-    stop = findings.selection.not_certified(
-        list(map(str, limits)), problem.question.confidence, reason
-    )
+        needed = rows_needed([val], problem, _level(attempt))
+        why = findings.selection.audit_test_failed if audit else findings.selection.audit_too_small
+        reason = why(size, needed, POWER, small)
+    assert problem.confidence is not None
+    stop = findings.selection.not_certified(list(map(str, limits)), problem.confidence, reason)
     return Shortfall(reason.message, size, needed if needed and needed > size else None), stop

@@ -11,7 +11,6 @@ from fairtune.metrics import BUILT_IN
 from fairtune.metrics.by_group import groups_left_out
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.classification import SELECTION_RATE
-from fairtune.metrics.inference import interval
 from fairtune.metrics.small_groups import (
     FEW_ROWS,
     gap_set_by,
@@ -22,7 +21,11 @@ from fairtune.metrics.val_cells import val_findings
 from fairtune.selection.assumptions import has_unknown_clusters, split_faults
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
 from fairtune.selection.certificate import Certificate, broken_on_test, rows_needed, worth_testing
-from fairtune.selection.constant_predictor import ConstantPredictor, constant_predictor
+from fairtune.selection.constant_predictor import (
+    ConstantPredictor,
+    constant_predictor,
+    interval_on_val,
+)
 from fairtune.selection.evaluation import counts_of, evaluation_of, sampled_evaluation_of
 from fairtune.selection.fronts import Pick, choose
 from fairtune.selection.pareto_testing import POWER
@@ -111,7 +114,7 @@ def about_the_model(
     yield from _near_constant(stored, model, constant, problem)
     yield from _one_sided(stored, model, problem)
     yield from small_groups(stored, model, problem, is_certified=certificate is not None)
-    if certificate and problem.question.confidence:
+    if certificate and problem.confidence:
         yield from _costly_certificate(stored, model, constant, rivals, problem, certificate)
 
 
@@ -174,9 +177,8 @@ def _near_constant(
     stored: Snapshot, model: Candidate, constant: ConstantPredictor, problem: Problem
 ) -> Iterator[Finding]:
     """A warning if on val the model doesn't beat a constant by more than sampling error."""
-    against, value, ends = problem.catalog[problem.against], constant.val.get(problem.against), None
-    with suppress(MissingScoresError):
-        ends = interval(against, sampled_evaluation_of(stored, model, "val", [against]))
+    against, value = problem.catalog[problem.against], constant.val.get(problem.against)
+    ends = interval_on_val(stored, model, against)
     if ends is None or value is None or against.is_gap:
         return
     if not (ends[0] > value if against.direction == "max" else ends[1] < value):
@@ -233,7 +235,7 @@ def _costly_certificate(
         predicts=constant.predicts,
         uncertified=best,
         audit_size=certificate.audit_size,
-        needed=rows_needed(val, problem),
+        needed=rows_needed(val, problem, certificate.level),
         power=POWER,
         small=smallest_in_the_way(problem.limited, counts_of(stored, model, "val")),
     )

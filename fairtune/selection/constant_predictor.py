@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairtune.core.scores import Scores
-from fairtune.metrics import Evaluation, Metrics, compute_metrics
+from fairtune.metrics import Evaluation, Interval, Metric, Metrics, compute_metrics
 from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.metrics.inference import interval
 from fairtune.metrics.measuring import figure
 from fairtune.metrics.user_files import MetricError
 from fairtune.selection.candidates import Candidate
-from fairtune.selection.evaluation import counts_of, evaluation_of
+from fairtune.selection.evaluation import counts_of, evaluation_of, sampled_evaluation_of
 from fairtune.selection.fronts import loss_of
-from fairtune.selection.problem import Problem
+from fairtune.selection.problem import Problem, compares_groups
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 # Each costs a pass over the counts, which grow with the square of the classes.
@@ -33,19 +34,42 @@ class ConstantPredictor:
 def constant_predictor(stored: Snapshot, model: Candidate, problem: Problem) -> ConstantPredictor:
     """The best constant predictor on val, on the data that this model was scored on."""
     model = Candidate(model.study, model.run)
-    counts = counts_of(stored, model, "val")
-    sizes = counts.weighted.reshape(-1, *counts.weighted.shape[-2:]).sum(axis=(0, 2))[:-1]
-    commonest = sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES_TRIED].tolist())
-    val = {code: _always(code, stored, model, "val", problem) for code in commonest}
-    sign = -1 if problem.catalog[problem.against].direction == "min" else 1
+    code, val = next(iter(_best_first(stored, model, problem).items()))
+    classes = counts_of(stored, model, "val").vocabulary.classes
+    return ConstantPredictor(classes[code], val, _always(code, stored, model, "test", problem))
 
-    def merit(code: int) -> tuple[bool, float, float]:
-        value = val[code].get(problem.against)
-        return value is not None, sign * (value or 0), val[code].get(DEFAULT_AGAINST[0].name) or 0
 
-    best = max(val, key=merit)
-    test = _always(best, stored, model, "test", problem)
-    return ConstantPredictor(counts.vocabulary.classes[best], val[best], test)
+def not_worse_than_constant(
+    stored: Snapshot, models: Sequence[Candidate], problem: Problem
+) -> list[Candidate]:
+    """The models but for those that a constant within the limits clearly beats on val.
+
+    A constant treats all groups alike, so only other limits, such as a budget, can rule it out.
+    """
+    against, limits = problem.catalog[problem.against], problem.without_fairness.limits
+    if not models or compares_groups(against):
+        return list(models)
+    constants = _best_first(stored, Candidate(models[0].study, models[0].run), problem).values()
+    allowed = (each for each in constants if all(limit.holds(each) for limit in limits))
+    if (value := next(allowed, {}).get(against.name)) is None:
+        return list(models)
+    sign = 1 if problem.objectives[against.name] == "min" else -1
+
+    def is_clearly_worse(model: Candidate) -> bool:
+        if loss_of(model, problem.objectives) <= sign * value:
+            return False
+        ends = interval_on_val(stored, model, against)
+        return ends is not None and min(sign * end for end in ends) > sign * value
+
+    return [each for each in models if not is_clearly_worse(each)]
+
+
+def interval_on_val(stored: Snapshot, model: Candidate, metric: Metric) -> Interval | None:
+    """The metric's interval on val, if it has one and the run kept what that takes."""
+    try:
+        return interval(metric, sampled_evaluation_of(stored, model, "val", [metric]))
+    except MissingScoresError:
+        return None
 
 
 def well_above_constant(
@@ -59,6 +83,21 @@ def well_above_constant(
     best = min(losses.values())
     worst = value if problem.objectives[problem.against] == "min" else -value
     return [each for each in models if losses[each] <= max(best, (best + worst) / 2)]
+
+
+def _best_first(stored: Snapshot, model: Candidate, problem: Problem) -> dict[int, Metrics]:
+    """By class, the figures on val of always answering it."""
+    counts = counts_of(stored, model, "val")
+    sizes = counts.weighted.reshape(-1, *counts.weighted.shape[-2:]).sum(axis=(0, 2))[:-1]
+    commonest = sorted(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES_TRIED].tolist())
+    val = {code: _always(code, stored, model, "val", problem) for code in commonest}
+    sign = -1 if problem.catalog[problem.against].direction == "min" else 1
+
+    def merit(code: int) -> tuple[bool, float, float]:
+        value = val[code].get(problem.against)
+        return value is not None, sign * (value or 0), val[code].get(DEFAULT_AGAINST[0].name) or 0
+
+    return {code: val[code] for code in sorted(val, key=merit, reverse=True)}
 
 
 def _always(code: int, stored: Snapshot, model: Candidate, split: str, problem: Problem) -> Metrics:

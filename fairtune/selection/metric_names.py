@@ -9,6 +9,7 @@ from fairtune.core.errors import InputError, match_name
 from fairtune.core.plugins.code import Code, names_code, read_code
 from fairtune.metrics import BUILT_IN, Catalog
 from fairtune.metrics.catalog import is_standard, source_of
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.metrics.user_files import load_metric
 from fairtune.selection.evaluation import own_numbers
 from fairtune.store.runs import StoredRun
@@ -62,6 +63,14 @@ class MetricNames:
         if faults:
             raise ValueError(f"{written} isn't built in, and the sweep's metric {faults[0]}")
         return match_name("metric", written, names)
+
+    def name_outcome(self, favourable: str) -> None:
+        """Put the favourable outcome into the words of each metric that depends on it."""
+        metrics = (
+            replace(each, title=f"{each.title} ({favourable})") if needs_favourable(each) else each
+            for each in self.catalog.metrics
+        )
+        self.catalog = replace(self.catalog, metrics=tuple(metrics))
 
     def as_written(self, name: str) -> str:
         """How a later command names this metric: by its file, where the question did."""

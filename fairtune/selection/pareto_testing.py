@@ -13,12 +13,26 @@ from statistics import NormalDist
 from fairtune.metrics import BUILT_IN, Catalog, Evaluation
 from fairtune.metrics.inference import margin, p_value
 from fairtune.metrics.limits import Limit
+from fairtune.metrics.measuring import figure
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.fronts import Objectives, front_of, loss_of, rankable
-from fairtune.selection.problem import Problem, tested_by
+from fairtune.selection.problem import Problem, compares_groups, tested_by
 
 POWER = 0.8
 """The chance of passing at which the audit data needed is worked out."""
+# Most tables are certified once, so the first attempt gets most of the chance of error.
+_FIRST_SHARE = 0.8
+# Audit's standard errors may be a little smaller than val foretells.
+_SLACK = 0.9
+
+
+def level_of(attempt: int, confidence: float) -> float:
+    """The chance of error that the nth different attempt on one table is allowed, from 1.
+
+    These add up to 1 - confidence, so trying until one passes is as safe as trying once.
+    """
+    share = _FIRST_SHARE if attempt == 1 else (1 - _FIRST_SHARE) / (attempt * (attempt - 1))
+    return share * (1 - confidence)
 
 
 def front_within(
@@ -81,6 +95,20 @@ def passes(
 def lowest_margin(results: Evaluation, limits: Sequence[Limit], catalog: Catalog) -> float:
     """By how many standard errors the closest limit holds; minus infinity if a cell is empty."""
     return min(margin(tested_by(limit, catalog), results, limit.bound) for limit in limits)
+
+
+def is_out_of_reach(val: Evaluation, audit_size: int, problem: Problem, level: float) -> bool:
+    """Whether this model would fail on so few audit rows even if they showed no gap at all."""
+    scale = math.sqrt(audit_size / val.counts.instances.sum())
+    for limit in problem.limits:
+        metric = tested_by(limit, problem.catalog)
+        own = margin(metric, val, limit.bound)
+        room = abs(limit.bound - (figure(metric, val) or 0))
+        if compares_groups(metric) and own > 0 and room > 0:
+            most_room = limit.bound if metric.is_gap else 1 - limit.bound
+            if scale * own * most_room / room < _SLACK * NormalDist().inv_cdf(1 - level):
+                return True
+    return False
 
 
 def margin_needed(confidence: float) -> float:

@@ -7,15 +7,16 @@ from functools import cached_property
 from fairtune import findings
 from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelled
-from fairtune.findings import Finding
+from fairtune.findings import Finding, StopError
 from fairtune.metrics import Catalog, Direction, Evaluation, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
 from fairtune.metrics.limits import Limit, check_bound
 from fairtune.metrics.parity import RATE_RATIO
-from fairtune.metrics.undefined import is_measurable, why_undefined
+from fairtune.metrics.undefined import is_measurable, needs_favourable, why_undefined
 from fairtune.rules.goal import can_be_fitted
-from fairtune.selection.candidates import Trial
+from fairtune.selection.candidates import Trial, trials_of
 from fairtune.selection.evaluation import own_numbers, with_figures
+from fairtune.selection.favourable import knows_favourable
 from fairtune.selection.fronts import Objectives
 from fairtune.selection.metric_names import MetricNames
 from fairtune.selection.question import Question, lead_study, named_studies, selected_trials
@@ -24,6 +25,7 @@ from fairtune.spec.places import Place
 from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import Snapshot
 
+USUAL_CONFIDENCE = 0.95
 _MAX_CONFIDENCE = 0.9999
 
 
@@ -42,6 +44,20 @@ class Problem:
     adjust: bool | None
     """Whether runs get decision rules. None leaves it to each study."""
     findings: list[Finding]
+    favourable: str | None = None
+    """The class whose rates a ratio among `metrics` compares. None if there is no such ratio."""
+
+    @property
+    def confidence(self) -> float | None:
+        """With which the limits are to be certified, if they are."""
+        usual = USUAL_CONFIDENCE if self.question.certify and self.limits else None
+        return self.question.confidence or usual
+
+    @property
+    def without_fairness(self) -> "Problem":
+        """The same problem with only its other limits, such as a budget."""
+        others = [each for each in self.limits if not compares_groups(self.catalog[each.metric])]
+        return replace(self, limits=others)
 
     @property
     def against(self) -> str:
@@ -96,18 +112,25 @@ def problem_of(stored: Snapshot, question: Question, may_import: bool = True) ->
 
 
 def problem_about(stored: Snapshot, question: Question, run: StoredRun) -> Problem:
-    """The goals of a run's study, for a question about that run alone. It has no trials."""
+    """The goals of a run's study, for a question about that run alone."""
     studies = {run.study: stored.studies[run.study]}
-    return _goals(stored, question, studies, [run], may_import=bool(question.metric))
+    may_import = bool(question.metric or (question.certify and studies[run.study].limits))
+    problem = _goals(stored, question, studies, [run], may_import)
+    return replace(problem, trials=trials_of(stored.runs, studies))
 
 
 def as_axes(objectives: Sequence[str], catalog: Catalog) -> tuple[str | None, str]:
     """A study's objectives as `against` and `metric`, which is the one that measures fairness."""
     records = [catalog[name] for name in objectives]
-    fairness = [each for each in records if each.is_gap or each.plain_name == RATE_RATIO.name]
+    fairness = [each for each in records if compares_groups(each)]
     others = [each for each in records if each not in DEFAULT_AGAINST and len(records) > 1]
     metric = (fairness or others[-1:] or [DEFAULT_METRIC])[0].name
     return next((name for name in objectives if name != metric), None), metric
+
+
+def compares_groups(metric: Metric) -> bool:
+    """Whether it is a gap or a ratio between groups, and so the same for any constant predictor."""
+    return metric.is_gap or metric.plain_name == RATE_RATIO.name
 
 
 def tested_by(limit: Limit, catalog: Catalog) -> Metric:
@@ -149,20 +172,41 @@ def _goals(
         if against != (usual := DEFAULT_AGAINST[0].name) != metric:
             found.append(findings.selection.no_instance_labels(usual, against))
     if metric == against:
-        problem = f"a front needs two metrics, and {spelled('--against')} is {metric} too"
-        raise SettingError("--metric", problem)
+        twice = f"a front needs two metrics, and {spelled('--against')} is {metric} too"
+        raise SettingError("--metric", twice)
     given = [*_bounds_on(names.catalog[metric], question), *given]
     kept = [limit for limit in own if all(limit.metric != each.metric for each in given)]
     limits = list(dict.fromkeys([*given, *kept]))
     if question.confidence is not None:
-        _check_confidence(question.confidence, limits, names.catalog)
+        _check_confidence(question.confidence, limits)
     objectives = {
         name: _direction(option, names.catalog[name], studies.values(), stored.studies.values())
         for option, name in (("--against", against), ("--metric", metric))
     }
-    found += _reversed_limits(question, names.catalog[metric], limits, names.catalog)
+    for stop in _reversed_limits(question, names.catalog[metric], limits, names.catalog):
+        raise StopError(stop)
     adjust = question.by_group or question.adjust
-    return Problem(question, objectives, limits, studies, [], names, adjust, found)
+    problem = Problem(question, objectives, limits, studies, [], names, adjust, found)
+    return _with_favourable(problem, stored, runs[0])
+
+
+def _with_favourable(problem: Problem, stored: Snapshot, run: StoredRun) -> Problem:
+    """Name the favourable class where a metric needs it. Raises `StopError` if none is known."""
+    ratios = [name for name in problem.metrics if needs_favourable(problem.catalog[name])]
+    if not ratios:
+        return problem
+    vocabulary, found = stored.counts(run)["val"].vocabulary, problem.findings
+    favourable = vocabulary.classes[vocabulary.criteria.favourable]
+    unknown = [each for each in problem.studies.values() if not knows_favourable(each)]
+    if unknown and problem.question.favourable is None:
+        # A stored sweep that went by such a ratio, or certified one, is shown as it was.
+        own = (name for study in unknown for name in study.needed_metrics)
+        if not (problem.question.model or any(needs_favourable(problem.catalog[e]) for e in own)):
+            raise StopError(findings.selection.favourable_unknown(ratios[0], vocabulary.classes))
+        found = [*found, findings.selection.favourable_assumed(ratios[0], favourable)]
+    label = stored.studies[run.study].settings.get("data.label")
+    problem.names.name_outcome(" ".join(filter(None, [label, favourable])))
+    return replace(problem, favourable=favourable, findings=found)
 
 
 def _limited_instead(
@@ -196,7 +240,7 @@ def _bounds_on(metric: Metric, question: Question) -> Iterator[Limit]:
 def _reversed_limits(
     question: Question, metric: Metric, limits: Sequence[Limit], catalog: Catalog
 ) -> list[Finding]:
-    """Warn of a limit that rules out the good figures."""
+    """Find a limit that rules out the good figures."""
     if question.max is not None and question.min is None and metric.direction == "max":
         return [findings.selection.bound_reversed(metric.name, higher_is_better=True)]
     if question.min is not None and question.max is None and metric.is_gap:
@@ -230,23 +274,13 @@ def _direction(
     )
 
 
-def _check_confidence(confidence: float, limits: Sequence[Limit], catalog: Catalog) -> None:
+def _check_confidence(confidence: float, limits: Sequence[Limit]) -> None:
     if not 0.5 <= confidence <= _MAX_CONFIDENCE:
         expected = f"expected a fraction from 0.5 to {_MAX_CONFIDENCE}, such as 0.95"
         raise SettingError("--confidence", f"{expected}, got {confidence:g}")
     if not limits:
         remedy = f"add {spelled('--max')} or {spelled('--limit')}"
         raise SettingError("--confidence", f"there is no limit to certify; {remedy}")
-    for limit in limits:
-        metric = catalog[limit.metric]
-        if tested_by(limit, catalog).test is None:
-            tested = [each for each in catalog.metrics if catalog[each.name].test]
-            *others, last = (f"{each.name}{each.operator}" for each in tested)
-            why = "" if metric.test else f", since {metric.name} has no test"
-            raise SettingError(
-                "--confidence",
-                f"{limit} can't be certified{why}; only {', '.join(others)} and {last} can",
-            )
 
 
 def _with_runs(trial: Trial, runs: list[StoredRun]) -> Trial:

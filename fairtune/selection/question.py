@@ -32,7 +32,11 @@ class Question:
     only_these_limits: bool = False
     """Whether to drop the sweep's own limits on other metrics too."""
     confidence: float | None = None
-    """With which to certify the limits on audit. Without it, only val is looked at."""
+    """With which to certify the limits on audit."""
+    certify: bool = False
+    """Whether to certify any limits at 95% even without a `confidence`, or look at val alone."""
+    favourable: str | None = None
+    """The class that people want, where the sweep doesn't say."""
     studies: Sequence[str] = ()
     where: Mapping[str, Any] = field(default_factory=dict)
     adjust: bool | None = None

@@ -15,7 +15,7 @@ from fairtune.metrics.measuring import figure
 from fairtune.model.rule import Calibration, Chances, Rule, true_groups
 from fairtune.rules.goal import Aim, Goal, can_be_fitted
 from fairtune.rules.paths import MAX_GROUPS, group_rules, own_threshold, threshold_rules
-from fairtune.selection.candidates import Candidate, Solution, Trial, by_study, candidates_in
+from fairtune.selection.candidates import Candidate, S, Solution, Trial, by_study, candidates_in
 from fairtune.selection.constant_predictor import well_above_constant
 from fairtune.selection.evaluation import evaluation_of, with_figures, with_rule
 from fairtune.selection.fronts import front_of, loss_of, rankable
@@ -70,9 +70,9 @@ class RuleFitter:
         ranked = _distinct(rankable(val, objectives), self._problem.metrics)
         within = [each for each in ranked if each.meets(limits)]
         kept = [*front_of(ranked, objectives), *front_of(within, objectives)]
-        # For those who set no limit, and so need no guess of a group.
-        blind = (each for each in ranked if each.rule and not each.rule.shifts)
-        kept += sorted(blind, key=lambda each: loss_of(each, objectives))[:1]
+        kept += filter(None, [_best_blind(ranked, self._problem)])
+        needed = without_needless_shifts(ranked, self._problem)
+        within = [each for each in needed if each.meets(limits)]
         useful = well_above_constant(self._stored, within, self._problem)
         kept += safety_front({each: val[each] for each in useful}, self._problem)
         return [
@@ -167,7 +167,36 @@ class RuleFitter:
         else:
             self.findings.append(findings.selection.groups_not_guessed(plain.study.name))
             return threshold_rules(val.score, calibration), {}
-        return group_rules(val, calibration, chances, checksum, self._goal), chances
+        rules = group_rules(val, calibration, chances, checksum, self._goal)
+        if self._problem.without_fairness.limits:
+            # For the best model that keeps a budget and ignores groups.
+            rules = [*threshold_rules(val.score, calibration), *rules]
+        return rules, chances
+
+
+def without_needless_shifts(solutions: Sequence[S], problem: Problem) -> list[S]:
+    """Where the best model that ignores groups meets the limits, drop the rules that beat it.
+
+    They would lean on a person's group for no gain in fairness. Safer ones stay, to be certified.
+    """
+    best = _best_blind(solutions, problem)
+    if best is None or not best.meets(problem.limits):
+        return list(solutions)
+    lowest = loss_of(best, problem.objectives)
+    return [
+        each
+        for each in solutions
+        if not (each.rule and each.rule.shifts) or loss_of(each, problem.objectives) > lowest
+    ]
+
+
+def _best_blind(solutions: Sequence[S], problem: Problem) -> S | None:
+    """The best that ignores groups, within the limits that aren't on fairness."""
+    limits = problem.without_fairness.limits
+    blind = (each for each in solutions if not (each.rule and each.rule.shifts))
+    usable = (each for each in blind if each.deployable and not each.is_constant)
+    within = (each for each in usable if each.meets(limits))
+    return min(within, key=lambda each: loss_of(each, problem.objectives), default=None)
 
 
 def _goal_of(problem: Problem) -> Goal:

@@ -10,7 +10,7 @@ from pydantic import Field
 from fairtune.core.files import FORMAT_VERSION, read_model, visible_files, write_durably
 from fairtune.model.rule import Rule, model_id
 from fairtune.spec.model import Frozen
-from fairtune.store.folder import SweepFolder
+from fairtune.store.folder import SweepFolder, sweep_folders
 
 
 class Certification(Frozen):
@@ -35,6 +35,14 @@ class Certification(Frozen):
     """The decision rule that the run was certified with."""
     adjust: bool | None = Field(None, exclude_if=lambda adjust: adjust is None)
     by_group: bool = Field(False, exclude_if=lambda is_on: not is_on)
+    is_of_named_model: bool = Field(False, exclude_if=lambda is_so: not is_so)
+    """Whether it tested one model that the user named, and so chose none."""
+    favourable: str | None = Field(None, exclude_if=lambda label: label is None)
+    """The favourable class, where the question gave it."""
+    table: str | None = Field(None, exclude_if=lambda table: table is None)
+    """The hash of the data's contents, which is the same however the rows were split."""
+    level: float | None = Field(None, exclude_if=lambda level: level is None)
+    """The chance of error that its test was allowed. Without it, that is 1 - `confidence`."""
     metric_sources: list[str] = Field([], exclude_if=lambda digests: not digests)
     """The hashes of the files of the limits' metrics, where those are a user's."""
 
@@ -51,7 +59,7 @@ class Certification(Frozen):
     @property
     def key(self) -> str:
         """Equal for a repeat, which learns nothing new from the audit data."""
-        facts = [self.claim, self.order, *self.metric_sources]
+        facts = [self.claim, self.order, *self.metric_sources, *filter(None, [self.favourable])]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
@@ -66,3 +74,19 @@ def read_certifications(folder: SweepFolder) -> list[Certification]:
     paths = visible_files(folder.certifications_path, ".json")
     records = [read_model(path, Certification, "delete it and certify again") for path in paths]
     return sorted(records, key=lambda record: record.time)
+
+
+def attempts_on(folder: SweepFolder, table: str, scored_instances: str) -> list[Certification]:
+    """The certifications on one table by all sweeps in the results, oldest first and each once.
+
+    Where a trainer loads its own data, `table` is empty, and the held-out rows stand for it.
+    """
+    found: dict[str, Certification] = {}
+    for sweep in dict.fromkeys([folder, *sweep_folders(folder.path.parent)]):
+        for record in read_certifications(sweep):
+            tables = [record.table]
+            if record.table is None:
+                tables = [study.data_contents for study in sweep.manifest().studies.values()]
+            if record.data == scored_instances or (table and table in tables):
+                found.setdefault(record.key, record)
+    return sorted(found.values(), key=lambda record: record.time)

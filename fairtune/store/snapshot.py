@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -12,6 +14,8 @@ from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.scores import Scores, Truth
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN
+from fairtune.metrics import BUILT_IN
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.store.certifications import Certification, read_certifications
 from fairtune.store.details import counts_from_rows, details_among
 from fairtune.store.findings import StoredFindings, read_findings
@@ -19,6 +23,8 @@ from fairtune.store.folder import SweepFolder
 from fairtune.store.rules import StoredGroupModel
 from fairtune.store.runs import STOPPED, StoredRun
 from fairtune.store.scores import read_scores, read_truth
+
+_Rows = TypeVar("_Rows", Counts, Truth)
 
 
 class MissingScoresError(InputError):
@@ -28,11 +34,15 @@ class MissingScoresError(InputError):
 class Snapshot:
     """A sweep's stored results at one moment. It writes nothing."""
 
-    def __init__(self, folder: SweepFolder) -> None:
+    def __init__(self, folder: SweepFolder, favourable: int | None = None) -> None:
+        """`favourable` is the code of a class that takes the place of the stored one."""
         self.folder = folder
+        self._favourable = favourable
         self.manifest = folder.manifest()
         self.studies = self.manifest.studies
         self.runs = folder.whole_runs()
+        if favourable is not None:
+            self.runs = list(map(_without_ratios, self.runs))
         self.group_models: dict[Path, StoredGroupModel] = {}
         """Those that were read or trained, by their file."""
         self.counts_under_rules: dict[tuple[str, str], Counts] = {}
@@ -87,7 +97,9 @@ class Snapshot:
                 by_run[row["run_id"]].append(row)
             if lacking := new - by_run.keys():
                 raise self.folder.lost_counts(min(lacking))
-            self._parsed |= {run_id: counts_from_rows(rows) for run_id, rows in by_run.items()}
+            for run_id, rows in by_run.items():
+                counts, train = counts_from_rows(rows)
+                self._parsed[run_id] = {key: self._judged(counts[key]) for key in counts}, train
 
     def counts(self, run: StoredRun) -> dict[str, Counts]:
         """A complete run's counts, by split."""
@@ -129,12 +141,30 @@ class Snapshot:
             )
         try:
             if (truth, split) not in self._truths:
-                self._truths[truth, split] = read_truth(self.folder.truth_path(truth), truth, split)
+                known = read_truth(self.folder.truth_path(truth), truth, split)
+                self._truths[truth, split] = self._judged(known)
             return read_scores(path, run.scores_checksum, split, self._truths[truth, split])
         except InputError as error:
             # As for scores that weren't kept, a question that can do without them goes on.
             raise MissingScoresError(str(error)) from None
 
+    def _judged(self, rows: _Rows) -> _Rows:
+        if self._favourable is None:
+            return rows
+        criteria = replace(rows.vocabulary.criteria, favourable=self._favourable)
+        return replace(rows, vocabulary=replace(rows.vocabulary, criteria=criteria))
+
     @cached_property
     def _count_pieces(self) -> list[pa.Table]:
         return self.folder.pieces("counts")
+
+
+def _without_ratios(run: StoredRun) -> StoredRun:
+    """The run without the figures of its favourable class, so that they are derived again."""
+    stale = {name: None for name in run.val.keys() - run.own_numbers if _needs_favourable(name)}
+    return replace(run, val=run.val | stale, test=run.test | stale)
+
+
+@cache
+def _needs_favourable(name: str) -> bool:
+    return needs_favourable(BUILT_IN[name])

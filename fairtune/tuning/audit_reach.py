@@ -13,10 +13,10 @@ from fairtune.metrics import BUILT_IN, Evaluation, Metric
 from fairtune.metrics.inference import margin
 from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.small_groups import smallest_in_the_way
-from fairtune.selection.pareto_testing import POWER, margin_needed
+from fairtune.selection.pareto_testing import POWER, level_of, margin_needed
+from fairtune.selection.problem import USUAL_CONFIDENCE
 from fairtune.spec.model import StudySpec
 
-_CONFIDENCE = 0.95
 _BOUNDS = np.arange(1, 100) / 100
 
 
@@ -40,7 +40,7 @@ def audit_reach(studies: Sequence[StudySpec], data: Dataset) -> Iterator[Finding
     limits = [text for each in compared if (text := _tightest(each, fair))]
     yield certifiable_limits(
         rows=size,
-        confidence=_CONFIDENCE,
+        confidence=USUAL_CONFIDENCE,
         power=POWER,
         metric=compared[0].name,
         limits=limits,
@@ -65,7 +65,7 @@ def _expected(val: Counts, rate: float, scale: float) -> Counts:
 
 def _tightest(metric: Metric, fair: Evaluation) -> str | None:
     bounds = _BOUNDS if metric.direction == "min" else _BOUNDS[::-1]
-    wanted = margin_needed(_CONFIDENCE)
+    wanted = margin_needed(1 - level_of(1, USUAL_CONFIDENCE))
     first = bisect_left(
         bounds.tolist(), True, key=lambda each: margin(metric, fair, each) >= wanted
     )

@@ -47,6 +47,8 @@ class Exported:
     """0 if train's rows weren't counted, since their groups aren't all known."""
     goals: Sequence[str]
     """The metrics that its study searched for, or that the export asked about."""
+    favourable: str | None
+    """The class that its ratios are of. Without one, it has none."""
     chosen_as: str | None
     certificate: Certificate | None
     findings: Sequence[Finding]
@@ -91,6 +93,10 @@ def model_card(stored: Snapshot, facts: Exported, model: ModelFile) -> str:
 
 def _origin(facts: Exported, model: ModelFile) -> Iterator[str]:
     run = facts.model.run
+    if facts.certificate is None:
+        yield "**This model is not certified.** Nothing says that it keeps any limit on new data."
+    else:
+        yield f"Certified: {code(facts.certificate)}."
     chosen = f" It was chosen for {code(facts.chosen_as)}." if facts.chosen_as else ""
     yield (
         f"Trial {run.trial}, seed {run.seed} of study {code(run.study)} in sweep "
@@ -176,6 +182,8 @@ def _figures(facts: Exported) -> Iterator[str]:
             if test[name] is not None and name not in over_bags
         ],
     )
+    if facts.favourable:
+        yield f"Ratios are of the favourable outcome, {code(facts.favourable)}."
     yield "Val steered the search and the choice, so test gives the fairer estimate."
 
 
@@ -237,18 +245,15 @@ def _cells(column: ColumnFacts, columns: Columns) -> list[str]:
 
 def _certificate(facts: Exported) -> Iterator[str]:
     if (certificate := facts.certificate) is None:
-        yield "None, so on new data a gap may be over its limit. `--confidence` certifies a choice."
+        yield "None, so on new data a gap may be over its limit."
         return
     units = "clusters of rows" if facts.model.run.clustered else "instances"
     yield (
-        f"{code(certificate)}. That covers independent {units} from the "
+        f"It covers independent {units} from the "
         "distribution that the audit data came from, and no other population."
     )
     if others := certificate.other_certifications:
-        yield (
-            f"The same audit data served {counted(others, 'other certification')}, each with a "
-            "chance of its own of being wrong."
-        )
+        yield f"Its confidence allows for {counted(others, 'other attempt')} on the same table."
 
 
 def _interface(model: ModelFile, rule: Rule | None) -> Iterator[str]:

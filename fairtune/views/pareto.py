@@ -139,6 +139,7 @@ class Pareto:
             "metric": self.metric,
             "against": self.against,
             "limits": [str(limit) for limit in self.limits],
+            "favourable": self.problem.favourable,
             "studies": [asdict(study) for study in self.studies],
             "front": [asdict(member) for member in self.front],
             "choice": self.choice and asdict(self.choice),

@@ -4,7 +4,16 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fairtune.core.text import counted, figure, figure_within, settings_text, study_label
+from fairtune.core.errors import quoted
+from fairtune.core.text import (
+    counted,
+    figure,
+    figure_within,
+    percent,
+    sentence,
+    settings_text,
+    study_label,
+)
 from fairtune.selection.answer import Answer, Pool
 from fairtune.selection.constant_predictor import ConstantPredictor
 from fairtune.selection.evaluation import counts_of
@@ -38,6 +47,8 @@ def show_pareto(pareto: Pareto, whole: bool = False) -> None:
     show(f"Sweep {pareto.sweep}", "bold")
     if description := pareto.answer.stored.manifest.description.strip():
         show(description)
+    if favourable := pareto.problem.favourable:
+        show(f"Ratios are of the favourable outcome, {quoted(favourable)}.")
     if lines := choice_lines(pareto):
         show(f"\n{lines[0]}", "bold")
         show("\n".join(f"  {line}" for line in lines[1:]))
@@ -106,21 +117,24 @@ def show_closing(found: Answer, results: Path | None) -> None:
         notice(found.stop)
     if best:
         lead = f"The best model in {problem.catalog[problem.against].words}"
-        kept = (
-            f" that keeps {limits_in_words(problem.limits, problem.catalog)} on the validation rows"
-        )
+        surety = "on the validation rows"
+        if found.certificate:
+            surety = f"with {percent(found.certificate.confidence)} confidence"
+        kept = f" that keeps {limits_in_words(problem.limits, problem.catalog)} {surety}"
         show(f"\n{lead}{kept if problem.limits else ', since no limit was given'}", "bold")
         for line in _account(found, best):
             show(f"  {line}")
     model = best.model if best and gave_model(best.model.study, best.model.run) else None
     if model and problem.limits:
-        certified = [] if model.run.split_fault else ["--confidence", "0.95"]
+        certified = ["--uncertified"] if model.run.split_fault else []
         show(f"\nNext: {command('export', *certified, '--to', 'model')}")
     else:
         is_gap = problem.catalog[problem.metric].is_gap and not problem.limits
         show(f"\nNext: {command('pareto', *(['--max', _USUAL_GAP] if is_gap else []))}")
     if model and not problem.limits:
         show(f"  or: {command('export', '--run', model.model_id, '--to', 'model')}")
+    if found.is_uncertifiable:
+        show(f"  or: {command('export', '--uncertified', '--to', 'model')}")
     show(f"  or: {command('report')}")
     show(f"  or: {shlex.join(['fairtune', 'ui', *there])}")
 
@@ -133,17 +147,17 @@ def _account(found: Answer, best: Pick) -> Iterator[str]:
     beside = f"always predicting {constant.predicts} gives {lowest}"
     if problem.limits and found.unlimited:
         free = amount(against, found.unlimited.solution.test.get(against.name))
-        beside = f"no limit gives {free}, and {beside}"
+        beside = f"no limit on fairness gives {free}, and {beside}"
     yield f"In {against.words}, {beside}."
     if model.rule:
         yield from rates_in_words(counts_of(found.stored, model, "test"), label_of(model.study))
         yield f"Model {model.model_id} uses {rule_text(model.rule)}."
     else:
         yield f"Model {model.model_id} is trial {model.number} of study {model.study.name}."
-    if problem.limits:
-        remedy = (
-            "" if model.run.split_fault else "; --confidence picks one that is certified not to"
-        )
+    if found.certificate:
+        yield sentence(f"the limit {found.certificate}")
+    elif problem.limits:
+        remedy = "" if model.run.split_fault else "; `export` picks one that is certified not to"
         yield f"On new data it may break the limit{remedy}."
 
 

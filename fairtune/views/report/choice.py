@@ -75,7 +75,7 @@ def _the_choice(pareto: Pareto, choice: Chosen, unlimited: FrontMember) -> Itera
         reached = amount(against, unlimited.test[against.name])
         price = (
             f"That costs {amount(against, cost, is_difference=True)} of {against.words}: "
-            f"with no limit, the best model reaches {reached}, "
+            f"with no limit on fairness, the best model reaches {reached}, "
             f"and its {metric.words} is {amount(metric, unlimited.test.get(metric.name))}."
         )
     if not pareto.limits:
@@ -213,7 +213,10 @@ def _comparison(pareto: Pareto, unlimited: FrontMember) -> Table:
 
     rows = [
         *([row("The choice", pareto.choice)] if pareto.choice else []),
-        row(f"Best with no limit ({unlimited.study}, trial {unlimited.trial})", unlimited),
+        row(
+            f"Best with no limit on fairness ({unlimited.study}, trial {unlimited.trial})",
+            unlimited,
+        ),
         row(f"Always predicting {constant.predicts}", constant),
     ]
     records = pareto.problem.records.values()
@@ -274,7 +277,7 @@ def _choices_by_data(pareto: Pareto) -> Table:
             *scores_over_seeds(best.solution, problem.metrics),
         ]
         for pool in pools
-        if (best := best_among(pool.eligible, problem))
+        if (best := best_among(pareto.answer.stored, pool.eligible, problem))
     ]
     kept = f" that keeps {limits_in_words(pareto.limits, problem.catalog)}" if pareto.limits else ""
     missing = len(pools) - len(rows)

@@ -33,7 +33,7 @@ class Report:
             best.solution if best else front_of(own, self.problem.objectives)[-1]
             for pool in self.answer.pools
             for own in by_study(pool.solutions).values()
-            for best in [best_among(own, self.problem)]
+            for best in [best_among(self.stored, own, self.problem)]
         ]
 
     @cached_property
@@ -64,7 +64,13 @@ class Report:
         studies = {trial.study.name: trial.study for trial in problem.trials}.values()
         objectives = ([catalog[name].name for name in each.objectives] for each in studies)
         unlimited = replace(
-            problem.question, max=None, min=None, limits=(), only_these_limits=True, confidence=None
+            problem.question,
+            max=None,
+            min=None,
+            limits=(),
+            only_these_limits=True,
+            confidence=None,
+            certify=False,
         )
         fronts = []
         for against, metric in dict.fromkeys(as_axes(e, catalog) for e in objectives if len(e) > 1):
@@ -91,8 +97,15 @@ class Report:
             return None
         words = ["fairtune", "export", self.pareto.sweep, "--run", model.model_id]
         words += ["--metric", self.problem.names.as_written(self.problem.metric)]
-        words += ["--no-adjust"] if model.study.adjust and not model.rule else []
+        words += ["--no-adjust"] if not model.rule and self._has_rules(model) else []
+        words += ["--favourable", label] if (label := self.problem.question.favourable) else []
+        words += ["--uncertified"] if model.study.limits and not self.answer.certificate else []
         return shlex.join([*words, "--to", "model", *(["--results", results] if results else [])])
+
+    def _has_rules(self, model: Solution) -> bool:
+        """Whether a bare id of its run would be taken for one that lacks its rule."""
+        logged = (each for each in self.stored.certifications if each.run_id == model.run.run_id)
+        return model.study.adjust or any(each.rule for each in logged)
 
 
 def _round_values(values: list[float], steps: int) -> list[float]:

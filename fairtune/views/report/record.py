@@ -117,6 +117,7 @@ def _report_command(sweep: str, problem: Problem) -> str:
         ("--against", written(problem.against)),
         *(("--limit", replace(each, metric=written(each.metric))) for each in problem.limits),
         ("--confidence", question.confidence),
+        ("--favourable", question.favourable),
         *(("--study", study) for study in question.studies),
         *(("--where", assignment_text(key, value)) for key, value in question.where.items()),
     ]
@@ -124,6 +125,7 @@ def _report_command(sweep: str, problem: Problem) -> str:
         "--adjust": problem.adjust and not question.by_group,
         "--no-adjust": problem.adjust is False,
         "--only-these-limits": question.only_these_limits,
+        "--uncertified": problem.limits and not problem.confidence,
         "--by-group": question.by_group,
     }
     return " ".join([command_text("report", sweep, options), *filter(flags.get, flags)])
