@@ -82,8 +82,3 @@ def _is_undefined_for_lack_of(label: int, metric: Metric, results: Evaluation) -
     is_other = np.arange(table.shape[-2]) != label
     filled = Counts(vocabulary, table + is_other[:, None], results.counts.bags)
     return metric.needs_rows or figure(metric, replace(results, counts=filled)) is None
-
-
-def needs_favourable(metric: Metric) -> bool:
-    """Whether the metric's figure depends on which class is favourable."""
-    return metric.plain_name == "rate_ratio"
