@@ -164,3 +164,53 @@ def test_fmil_warns_where_it_throws_labels_away(cli, tmp_path, keys, warns):
     shown = cli("sweep", write_sweep(tmp_path, **{"data": TABLE} | keys), "--dry-run")
     warnings = [line for line in shown.err.splitlines() if line.startswith("Warning:")]
     assert (shown.status, sum("`trainer: trees`" in line for line in warnings)) == (0, warns)
+
+
+RATIO = ["--limit", "rate_ratio>=0.5"]
+
+
+@pytest.mark.parametrize("goal", [RATIO, ["--set", "objectives=[accuracy, rate_ratio]"]])
+def test_a_ratio_needs_the_favourable_outcome_before_any_training(cli, tmp_path, goal):
+    PEOPLE.replace({"rich": {"yes": "Y", "no": "N"}}).to_csv("people.csv", index=False)
+    asked = cli(*BARE, *QUICK, *goal)
+    assert (asked.status, "--favourable" in asked.err, "'N' or 'Y'" in asked.err) == (2, True, True)
+    assert not (tmp_path / "results").exists()
+    assert cli(*BARE, *QUICK, *goal, "--favourable", "N").status == 0
+    assert read_yaml(tmp_path / "people.yaml")["data"]["favourable"] == "N"
+    run = fairtune.load().runs.iloc[0]
+    rows = fairtune.load().scores(run["run_id"], "test")
+    rates = (rows["predicted"] == "no").groupby(rows["group_sex"]).mean()
+    assert run["test_rate_ratio"] == pytest.approx(rates.min() / rates.max())
+    assert "0 of 2 runs to do" in cli(*BARE, *QUICK, *goal).err
+
+
+def test_the_favourable_label_is_the_positive_one_unless_that_is_known(cli):
+    PEOPLE.replace({"rich": {"yes": "granted", "no": "denied"}}).to_csv("people.csv", index=False)
+    shown = cli(*BARE, *RATIO, "--favourable", "Granted", "--dry-run")
+    assert (shown.status, "are positive ('granted')" in shown.err) == (0, True)
+
+
+def test_a_sweep_that_was_stored_without_the_favourable_outcome_trains_nothing_again(cli, tmp_path):
+    keys = {"trainer": "trees", "params": {"rounds": 5}, "space": {"leaves": [3, 4, 5]}}
+    keys |= {"limits": ["rate_ratio>=0.5"], "adjust": False, "trials": 2, "sampler": "random"}
+    path = write_sweep(tmp_path, data=TABLE, **keys)
+    assert cli("sweep", path).status == 2
+    with patch("fairtune.spec.checking.needs_favourable", return_value=False):
+        assert cli("sweep", path).status == 0
+    ids = list(fairtune.load().runs["run_id"])
+    assert cli("sweep", path, "--trials", 3).status == 2
+    assert cli("sweep", path, "--dry-run").status == 0
+    for option in ([], ["--favourable", "no"]):
+        again = cli("sweep", path, *option)
+        assert (again.status, "0 of 2 runs to do" in again.err) == (0, True)
+    assert "searched for the other class" in cli("sweep", path, "--trials", 3).err
+    assert "1 of 3 runs to do" in cli("sweep", path, "--trials", 3, "--favourable", "yes").err
+    assert list(fairtune.load().runs["run_id"])[:2] == ids
+
+
+@pytest.mark.parametrize("limit", ["rate_ratio<=0.8", "rd>=0.05", "rd_sex>=0.05", "accuracy<=0.9"])
+def test_a_reversed_limit_is_refused(cli, tmp_path, limit):
+    own = {"trainer": "sklearn.linear_model:LogisticRegression", "params": {}, "space": {}}
+    path = write_sweep(tmp_path, data=TABLE, limits=[limit], **own)
+    for refused in (cli(*BARE, "--limit", limit), cli("sweep", path)):
+        assert (refused.status, "asks for a bad figure" in refused.err) == (2, True)

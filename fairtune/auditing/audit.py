@@ -14,17 +14,18 @@ import pandas as pd
 from fairtune import findings
 from fairtune.auditing.changes import Groups, change_findings, changes_since
 from fairtune.auditing.exported import Exported
-from fairtune.auditing.result import Audit, write_page
+from fairtune.auditing.result import Audit, LeftOut, write_page
 from fairtune.auditing.sample import Sample, read_sample
 from fairtune.auditing.settings import AS_IN_AN_AUDIT, audit_settings, stated_keys
-from fairtune.auditing.verdicts import Verdict, judge, read_limits
-from fairtune.core.counts import UNKNOWN, Counts
+from fairtune.auditing.verdicts import Verdict, Word, judge, read_limits
+from fairtune.core.counts import UNGROUPED, UNKNOWN, Counts
 from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.scores import Scores
 from fairtune.core.spelling import called_from_python, spelled, spelling
+from fairtune.data.criteria import favourable_not_given
 from fairtune.data.table.names import FRAME
 from fairtune.findings import Finding, Severity
-from fairtune.metrics import BUILT_IN, Catalog, Evaluation, Metric
+from fairtune.metrics import BUILT_IN, Catalog, Evaluation, Metric, Metrics
 from fairtune.metrics.by_group import (
     BASE_RATE,
     RATES,
@@ -33,12 +34,16 @@ from fairtune.metrics.by_group import (
     favourable_rate,
     figures_by_group,
     figures_with_intervals,
+    groups_left_out,
 )
 from fairtune.metrics.catalog import DEFAULT_METRIC
 from fairtune.metrics.small_groups import FEW_ROWS, gap_set_by, groups_under, smallest_in_the_way
+from fairtune.metrics.undefined import needs_favourable
 
 _CONFIDENCE = 0.95
 _GUESSING = 0.5
+_SEEN = "audited-on-training-file"
+_NOT_FOR_LACK_OF_ROWS = ("rows-not-independent", "rows-not-new", "scores-may-be-reversed")
 
 
 def _warn(finding: Finding) -> None:
@@ -59,6 +64,7 @@ def audit(
     threshold: float | None = None,
     model: str | Path | None = None,
     positive: Any = None,
+    favourable: Any = None,
     cluster: str | None = None,
     limits: str | Sequence[str] = (),
     confidence: float | None = None,
@@ -78,6 +84,7 @@ def audit(
         model: Or the folder that `export` wrote. Its data keys, certified limits and confidence
             are the defaults, and the result says what changed since.
         positive: The positive label, or a list, unless labels are yes/no, true/false or 1/0.
+        favourable: The class that people want. Without it, `rate_ratio` is null and has no limit.
         cluster: The column of each row's person or household, or `"none"`.
         limits: Limits to judge, like `"rate_ratio>=0.8"`.
         confidence: Of each verdict. By default 0.95.
@@ -102,7 +109,8 @@ def audit(
     source = table if isinstance(table, pd.DataFrame) else Path(table).expanduser()
     exported = None if model is None else Exported(Path(model).expanduser())
     columns = {"sensitive": sensitive, "label": label, "prediction": prediction, "score": score}
-    stated = stated_keys(columns | {"positive": positive, "cluster": cluster}, set or {})
+    others = {"positive": positive, "favourable": favourable, "cluster": cluster}
+    stated = stated_keys(columns | others, set or {})
     inherited = exported.defaults(stated) if exported else {}
     title = str(source) if isinstance(source, Path) else FRAME
     settings = audit_settings(title, inherited | stated)
@@ -150,33 +158,49 @@ def _judged(
     limits, catalog = read_limits(
         texts or certificate.get("limits", ()), BUILT_IN.on(truth.vocabulary.attributes), not texts
     )
-    results = Evaluation(scores.counts, scores=scores)
-    metrics, intervals = figures_with_intervals(catalog.metrics, results)
-    for limit in limits.values():
-        metrics.setdefault(limit.metric)
-        intervals.setdefault(limit.metric)
-    groups = _groups(catalog, scores)
     limited = {text: catalog[limit.metric] for text, limit in limits.items()}
+    spellings = sample.classes.spellings
+    lacks_favourable = len(spellings) == 2 and sample.settings.favourable is None
+    if lacks_favourable and (needing := list(filter(needs_favourable, limited.values()))):
+        raise favourable_not_given(needing[0].name, spellings)
+    metrics, intervals = figures_with_intervals(
+        catalog.metrics, Evaluation(scores.counts, scores=scores)
+    )
+    guessed = [name for name in metrics if lacks_favourable and needs_favourable(catalog[name])]
+    for name in (
+        *guessed,
+        *(each.metric for each in limits.values() if each.metric not in metrics),
+    ):
+        metrics[name] = intervals[name] = None
+    groups = _groups(catalog, scores)
+    of_predictions = list(_about_the_predictions(sample, metrics, intervals))
     suspects = sample.suspected_clusters if sample.fault else None
     judged = {
-        text: judge(limits[text], each, scores, confidence, suspects)
+        text: _unless_in_doubt(
+            judge(limits[text], each, scores, confidence, suspects),
+            each,
+            [*sample.findings, *(of_predictions if sample.settings.score else ())],
+        )
         for text, each in limited.items()
     }
     reasons = {text: why for text, (_, why) in judged.items() if why}
     changes = changes_since(model, sample, metrics, intervals, groups) if model else None
+    undecided = [text for text, why in reasons.items() if why.code not in _NOT_FOR_LACK_OF_ROWS]
     found = [
         # A fault in the rows stops their verdicts. Without limits there are none to stop.
         *(
-            replace(each, severity=Severity.STOPS) if limits and each == sample.fault else each
+            replace(each, severity=Severity.STOPS)
+            if limits and (each == sample.fault or each.code == _SEEN)
+            else each
             for each in sample.findings
         ),
-        *_about_the_predictions(sample, intervals),
-        *_about_small_groups(scores.counts, groups, limited, [] if sample.fault else list(reasons)),
+        *of_predictions,
+        *_about_small_groups(scores.counts, groups, limited, undecided),
         *([*change_findings(model, changes, groups), *model.warnings] if model and changes else []),
         *(findings.audit.limit_undecided(text, why) for text, why in reasons.items()),
         *([] if limits else [findings.audit.no_limit_given()]),
     ]
-    is_binary = len(sample.spellings) == 2
+    is_known = len(spellings) == 2 and not lacks_favourable
     return Audit(
         table=Path(sample.settings.title).name,
         subject=_subject(sample, model),
@@ -184,14 +208,15 @@ def _judged(
         labelled_rows=int(np.sum(truth.label != UNKNOWN)),
         clusters=None if truth.cluster is None else int(truth.cluster.max()) + 1,
         weighted=truth.weight is not None,
-        classes=list(sample.spellings),
-        favourable=sample.spellings[truth.vocabulary.criteria.favourable] if is_binary else None,
+        classes=list(spellings),
+        favourable=spellings[truth.vocabulary.criteria.favourable] if is_known else None,
         confidence=confidence,
         limits=[Verdict(text, word) for text, (word, _) in judged.items()],
         reasons={text: why.message for text, why in reasons.items()},
         metrics=metrics,
         intervals=intervals,
         groups=groups,
+        left_out=_left_out(scores.counts),
         certificate=certificate or None,
         changes=changes,
         findings=found,
@@ -199,6 +224,29 @@ def _judged(
         catalog=catalog,
         limited={text: limit.metric for text, limit in limits.items()},
     )
+
+
+def _unless_in_doubt(
+    judged: tuple[Word, Finding | None], metric: Metric, found: Sequence[Finding]
+) -> tuple[Word, Finding | None]:
+    """The verdict, unless what was found in the table may have made it wrong."""
+    codes = {each.code for each in found}
+    if _SEEN in codes and judged[0] != "broken":
+        return "undecided", findings.audit.rows_not_new()
+    if "worse-than-guessing" in codes and needs_favourable(metric):
+        return "undecided", findings.audit.scores_may_be_reversed()
+    return judged
+
+
+def _left_out(counts: Counts) -> list[LeftOut]:
+    """The groups that have rows and count in no gap."""
+    vocabulary = counts.vocabulary
+    sizes = {
+        (by, name): int(own.sum())
+        for by, names in vocabulary.groupings.items()
+        for name, own in zip(names, vocabulary.by_group(by, counts.instances), strict=True)
+    }
+    return [LeftOut(*each, sizes[each]) for each in groups_left_out(vocabulary) if sizes[each]]
 
 
 def _groups(catalog: Catalog, scores: Scores) -> dict[str, dict[str, GroupFigures]]:
@@ -211,20 +259,24 @@ def _groups(catalog: Catalog, scores: Scores) -> dict[str, dict[str, GroupFigure
         grouping: {
             name: group
             for name, group in figures_by_group(metrics, scores.counts, grouping, scores).items()
-            if group.rows or not group.left_out
+            if UNGROUPED not in name and (group.rows or not group.left_out)
         }
         for grouping in vocabulary.groupings
     }
 
 
-def _about_the_predictions(sample: Sample, intervals: Intervals) -> Iterator[Finding]:
+def _about_the_predictions(
+    sample: Sample, metrics: Metrics, intervals: Intervals
+) -> Iterator[Finding]:
     scores = sample.scores
     if scores.counts.is_constant:
-        predicted = sample.spellings[scores.predicted[0]]
+        predicted = sample.classes.spellings[scores.predicted[0]]
         yield findings.audit.constant_predictions(predicted, sample.threshold)
     name = "balanced_accuracy" if scores.score is None else "auc"
-    if len(sample.spellings) == 2 and (ends := intervals.get(name)) and ends[1] < _GUESSING:
-        yield findings.audit.worse_than_guessing(name, sample.spellings[1])
+    # Scores that are wrong on every pair have no interval.
+    is_worse = ends[1] < _GUESSING if (ends := intervals.get(name)) else metrics.get(name) == 0
+    if len(sample.classes.spellings) == 2 and is_worse:
+        yield findings.audit.worse_than_guessing(name, sample.classes.spellings[1])
 
 
 def _about_small_groups(

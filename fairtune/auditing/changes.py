@@ -11,7 +11,7 @@ import pandas as pd
 from fairtune import findings
 from fairtune.auditing.exported import Exported
 from fairtune.auditing.sample import Sample
-from fairtune.core.counts import Array, Rates
+from fairtune.core.counts import UNGROUPED, Array, Rates
 from fairtune.core.errors import quoted
 from fairtune.data.encoded_columns import column_headers
 from fairtune.data.encoding import MAX_CATEGORIES, MISSING
@@ -22,6 +22,7 @@ from fairtune.findings.data import listed
 from fairtune.metrics import BUILT_IN, Interval, Metrics
 from fairtune.metrics.by_group import GroupFigures, Intervals
 from fairtune.metrics.rates import wilson
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.baseline import Baseline, Figure, GroupBaseline
 
 Groups = Mapping[str, Mapping[str, GroupFigures]]
@@ -88,6 +89,10 @@ def changes_since(
         return Changes(None, {}, {}, inputs)
     same = _same_groupings(model, baseline, groups)
     names = _comparable_names(baseline, same, list(groups), metrics)
+    # Without a favourable class, a model's ratios were stored for the positive one.
+    wanted = sample.classes.code_of(model.favourable) if model.favourable else 1
+    if wanted != sample.scores.truth.vocabulary.criteria.favourable:
+        names = {name: old for name, old in names.items() if not needs_favourable(BUILT_IN[name])}
     return Changes(
         baseline.rows,
         {
@@ -140,7 +145,8 @@ def _comparable_names(
 def _of_groups(
     baseline: Baseline, by: str, now: Mapping[str, GroupFigures], sample: Sample
 ) -> dict[str, dict[str, Change]]:
-    then = {_key(name): (name, each) for name, each in baseline.groups[by].items() if each.rows}
+    known = baseline.groups[by].items()
+    then = {_key(name): (name, old) for name, old in known if old.rows and UNGROUPED not in name}
     found, rows = {}, len(sample.scores.truth)
     for name, group in now.items():
         _, old = then.pop(_key(name), (name, GroupBaseline(rows=0, rates={})))

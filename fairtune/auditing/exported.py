@@ -14,6 +14,7 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause, quoted
 from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
+from fairtune.data.images.digests import digests_of
 from fairtune.data.images.files import named_files
 from fairtune.data.settings import file_hash
 from fairtune.data.table.columns.cells import value_keys
@@ -25,6 +26,7 @@ from fairtune.findings import Finding, Severity
 from fairtune.model.baseline import BASELINE_KEY, Baseline
 from fairtune.model.image_model import ImageModel
 from fairtune.model.model_file import ModelFile
+from fairtune.model.seen_rows import row_hashes
 from fairtune.model.table_model import TableModel
 from fairtune.spec.places import Given, Place
 from fairtune.spec.runs import split_settings
@@ -33,6 +35,7 @@ AT_EXPORT = "at the model's export"
 """The subject of the findings that a model brings with it."""
 
 _OF_ONE_FILE = ("sheet", "encoding", "decimal")
+_OF_A_USER = ("table", "images")
 _BENCHMARKS: dict[str, dict[str, Any]] = {
     "adult": {"label": "income", "sensitive": "sex"},
     "acs-income": {"label": "PINCP", "sensitive": "RAC1P", "groups": {"White": 1, "Black": 2}},
@@ -48,6 +51,8 @@ class Output(NamedTuple):
     features: pd.DataFrame | None = None
     """The columns as an exported model read them."""
     findings: tuple[Finding, ...] = ()
+    hashes: Array | None = None
+    """Of each row's features or image, as an exported model's `SeenRows` takes them."""
 
 
 class Exported:
@@ -85,14 +90,30 @@ class Exported:
             return [self.file.about["preprocessing"].get("file", "file")]
         return self._table_model.inputs
 
-    def was_trained_on(self, path: Path) -> bool:
-        """Whether this is the very file that its sweep read."""
-        known = self.baseline.data_contents if self.baseline else None
-        return bool(known and file_hash(path).startswith(known))
+    @property
+    def favourable(self) -> str | None:
+        """The class that people want, if its sweep or its export said so, or a benchmark knows."""
+        classes, is_users = self.file.about["classes"], self._data.get("name") in _OF_A_USER
+        return self._data.get("favourable") or (None if is_users else classes[-1])
+
+    @property
+    def knows_its_rows(self) -> bool:
+        """Whether it can recognise its training rows in any file."""
+        return bool(self.baseline and self.baseline.seen)
+
+    def has_seen(self, source: Path | pd.DataFrame, output: Output) -> bool:
+        """Whether a table, for which it gave this output, holds rows that it was trained on."""
+        if not (baseline := self.baseline):
+            return False
+        if baseline.seen and output.hashes is not None and baseline.seen.are_among(output.hashes):
+            return True
+        known = baseline.data_contents
+        return bool(known and isinstance(source, Path) and file_hash(source).startswith(known))
 
     def defaults(self, stated: Mapping[str, Given]) -> dict[str, Given]:
         """Its own data keys, less those that the user's keys replace or leave without a column."""
         data = dict(self._data) | _BENCHMARKS.get(self._data.get("name", ""), {})
+        data["favourable"] = self.favourable
         data["sensitive"] = data.get("sensitive") or data.get("bias")
         data["cluster"] = data.get("cluster") or data.get("bag")
         if data.get("groups") and "sensitive" in stated:
@@ -133,11 +154,13 @@ class Exported:
     def predict(self, table: RawTable, root: Path, decimal: str | None) -> Output:
         """Predict for the table's rows. An image's file is found from `root`."""
         if self.file.takes_images:
-            files = list(map(Path, named_files(table[self.inputs[0]], root)))
-            return Output(*ImageModel(self.file).decide(files))
+            files = named_files(table[self.inputs[0]], root)
+            decided = ImageModel(self.file).decide(list(map(Path, files)))
+            return Output(*decided, hashes=digests_of(files))
         new = self._table_model.read(table, decimal)
-        predicted, score = self._table_model.decide(self._table_model.encoded(new), table, decimal)
-        return Output(predicted, score, new.features, tuple(new.findings))
+        rows = self._table_model.encoded(new)
+        predicted, score = self._table_model.decide(rows, table, decimal)
+        return Output(predicted, score, new.features, tuple(new.findings), row_hashes(rows))
 
     def _groups_of(self, columns: Collection[str], data: Mapping[str, Any]) -> dict[str, Groups]:
         """Its own groups of those among these columns that it had groups for."""

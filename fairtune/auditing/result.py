@@ -1,7 +1,7 @@
 """What an audit finds, and the blocks in which the terminal, a notebook and its page show that."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,14 +10,16 @@ from typing import Any
 from fairtune.auditing.changes import Change, Changes
 from fairtune.auditing.settings import AS_IN_AN_AUDIT
 from fairtune.auditing.verdicts import Verdict
+from fairtune.core.counts import UNGROUPED
 from fairtune.core.errors import quoted, write_error
 from fairtune.core.files import write_durably
 from fairtune.core.spelling import called_from_python, spelled, spelling
 from fairtune.core.text import counted, percent
 from fairtune.findings import Finding, Severity
 from fairtune.findings.data import listed
-from fairtune.metrics import Catalog, Metrics
+from fairtune.metrics import Catalog, Metric, Metrics
 from fairtune.metrics.by_group import RATES, GroupFigures, Intervals
+from fairtune.metrics.undefined import needs_favourable
 from fairtune.views.console import notice, show
 from fairtune.views.fragments import html_fragment
 from fairtune.views.page import Section, Text, plain_page, show_blocks
@@ -25,12 +27,27 @@ from fairtune.views.tables import Cell, Estimate, Table
 
 _PAGE = "audit.html"
 _UNDECIDED = "limit-undecided"
+_GROUPS_NAMED = 8
 _MAIN_RATES = {
     "favourable_rate": "favourable prediction",
     "base_rate": "labelled positive",
     **{rate.name: header for header, rate in RATES.items() if header != "precision"},
 }
 """By a metric's name, its header in a table of groups. The others are folded away."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Rows that count in no gap by one attribute: a small group's, or those in no group."""
+
+    attribute: str
+    group: str
+    rows: int
+
+    def __str__(self) -> str:
+        whom = f"{self.attribute} {quoted(self.group)}"
+        whom = f"people of other or unknown {self.attribute}" if self.group == UNGROUPED else whom
+        return f"{whom} ({counted(self.rows, 'row')})"
 
 
 @dataclass(frozen=True)
@@ -47,6 +64,7 @@ class Audit:
     classes: list[str]
     """Of two, the second is the positive one."""
     favourable: str | None
+    """The class that people want, if that was said."""
     confidence: float
     limits: list[Verdict]
     reasons: dict[str, str]
@@ -56,6 +74,7 @@ class Audit:
     """Each figure's 95% interval."""
     groups: dict[str, dict[str, GroupFigures]]
     """By protected attribute and group."""
+    left_out: list[LeftOut]
     certificate: dict[str, Any] | None
     """An exported model's."""
     changes: Changes | None
@@ -75,6 +94,11 @@ class Audit:
         """Whether every limit holds."""
         return all(each.verdict == "holds" for each in self.limits)
 
+    @property
+    def summary(self) -> str:
+        """The verdicts in one sentence, with whom they don't cover."""
+        return _headline(self)
+
     @called_from_python
     @spelling(**AS_IN_AN_AUDIT)
     def _repr_html_(self) -> str:
@@ -91,7 +115,8 @@ class Audit:
         found = asdict(replace(self, catalog=Catalog(()), findings=[]))
         del found["catalog"], found["limited"]
         findings = [each.to_json() for each in self.findings]
-        return found | {"findings": findings, "page": self.page and str(self.page)}
+        page = self.page and str(self.page)
+        return found | {"summary": self.summary, "findings": findings, "page": page}
 
 
 def show_audit(found: Audit) -> None:
@@ -136,8 +161,9 @@ def _about(found: Audit) -> list[str]:
     size += f" in {counted(found.clusters, 'cluster')}" if found.clusters else ""
     labelled = {0: "none", found.rows: "all"}.get(found.labelled_rows, f"{found.labelled_rows:,}")
     classes = f"The classes are {listed(found.classes)}."
-    if found.favourable is not None:
-        classes = f"Positive is {quoted(found.classes[1])}, favourable {quoted(found.favourable)}."
+    if len(found.classes) == 2:
+        wanted = "" if found.favourable is None else f", favourable {quoted(found.favourable)}"
+        classes = f"Positive is {quoted(found.classes[1])}{wanted}."
     return [f"An audit of {found.subject}.", f"{size}, {labelled} with a label. {classes}"]
 
 
@@ -154,7 +180,43 @@ def _headline(found: Audit) -> str:
         }.items()
         if (own := [each.limit for each in found.limits if each.verdict == word])
     ]
-    return f"At {percent(found.confidence)} confidence, {'; '.join(parts)}."
+    metrics = [found.catalog[name] for name in found.limited.values()]
+    outcome = next(filter(None, (_outcome(found, each) for each in metrics)), "")
+    said = f"At {percent(found.confidence)} confidence, {'; '.join(parts)}{outcome}"
+    uncovered = ", nor ".join(_not_covered(found, metrics))
+    return f"{said}; that doesn't cover {uncovered}." if uncovered else f"{said}."
+
+
+def _outcome(found: Audit, metric: Metric) -> str:
+    """Words to follow a ratio, which name the outcome that it is of."""
+    if not needs_favourable(metric) or len(found.classes) != 2:
+        return ""
+    if found.favourable is None:
+        return f" (needs {spelled('--favourable')})"
+    return f" (the favourable outcome is {quoted(found.favourable)})"
+
+
+def _not_covered(found: Audit, metrics: Sequence[Metric]) -> Iterator[str]:
+    """Whom limits on these metrics say nothing about."""
+    compared = {
+        by
+        for metric in metrics
+        for by in found.groups
+        if metric.by_attribute and metric.attribute in (None, by)
+    }
+    if left_out := [each for each in found.left_out if each.attribute in compared]:
+        more = len(left_out) - _GROUPS_NAMED
+        named = ", ".join(map(str, left_out[:_GROUPS_NAMED]))
+        yield f"{named} and {counted(more, 'further group')}" if more > 0 else named
+    if len(compared) > 1 and not any(" & " in each for each in compared):
+        yield f"the combinations of {' and '.join(sorted(compared))}"
+    if (rows := found.rows - found.labelled_rows) and any("labels" in m.needs for m in metrics):
+        yield f"the {counted(rows, 'row')} without a label, where a metric needs one"
+    for each in found.findings:
+        if each.code == "rows-outside-groups":
+            yield f"the {counted(each.facts['rows'], 'row')} outside the chosen groups"
+        if each.code == "model-weight-absent":
+            yield f"a population that is weighted by {quoted(each.facts['column'])}"
 
 
 def _sections(found: Audit) -> Iterator[Section]:
@@ -165,7 +227,9 @@ def _sections(found: Audit) -> Iterator[Section]:
     tables = [table for by, groups in found.groups.items() for table in _groups(by, groups)]
     yield Section("Groups", tables)
     if found.changes:
-        yield Section("What changed", [_since(found, found.changes), *_changes(found.changes)])
+        yield Section(
+            "What changed", [_since(found, found.changes), *_changes(found, found.changes)]
+        )
     yield Section("Metrics", list(_metrics(found)))
 
 
@@ -175,8 +239,9 @@ def _estimate(found: Audit | GroupFigures, name: str) -> Estimate:
 
 def _limits(found: Audit) -> Table:
     rows: list[list[Cell]] = [
-        [each.limit, each.verdict, _estimate(found, found.limited[each.limit])]
+        [each.limit + _outcome(found, found.catalog[name]), each.verdict, _estimate(found, name)]
         for each in found.limits
+        for name in [found.limited[each.limit]]
     ]
     note = (
         "A verdict is about the population that these rows stand for: holds and broken each take "
@@ -214,10 +279,13 @@ def _metrics(found: Audit) -> Iterator[Table]:
     shown = [
         found.catalog[name]
         for name, value in found.metrics.items()
-        if value is not None or (found.labelled_rows and found.catalog[name].compute)
+        if value is not None
+        or needs_favourable(found.catalog[name])
+        or (found.labelled_rows and found.catalog[name].compute)
     ]
     rows: list[list[Cell]] = [
-        [each.name, _estimate(found, each.name), each.words] for each in shown
+        [each.name, _estimate(found, each.name), each.words + _outcome(found, each)]
+        for each in shown
     ]
     note = "A dash is a figure that these rows leave undefined."
     yield Table("metrics", "Over all rows", ["metric", "figure", "in words"], rows, note)
@@ -242,14 +310,15 @@ def _since(found: Audit, changes: Changes) -> Text:
     return Text(" ".join(sentences))
 
 
-def _changes(changes: Changes) -> Iterator[Table]:
+def _changes(found: Audit, changes: Changes) -> Iterator[Table]:
     by_group = {
         f"{by} {name}: {_MAIN_RATES.get(rate, 'share of rows' if rate == 'share' else rate)}": each
         for by, groups in changes.groups.items()
         for name, rates in groups.items()
         for rate, each in rates.items()
     }
-    for title, own in (("Metrics", changes.metrics), ("Groups", by_group)):
+    metrics = {k + _outcome(found, found.catalog[k]): v for k, v in changes.metrics.items()}
+    for title, own in (("Metrics", metrics), ("Groups", by_group)):
         if own:
             rows = [[name, *_then_and_now(each)] for name, each in own.items()]
             headers = ["figure", "change", "then", "now"]

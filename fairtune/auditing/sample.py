@@ -21,11 +21,12 @@ from fairtune.auditing.settings import AuditSettings
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError
 from fairtune.core.scores import Scores, Truth
+from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary
 from fairtune.data.dataset import SPLITS, Split
 from fairtune.data.table.checks.copies import Columns, check_independence
 from fairtune.data.table.checks.keys import repeated_keys
-from fairtune.data.table.columns.groups import read_groups, rows_in_groups
+from fairtune.data.table.columns.groups import read_groups
 from fairtune.data.table.columns.labels import cleaned
 from fairtune.data.table.columns.sampling import read_clusters, read_weights
 from fairtune.data.table.columns.table import RawTable
@@ -53,8 +54,7 @@ class Sample:
     scores: Scores
     table: RawTable
     settings: AuditSettings
-    spellings: tuple[str, ...]
-    """The classes, as the table writes them."""
+    classes: Classes
     threshold: float | None
     features: pd.DataFrame | None
     """The columns as an exported model read them."""
@@ -79,12 +79,12 @@ def read_sample(
     table = _read(source, settings, model, optional.values())
     absent = {role: _MAY_BE_ABSENT[role](n) for role, n in optional.items() if n not in table}
     settings = settings.model_copy(update=dict.fromkeys(absent))
+    table = cleaned(
+        table, settings if settings.label else settings.model_copy(update={"ignore": ()})
+    )
     if settings.label and table[settings.label].values:
-        table, settings = with_ranges_named(cleaned(table, settings), settings)
-    else:
-        table = cleaned(table, settings.model_copy(update={"ignore": ()}))
-    attributes, group = read_groups(table, settings)
-    kept, outside = rows_in_groups(table, group)
+        table, settings = with_ranges_named(table, settings)
+    attributes, group, kept, outside = read_groups(table, settings)
     table, group = table.where(kept), {name: codes[kept] for name, codes in group.items()}
 
     labels = table[settings.label] if settings.label and table[settings.label].values else None
@@ -110,13 +110,15 @@ def read_sample(
     )
     found = [*table.findings, *absent.values(), *outside, *output.findings]
     found += _unlabelled(label) if settings.label else []
-    if model and isinstance(source, Path) and model.was_trained_on(source):
+    if model and model.has_seen(source, output):
         found.append(findings.audit.audited_on_training_file())
+    elif model and not model.knows_its_rows:
+        found.append(findings.audit.training_rows_unknown())
     sample = Sample(
         Scores(truth, output.predicted.astype(np.int64), output.score),
         table,
         settings,
-        classes.spellings,
+        classes,
         threshold,
         output.features,
         tuple(found),
@@ -161,7 +163,7 @@ def _unlabelled(label: Array) -> Iterator[Finding]:
     if (rows := int(np.sum(label == UNKNOWN))) == len(label):
         yield findings.audit.no_row_labelled()
     elif rows:
-        yield findings.audit.rows_without_labels(rows, len(label))
+        yield findings.data.rows_without_labels(rows, len(label))
 
 
 def _checked(sample: Sample) -> Sample:

@@ -1,7 +1,7 @@
 """What an audit is told of its table: the keys of `data` that still matter without training."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -20,7 +20,7 @@ KEYS = [
     key for key in TableSettings.annotations() if key not in _FOR_TRAINING and "_path" not in key
 ]
 """Those that `--set` takes."""
-_OPTIONS = ("sensitive", "label", "prediction", "score", "positive", "cluster")
+_OPTIONS = ("sensitive", "label", "prediction", "score", "positive", "favourable", "cluster")
 AS_IN_AN_AUDIT: dict[str, Any] = {
     "has_file": False,
     "options": {f"data.{key}": f"--{key}" for key in _OPTIONS},
@@ -33,6 +33,7 @@ class AuditSettings(TableSettings):
 
     path: str
     """What messages call the table, which may be no file."""
+    bags: Literal["similar", "random", "none"] = "none"
     score: Text | None = None
     prediction: Text | None = None
 

@@ -18,7 +18,7 @@ from fairtune.metrics import Catalog, Evaluation, Metric
 from fairtune.metrics.catalog import folded
 from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.inference import ignored_design, interval, p_value, why_untested
-from fairtune.metrics.limits import Limit, check_bound
+from fairtune.metrics.limits import Limit, check_bound, check_not_reversed
 from fairtune.metrics.measuring import figure, lacking, lacks_labels, parts_of
 from fairtune.metrics.undefined import why_undefined
 from fairtune.metrics.user_files import load_metric
@@ -62,14 +62,8 @@ def read_limits(
     with Place("--limit").blamed():
         limits = {str(text).strip(): Limit.parse(str(text), name_of) for text in texts}
         for limit in limits.values():
-            metric = catalog[limit.metric]
-            check_bound(metric, limit.bound)
-            if metric.direction and limit.operator != metric.operator and not metric.opposite_test:
-                better = "higher" if metric.direction == "max" else "lower"
-                raise ValueError(
-                    f"{limit} asks for a bad figure, since a {better} {limit.metric} is better; "
-                    f"write {limit.metric}{metric.operator}{limit.bound:g}"
-                )
+            check_bound(catalog[limit.metric], limit.bound)
+        check_not_reversed(limits.values(), catalog)
     return limits, catalog
 
 

@@ -38,6 +38,10 @@ def audit(
         list[str] | None,
         Option(metavar="VALUE", help="The positive label, unless yes, true or 1. Repeatable."),
     ] = None,
+    favourable: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="The class that people want, which rate_ratio needs."),
+    ] = None,
     cluster: Annotated[
         str | None,
         Option(metavar=_COLUMN, help="Each row's person or household, or `none`."),
@@ -71,6 +75,7 @@ def audit(
         threshold=threshold,
         model=model,
         positive=positive,
+        favourable=favourable,
         cluster=cluster,
         limits=limits or [],
         confidence=confidence,

@@ -17,7 +17,10 @@ def show_plan(spec: SweepSpec, launch: Launch, datasets: Datasets) -> None:
     """Check the sweep and its data, and print what would run and where."""
     folder, engine = SweepFolder(launch.results / spec.name), launch.engine()
     plan, capacity = checked_plan(spec, folder, engine, launch.retry_failed), engine.capacity
-    check_data(plan.sweep, datasets)
+    if plan.runs_left:
+        check_data(plan.sweep, datasets)
+    else:
+        datasets.check(plan.sweep.studies.values())
     for finding in plan.sweep.findings:
         notice(finding)
     show(f"Sweep {spec.name}, from {spec.source}", "bold")

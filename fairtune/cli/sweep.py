@@ -41,6 +41,10 @@ def sweep(
         list[str] | None,
         Option(metavar="VALUE", help="Each negative label, where there are several."),
     ] = None,
+    favourable: Annotated[
+        str | None,
+        Option(metavar="VALUE", help="The label that people want, which rate_ratio needs."),
+    ] = None,
     limits: Annotated[
         list[str] | None,
         Option("--limit", metavar="'rd<=0.05'", help="A limit, instead of a file's. Repeatable."),
@@ -87,6 +91,7 @@ def sweep(
     if label is not None or sensitive or positive or negative:
         table = BareTable(source, label, sensitive or [], positive or [], negative or [])
     others = [*(table.options if table else []), *(("--limit", each) for each in limits)]
+    others += [] if favourable is None else [("--favourable", favourable)]
     command = sweep_command(source, name, assigned, studies, trials, seeds, others)
     launch = Launch.checked(
         results_path(results),
@@ -104,7 +109,7 @@ def sweep(
         with exiting_on_interrupt():
             if table:
                 name = table.sweep_name(name)
-                options = option_layers(assigned, [name], trials, seeds, limits)
+                options = option_layers(assigned, [name], trials, seeds, limits, favourable)
                 bare = TableSweep.of(table, name, options, studies, datasets)
                 spec, once_checked = bare.spec, bare.save
                 launch = replace(launch, in_process=bare.needs_no_ray)
@@ -118,6 +123,7 @@ def sweep(
                     seeds=seeds,
                     data_dir=data_dir,
                     limits=limits,
+                    favourable=favourable,
                 )
                 once_checked = None
             if dry_run:

@@ -16,6 +16,8 @@ UNKNOWN = -1
 
 It is also the group of a training image that has no bias label, which no cell counts.
 """
+UNGROUPED = "(other or unknown)"
+"""The last group of a table's attribute, if some rows are in no other. It counts in no gap."""
 
 
 class Costs(NamedTuple):
@@ -32,9 +34,9 @@ class Criteria:
     favourable: int = 1
     """The class that people want."""
     intersect: bool = False
-    """Whether plain metric names are over the combinations of the protected attributes."""
+    """Whether plain metric names cover the protected attributes' combinations too."""
     left_out: tuple[tuple[str, str], ...] = ()
-    """The groups that are too small to count in a gap, each after its grouping's name."""
+    """The groups that count in no gap, as too small or `UNGROUPED`, each after its grouping."""
     costs: Costs | None = None
 
     @classmethod
@@ -60,17 +62,24 @@ class Vocabulary:
 
     @cached_property
     def groupings(self) -> dict[str, tuple[str, ...]]:
-        """The groups of each attribute and, under `intersect`, of their combination."""
+        """The groups of each attribute and, under `intersect`, of their combination.
+
+        A metric's plain name stands for its worst figure over all of these.
+        """
         if not self.criteria.intersect or len(self.attributes) < 2:
             return dict(self.attributes)
         combined = tuple(map(" & ".join, product(*self.attributes.values())))
         return {**self.attributes, " & ".join(self.attributes): combined}
 
     @cached_property
-    def plain_groupings(self) -> tuple[str, ...]:
-        """The groupings whose worst figure a metric's plain name stands for."""
+    def finest_groupings(self) -> tuple[str, ...]:
+        """The combination under `intersect`, and otherwise each attribute."""
         names = tuple(self.groupings)
         return names[len(self.attributes) :] or names
+
+    @property
+    def plain_groupings(self) -> tuple[str, ...]:  # BRIDGE
+        return self.finest_groupings
 
     def codes_in(self, grouping: str, group: Mapping[str, Array]) -> Array:
         """Each row's index into a grouping's groups, from its group in each attribute."""

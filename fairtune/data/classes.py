@@ -27,7 +27,9 @@ class Classes:
     def code_of(self, label: str) -> int:
         """The class that a label belongs to. Raises `ValueError` if there is none."""
         [key] = value_keys([label])
-        for code, keys in enumerate(self.keys):
-            if key in keys:
-                return code
+        # A merged class may be named as messages list it, like "not denied".
+        for known in (self.keys, [value_keys([each]).tolist() for each in self.spellings]):
+            for code, keys in enumerate(known):
+                if key in keys:
+                    return code
         raise ValueError(f"{quoted(label)} is no label; the classes are {listed(self.spellings)}")

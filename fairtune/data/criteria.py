@@ -1,18 +1,19 @@
 """The criteria that predictions on a table are judged by, from its settings and its groups."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fairtune.core.counts import Array, Criteria, Vocabulary
-from fairtune.core.errors import InputError, SettingError
+from fairtune.core.counts import UNGROUPED, Array, Criteria, Vocabulary
+from fairtune.core.errors import InputError, SettingError, quoted
 from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import TabularSettings
 from fairtune.findings import Finding
 from fairtune.findings.data import groups_under_min_size, listed
+from fairtune.metrics.by_group import groups_left_out
 
 
 def judged_vocabulary(
@@ -37,30 +38,44 @@ def judged_vocabulary(
         except ValueError as error:
             raise SettingError("data.favourable", str(error)) from None
     vocabulary = Vocabulary(classes.names, attributes, criteria)
-    left_out = tuple(_too_small(vocabulary, splits, settings))
+    left_out = tuple(_left_out(vocabulary, splits, settings))
     return replace(vocabulary, criteria=replace(criteria, left_out=left_out))
 
 
+def favourable_not_given(metric: str, spellings: Sequence[str]) -> SettingError:
+    """The error for a metric that depends on which of two classes people want."""
+    first, second = map(quoted, spellings)
+    return SettingError(
+        "data.favourable",
+        f"{metric} compares how often groups get the outcome that people want, and that is never "
+        f"guessed. Say whether it is {first} or {second}, with "
+        + spelled("data.favourable", "VALUE"),
+    )
+
+
 def left_out_groups(data: Dataset) -> Iterator[Finding]:
-    """Name the groups that count in no gap, with their rows in val."""
+    """Name the groups that are too small to count in a gap, with their rows in val."""
     for grouping, names in data.vocabulary.groupings.items():
-        sizes = _sizes(data.vocabulary, grouping, data["val"])
-        if small := np.flatnonzero(~data.vocabulary.compared(grouping)).tolist():
-            yield groups_under_min_size(grouping, [(names[code], sizes[code]) for code in small])
+        sizes = dict(zip(names, _sizes(data.vocabulary, grouping, data["val"]), strict=True))
+        left_out = (name for _, name in groups_left_out(data.vocabulary, [grouping]))
+        if small := [(name, sizes[name]) for name in left_out if name != UNGROUPED]:
+            yield groups_under_min_size(grouping, small)
 
 
-def _too_small(
+def _left_out(
     vocabulary: Vocabulary, splits: Mapping[str, Split], settings: TabularSettings
 ) -> Iterator[tuple[str, str]]:
     for grouping, names in vocabulary.groupings.items():
         in_val = _sizes(vocabulary, grouping, splits["val"])
-        is_small = in_val < (settings.min_group_size or 0)
+        is_group = np.array([UNGROUPED not in name for name in names])
+        is_small = ~is_group | (in_val < (settings.min_group_size or 0))
         if is_small.any() and np.sum(~is_small) < 2:
             where = "" if splits["val"] is splits["train"] else "in val, "
+            largest = np.sort(in_val[is_group])[::-1].tolist()
             raise SettingError(
                 "data.min_group_size",
                 f"{settings.min_group_size:,} leaves no two groups of {grouping} to compare; "
-                f"{where}the largest have {listed(np.sort(in_val)[::-1].tolist(), 3)} rows",
+                f"{where}the largest have {listed(largest, 3)} rows",
             )
         if grouping not in vocabulary.attributes:
             # A combination that nobody has is no group. Audit and test have no say in that.

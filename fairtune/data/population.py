@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairtune.core.counts import Array
+from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelled
 from fairtune.data.bags import cut_into_bags, label_bags, similarity_clusters
@@ -61,7 +61,12 @@ class Population:
         return draw_splits(self.unit, fractions, seed)
 
     def as_dataset(self, split_of: Array, settings: TabularSettings) -> Dataset:
-        """Split the rows as `split_of` says, and encode their features."""
+        """Split the rows as `split_of` says, and encode their features.
+
+        A row with no label, of its own or of its bag, is kept from trainers unless it is held out.
+        """
+        known = self.label if self.bag_label is None else self.bag_label
+        split_of = np.where((known == UNKNOWN) & (split_of == 0), UNKNOWN, split_of)
         rows = {name: np.flatnonzero(split_of == index) for index, name in enumerate(SPLITS)}
         for name, own in rows.items():
             if not len(own):
@@ -77,11 +82,10 @@ class Population:
         splits = {name: self._encoded(own, encoding) for name, own in rows.items()}
         if self.bag is not None:
             bags = {name: pd.factorize(self.bag[own])[0] for name, own in rows.items()}
-        elif settings.builds_bags and len(self.classes.names) == 2:
+        elif settings.builds_bags and len(self.classes.names) == 2 and UNKNOWN not in known:
             bags = _built_bags(splits, encoding, settings)
         else:
             bags = {}
-        known = self.label if self.bag_label is None else self.bag_label
         for name, bag in bags.items():
             bag_label = label_bags(bag, known[rows[name]])
             splits[name] = replace(splits[name], bag=bag, bag_label=bag_label)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairtune.core.counts import Array
+from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.dataset import Dataset
 from fairtune.data.settings import DataKind
 from fairtune.findings import Finding
@@ -12,7 +12,7 @@ from fairtune.findings.data import table_summary
 def summary(data: Dataset, kind: DataKind) -> Finding:
     """The finding that lists the data's rows or bags, labels, groups and features."""
     splits, bag_sizes = data.splits.values(), None
-    labels = [split.y for split in splits]
+    labels = [split.y[split.y != UNKNOWN] for split in splits]
     if kind == "bags":
         sizes = np.concatenate([np.bincount(split.bags()[0]) for split in splits])
         labels, bag_sizes = [split.bags()[1] for split in splits], (sizes.min(), sizes.max())

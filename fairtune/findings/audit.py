@@ -41,14 +41,6 @@ def no_row_labelled() -> str:
 
 
 @warns
-def rows_without_labels(rows: int, total: int) -> str:
-    return (
-        f"{rows:,} of {total:,} rows have no label, so the metrics that need one speak only for "
-        "the others"
-    )
-
-
-@warns
 def constant_predictions(predicted: str, threshold: float | None) -> str:
     at = "" if threshold is None else f" at the threshold {threshold:g}"
     return (
@@ -103,6 +95,20 @@ def rows_not_independent() -> str:
 
 
 @informs
+def rows_not_new() -> str:
+    return "the table holds rows that the model was trained or chosen on"
+
+
+@informs
+def scores_may_be_reversed() -> str:
+    return (
+        "high scores go with the negative class, so it isn't known who is selected. Name the class "
+        f"that they stand for in {spelled('data.positive')}, or give the decisions themselves in "
+        f"{spelled('--prediction')}"
+    )
+
+
+@informs
 def metric_unavailable(metric: str) -> str:
     return (
         f"{metric} can't be computed here; name a metric of yours by its file in "
@@ -142,8 +148,16 @@ def metric_untested(metric: str, cause: str) -> str:
 @warns
 def audited_on_training_file() -> str:
     return (
-        "the model was trained and chosen on this very file, so its figures and verdicts here "
-        "flatter it; audit rows that it has never seen"
+        "the table holds rows that the model was trained or chosen on, so its figures flatter it "
+        "and no limit can be shown to hold; audit only rows that it has never seen"
+    )
+
+
+@informs
+def training_rows_unknown() -> str:
+    return (
+        "the model was exported without a sketch of its training rows, so the table is taken to "
+        "hold none; export it again, with its data at hand, to have that checked"
     )
 
 

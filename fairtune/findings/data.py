@@ -91,6 +91,7 @@ def table_summary(
     if bag_sizes:
         size, unit = f"{size} in {total:,} bags of {bag_sizes[0]:,} to {bag_sizes[1]:,}", "bags"
     if len(classes) == 2:
+        unit = unit if bag_sizes or total == rows else "labelled rows"
         labels = f"{classes[1][1] / total:.0%} of {unit} are positive ({classes[1][0]!r})"
     else:
         labels = f"{len(classes)} classes: {', '.join(f'{name!r} {n:,}' for name, n in classes)}"
@@ -108,11 +109,22 @@ def unused_missing_words(words: Names) -> str:
     return f"{spelled('data.missing')}: no cell is {listed(words)}"
 
 
-@informs
+@warns
 def ignored_rows(rows: int, total: int, labels: Names) -> str:
     return (
         f"left out {rows:,} of {total:,} rows, whose label is {listed(labels)} "
-        f"({spelled('data.ignore')})"
+        f"({spelled('data.ignore')}). The figures say nothing of such people, so no limit can be "
+        "shown to hold. Sweep anew without bags, which counts them, or remove them from the file "
+        "if the model will never meet their like"
+    )
+
+
+@informs
+def rows_without_labels(rows: int, total: int, in_train: int = 0) -> str:
+    unused = f"; the {in_train:,} that fell to train aren't used" if in_train else ""
+    return (
+        f"{rows:,} of {total:,} rows have no label, so they count only in the metrics that need "
+        f"none{unused}"
     )
 
 
@@ -124,6 +136,14 @@ def unused_ignored_labels(labels: Names) -> str:
 @informs
 def rows_outside_groups(rows: int, total: int) -> str:
     return f"left out {rows:,} of {total:,} rows, outside {spelled('data.groups')}"
+
+
+@informs
+def ungrouped_rows(attribute: str, rows: int, total: int) -> str:
+    return (
+        f"{rows:,} of {total:,} rows are in no group of {attribute}, so they count in everything "
+        f"but the gaps by {attribute}"
+    )
 
 
 @informs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairtune.core.counts import Array, Counts, Rates, Vocabulary, WeightSums
+from fairtune.core.counts import UNGROUPED, Array, Counts, Rates, Vocabulary, WeightSums
 from fairtune.core.scores import Scores, Truth
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
@@ -26,7 +26,7 @@ class GroupFigures:
     rows: int
     labelled_rows: int
     left_out: bool
-    """Whether it is too small to count in a gap, by `data.min_group_size`."""
+    """Whether it counts in no gap: it is under `data.min_group_size`, or `UNGROUPED`."""
     metrics: Metrics
     intervals: Intervals
 
@@ -134,11 +134,15 @@ def rates_by_group(
 
 
 def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """The attribute and name of each group that gaps leave out, of all groupings or of these."""
+    """The attribute and name of each group that gaps leave out, of all groupings or of these.
+
+    The people in no group of an attribute are named once, as `UNGROUPED`, and in no combination.
+    """
     return [
-        (grouping, vocabulary.groupings[grouping][at])
+        (grouping, name)
         for grouping in groupings or vocabulary.groupings
         for at in np.flatnonzero(~vocabulary.compared(grouping))
+        if (name := vocabulary.groupings[grouping][at]) == UNGROUPED or UNGROUPED not in name
     ]
 
 

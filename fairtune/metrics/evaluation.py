@@ -144,7 +144,7 @@ class Evaluation:
     @cached_property
     def each_grouping(self) -> list["Evaluation"]:
         """The same results, once for each grouping that a metric's plain name stands for."""
-        groupings = self.counts.vocabulary.plain_groupings
+        groupings = tuple(self.counts.vocabulary.groupings)
         return [self.for_attribute(each, groupings) for each in groupings]
 
     def for_attribute(self, attribute: str, worst_of: tuple[str, ...] = ()) -> "Evaluation":

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from fairtune.core.errors import quoted
-from fairtune.metrics import Metric
+from fairtune.metrics import Catalog, Metric
 
 _LIMIT = re.compile(r"([^<>=]+)(<=|>=)([^<>=]+)")
 # 0.30 - 0.25 isn't exactly 0.05 in binary, yet that gap meets a limit of 0.05.
@@ -67,3 +67,20 @@ class Limit:
 
     def __str__(self) -> str:
         return f"{self.metric}{self.operator}{self.bound:.12g}"
+
+
+def check_not_reversed(limits: Collection[Limit], catalog: Catalog) -> None:
+    """Raise `ValueError` for a limit that asks for a bad figure, as `rd>=0.05` does.
+
+    Beside a limit on the same metric's good side it makes a band, which is allowed.
+    """
+    sides = {(limit.metric, limit.operator) for limit in limits}
+    for limit in limits:
+        metric = catalog[limit.metric]
+        has_a_good_side = metric.direction and not metric.opposite_test
+        if has_a_good_side and (limit.metric, metric.operator) not in sides:
+            better = "higher" if metric.direction == "max" else "lower"
+            raise ValueError(
+                f"{limit} asks for a bad figure, since a {better} {limit.metric} is better; "
+                f"write {limit.metric}{metric.operator}{limit.bound:g}"
+            )

@@ -70,10 +70,8 @@ def figures(metrics: Iterable[Metric], results: Evaluation) -> Metrics:
             values = _values(metric, parts, results)
             found[metric.name] = _worst(metric, values)
             if metric.by_attribute and not metric.attribute and len(attributes) > 1:
-                if results.counts.vocabulary.criteria.intersect:
-                    parts = [parts[0].for_attribute(each) for each in attributes]
-                    values = _values(metric, parts, results)
-                for attribute, value in zip(attributes, values, strict=True):
+                # Under `intersect` the last value is the combination's, which has no name.
+                for attribute, value in zip(attributes, values, strict=False):
                     found[f"{metric.name}_{attribute}"] = value
     return found
 

@@ -35,7 +35,7 @@ def groups_under(rows: float, metrics: Iterable[Metric], counts: Counts) -> list
         grouping
         for metric in metrics
         if metric.by_attribute
-        for grouping in ([metric.attribute] if metric.attribute else vocabulary.plain_groupings)
+        for grouping in ([metric.attribute] if metric.attribute else vocabulary.groupings)
     }
     found = []
     for grouping in groupings & vocabulary.groupings.keys():

@@ -10,12 +10,18 @@ from fairtune.core.errors import quoted
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import figure, lacks_labels, lacks_train_groups, parts_of
+from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.record import Metric
 
 NO_TRAIN_GROUPS = (
     "train's bias isn't known unless every training row has its bias label "
     "(unbiased_accuracy, worst_group_accuracy, rd and eo need none on train)"
 )
+
+
+def needs_favourable(metric: Metric) -> bool:
+    """Whether the figure depends on which class people want, and so has none until that is said."""
+    return metric.compute is not None and metric.plain_name == RATE_RATIO.name
 
 
 def spread_evenly(counts: Counts) -> Counts:

@@ -9,6 +9,7 @@ from fairtune.core.scores import Scores
 from fairtune.data.dataset import Dataset
 from fairtune.metrics import Interval
 from fairtune.metrics.by_group import RATES, figures_by_group
+from fairtune.model.seen_rows import SeenRows
 
 BASELINE_KEY = "baseline"
 """In the metadata of `MLmodel`."""
@@ -37,6 +38,8 @@ class Baseline(BaseModel):
     """For each number that train has gaps in, their share."""
     data_contents: str | None = None
     """The hash of the sweep's data."""
+    seen: SeenRows | None = None
+    """None if the data wasn't at hand, and in models of format 2."""
 
     @property
     def rows(self) -> int:

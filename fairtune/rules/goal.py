@@ -58,10 +58,13 @@ class Goal:
         return list({(aim.metric.name, aim.direction): aim for aim in given if aim}.values())
 
     def groupings(self, vocabulary: Vocabulary) -> dict[str, bool]:
-        """The groupings that its metrics compare, and whether they do so by true class."""
+        """The groupings that thresholds move with, and whether a metric splits them by class."""
         found: dict[str, bool] = {}
+        finest = vocabulary.finest_groupings
+        # Thresholds by combination move each attribute's groups too, unless some are left out.
+        plain = finest if vocabulary.compared(finest[0]).all() else tuple(vocabulary.groupings)
         for metric in (aim.metric for aim in (self.objective, *self.aims)):
-            named = [metric.attribute] if metric.attribute else vocabulary.plain_groupings
+            named = [metric.attribute] if metric.attribute else plain
             for grouping in named if metric.by_attribute else ():
                 found[grouping] = found.get(grouping, False) or "labels" in metric.needs
         return found

@@ -27,7 +27,8 @@ Document = dict[str, Any]
 _TRIALS_UP_TO_ROWS = {5_000: 16, 20_000: 12, 100_000: 6, 300_000: 4}
 _FEWEST_TRIALS = 2
 _OPTIONS = {
-    f"{DATA_PREFIX}{key}": f"--{key}" for key in ("label", "sensitive", "positive", "negative")
+    f"{DATA_PREFIX}{key}": f"--{key}"
+    for key in ("label", "sensitive", "positive", "negative", "favourable")
 }
 
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from fairtune.core.errors import match_name, quoted, unknown
+from fairtune.core.errors import SettingError, match_name, quoted, unknown
 from fairtune.core.plugins.code import names_code
 from fairtune.core.settings import FieldError
 from fairtune.core.spelling import spelled
 from fairtune.data.settings import DataKind, DataSettings
+from fairtune.data.table.settings import TableSettings
 from fairtune.data.undefined import NEED_WORDS, unmet_need
 from fairtune.metrics import BUILT_IN, Catalog, Direction, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC, folded, is_standard
-from fairtune.metrics.limits import Limit, check_bound
-from fairtune.spec.model import BAG_KEYS, DATA_PREFIX, Choice, Dimension
+from fairtune.metrics.limits import Limit, check_bound, check_not_reversed
+from fairtune.metrics.undefined import needs_favourable
+from fairtune.spec.model import BAG_KEYS, DATA_PREFIX, Choice, Dimension, StudySpec
 from fairtune.spec.places import Given, Place, validate_each
-from fairtune.spec.runs import join_settings, split_settings
+from fairtune.spec.runs import RunSpec, join_settings, split_settings
 from fairtune.trainers.own.interface import OWN_METRIC
 from fairtune.trainers.protocol import TrainerSettings
 from fairtune.trainers.record import Trainer
@@ -141,7 +143,34 @@ def read_goals(
     with objectives.place.blamed():
         directions = reader.objectives(written)
     with limits.place.blamed():
-        return directions, [reader.limit(text, directions) for text in limits.value]
+        read = [reader.limit(text, directions) for text in limits.value]
+        # An objective may state that a number is better the other way than the metric of its name.
+        turned = (name for name, way in directions.items() if way != reader.catalog[name].direction)
+        check_not_reversed(read, replace(reader.catalog, own_numbers=frozenset(turned)))
+        return directions, read
+
+
+def check_favourable(study: StudySpec) -> None:
+    """Raise `InputError` if a study's goals need the class that people want, and it isn't known.
+
+    Built-in data sets know theirs. Call it only where there are runs to train.
+    """
+    from fairtune.data.criteria import favourable_not_given
+
+    needing = [name for name in study.needed_metrics if needs_favourable(BUILT_IN[name])]
+    data = RunSpec.typical(study).data if needing else None
+    if not isinstance(data, TableSettings) or data.favourable is not None:
+        return
+    loaded = data.model_copy(update={"favourable": study.favourable}).load()
+    if study.favourable is None and len(spellings := loaded.preprocessing["spellings"]) == 2:
+        raise favourable_not_given(needing[0], spellings)
+    steering = [*study.searched.objectives, *(limit.metric for limit in study.searched.limits)]
+    if loaded.vocabulary.criteria.favourable != 1 and set(needing) & set(steering):
+        raise SettingError(
+            "data.favourable",
+            f"the stored runs of study {study.name} were searched for the other class; start a "
+            f"new sweep with {spelled('--name')}",
+        )
 
 
 @dataclass(frozen=True)

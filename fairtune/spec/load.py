@@ -35,13 +35,14 @@ def load_sweep(
     seeds: int | None = None,
     data_dir: str | Path | None = None,
     limits: Sequence[str] = (),
+    favourable: str | None = None,
 ) -> SweepSpec:
     """Raises `InputError` for any fault, also in a study that isn't among `studies`."""
     refuse_a_sweep_within_a_trainer()
     path, top = _find_and_read(source)
     name = checked_name((top.name or path.stem) if name is None else name)
     names = list(map(str, top.studies)) or [name]
-    options = option_layers(assignments or {}, names, trials, seeds, limits)
+    options = option_layers(assignments or {}, names, trials, seeds, limits, favourable)
     return resolve_sweep(top, path, name, options, studies, data_dir)
 
 
@@ -152,6 +153,7 @@ def option_layers(
     trials: int | None,
     seeds: int | None,
     limits: Sequence[str],
+    favourable: str | None = None,
 ) -> list[Layer]:
     """A layer for each option that changes a sweep. `studies` are the names that it has."""
     for option, count in (("--trials", trials), ("--seeds", seeds)):
@@ -161,6 +163,7 @@ def option_layers(
         ("--trials", "trials"): trials,
         ("--seeds", "seeds"): seeds and list(range(seeds)),
         ("--limit", "limits"): list(limits),
+        ("--favourable", "data"): favourable is not None and {"favourable": favourable},
     }
     return set_layers(assignments, studies) + [
         option_layer(key, value, Place(option)) for (option, key), value in given.items() if value

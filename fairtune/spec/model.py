@@ -28,6 +28,7 @@ DATA_PREFIX = "data."
 DATA_PATH = DATA_PREFIX + "path"
 DATA_PATHS = tuple(DATA_PREFIX + key for key in PATH_KEYS)
 DATA_ROOT = DATA_PREFIX + "root"
+DATA_FAVOURABLE = DATA_PREFIX + "favourable"
 BAG_KEYS = tuple(DATA_PREFIX + key for key in ("bag", "bag_label", "bag_size", "bags"))
 
 
@@ -151,6 +152,8 @@ class StudySpec(Frozen):
     """The user's metrics, which every run is measured by."""
     best_of: str | None = Field(None, exclude_if=lambda name: name is None)
     """For the companion that `best_seeds` adds, the study whose best trials it runs again."""
+    favourable: str | None = Field(None, exclude_if=lambda name: name is None)
+    """`data.favourable`, if it came after the first runs. It is then in no run's id or counts."""
 
     @property
     def is_built_in(self) -> bool:

@@ -8,6 +8,7 @@ from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelled
 from fairtune.findings.training import earlier_seeds_kept
 from fairtune.spec.model import (
+    DATA_FAVOURABLE,
     DATA_PATHS,
     DATA_PREFIX,
     DATA_ROOT,
@@ -58,7 +59,9 @@ def resumed(
             )
         study, differences = asked, []
         if not asked.best_of:
-            study = _with_stored_defaults(asked, stored[name])
+            study = _with_stored_favourable(
+                _with_stored_defaults(asked, stored[name]), stored[name]
+            )
             differences = [*_differences(stored[name], study), *_clashes(stored[name], asked)]
         if differences:
             is_mended = name in fruitless and _is_mended(stored[name], study)
@@ -91,6 +94,16 @@ def _with_stored_defaults(study: StudySpec, stored: StudySpec) -> StudySpec:
     settings = {key: stored.settings[key] for key in kept if key in stored.settings}
     fields = {key: getattr(stored, key) for key in kept if key in StudySpec.model_fields}
     return study.model_copy(update={"settings": study.settings | settings, **fields})
+
+
+def _with_stored_favourable(study: StudySpec, stored: StudySpec) -> StudySpec:
+    """The favourable class needs saying only once, and saying it late changes no run's id."""
+    settings = dict(study.settings)
+    if DATA_FAVOURABLE in stored.settings:
+        settings.setdefault(DATA_FAVOURABLE, stored.settings[DATA_FAVOURABLE])
+        return study.model_copy(update={"settings": settings})
+    late = settings.pop(DATA_FAVOURABLE, stored.favourable)
+    return study.model_copy(update={"settings": settings, "favourable": late})
 
 
 def _differences(old: StudySpec, new: StudySpec) -> Iterator[str]:

@@ -14,6 +14,7 @@ from fairtune.metrics.inference import margin
 from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.small_groups import smallest_in_the_way
 from fairtune.selection.pareto_testing import POWER, margin_needed
+from fairtune.spec.checking import check_favourable
 from fairtune.spec.model import StudySpec
 
 _CONFIDENCE = 0.95
@@ -22,6 +23,8 @@ _BOUNDS = np.arange(1, 100) / 100
 
 def audit_reach(studies: Sequence[StudySpec], data: Dataset) -> Iterator[Finding]:
     """Say what a model that treats all groups alike can be certified for, going by val's rows."""
+    for study in studies:  # BRIDGE
+        check_favourable(study)
     if not data.splits:
         return
     if data.truth("audit").is_clustered and all(each.keep_models == "none" for each in studies):

@@ -50,7 +50,8 @@ def verdicts(table, *limits, **keys):
 @pytest.mark.parametrize("weight", [None, "w"])
 def test_the_figures_are_fairlearns(weight):
     table = decisions()
-    found = audit(table, sensitive=["sex", "race"], set={"data.weight": weight, "intersect": True})
+    keys = {"data.weight": weight, "intersect": True}
+    found = audit(table, sensitive=["sex", "race"], favourable=True, set=keys)
     pair, weights = (table["y"], table["p"] >= 0.5), {"sample_weight": weight and table[weight]}
     names = {
         "rd": fairlearn.demographic_parity_difference,
@@ -94,9 +95,11 @@ def test_the_exit_status_and_the_json_follow_the_verdicts(cli, tmp_path):
     assert found["limits"] == [{"limit": each, "verdict": expected[each]} for each in expected]
     assert found["intervals"].keys() == found["metrics"].keys()
     assert sum(each["rows"] for each in found["groups"]["sex"].values()) == 2000
-    held = cli(*COMMAND, "--limit", "demographic_parity_ratio>=0.5", "--limit", "rd_sex<=0.3")
+    limits = ["--limit", "demographic_parity_ratio>=0.5", "--limit", "rd_sex<=0.3"]
+    held = cli(*COMMAND, "--favourable", "yes", *limits)
     assert (held.status, held.err) == (0, "")
-    assert "At 95% confidence, demographic_parity_ratio>=0.5, rd_sex<=0.3 hold." in held.out
+    said = "demographic_parity_ratio>=0.5, rd_sex<=0.3 hold (the favourable outcome is 'True')."
+    assert f"At 95% confidence, {said}" in " ".join(held.out.split())
     assert cli(*COMMAND, "--limit", f"rd<={rd + 0.01}", "--confidence", 0.6).status == 0
 
 
@@ -153,8 +156,8 @@ def test_what_is_undefined_is_null_and_undecided():
 
 def test_rows_without_a_label_count_only_where_none_is_needed():
     table = decisions()
-    with pytest.warns(UserWarning, match="500 of 2,000 rows have no label"):
-        found = fairtune.audit(table.assign(y=table["y"].astype("boolean")[500:]), **ROLES)
+    found = audit(table.assign(y=table["y"].astype("boolean")[500:]))
+    assert facts(found, "rows-without-labels") == {"rows": 500, "total": 2000}
     assert found.metrics["eo"] == audit(table[500:]).metrics["eo"]
     assert found.metrics["rd"] == audit(table).metrics["rd"]
 

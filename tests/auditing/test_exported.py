@@ -25,6 +25,11 @@ def codes(found):
     return [each.code for each in found.findings]
 
 
+def later(table):
+    """Other people like these."""
+    return table.assign(Noise=table["Noise"] + 0.0005, Home=table["Home"] + len(table))
+
+
 @pytest.fixture(scope="module")
 def table():
     made = applicants().assign(Home=lambda t: t.index // 2, Weight=lambda t: 1 + t.index % 3)
@@ -43,7 +48,7 @@ def swept(table, tmp_path_factory):
 
 def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
     model, facts, test_rows = swept
-    found = audit(table.iloc[test_rows], model)
+    found = audit(table.iloc[test_rows], model, favourable="paid")
     assert (found.confidence, [each.limit for each in found.limits]) == (0.9, ["rd<=0.5"])
     assert (found.weighted, found.clusters) == (True, len(test_rows) // 2)
     assert found.metrics == pytest.approx({k: facts.metrics["test"][k] for k in found.metrics})
@@ -56,17 +61,32 @@ def test_on_its_own_test_rows_a_model_is_as_it_was(table, swept):
     assert sum(each["rows"] for each in baseline["groups"]["sex"].values()) == len(test_rows)
 
 
-def test_the_file_that_it_was_trained_on_gets_a_warning(swept):
-    found = audit(swept[0].with_name("applicants.csv"), swept[0])
-    assert "audited-on-training-file" in codes(found)
+def test_no_limit_holds_on_its_training_rows_in_any_form(table, swept, tmp_path):
+    table.iloc[::-1, ::-1].to_csv(tmp_path / "other.tsv.gz", sep="\t", index=False)
+    mixed = pd.concat([later(table), table.head(300)], ignore_index=True)
+    for each in (swept[0].with_name("applicants.csv"), tmp_path / "other.tsv.gz", mixed):
+        found = audit(each, swept[0], limits="rd<=0.9")
+        stops = [each.code for each in found.findings if each.severity == "stops"]
+        assert (found.limits[0].verdict, stops) == ("undecided", ["audited-on-training-file"])
+    assert audit(later(table), swept[0], limits="rd<=0.9").holds
+
+
+def test_its_favourable_class_is_asked_for_unless_it_has_one(table, swept):
+    with pytest.raises(InputError, match="favourable"):
+        audit(later(table), swept[0], limits="rate_ratio>=0.5")
+    for wanted, is_compared in (("paid", True), ("late", False)):
+        found = audit(later(table), swept[0], limits="rate_ratio>=0.5", favourable=wanted)
+        assert (found.favourable, "rate_ratio" in found.changes.metrics) == (wanted, is_compared)
+    adult = pd.read_parquet(BUNDLED / "adult.parquet").tail(500)
+    assert audit(adult, RELEASED / "table").favourable == ">50K"
 
 
 def test_it_says_what_changed(table, swept):
-    later = table[(table["Sex"] == "male") | (table.index % 4 == 0)].copy()
-    later["Noise"] += 1
-    later["Branch"] = np.resize(["north", "south", "south", "West"], len(later))
-    later.loc[later.index[::2], "Monthly Income"] = np.nan
-    found = audit(later, swept[0], sensitive="Sex")
+    new = table[(table["Sex"] == "male") | (table.index % 4 == 0)].copy()
+    new["Noise"] += 1
+    new["Branch"] = np.resize(["north", "south", "south", "West"], len(new))
+    new.loc[new.index[::2], "Monthly Income"] = np.nan
+    found = audit(new, swept[0], sensitive="Sex")
     shifts = {(each.column, each.kind): each.now for each in found.changes.inputs}
     assert shifts[("Branch", "unseen")] == pytest.approx(0.25, abs=0.01)
     assert shifts.keys() >= {
@@ -80,7 +100,7 @@ def test_it_says_what_changed(table, swept):
 
 
 def test_the_models_own_columns_may_be_absent(table, swept):
-    bare = table.drop(columns=["Repaid", "Weight", "Home"])
+    bare = later(table).drop(columns=["Repaid", "Weight", "Home"])
     found = audit(bare, swept[0], limits="rd<=0.9")
     assert (found.metrics["accuracy"], found.limits[0].verdict) == (None, "undecided")
     assert [(each.code, each.severity, each.facts["column"]) for each in found.findings[:3]] == [

@@ -121,10 +121,15 @@ def test_groups_pick_and_merge_values_in_several_columns(tmp_path):
     table = PEOPLE.assign(**{"Age (band)": list("1234") * 90})
     groups = {"age (band)": {"young": [1, 2], "old": 3}}
     data = load_table(tmp_path, table, sensitive=["sex", "Age (band)"], groups=groups)
-    assert data.vocabulary.attributes == {"sex": ("female", "male"), "age_band": ("young", "old")}
+    assert data.vocabulary.attributes == {
+        "sex": ("female", "male"),
+        "age_band": ("young", "old", "(other or unknown)"),
+    }
     codes = np.concatenate([split.group["age_band"] for split in data.splits.values()])
-    assert np.bincount(codes).tolist() == [180, 90]
-    assert facts(data, "rows-outside-groups") == {"rows": 90, "total": 360}
+    assert np.bincount(codes).tolist() == [180, 90, 90]
+    assert facts(data, "ungrouped-rows") == {"attribute": "age_band", "rows": 90, "total": 360}
+    alone = load_table(tmp_path, table, sensitive="Age (band)", groups=groups)
+    assert facts(alone, "rows-outside-groups") == {"rows": 90, "total": 360}
 
 
 def test_runs_follow_a_files_contents_and_not_its_place(tmp_path):

@@ -160,7 +160,7 @@ FAULTS = [
     (labelled("a", "b", "c"), {"trainer": "fmil"}, "it has 3 labels, and bags take two"),
     (with_cell(labelled("a", "b"), "rich", "aa"), {}, "row 7: 'aa' is a label that under 5 rows"),
     (with_cell(PEOPLE, "rich", "yse"), {}, "row 7: 'yse' is a third label"),
-    (with_cell(labelled("a", "b", "c"), "rich", ""), {}, "row 7: the empty cell gives no label"),
+    (with_cell(PEOPLE, "rich", ""), {"trainer": "fmil"}, "row 7: the empty cell gives no label"),
     (PEOPLE, {"label": "savings"}, "so it looks like an amount or an id"),
     (PEOPLE.assign(rich=[f"P{row}" for row in ROW]), {}, "so it looks like an id"),
 ]

@@ -98,15 +98,15 @@ def test_missing_words_are_missing_cells(load, cells, missing):
     assert list(np.flatnonzero(is_missing)) == list(range(5 * len(cells)))
 
 
-def test_ignored_labels_are_left_out_before_anything_is_read(load):
-    table = with_cells(rich=["Withdrew", "", "withdrew"], sex=[""], savings=["to come"])
+def test_ignored_labels_are_blank_ones(load):
+    table = with_cells(rich=["Withdrew", "", "withdrew"])
     found = load(table, ignore=["withdrew", "?", "lapsed"], missing="wavied")
-    assert_same_data(found, load(PEOPLE[3:]))
-    assert [(each.code, each.subject, each.facts) for each in found.findings[1:4]] == [
+    assert_same_data(found, load(with_cells(rich=[""] * 3)))
+    assert [(each.code, each.subject, each.facts) for each in found.findings[1:3]] == [
         ("unused-missing-words", "t.csv", {"words": ["wavied"]}),
-        ("ignored-rows", "t.csv", {"rows": 3, "total": 120, "labels": ["withdrew", "?"]}),
         ("unused-ignored-labels", "t.csv", {"labels": ["lapsed"]}),
     ]
+    assert facts(found, "rows-without-labels")["rows"] == 3
 
 
 def test_an_ignored_bag_label_takes_its_whole_bag(load):
@@ -153,6 +153,7 @@ def test_positive_takes_a_range(load, keys, classes, rows):
     found = load(PEOPLE, label="mark", **keys)
     assert found.vocabulary.classes == tuple(found.preprocessing["spellings"]) == classes
     label = in_file_order(found, lambda split: split.y)
+    label = label[label >= 0]
     assert (len(label), label.sum(), label[0], label[-1]) == (rows, 60, 0, 1)
     assert found.vocabulary.criteria.favourable == (0 if "favourable" in keys else 1)
 
@@ -168,8 +169,11 @@ def test_blank_protected_values_are_outside_groups(load):
     table = with_cells(OWNERS, sex=["?", "", "Unknown"], rich=["", "no"], owns=[""])
     keys = {"sensitive": ["sex", "owns"], "groups": {"sex": ["female", "male"]}}
     found = load(table, **keys)
-    assert_same_data(found, load(OWNERS[3:], **keys))
-    assert facts(found, "rows-outside-groups") == {"rows": 3, "total": 120}
+    assert found.vocabulary.criteria.left_out == tuple(
+        (attribute, "(other or unknown)") for attribute in ("sex", "owns")
+    )
+    ungrouped = [each.facts for each in found.findings if each.code == "ungrouped-rows"]
+    assert [(each["attribute"], each["rows"]) for each in ungrouped] == [("sex", 3), ("owns", 1)]
 
 
 def test_blank_protected_values_may_be_a_group(load):
@@ -260,10 +264,14 @@ FAULTS = [
         {"sensitive": ["sex", "owns"]},
         "'sex', row 2: the empty cell is a blank .*data.groups. The same goes for column 'owns'",
     ),
-    (PEOPLE, {"missing": "male"}, "'male', which is listed as a word for a missing cell, is"),
+    (
+        with_cells(sex=["x"]),
+        {"missing": "x"},
+        "'x', which is listed as a word for a missing cell, is",
+    ),
     (PEOPLE, {"missing": {"yaers": 0}}, "data.missing: unknown column 'yaers'"),
-    (with_cells(rich=["withdrew"]), {}, "third label .* leave such rows out with data.ignore"),
-    (PEOPLE, {"ignore": ["yes", "no"]}, "data.ignore leaves no row"),
+    (with_cells(rich=["withdrew"]), {}, "third label .* take it for no label with data.ignore"),
+    (PEOPLE, {"ignore": ["yes", "no"]}, "it has no label in any row"),
     (PEOPLE, YEARS | {"groups": ["<=25", ">=25"]}, "'25' is in two of data.groups"),
     (PEOPLE, YEARS | {"groups": ["<99", ">=99"]}, "never occurs; its numbers run from 1 to 60"),
     (PEOPLE, YEARS | {"groups": ["<2,5", ">25"]}, "'<2,5' in data.groups never occurs.*plain num"),

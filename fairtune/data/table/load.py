@@ -19,7 +19,7 @@ from fairtune.data.summary import summary
 from fairtune.data.table.checks.copies import check_independence
 from fairtune.data.table.checks.keys import repeated_keys
 from fairtune.data.table.columns.cells import Column
-from fairtune.data.table.columns.groups import read_groups, rows_in_groups
+from fairtune.data.table.columns.groups import read_groups
 from fairtune.data.table.columns.labels import (
     cleaned,
     has_many_classes,
@@ -41,6 +41,7 @@ from fairtune.findings.data import (
     extra_columns,
     listed,
     positives_in_negative_bags,
+    rows_without_labels,
 )
 
 
@@ -81,8 +82,7 @@ def _read(source: Path | pd.DataFrame, needed: Needed, settings: TableSettings) 
 
 def _dataset(table: RawTable, settings: TableSettings) -> Dataset:
     table = cleaned(table, settings)
-    attributes, group = read_groups(table, settings)
-    kept, outside = rows_in_groups(table, group)
+    attributes, group, kept, outside = read_groups(table, settings)
     bags = NamedBags(table[settings.bag]) if settings.bag else None
     clusters = table[settings.cluster_column] if settings.cluster_column else None
     label, bag_label, classes = _labels(table, settings, bags, kept)
@@ -120,6 +120,11 @@ def _dataset(table: RawTable, settings: TableSettings) -> Dataset:
         *(*table.findings, *feature_findings, *outside, *_bag_findings(everyone, kept, table.rows)),
         *(*split_findings, *data.findings, *repeats),
     ]
+    if people.bag_label is None and (unlabelled := people.label == UNKNOWN).any():
+        in_train = np.sum(unlabelled & (split_of == 0))
+        findings.append(rows_without_labels(unlabelled.sum(), len(unlabelled), in_train))
+    # The rows that have a label needn't be typical of those that had to be left out.
+    fault = fault or next((each for each in table.findings if each.code == "ignored-rows"), None)
     name = Path(settings.path).name
     return replace(
         data,
@@ -140,21 +145,26 @@ def _labels(
     else:
         labels, classes = read_labels(
             columns,
-            settings.positive,
+            settings.positive or _favourable_as_positive(columns[0], settings),
             settings.negative,
             DecimalMarks(table.separator, settings.decimal),
         )
     if bags and settings.bag_label:
         own = labels[1] if settings.label else np.full(len(table.rows), UNKNOWN)
         return own, bags.agreed(columns[0], labels[0], "label"), classes
-    in_bags = (
-        f"so its bag's is unknown; fill it in, give {spelled('data.bag')} and "
-        f"{spelled('data.bag_label')}"
-    )
-    remedy = in_bags if settings.kind == "bags" else "so fill it in"
-    leaving = f'or leave such rows out by listing "?" in {spelled("data.ignore")}'
-    columns[0].refuse((labels[0] == UNKNOWN) & kept, f"gives no label, {remedy}, {leaving}")
+    if settings.kind == "bags":
+        columns[0].refuse(
+            (labels[0] == UNKNOWN) & kept,
+            f"gives no label, so its bag's is unknown; fill it in, give {spelled('data.bag')} and "
+            f"{spelled('data.bag_label')}, or use `trainer: trees` and no bags",
+        )
     return labels[0], None, classes
+
+
+def _favourable_as_positive(column: Column, settings: TableSettings) -> list[str]:
+    """Of two labels that aren't yes and no, the favourable one, unless bags or costs go by it."""
+    is_free = not (column.is_yes_or_no or settings.kind == "bags" or settings.costs)
+    return [settings.favourable] if settings.favourable and is_free else []
 
 
 def _bag_findings(people: Population, kept: Array, rows: Array) -> Iterator[Finding]:

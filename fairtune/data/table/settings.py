@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from fairtune.core.errors import quoted
 from fairtune.core.settings import FieldError
@@ -84,6 +84,8 @@ class TableSettings(TabularSettings):
     split: TableSplit = DEFAULT_FRACTIONS
     intersect: bool = False
 
+    _drops_incomplete_rows: bool = PrivateAttr(False)
+
     @model_validator(mode="after")
     def _check_roles(self) -> Self:
         if not (self.label or self.bag_label):
@@ -137,6 +139,17 @@ class TableSettings(TabularSettings):
     @property
     def intersects(self) -> bool:
         return self.intersect and len(self.sensitive) > 1
+
+    @property
+    def drops_incomplete_rows(self) -> bool:
+        """Whether rows with an ignored label, or without one of their groups, are left out."""
+        return self._drops_incomplete_rows
+
+    def as_in_format_2(self) -> Self:
+        """These settings, to give the rows that runs stored up to format 2 were scored on."""
+        earlier = self.model_copy()
+        earlier._drops_incomplete_rows = True
+        return earlier
 
     def roles(self) -> list[tuple[str, str]]:
         """The columns that aren't features, each after the key that names it."""

@@ -14,6 +14,7 @@ from fairtune.data.table.columns.cells import NO, YES, Column, value_keys, with_
 from fairtune.data.table.columns.numbers import DecimalMarks, Numbers, Selection, ValueRange
 from fairtune.data.table.columns.sampling import NamedBags
 from fairtune.data.table.columns.table import RawTable, unused_words, with_missing
+from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import TableSettings
 from fairtune.findings.data import ignored_rows, listed, unused_ignored_labels
 
@@ -145,7 +146,7 @@ class _Labels:
         column.refuse(
             ~(is_positive | column.holds(negatives) | column.is_missing),
             f"is a third label beside {listed(names)}; correct it, list every value in "
-            f"{spelled('data.positive')} or {spelled('data.negative')}, or leave such rows out "
+            f"{spelled('data.positive')} or {spelled('data.negative')}, or take it for no label "
             f"with {spelled('data.ignore')}",
         )
         return np.where(column.is_missing, UNKNOWN, is_positive)
@@ -186,7 +187,7 @@ def read_many_classes(column: Column, in_bags: bool) -> tuple[Array, Classes]:
     column.refuse(
         column.holds(rows.index[rows < MIN_CLASS_ROWS]),
         f"is a label that under {MIN_CLASS_ROWS} rows have, among {listed(rows.index)}; "
-        f"correct it, leave such rows out with {spelled('data.ignore')}, {merging}{ranging}",
+        f"correct it, take it for no label with {spelled('data.ignore')}, {merging}{ranging}",
     )
     names = column.values
     if all(map(str.isdecimal, names)):
@@ -213,19 +214,19 @@ def _refuse_ids_and_amounts(column: Column) -> None:
 
 
 def cleaned(table: RawTable, settings: TableSettings) -> RawTable:
-    """The table with the words of `missing` made blank, and less the rows of `ignore`."""
-    words, labels = settings.missing_words(), [settings.label, settings.bag_label]
+    """The table with the words of `missing`, and the labels of `ignore`, made blank.
+
+    A bag can't do without its label, so the rows that would take that away are left out instead.
+    """
+    words = settings.missing_words()
     table = replace(table, findings=(*table.findings, *unused_words(table, words)))
-    return without_ignored(with_missing(table, words), list(filter(None, labels)), settings)
-
-
-def without_ignored(table: RawTable, labels: Sequence[str], settings: TableSettings) -> RawTable:
-    """The table less the rows that have a label of `ignore` in these columns, with a finding."""
+    table = with_missing(table, words)
     if not settings.ignore:
         return table
-    marks = DecimalMarks(table.separator, settings.decimal)
-    is_ignored, seen = np.zeros(len(table.rows), bool), set()
-    for name in labels:
+    marks, columns = DecimalMarks(table.separator, settings.decimal), dict(table.columns)
+    of_bags = (settings.bag_label or settings.label) if settings.kind == "bags" else None
+    is_dropped, seen = np.zeros(len(table.rows), bool), set()
+    for name in filter(None, (settings.label, settings.bag_label)):
         column = table[name]
         selection = Selection(
             column, [*settings.ignore, *settings.positive, *settings.negative], marks
@@ -234,17 +235,19 @@ def without_ignored(table: RawTable, labels: Sequence[str], settings: TableSetti
             rows = column.holds(selection.keys([value]))
             if settings.bag and name == settings.bag_label:
                 rows = _whole_bags(NamedBags(table[settings.bag]).of_row, rows, column.is_missing)
-            is_ignored |= rows
+            is_dropped |= rows & (name == of_bags or settings.drops_incomplete_rows)
             seen |= {value} if rows.any() else set()
-    if is_ignored.all():
+        is_ignored = column.keys.isin(list(selection.keys(settings.ignore)))
+        columns[column_key(name)] = column.blank(is_ignored.to_numpy())
+    if is_dropped.all():
         raise InputError(f"{table.source}: {spelled('data.ignore')} leaves no row")
     findings = list(table.findings)
-    if seen:
+    if is_dropped.any():
         found = [each for each in settings.ignore if each in seen]
-        findings.append(ignored_rows(int(is_ignored.sum()), len(is_ignored), found))
+        findings.append(ignored_rows(int(is_dropped.sum()), len(is_dropped), found))
     if unseen := [each for each in settings.ignore if each not in seen]:
         findings.append(unused_ignored_labels(unseen))
-    return replace(table.where(~is_ignored), findings=tuple(findings))
+    return replace(table, columns=columns, findings=tuple(findings)).where(~is_dropped)
 
 
 def _whole_bags(bag: Array, is_picked: Array, is_blank: Array) -> Array:
