@@ -138,6 +138,15 @@ def rows_outside_groups(rows: int, total: int) -> str:
     return f"left out {rows:,} of {total:,} rows, outside {spelled('data.groups')}"
 
 
+@warns
+def partly_grouped_rows_left_out(rows: int) -> str:
+    return (
+        f"these runs were scored without {rows:,} rows that lack a group in one protected column "
+        "and have one in another, so no limit can be shown to hold; sweep again with "
+        + spelled("--name")
+    )
+
+
 @informs
 def ungrouped_rows(attribute: str, rows: int, total: int) -> str:
     return (

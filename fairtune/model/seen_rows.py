@@ -26,8 +26,6 @@ _RUN = 16
 """Where few columns make equal rows natural, so many in a row are still one table's own."""
 _STEPS = 2**14
 """Numbers are rounded to so many steps a standard deviation, since formats keep other digits."""
-_DRIFT = 2
-"""How many times as often new rows may equal old ones as the old ones equal each other."""
 _BY_CHANCE = 1e-5
 
 
@@ -45,8 +43,10 @@ class _Filter(BaseModel):
     bits: str
     share: float
     """Of all hashes, those that it samples."""
-    natural: float
-    """The chance that a new row equals a member, by Good and Turing's estimate."""
+    rows: int
+    """Of its table."""
+    pairs: int
+    """How many of its table's values occur twice, which shows how natural equal rows are."""
 
     @classmethod
     def of(cls, hashes: Array, is_seen: Array) -> Self:
@@ -56,16 +56,20 @@ class _Filter(BaseModel):
         members = _sample(members, share)
         bits = np.zeros(8 * math.ceil(_PROBES * len(members) / math.log(2) / 8 + 1), bool)
         bits[_places(members, len(bits))] = True
-        natural = 2 * (np.sum(copies == 2) + 1) / max(len(hashes), 1)
-        return cls(bits=b64encode(np.packbits(bits).data).decode(), share=share, natural=natural)
+        packed = b64encode(np.packbits(bits).data).decode()
+        return cls(bits=packed, share=share, rows=len(hashes), pairs=int(np.sum(copies == 2)))
 
     def recognises(self, hashes: Array) -> bool:
         """Whether more of these rows are members than chance explains."""
         bits = np.unpackbits(np.frombuffer(b64decode(self.bits), np.uint8))
-        tried = _sample(np.unique(hashes), self.share)
+        values, copies = np.unique(hashes, return_counts=True)
+        tried = _sample(values, self.share)
         hits = int(bits[_places(tried, len(bits))].all(axis=0).sum())
-        expected = len(tried) * bits.mean() ** _PROBES
-        expected += _DRIFT * self.natural * self.share * len(hashes)
+        # Strangers match as often as Good and Turing estimate, if they are like the old rows. If
+        # they crowd together more, as the young do in a census, Cauchy and Schwarz give the most.
+        old, new = self.pairs + 1, np.sum(copies == 2) + 1
+        natural = 2 * max(old * len(hashes) / max(self.rows, 1), math.sqrt(old * new))
+        expected = len(tried) * bits.mean() ** _PROBES + self.share * natural
         return bool(hits and pdtrc(hits - 1, expected) < _BY_CHANCE)
 
 

@@ -52,6 +52,20 @@ def test_seen_rows_are_recognised_and_new_ones_are_not(kind):
     assert not any(holds(drawn(kind, rows, rows)) for rows in (1, 20, 300, 30_000))
 
 
+def test_strangers_who_crowd_together_are_not_taken_for_training_rows():
+    def people(rows, seed):
+        """The young have few different histories, so they often equal each other."""
+        table = drawn("measured", rows, seed)
+        is_young = table["x0"] < -1.3
+        table.loc[is_young, ["x0", "x1", "x2"]] = (
+            table[["x0", "x1", "x2"]][is_young] * 8
+        ).round() / 8
+        return table, is_young
+
+    (_, holds), (new, is_young) = sketched(people(10_000, 0)[0]), people(10_000, 1)
+    assert not holds(new[is_young])
+
+
 def test_a_few_training_rows_are_found_among_many_new_ones():
     data, holds = sketched(table := drawn("measured", 3000, 0))
     # As a format with 32-bit numbers would store them.

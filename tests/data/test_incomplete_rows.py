@@ -6,6 +6,9 @@ import pytest
 
 from fairtune.core.counts import UNGROUPED, UNKNOWN
 from fairtune.data.dataset import HELD_OUT
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.members import members
+from fairtune.data.table.columns.numbers import DecimalMarks, Selection
 from fairtune.data.table.load import load_frame
 from fairtune.data.table.settings import FrameSettings
 from fairtune.metrics import measure
@@ -68,9 +71,21 @@ def test_an_unknown_race_leaves_the_figures_by_race_alone(intersect):
     assert groups_left_out(data.vocabulary) == [("race", UNGROUPED)]
 
 
+def test_a_rule_by_group_finds_new_rows_groups_as_training_did():
+    column = Column.of("t", "race", np.arange(5), pd.Series(["a", "na", "", "null", "b"]))
+    groups = {"a": ["a"], "NA": ["NA"], UNGROUPED: [UNGROUPED]}
+    found = members(column, groups, Selection(column, ["a", "NA", UNGROUPED], DecimalMarks()))
+    assert (found.argmax(axis=0).tolist(), found.sum()) == ([0, 1, 2, 2, 2], 5)
+
+
 def test_the_rows_of_an_earlier_run_can_be_had_again():
     table = applicants().assign(y=lambda own: own["y"].mask(own["x"] < -1, "rejected"))
     stated = settings(ignore="rejected", groups={"race": ["a", "b"]})
     then = load_frame(table[(table["y"] != "rejected") & (table["race"] != "c")], stated)
     again = load_frame(table, stated.as_in_format_2())
     assert again.scored_instances_hash() == then.scored_instances_hash()
+    by_groups = load_frame(applicants(), settings(groups={"race": ["a", "b"]}).as_in_format_2())
+    assert (again.split_fault.code, by_groups.split_fault.code) == (
+        "ignored-rows",
+        "partly-grouped-rows-left-out",
+    )

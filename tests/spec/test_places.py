@@ -15,7 +15,7 @@ BARE = {"has_file": False, "options": {"data.label": "--label"}}
     ("place", "interface", "setting", "named"),
     [
         (Place("--max"), {}, "--max", "--max"),
-        (Place("--max"), {"is_python": True}, "--max", "max"),
+        (Place("--max"), {"is_python": True}, "--max", "`max`"),
         (Place("my.yaml") / "data" / "label", {}, "data.label", "my.yaml: data.label"),
         (Place("t.csv") / "data" / "label", BARE, "data.label", "t.csv: --label"),
         (Place("t.csv") / "data" / "split", BARE, "data.split", "t.csv: --set data.split"),

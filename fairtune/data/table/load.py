@@ -44,6 +44,9 @@ from fairtune.findings.data import (
     rows_without_labels,
 )
 
+_ROWS_MISSING = ("ignored-rows", "partly-grouped-rows-left-out")
+"""The findings that people whom a limit is about were left out. The rest needn't be like them."""
+
 
 def load(settings: TableSettings) -> Dataset:
     """The data set of the files that the settings name."""
@@ -123,8 +126,7 @@ def _dataset(table: RawTable, settings: TableSettings) -> Dataset:
     if people.bag_label is None and (unlabelled := people.label == UNKNOWN).any():
         in_train = np.sum(unlabelled & (split_of == 0))
         findings.append(rows_without_labels(unlabelled.sum(), len(unlabelled), in_train))
-    # The rows that have a label needn't be typical of those that had to be left out.
-    fault = fault or next((each for each in table.findings if each.code == "ignored-rows"), None)
+    fault = fault or next((each for each in findings if each.code in _ROWS_MISSING), None)
     name = Path(settings.path).name
     return replace(
         data,

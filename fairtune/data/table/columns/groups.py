@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,20 +18,23 @@ from fairtune.data.table.columns.cells import (
     Column,
     read_each,
     value_keys,
-    with_synonyms,
 )
+from fairtune.data.table.columns.members import ANY_BLANK, members, rows_spelling
 from fairtune.data.table.columns.numbers import EXAMPLES, DecimalMarks, Selection
 from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.names import column_key
 from fairtune.data.table.settings import Groups, TableSettings
 from fairtune.findings import Finding
-from fairtune.findings.data import listed, rows_outside_groups, ungrouped_rows
+from fairtune.findings.data import (
+    listed,
+    partly_grouped_rows_left_out,
+    rows_outside_groups,
+    ungrouped_rows,
+)
 
 MAX_GROUPS = 50
 MAX_COMBINATIONS = 1000
 _NO_GROUP = -1
-_ANY_BLANK = "?"
-"""Among the values of a group, it stands for every spelling of a missing cell."""
 
 
 class Grouped(NamedTuple):
@@ -63,15 +66,17 @@ def read_groups(table: RawTable, settings: TableSettings) -> Grouped:
     found = read_each(columns, coded)
     lacks = np.array([codes == _NO_GROUP for _, codes in found.values()])
     is_blank = np.array([table[key].is_missing for key in columns.values()])
-    kept = ~lacks.all(axis=0) | is_blank.all(axis=0)
+    has_no_value = np.asarray(is_blank.all(axis=0))
+    kept = np.asarray(~lacks.all(axis=0) | has_no_value)
     if settings.drops_incomplete_rows:
-        kept = ~lacks.any(axis=0)
-    is_unexplained = is_blank.all(axis=0) & (not chosen)
+        kept = np.asarray(~lacks.any(axis=0))
     read_each(
         {key: table[key] for key in keys if key not in chosen},
-        lambda column: _check_blanks(column, kept, is_unexplained),
+        lambda column: _check_blanks(column, kept, has_no_value & (not chosen)),
     )
     grouped = Grouped({}, {}, kept, [])
+    if partly := int(np.sum(~kept & ~lacks.all(axis=0))):
+        grouped.findings.append(partly_grouped_rows_left_out(partly))
     if not kept.all():
         grouped.findings.append(rows_outside_groups(int(np.sum(~kept)), len(kept)))
     for (attribute, (names, codes)), lack in zip(found.items(), lacks, strict=True):
@@ -106,7 +111,7 @@ def group_ranges(table: RawTable, settings: TableSettings) -> dict[str, list[str
 def _check_blanks(column: Column, kept: Array, is_unexplained: Array) -> None:
     """Refuse the blanks that may be something else: a row of totals, or a group's name."""
     column.refuse(
-        kept & _spelt(column, ["NA", "N.A"]),
+        kept & rows_spelling(column, ["NA", "N.A"]),
         "is a blank protected value, or else a group's name; list it in "
         f"{spelled('data.missing')}, or with the other groups in {spelled('data.groups')}",
     )
@@ -127,9 +132,9 @@ def _coded(column: Column, found: Mapping[str, Array]) -> tuple[tuple[str, ...],
             f"with {spelled('data.groups')}, which also takes ranges like {EXAMPLES}"
         )
     codes = np.full(len(column.rows), _NO_GROUP)
-    for code, members in enumerate(found.values()):
-        column.refuse(members & (codes != _NO_GROUP), f"is in two of {spelled('data.groups')}")
-        codes[members] = code
+    for code, rows in enumerate(found.values()):
+        column.refuse(rows & (codes != _NO_GROUP), f"is in two of {spelled('data.groups')}")
+        codes[rows] = code
     return tuple(found), codes
 
 
@@ -139,40 +144,12 @@ def found_groups(column: Column) -> dict[str, frozenset[str]]:
     return {value: frozenset([value]) for value in column.values}
 
 
-def members(column: Column, groups: Mapping[str, Sequence[str]], selection: Selection) -> Array:
-    """By group and row, whether the group's values pick the row's cell.
-
-    A word for a missing cell, such as NA, picks only the cells that spell it, and `?` the others.
-    """
-    values = list(chain(*groups.values()))
-    blanks = {each for each, key in zip(values, value_keys(values), strict=True) if key == MISSING}
-    words = blanks - {_ANY_BLANK}
-
-    def picked(own: Sequence[str]) -> Array:
-        keys = selection.keys([each for each in own if each not in blanks])
-        rows = column.holds(with_synonyms(keys) if column.is_yes_or_no else keys)
-        if _ANY_BLANK in own:
-            rows = rows | (column.is_missing & ~_spelt(column, words))
-        return np.asarray(rows | _spelt(column, words.intersection(own)))
-
-    return np.array(list(map(picked, groups.values())))
-
-
-def _spelt(column: Column, words: Iterable[str]) -> Array:
-    """The rows that have one of these words, in any letter case."""
-    folded = [word.casefold().rstrip(".") for word in words]
-    return column.by_row(
-        column.texts.str.casefold().str.rstrip(".").isin(list(filter(None, folded)))
-    )
-
-
 def _stated(column: Column, groups: Groups, marks: DecimalMarks) -> dict[str, Array]:
     selection = Selection(column, chain(*groups.values()), marks)
-    alone = {each: [each] for each in chain(*groups.values())}
-    for written, rows in zip(alone, members(column, alone, selection), strict=True):
-        if not rows.any():
+    for written in chain(*groups.values()):
+        if not members(column, {"": [written]}, selection).any():
             is_word = value_keys([written])[0] == MISSING and column.is_missing.any()
-            blank = f'. For its blank cells, write "{_ANY_BLANK}"' if is_word else ""
+            blank = f'. For its blank cells, write "{ANY_BLANK}"' if is_word else ""
             raise column.error(
                 f"{quoted(written)} in {spelled('data.groups')} never occurs; "
                 f"{selection.contents()}{blank}"
