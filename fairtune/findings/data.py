@@ -114,7 +114,7 @@ def ignored_rows(rows: int, total: int, labels: Names) -> str:
     return (
         f"left out {rows:,} of {total:,} rows, whose label is {listed(labels)} "
         f"({spelled('data.ignore')}). The figures say nothing of such people, so no limit can be "
-        "shown to hold. Sweep anew without bags, which counts them, or remove them from the file "
+        "shown to hold. A new sweep counts them, unless it has bags; or remove them from the file, "
         "if the model will never meet their like"
     )
 
