@@ -22,6 +22,7 @@ from fairtune.metrics.inference import interval
 from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.baseline import BASELINE_KEY, Baseline, Figure, blank_shares, group_baselines
 from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
+from fairtune.model.seen_rows import SeenRows
 from fairtune.selection.answer import Answer, answer, record
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.evaluation import (
@@ -34,7 +35,7 @@ from fairtune.selection.evaluation import (
 )
 from fairtune.selection.favourable import knows_favourable
 from fairtune.selection.question import Question, lead_study, named_studies
-from fairtune.selection.stored_data import features_of, is_on_a_table
+from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.store.artifacts import gave_model
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 from fairtune.views.card import CARD_FILE, Exported, model_card
@@ -170,9 +171,11 @@ def _write(
 
 def _metadata(stored: Snapshot, exported: Exported) -> dict[str, Any]:
     """What `MLmodel` keeps for programs, and for a later audit to compare with."""
-    model, test, blank = exported.model, exported.on_test, {}
+    model, test, blank, seen = exported.model, exported.on_test, {}, None
     with suppress(InputError):
-        blank = blank_shares(features_of(stored, model.run)) if is_on_a_table(model.study) else {}
+        if is_on_a_table(model.study) or is_on_images(model.study):
+            seen = SeenRows.of(data := data_of(stored, model.run))
+            blank = blank_shares(data) if is_on_a_table(model.study) else {}
     baseline = Baseline(
         metrics={
             name: Figure(value, exported.intervals.get(name))
@@ -181,6 +184,7 @@ def _metadata(stored: Snapshot, exported: Exported) -> dict[str, Any]:
         },
         groups=group_baselines(exported.counts["test"], test.scores if test else None),
         blank=blank,
+        seen=seen,
         data_contents=model.study.data_contents,
     )
     return {

@@ -13,7 +13,8 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, SettingError, quoted, unknown
 from fairtune.data.encoded_columns import TableRows, column_headers, rows_at
 from fairtune.data.encoding import Encoding
-from fairtune.data.table.columns.cells import NO, YES, Column, with_synonyms
+from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.columns.members import members
 from fairtune.data.table.columns.numbers import DecimalMarks, Selection
 from fairtune.data.table.columns.table import RawTable, with_missing
 from fairtune.data.table.encode.new_rows import NewRows, Written
@@ -200,14 +201,11 @@ class Decision:
 
 def _members(column: Column, groups: Mapping[str, Sequence[str]], selection: Selection) -> Array:
     """By row and group, 1 for the row's own. Raises `InputError` for a row that is in none."""
-    keys = list(map(selection.keys, groups.values()))
-    if all(each <= YES | NO for each in keys) and len(set(map(with_synonyms, keys))) == len(keys):
-        keys = list(map(with_synonyms, keys))
-    members = np.stack([column.holds(each) for each in keys], axis=1)
+    rows = members(column, groups, selection).T
     known = listed(value for values in groups.values() for value in values)
-    column.refuse(members.sum(axis=1) == 0, f"is in no group that the rule knows; it takes {known}")
-    column.refuse(members.sum(axis=1) > 1, f"is in two of the rule's groups, which are {known}")
-    return members.astype(float)
+    column.refuse(rows.sum(axis=1) == 0, f"is in no group that the rule knows; it takes {known}")
+    column.refuse(rows.sum(axis=1) > 1, f"is in two of the rule's groups, which are {known}")
+    return rows.astype(float)
 
 
 class Explaining(Protocol):

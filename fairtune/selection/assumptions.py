@@ -33,7 +33,7 @@ def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[
     if any(not each.run.row_ids and _has_own_data(each) for each in solutions):
         yield findings.selection.row_ids_missing()
     for each in {
-        each.study.name: each for each in solutions if each.run.clustered is None
+        each.study.name: each for each in solutions if _is_unchecked(stored, each)
     }.values():
         yield from _check_data_now(each)
 
@@ -104,6 +104,14 @@ def weights_fault(counts: Mapping[str, Counts]) -> Iterator[Finding]:
     )
     if val is not None and audit is not None and val >= _UNEQUAL_WEIGHTS * audit:
         yield findings.selection.weights_too_uneven(val, audit)
+
+
+def _is_unchecked(stored: Snapshot, solution: Solution) -> bool:
+    """Whether it was trained before its splits were checked, or rows that it dropped counted."""
+    run = solution.run
+    may_drop = run.setting("data.ignore") or run.setting("data.groups")
+    found = stored.findings.of(run.study, run.scored_instances, solution.settings)
+    return run.clustered is None or bool(may_drop and not found)
 
 
 def _check_data_now(solution: Solution) -> Iterator[Finding]:

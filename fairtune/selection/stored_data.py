@@ -14,6 +14,7 @@ from fairtune.data.dataset import Dataset
 from fairtune.data.images.settings import ImageFileSettings
 from fairtune.data.settings import DataSettings, ImageDataSettings, TabularSettings
 from fairtune.data.sources import SOURCES
+from fairtune.data.table.settings import TableSettings
 from fairtune.findings import Finding
 from fairtune.spec.model import DATA_PREFIX, StudySpec
 from fairtune.spec.places import first_fault
@@ -62,8 +63,18 @@ def table_of(study: StudySpec, run: StoredRun) -> Dataset:
     if (key := (settings, study.data_contents)) not in _loaded:
         # One command may ask several times, but a large table mustn't stay beside the next.
         _loaded.clear()
-        _loaded[key] = settings.load()
+        _loaded[key] = _as_scored(settings, run)
     return _loaded[key]
+
+
+def _as_scored(settings: TabularSettings, run: StoredRun) -> Dataset:
+    """Load the table. A run of format 2 was scored without the rows that lack a label or group."""
+    if isinstance(settings, TableSettings) and (settings.ignore or settings.groups):
+        for each in (settings, settings.as_in_format_2()):
+            with suppress(InputError):
+                if (data := each.load()).scored_instances_hash() == run.scored_instances:
+                    return data
+    return settings.load()
 
 
 def features_of(stored: Snapshot, run: StoredRun) -> Dataset:

@@ -22,8 +22,6 @@ _BOUNDS = np.arange(1, 100) / 100
 
 def audit_reach(studies: Sequence[StudySpec], data: Dataset) -> Iterator[Finding]:
     """Say what a model that treats all groups alike can be certified for, going by val's rows."""
-    for study in studies:  # BRIDGE
-        check_favourable(study)
     if not data.splits:
         return
     if data.truth("audit").is_clustered and all(each.keep_models == "none" for each in studies):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from fairtune.core.errors import FairtuneError, SettingError, is_disk_full
 from fairtune.findings.training import front_lacks_weights, runs_table_missing, runs_trained_again
+from fairtune.spec.checking import check_favourable
 from fairtune.spec.model import DATA_PATH, SweepSpec
 from fairtune.store.folder import SweepFolder
 from fairtune.store.writer import SweepWriter, open_writer
@@ -82,6 +83,8 @@ def checked_plan(
 def check_data(sweep: SweepSpec, datasets: Datasets) -> None:
     """Raise `InputError` if the data can't serve a study, and show what is found in it."""
     datasets.check(sweep.studies.values())
+    for study in sweep.studies.values():
+        check_favourable(study)
     # Of the first study's data alone, since a sweep of many would say much the same of each.
     studies = sorted(sweep.studies.values(), key=lambda study: study.reference)
     _, data = next(datasets.typical_runs(studies))

@@ -124,7 +124,7 @@ def rates_in_words(counts: Counts, label: str | None = None, subject: str = "it"
     what += "" if wanted == 1 else " (the favourable outcome)"
     says = f"predicts {what}" if is_binary else f"gets {label or 'the class'} right"
     rate = favourable_rate(vocabulary) if is_binary else RATES["accuracy"]
-    for grouping in vocabulary.plain_groupings:
+    for grouping in vocabulary.groupings:
         weighted, plain = (
             figures_by_group([rate], each, grouping)
             for each in (counts, replace(counts, weights=None))

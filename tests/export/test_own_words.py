@@ -81,10 +81,10 @@ def test_an_audit_reads_a_file_as_the_model_was_trained_to(model, tmp_path):
     flagged = pd.concat(
         [flagged, flagged[:2].assign(mark="withdrew"), flagged[:2].assign(age="tba")]
     )
-    for found in (
-        fairtune.audit(tmp_path / "new.csv", model=model),
-        fairtune.audit(flagged, label="mark", sensitive="age", prediction="flag", set=keys),
-    ):
-        assert found.metrics["accuracy"] == pytest.approx(
-            np.mean(predicted == (rows["mark"] >= 10))
-        )
+    is_right = (predicted == (rows["mark"] >= 10)).to_numpy()
+    assert fairtune.audit(tmp_path / "new.csv", model=model).metrics["accuracy"] == pytest.approx(
+        is_right.mean()
+    )
+    found = fairtune.audit(flagged, label="mark", sensitive="age", prediction="flag", set=keys)
+    # The two rows of unknown age count in accuracy.
+    assert found.metrics["accuracy"] == pytest.approx(np.r_[is_right, is_right[:2]].mean())

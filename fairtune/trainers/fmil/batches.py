@@ -45,7 +45,7 @@ class BagBatches:
         self._label = torch.tensor(split.y, device=device)
         self._groups = [
             torch.tensor(_one_hot(data, grouping)).to(like)
-            for grouping in data.vocabulary.plain_groupings
+            for grouping in data.vocabulary.finest_groupings
         ]
         self._weights: tuple[Tensor, Tensor] | None = None
         if split.weight is not None:
