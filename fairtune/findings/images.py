@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fairtune.core.errors import quoted
 from fairtune.core.spelling import spelled
 from fairtune.findings.data import Names, Sizes, listed
-from fairtune.findings.record import informs, warns
+from fairtune.findings.record import informs, stops, warns
 
 _NAMES_LISTED = 12
 
@@ -48,11 +48,11 @@ def duplicate_images(overlaps: Sequence[tuple[str, str, int]], examples: Names) 
     )
 
 
-@warns
+@stops
 def unknown_as_a_group(column: str, words: Names) -> str:
     return (
-        f"column {quoted(column)}: {listed(words)} counts as a group like any "
-        "other; if it stands for no bias label, leave those cells empty"
+        f"column {quoted(column)}: {listed(words)} may stand for no bias label, or for a group. "
+        "Leave those cells empty if it is the first, and give the group another name otherwise"
     )
 
 

@@ -47,14 +47,13 @@ def loading_findings(data: Dataset) -> list[Finding]:
 
 
 def leak_findings(settings: DataSettings, data: Dataset) -> list[Finding]:
-    """The columns of a table that give away its label or a protected attribute."""
-    if not isinstance(settings, TabularSettings):
+    """The columns of a user's table that give away its label or a protected attribute."""
+    if not isinstance(settings, TableSettings):
         return []
     # It brings pandas, which a sweep without a table needn't load.
     from fairtune.data.table.checks.leaks import find_leaks
 
-    kept = settings.keep if isinstance(settings, TableSettings) else ()
-    return [each.about(_file_name(settings)) for each in find_leaks(data, kept)]
+    return [each.about(_file_name(settings)) for each in find_leaks(data, settings.keep)]
 
 
 def study_findings(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:

@@ -1,4 +1,6 @@
-"""Warnings before training: leaked labels, recoded protected columns, and bags that say nothing."""
+"""Findings before training: leaked labels, recoded protected columns, and bags that say nothing."""
+
+import json
 
 import numpy as np
 import pandas as pd
@@ -51,9 +53,13 @@ def test_a_label_is_found_in_a_value_a_threshold_or_a_blank(tmp_path, share):
         "office": np.where(hired, 4, rng.choice([1, 7], ROWS)),
         "with slips": hired ^ (noise < share / 20),
     }
-    [found] = find_leaks(loaded(tmp_path, table.assign(**leaks)))
-    assert (found.code, found.severity) == ("label-leak", "warns")
+    data = loaded(tmp_path, table.assign(**leaks))
+    [found], [kept] = find_leaks(data), find_leaks(data, wanted=leaks)
+    assert (found.code, found.severity) == ("suspected-label-leak", "stops")
+    assert (kept.code, kept.severity, kept.facts) == ("label-leak", "warns", found.facts)
     assert sorted(found.facts["columns"]) == sorted(leaks)
+    [rest] = find_leaks(data, wanted=leaks.keys() - {"bonus"})
+    assert (rest.severity, rest.facts) == ("stops", {"columns": ["bonus"]})
 
 
 def test_only_train_is_looked_at(tmp_path):
@@ -68,7 +74,7 @@ def test_a_leak_is_found_from_bag_labels_alone(tmp_path):
     table["start"] = np.where(table["hired"], "may", "")
     table["salary"] = np.where(table.pop("hired"), table["skill"], np.nan)
     [found] = find_leaks(loaded(tmp_path, table, label=None, bag="home", bag_label="any"))
-    assert (found.code, found.facts) == ("label-leak", {"columns": ["salary", "start"]})
+    assert (found.code, found.facts) == ("suspected-label-leak", {"columns": ["salary", "start"]})
 
 
 def test_a_protected_column_is_found_recoded_or_merged(tmp_path):
@@ -107,10 +113,35 @@ def test_adult_raises_no_alarm(adult):
 
 def test_a_dry_run_warns_once_of_each_and_of_bags_that_are_nearly_all_positive(cli, tmp_path):
     table = hires(0.6).assign(code=lambda t: t["sex"] == "m", left=lambda t: 1 - t["hired"])
-    found = warnings_of(cli, tmp_path, table, {"bags": "random"}, space={"data.seed": [0, 1]})
+    keys = {"bags": "random", "keep": ["left"]}
+    found = warnings_of(cli, tmp_path, table, keys, space={"data.seed": [0, 1]})
     assert found.count("'code' alone gives the protected sex") == 1
     assert found.count("'left' alone gives the label") == 1
     assert "bags of 5 are positive, so they teach little" in found
     assert "a smaller data.bag_size, or the other label as data.positive" in found
     assert warnings_of(cli, tmp_path, hires(0.6), {"bags": "random", "bag_size": 2}) == ""
     assert warnings_of(cli, tmp_path, hires(0.6), trainer="trees") == ""
+
+
+def test_a_leak_stops_a_sweep_until_it_is_dropped_or_kept(cli, tmp_path):
+    hires().assign(left=lambda t: 1 - t["hired"]).to_csv(tmp_path / "t.csv", index=False)
+    sweep = ["sweep", "t.csv", "--label", "hired", "--sensitive", "sex", "--trials", "1"]
+    before = set(tmp_path.rglob("*"))
+    for more in ([], ["--dry-run"]):
+        done = cli(*sweep, *more)
+        assert (done.status, "--set data.keep" in done.err) == (2, True)
+    assert set(tmp_path.rglob("*")) == before
+    assert cli(*sweep, "--set", "data.drop=left", "--dry-run").status == 0
+    assert cli(*sweep, "--set", "data.keep=left").status == 0
+    found = json.loads(cli("pareto", "t", "--json").out)["findings"]
+    assert ("label-leak", "warns") in [(each["code"], each["severity"]) for each in found]
+
+
+def test_a_finished_sweep_with_a_leak_opens_again(cli, tmp_path, monkeypatch):
+    hires().assign(left=lambda t: 1 - t["hired"]).to_csv(tmp_path / "t.csv", index=False)
+    sweep = ["sweep", "t.csv", "--label", "hired", "--sensitive", "sex", "--trials", "1"]
+    with monkeypatch.context() as unchecked:
+        unchecked.setattr("fairtune.tuning.datasets.leak_findings", lambda *given: [])
+        assert cli(*sweep).status == 0
+    again = cli(*sweep)
+    assert (again.status, "0 of" in again.err + again.out) == (0, True)

@@ -1,10 +1,9 @@
-"""Finding the columns that name who a row is about, and so show that people repeat."""
+"""Finding the columns which show that rows belong together, as a person's or a school's do."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,13 @@ import pandas as pd
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS
 from fairtune.data.encoding import MISSING
+from fairtune.data.table.checks.headers import (
+    names_a_person,
+    names_a_site,
+    names_a_thing,
+    names_an_id,
+)
+from fairtune.data.table.checks.likeness import Outcomes
 from fairtune.data.table.columns.cells import Column
 from fairtune.data.table.columns.table import RawTable
 from fairtune.data.table.encode.features import holds_dates
@@ -19,6 +25,7 @@ from fairtune.data.table.names import column_key
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
 from fairtune.findings.data import other_cluster_column, repeated_people
+from fairtune.findings.data_checks import clustered_rows, repeated_measurements
 
 LEAST_VALUES = 20
 _FEW_ROWS_EACH = 10
@@ -33,17 +40,13 @@ _SLIPS_OF_AN_ID = 0.15
 _MOST_PAIRS = 5000
 _LONGEST_CYCLE = 200
 _OPAQUE_DIGITS = 8
-
-_WHO = (
-    "person|patient|customer|client|user|member|subject|participant|respondent|applicant|borrower|"
-    "employee|student|household|hh|family|account"
-)
-_ID = "id|uuid|guid|key|ref|number|num|nbr|nr|no"
-_THING = (
-    "zip|zipcode|plz|post|postcode|postal|tract|county|city|fips|puma|district|area|region|state|"
-    "country|type|category|class|status|source|occupation|job|industry|diagnosis|product|item|"
-    "model|price|amount|income|salary|cost|days?|weeks?|months?|hours?|time|period"
-)
+_AMOUNT = r"-?\d*([.,]\d+)+(e-?\d+)?|-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[$€£%]"
+_TIME = r"(19|20)\d\d[01]\d[0-3]\d.*|1\d{9}(\d{3})?"
+"""A date like 19800105, or a Unix time."""
+_LEAST_SITES = 10
+"""Fewer schools or hospitals than this are a category, and no sample of such places."""
+_BY_NAME, _BY_DATA = 0.01, 1e-6
+"""The p-value at which a column's rows are alike, with and without a header that names a site."""
 
 
 class Sampled(Protocol):
@@ -60,51 +63,87 @@ class Sampled(Protocol):
 
 @dataclass(frozen=True)
 class Key:
-    """A column that names who a row is about, and names some more than once."""
+    """A column whose equal values mark rows that belong together."""
 
     name: str
     """Its `column_key`."""
     header: str
     codes: Array
     """Each row's value, or `UNKNOWN`."""
+    kind: Literal["person", "site", "measurement"]
+    """A person's or household's id, a school's or the like, or a number that gives people away."""
     is_no_feature: bool
-    """False for a key that may be a measurement of the person."""
     is_certain: bool
-    """Whether it looks like an id, and its rows also agree on a protected column or the label."""
+    """Whether its rows are alike, so that naming another column as the cluster isn't enough."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A table's keys, those most like ids first, with the columns that they were judged by."""
+
+    found: Sequence[Key]
+    table: RawTable
+    group: Mapping[str, Array]
+    label: Array
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self.found)
 
 
 def repeated_keys(
     table: RawTable, settings: Sampled, group: Mapping[str, Array], label: Array
-) -> list[Key]:
-    """The keys that repeat, dropped columns among them. Those that look most like ids come first.
+) -> Keys:
+    """The keys that repeat, dropped columns among them.
 
     A column is a key by its header, by the shape of its values, or because rows that share a value
-    agree on facts, such as a person's sex, that rows with neighbouring values don't.
+    are alike, as in a person's sex, where rows with neighbouring values aren't.
     """
     roles = {column_key(name) for _, name in settings.roles()}
     columns = {
         name: each for name, each in {**table.columns, **table.unread}.items() if name not in roles
     }
-    found, groups = {}, [*group.values()]
+    groups, named = [*group.values()], settings.cluster_column
+    outputs = [table[name] for role, name in settings.roles() if role in ("score", "prediction")]
+    outcomes = Outcomes(label, outputs, groups, table[named].codes if named else None)
+    categories = set(map(column_key, getattr(settings, "categorical", ()))) if named else set()
+    people, sites = {}, {}
     for name, column in sorted(columns.items()):
-        others = [each.codes for each in columns.values() if each is not column]
-        if len(column.texts) <= LEAST_VALUES or not (values := KeySigns(column)).may_be_a_key:
+        if len(column.texts) < _LEAST_SITES:
             continue
-        if values.is_plainly_an_id or values.marks_people(groups, label, others):
-            found[name] = values
-    has_an_id = settings.cluster_column or any(each.looks_like_an_id for each in found.values())
-    keys = []
-    for name, values in sorted(found.items(), key=lambda each: not each[1].looks_like_an_id):
-        is_no_feature = values.looks_like_an_id or not (has_an_id or values.has_fractions)
-        if settings.cluster == NO_CLUSTER:
+        values, others = KeySigns(column), [each for each in columns.values() if each is not column]
+        is_a_site = name not in categories and values.marks_sites(outcomes)
+        if is_a_site and names_a_site(values.header):
+            sites[name] = values
+        elif values.may_be_a_key and (
+            values.is_plainly_an_id or values.marks_people(groups, label, others)
+        ):
+            people[name] = values
+        elif is_a_site:
+            sites[name] = values
+    has_an_id = named or any(each.looks_like_an_id for each in people.values())
+    is_sampled_by_row, keys = settings.cluster == NO_CLUSTER, []
+    for name, values in sorted(people.items(), key=lambda each: not each[1].looks_like_an_id):
+        if values.is_an_amount:
+            keys.append(Key(name, values.header, values.codes, "measurement", False, False))
+            continue
+        is_no_feature = values.looks_like_an_id or not has_an_id
+        if is_sampled_by_row:
             is_no_feature = values.is_plainly_an_id
-        is_certain = values.looks_like_an_id and values.marks_people(groups, label, [])
-        keys.append(Key(name, values.header, values.codes, is_no_feature, is_certain))
-    return keys
+        is_certain = values.looks_like_an_id and (
+            values.marks_people(groups, label, [])
+            or (name not in categories and outcomes.are_alike(values.ranks, _BY_NAME))
+        )
+        keys.append(Key(name, values.header, values.codes, "person", is_no_feature, is_certain))
+    # Sites come first, since naming one keeps its people together too.
+    of_sites = [
+        Key(name, values.header, values.codes, "site", not is_sampled_by_row, True)
+        for name, values in sorted(sites.items(), key=lambda each: each[1].codes.max())
+    ]
+    return Keys([*of_sites, *keys], table, group, label)
 
 
 def key_fault(
-    keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: Sampled
+    keys: Keys, kept: Array, unit: Array, split_of: Array, settings: Sampled
 ) -> tuple[Finding | None, list[Finding]]:
     """Check that each key's rows were kept together: the split's fault, and all the findings.
 
@@ -113,16 +152,22 @@ def key_fault(
     if settings.cluster == NO_CLUSTER:
         return None, []
     findings = []
+    has_clusters = bool(settings.cluster_column and unit.max() + 1 < len(unit))
     for key in keys:
         codes = key.codes[kept]
         named = codes != UNKNOWN
         across = _values_in_several(codes[named], split_of[named])
-        named &= split_of == SPLITS.index("audit")
-        if not (values := across or _values_in_several(codes[named], unit[named])):
+        audited = named & (split_of == SPLITS.index("audit"))
+        if not (values := across or _values_in_several(codes[audited], unit[audited])):
             continue
-        has_clusters = settings.cluster_column and unit.max() + 1 < len(unit)
         if key.is_certain or not has_clusters:
-            fault = repeated_people(key.header, values, across > 0)
+            if key.kind == "site":
+                sites = len(np.unique(codes[named]))
+                fault = clustered_rows(key.header, sites, bool(settings.cluster_column))
+            elif key.kind == "measurement":
+                fault = repeated_measurements(key.header)
+            else:
+                fault = repeated_people(key.header, values, across > 0)
             return fault, [fault]
         if key.is_no_feature:
             findings.append(other_cluster_column(key.header, values, across > 0))
@@ -164,7 +209,7 @@ class KeySigns:
     @cached_property
     def is_plainly_an_id(self) -> bool:
         """Whether its header or its values' shape leaves no doubt."""
-        if self.has_fractions or names_a_thing(self.header):
+        if self.is_an_amount:
             return False
         if names_a_person(self.header):
             return True
@@ -178,29 +223,68 @@ class KeySigns:
         return self.is_plainly_an_id or self._is_code or names_an_id(self.header)
 
     @cached_property
-    def has_fractions(self) -> bool:
-        return bool(self._keys.str.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?").mean() > 0.5)
+    def is_an_amount(self) -> bool:
+        """Whether it is an amount, a time, a place or a kind, which strangers share."""
+        if names_a_thing(self.header) or self._keys.str.fullmatch(_AMOUNT).mean() > 0.5:
+            return True
+        is_named = names_a_person(self.header) or names_an_id(self.header)
+        return not is_named and bool(
+            self._keys.str.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d").all()
+        )
 
-    def marks_people(self, groups: Sequence[Array], label: Array, others: Sequence[Array]) -> bool:
+    @cached_property
+    def ranks(self) -> Array:
+        """Each row's place among the values in order, or `UNKNOWN`."""
+        rank = np.zeros(len(self._rows), int)
+        rank[self.codes[self._in_order]] = np.arange(len(self._in_order))
+        return np.where(self.codes == UNKNOWN, UNKNOWN, rank[self.codes])
+
+    def marks_sites(self, outcomes: Outcomes) -> bool:
+        """Whether its values are schools, hospitals or the like, whose rows are alike.
+
+        Rows of one occupation are alike too, so without a header that names a site, the values
+        must be codes of much the same size, and show one more sign.
+        """
+        if not _LEAST_SITES <= self._distinct <= self._filled / 2:
+            return False
+        if names_a_site(self.header):
+            return (
+                not outcomes.are_known
+                or outcomes.are_alike(self.ranks, _BY_NAME)
+                or outcomes.groups_are_alike(self.ranks, _BY_DATA)
+            )
+        is_even = 3 * self._filled**2 > self._distinct * np.square(self._rows).sum()
+        if not is_even or self.is_an_amount or not (self.may_be_a_key and self.looks_like_an_id):
+            return False
+        is_no_count = self._whole_numbers is None or self._whole_numbers.min() >= 100
+        is_in_blocks = np.count_nonzero(np.diff(self.codes)) < 2 * self._distinct
+        return outcomes.are_alike(self.ranks, _BY_DATA) and (
+            names_an_id(self.header)
+            or is_in_blocks
+            or (is_no_count and outcomes.groups_are_alike(self.ranks, _BY_DATA))
+        )
+
+    def marks_people(self, groups: Sequence[Array], label: Array, others: Sequence[Column]) -> bool:
         """Whether rows that share a value agree on facts as only one person's or home's would."""
         if self._filled - self._distinct < _LEAST_REPEATS * self._filled:
             return False
-        may_be_who = not names_a_thing(self.header)
+        may_be_who = not self.is_an_amount
         fixed = [fact for fact in groups if self._fixes(fact)]
         of_the_person = sum(
             map(self._marks, [*fixed, label] if (may_be_who and self._is_fine) or fixed else [])
         )
         is_small = may_be_who and self._has_few_rows_each
-        is_a_code = is_small and not self.has_fractions and self._is_code
+        is_a_code = is_small and self._is_code
         if not (of_the_person or fixed or is_a_code):
             return False
-        if fixed and any(self._follows_from(each, fixed) for each in others):
+        facts = [each.codes for each in others]
+        if self._follows_from(facts, fixed) if fixed else any(map(self._rises_with, others)):
             return False
-        # A first name fixes the sex, and a code fixes its own description.
+        # A first name or a premium fixes the sex, and a code fixes its own description.
         is_words = self._keys.str.contains(r"\d").mean() < 0.5
-        if of_the_person > is_words:
+        if of_the_person > (is_words or self.is_an_amount):
             return True
-        return any(self._marks(each) and 2 * each.max() < self._distinct for each in others)
+        return any(self._marks(each) and 2 * each.max() < self._distinct for each in facts)
 
     @property
     def _has_few_rows_each(self) -> bool:
@@ -234,10 +318,8 @@ class KeySigns:
     @property
     def _is_opaque(self) -> bool:
         """Whether it is a code that is too long to be a category's, and no date or time."""
-        if not self._is_code or self._keys.str.len().min() < _OPAQUE_DIGITS:
-            return False
-        is_time = self._keys.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d.*|1\d{9}(\d{3})?")
-        return bool(is_time.mean() < 0.9)
+        is_long = self._keys.str.len().min() >= _OPAQUE_DIGITS
+        return bool(is_long and self._is_code and self._keys.str.fullmatch(_TIME).mean() < 0.9)
 
     @property
     def _counts_up(self) -> bool:
@@ -248,9 +330,14 @@ class KeySigns:
         return bool(steps.min() >= 0 and np.mean(steps > 1) < 0.01)
 
     @cached_property
+    def _shuffled(self) -> Array:
+        """The rows that have a value. In file order, a sorted table would bias every choice."""
+        return np.random.default_rng(0).permutation(np.flatnonzero(self.codes != UNKNOWN))
+
+    @cached_property
     def _pairs(self) -> tuple[Array, Array]:
         """Two rows, at random, of some values that repeat."""
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes != UNKNOWN))
+        rows = self._shuffled
         first, last = np.zeros((2, len(self._rows)), int)
         first[self.codes[rows[::-1]]], last[self.codes[rows]] = rows[::-1], rows
         repeated = np.flatnonzero(self._rows > 1)
@@ -262,7 +349,7 @@ class KeySigns:
         """A row of each value, in the values' order."""
         numbers = pd.to_numeric(self._keys, errors="coerce")
         order = np.asarray((numbers if numbers.notna().mean() > 0.5 else self._keys).argsort())
-        a_row, rows = np.zeros(len(self._rows), int), np.flatnonzero(self.codes != UNKNOWN)
+        a_row, rows = np.zeros(len(self._rows), int), self._shuffled
         a_row[self.codes[rows]] = rows
         return np.asarray(a_row[order[self._rows[order] > 0]])
 
@@ -291,35 +378,37 @@ class KeySigns:
         changes = np.count_nonzero(fact[first] != fact[self._neighbours])
         return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= allowed * changes)
 
-    def _follows_from(self, other: Array, groups: Sequence[Array]) -> bool:
-        """Whether a coarser column and the groups settle it, as age and sex do a premium."""
-        given = pd.DataFrame(np.column_stack([other, *groups])[self._in_order])
+    def _follows_from(self, others: Sequence[Array], groups: Sequence[Array]) -> bool:
+        """Whether coarser columns and the groups settle it, as age and sex do a premium."""
         first, last = self._pairs
-        is_coarser = given[0].nunique() <= 0.75 * self._distinct
-        is_fixed = np.array_equal(other[first], other[last])
-        return bool(is_coarser and is_fixed and not given.duplicated().any())
+        coarser = [
+            each[self._in_order]
+            for each in others
+            if np.array_equal(each[first], each[last])
+            and len(np.unique(each[self._in_order])) <= 0.75 * self._distinct
+        ]
+        own = [each[self._in_order] for each in groups]
+
+        def shared(columns: Sequence[Array]) -> int:
+            return int(pd.DataFrame(np.column_stack([*columns, *own])).duplicated().sum())
+
+        if any(not shared([each]) for each in coarser):
+            return True
+        # Enough columns tell people apart too, but then they do so however they are shuffled.
+        shuffled = list(map(np.random.default_rng(0).permutation, coarser))
+        return not shared(coarser) and shared(shuffled) >= _LEAST_CHANGES
+
+    def _rises_with(self, other: Column) -> bool:
+        """Whether it is no code, and goes up with another number, as a balance does with a loan."""
+        if self.looks_like_an_id or self._whole_numbers is None:
+            return False
+        along = pd.to_numeric(other.keys, errors="coerce").iloc[other.codes[self._in_order]]
+        if along.nunique() < 2:
+            return False
+        return bool(
+            abs(along.rank().reset_index(drop=True).corr(pd.Series(range(len(along))))) > 0.9
+        )
 
     def _marks(self, fact: Array) -> bool:
         """Whether it fixes the fact, and follows no pattern in doing so."""
         return self._fixes(fact) and not self._cycles(fact)
-
-
-def names_a_person(header: str) -> bool:
-    """Whether it is like `patient_nbr` or `Customer`, or is `id` itself."""
-    pattern = rf"({_WHO}) ?({_ID})?|e ?mail|ssn|mrn|serialno|id|uuid|guid"
-    return bool(re.fullmatch(pattern, _words(header)))
-
-
-def names_an_id(header: str) -> bool:
-    """Whether it is like `home_id`, `caseNo` or `id_student`."""
-    return bool(re.search(rf"\b({_ID})$|^id\b", _words(header)))
-
-
-def names_a_thing(header: str) -> bool:
-    """Whether it names a place, a kind, an amount or a time, which strangers share."""
-    return bool(re.search(rf"\b({_THING})(code|id)?\b", _words(header)))
-
-
-def _words(header: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", header)
-    return re.sub(r"[\W_]+", " ", spaced).strip().lower()

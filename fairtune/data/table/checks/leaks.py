@@ -11,6 +11,7 @@ from fairtune.data.encoded_columns import column_headers
 from fairtune.data.table.names import column_key
 from fairtune.findings import Finding
 from fairtune.findings.data import attribute_leak, label_leak
+from fairtune.findings.data_checks import suspected_label_leak
 
 NEARLY = 0.85
 """The share of a constant guess's errors that a column must avoid: Goodman and Kruskal's lambda."""
@@ -32,8 +33,11 @@ class _Feature(NamedTuple):
 
 
 def find_leaks(data: Dataset, wanted: Collection[str] = ()) -> Iterator[Finding]:
-    """Find the columns that leak the label or recode a protected one, unless that is `wanted`."""
-    train = data["train"]
+    """Find the columns that leak the label or recode a protected one.
+
+    A leak of the label stops, or warns if its column is `wanted`. A wanted recoding is no finding.
+    """
+    train, kept = data["train"], set(map(column_key, wanted))
     rare = _RARE_AMONG_ALIKE_ROWS if data.split_fault else _RARE
     everyone = np.arange(len(train.y))
     unit = everyone if train.cluster is None else train.cluster
@@ -43,9 +47,11 @@ def find_leaks(data: Dataset, wanted: Collection[str] = ()) -> Iterator[Finding]
     ]
     if len(labelled) < _MOST_UNITS and train.bag is not None and (train.y == UNKNOWN).any():
         leaks = list(dict.fromkeys([*leaks, *_leaks_of_bag_labels(data)]))
-    if leaks:
+    if unwanted := [each for each in leaks if column_key(each) not in kept]:
+        yield suspected_label_leak(unwanted)
+    elif leaks:
         yield label_leak(leaks)
-    rows, kept = _one_of_each(unit, everyone), set(map(column_key, wanted))
+    rows = _one_of_each(unit, everyone)
     for attribute, group in train.group.items():
         features = (each for each in _features(data, rows) if column_key(each.header) not in kept)
         if copies := [each.header for each in features if _tells(each, group[rows], rare)]:

@@ -45,14 +45,23 @@ _MOST_CODES = 10
 _MOST_WORDS = 3
 # One x after a short number is a multiple, as in 3x.
 _MASKED = r"(?i)[0-9][0-9 -]*[x*]{2,}[x* -]*|[0-9]{3,}[x*]"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = (
-    r"(?:[a-z]{3,9},? )?"
-    r"(?:\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](?:\d{2}|\d{4})"
-    r"|(?:0?[1-9]|1[0-2])[-/.](?:19|20)\d{2}|(?:19|20)\d{2}[-/](?:0[1-9]|1[0-2])"
-    rf"|\d{{1,2}}[a-z.]{{0,2}}[- ]{_MONTH},?[- ]\d{{2,4}}|{_MONTH} \d{{1,2}}[a-z]{{0,2}},? \d{{4}})"
-    r"(?:[t ,]+\d{1,2}:.*)?"
+_MONTH = (
+    r"(?:jan(?:uary?)?|feb(?:ruary?)?|mar(?:ch)?|apr(?:il)?|may|jun[ei]?|jul[yi]?|aug(?:ust)?"
+    r"|(?:sept?|nov|dec)(?:ember)?|oct(?:ober)?)\.?"
 )
+_YEAR, _DAY, _GAP = r"(?:19|20)\d{2}", r"\d{1,2}(?:st|nd|rd|th|\.)?", r",?[-/ ]?"
+_DATE_FORMS = (
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}",
+    r"\d{1,2}[-/.]\d{1,2}[-/.](?:\d{2}|\d{4})",
+    rf"(?:0?[1-9]|1[0-2])[-/.]{_YEAR}",
+    rf"{_YEAR}[-/](?:0[1-9]|1[0-2])",
+    rf"(?:{_DAY}{_GAP})?{_MONTH}{_GAP}'?(?:\d{{2}}|\d{{4}})",  # 05JAN1980, Mar-21
+    rf"{_MONTH}{_GAP}{_DAY},?[-/ ](?:\d{{2}}|\d{{4}})",
+    rf"{_YEAR}{_GAP}{_MONTH}(?:{_GAP}{_DAY})?",
+    rf"{_YEAR}{_GAP}(?:[qh][1-4]|[mw]\d{{1,2}})",  # 2021q1, 2021m3, 2021-W05
+    rf"[qh][1-4]{_GAP}{_YEAR}",
+)
+_DATE = rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATE_FORMS)})(?:[t ,:]+\d{{1,2}}:.*)?"
 
 
 def read_features(
