@@ -53,7 +53,7 @@ def people(rng: Generator, a: int, b: int, is_coarse: bool = False, effect=0.0) 
 
 def oversampled(rng: Generator, b: int, times: float, label: int | None = None) -> pd.DataFrame:
     """Group b, or its rows of one label, with more drawn from among them."""
-    table = people(rng, 3000, b)
+    table = people(rng, 6000, b)
     own = table[(table["group"] == "b") & (label is None or table["hired"] == label)]
     return pd.concat(
         [table, own.sample(round((times - 1) * len(own)), replace=True, random_state=rng)]
@@ -64,7 +64,8 @@ def joined(
     rng: Generator, times: int, share: float = 1, added: int = 0, is_coarse: bool = False
 ) -> pd.DataFrame:
     """A share of the people so many times each, with columns of the other table `added`."""
-    table = people(rng, 700, 500, is_coarse)
+    size = 3000 // times if share == 1 else 3000
+    table = people(rng, size, size, is_coarse)
     table = table.loc[table.index.repeat(np.where(rng.random(len(table)) < share, times, 1))]
     return table.assign(**{f"loan {n}": rng.integers(30, size=len(table)) for n in range(added)})
 
@@ -80,16 +81,16 @@ CASES: dict[str, Callable[[Generator], pd.DataFrame]] = {
     "no copies": partial(joined, times=1),
     "no copies, few columns": partial(joined, times=1, is_coarse=True),
     "a minority of 100, oversampled 28 times": partial(oversampled, b=100, times=28),
-    "a minority of 200, oversampled twice": partial(oversampled, b=200, times=2),
-    "a minority of 300, oversampled by a fifth": partial(oversampled, b=300, times=1.2),
-    "a minority's hired, oversampled twice": partial(oversampled, b=300, times=2, label=1),
+    "a minority of 1,500, oversampled twice": partial(oversampled, b=1500, times=2),
+    "a minority of 2,500, oversampled by a fifth": partial(oversampled, b=2500, times=1.2),
+    "a minority's hired, oversampled twice": partial(oversampled, b=2000, times=2, label=1),
     "each row 20 times": partial(joined, times=20),
     "each row twice": partial(joined, times=2),
     "each row twice, few columns": partial(joined, times=2, is_coarse=True),
     "4% of rows twice": partial(joined, times=2, share=0.04),
     "1% of rows 15 times": partial(joined, times=15, share=0.01),
     "each row 3 times, with two columns added": partial(joined, times=3, added=2),
-    "60 schools of 40": partial(in_schools, schools=60, pupils=40),
+    "100 schools of 60": partial(in_schools, schools=100, pupils=60),
 }
 
 

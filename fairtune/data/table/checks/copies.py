@@ -177,8 +177,7 @@ def _copied_strata(
     # Equal rows within a cluster are allowed for.
     rows = np.flatnonzero(~pd.DataFrame({"row": row, "unit": unit}).duplicated())
     row, judged = row[rows], np.flatnonzero(is_judged[rows])
-    others = _others_equal(row)
-    equal = others[judged]
+    equal = _others_equal(row)[judged]
     added_variance, parts = _others_equal(row[judged]), []
     for where, stratum in strata.items():
         for own in pd.Series(equal).groupby(stratum[rows[judged]]).indices.values():
@@ -187,8 +186,9 @@ def _copied_strata(
             are_many = copied >= max(_LEAST_COPIED, least)
             if are_many or (copied > 2 and added_variance[own].mean() >= _LEAST_ADDED_VARIANCE):
                 parts.append((_Copied(where, copied, total, are_many), own))
-    # Rows that fill what the columns can tell apart have no near misses to go by.
-    is_full = others.all() and math.prod(int(each.max()) + 1 for each in cells) <= len(row)
+    # A handful of kinds of row, in columns that can tell few apart, has no near misses to go by.
+    is_full = len(pd.unique(row)) < _LEAST_DISTINCT
+    is_full &= math.prod(int(each.max()) + 1 for each in cells) <= len(row)
     is_beyond_chance = np.full(len(parts), not is_full)
     for place, codes in enumerate(cells):
         if not is_beyond_chance.any():
