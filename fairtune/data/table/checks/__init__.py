@@ -1,1 +1,1 @@
-"""The checks for repeated people, copied rows and leaks."""
+"""The checks for repeated people, clusters, copied rows and leaks."""

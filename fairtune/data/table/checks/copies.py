@@ -113,8 +113,8 @@ def check_copies(
     if not few:
         return Independence()
     row = pd.factorize(_row_hashes(cells))[0]
-    note = copies_counted_once(np.count_nonzero(_others_equal(row[is_judged])), is_judged.sum())
-    return Independence(None, [note], joined(row, unit))
+    copied = int(np.count_nonzero(_others_equal(row[is_judged])))
+    return Independence(None, [copies_counted_once(copied, is_judged.sum())], joined(row, unit))
 
 
 # BRIDGE: for tests/data/test_frames.py.
@@ -166,7 +166,9 @@ def _follows_last_row(codes: Array) -> bool:
 def _cycles(codes: Array) -> bool:
     start = codes[: 5 * _LONGEST_CYCLE]
     periods = range(2, min(len(start) // 2, _LONGEST_CYCLE) + 1)
-    return start.any() and any(np.array_equal(start[each:], start[:-each]) for each in periods)
+    return bool(start.any()) and any(
+        np.array_equal(start[each:], start[:-each]) for each in periods
+    )
 
 
 def _copied_strata(
