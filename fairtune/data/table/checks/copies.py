@@ -27,8 +27,8 @@ Columns = Sequence["pd.Series[Any]"]
 
 _LEAST_COPIED, _LEAST_SHARE = 10, 0.15
 """So many copies among the judged rows are a fault. In survey files, half that share are copies."""
-_SPARE_COPIES, _NEARLY_ALL = 30, 0.8
-"""A group may have so many more, short of that share: a survey may impute most of a small one."""
+_SHARE_OF_A_GROUP, _SPARE_COPIES, _NEARLY_ALL = 0.25, 30, 0.8
+"""A group may have this share and so many more, since a survey may impute most of a small one."""
 _LEAST_ADDED_VARIANCE = 0.05
 """Fewer copies are allowed for as clusters, once they add this share to a rate's variance."""
 _BEYOND_CHANCE = 10
@@ -184,7 +184,8 @@ def _copied_strata(
     for where, stratum in strata.items():
         for own in pd.Series(equal).groupby(stratum[rows[judged]]).indices.values():
             copied, total = int(np.count_nonzero(equal[own])), len(own)
-            least = min(_LEAST_SHARE * total + _SPARE_COPIES * bool(where), _NEARLY_ALL * total)
+            of_a_group = min(_SHARE_OF_A_GROUP * total + _SPARE_COPIES, _NEARLY_ALL * total)
+            least = of_a_group if where else _LEAST_SHARE * total
             are_many = copied >= max(_LEAST_COPIED, least)
             if are_many or (copied > 2 and added_variance[own].mean() >= _LEAST_ADDED_VARIANCE):
                 parts.append((_Copied(where, copied, total, are_many), own))
