@@ -1,49 +1,24 @@
-"""Finding the columns that name who a row is about, and so show that people repeat."""
+"""Finding the columns which show that rows belong together, as a person's or a school's do."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
-import pandas as pd
 
 from fairtune.core.counts import UNKNOWN, Array
 from fairtune.data.dataset import SPLITS
-from fairtune.data.encoding import MISSING
-from fairtune.data.table.columns.cells import Column
+from fairtune.data.table.checks.headers import (
+    names_a_site,
+)
+from fairtune.data.table.checks.key_signs import BY_NAME, LEAST_SITES, KeySigns
+from fairtune.data.table.checks.likeness import Outcomes
 from fairtune.data.table.columns.table import RawTable
-from fairtune.data.table.encode.features import holds_dates
 from fairtune.data.table.names import column_key
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
 from fairtune.findings.data import other_cluster_column, repeated_people
-
-LEAST_VALUES = 20
-_FEW_ROWS_EACH = 10
-_MANY_VALUES, _MOST_ROWS_EACH = 100, 100
-"""With so many values, an id may have so many rows each."""
-_LEAST_REPEATS = 0.02
-"""The share of rows that must repeat a value before the data alone makes it a key."""
-_LEAST_CHANGES, _SLIPS = 12, 0.05
-"""Between neighbouring values, a fact must change so often; within one, this share as often."""
-_SLIPS_OF_AN_ID = 0.15
-"""For what looks like an id. Rows of one sampling weight agree on sex nearly that well."""
-_MOST_PAIRS = 5000
-_LONGEST_CYCLE = 200
-_OPAQUE_DIGITS = 8
-
-_WHO = (
-    "person|patient|customer|client|user|member|subject|participant|respondent|applicant|borrower|"
-    "employee|student|household|hh|family|account"
-)
-_ID = "id|uuid|guid|key|ref|number|num|nbr|nr|no"
-_THING = (
-    "zip|zipcode|plz|post|postcode|postal|tract|county|city|fips|puma|district|area|region|state|"
-    "country|type|category|class|status|source|occupation|job|industry|diagnosis|product|item|"
-    "model|price|amount|income|salary|cost|days?|weeks?|months?|hours?|time|period"
-)
+from fairtune.findings.data_checks import clustered_rows, repeated_measurements
 
 
 class Sampled(Protocol):
@@ -60,51 +35,87 @@ class Sampled(Protocol):
 
 @dataclass(frozen=True)
 class Key:
-    """A column that names who a row is about, and names some more than once."""
+    """A column whose equal values mark rows that belong together."""
 
     name: str
     """Its `column_key`."""
     header: str
     codes: Array
     """Each row's value, or `UNKNOWN`."""
+    kind: Literal["person", "site", "measurement"]
+    """A person's or household's id, a school's or the like, or a number that gives people away."""
     is_no_feature: bool
-    """False for a key that may be a measurement of the person."""
     is_certain: bool
-    """Whether it looks like an id, and its rows also agree on a protected column or the label."""
+    """Whether its rows are alike, so that naming another column as the cluster isn't enough."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A table's keys, those most like ids first, with the columns that they were judged by."""
+
+    found: Sequence[Key]
+    table: RawTable
+    group: Mapping[str, Array]
+    label: Array
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self.found)
 
 
 def repeated_keys(
     table: RawTable, settings: Sampled, group: Mapping[str, Array], label: Array
-) -> list[Key]:
-    """The keys that repeat, dropped columns among them. Those that look most like ids come first.
+) -> Keys:
+    """The keys that repeat, dropped columns among them.
 
     A column is a key by its header, by the shape of its values, or because rows that share a value
-    agree on facts, such as a person's sex, that rows with neighbouring values don't.
+    are alike, as in a person's sex, where rows with neighbouring values aren't.
     """
     roles = {column_key(name) for _, name in settings.roles()}
     columns = {
         name: each for name, each in {**table.columns, **table.unread}.items() if name not in roles
     }
-    found, groups = {}, [*group.values()]
+    groups, named = [*group.values()], settings.cluster_column
+    outputs = [table[name] for role, name in settings.roles() if role in ("score", "prediction")]
+    outcomes = Outcomes(label, outputs, groups, table[named].codes if named else None)
+    categories = set(map(column_key, getattr(settings, "categorical", ()))) if named else set()
+    people, sites = {}, {}
     for name, column in sorted(columns.items()):
-        others = [each.codes for each in columns.values() if each is not column]
-        if len(column.texts) <= LEAST_VALUES or not (values := KeySigns(column)).may_be_a_key:
+        if len(column.texts) < LEAST_SITES:
             continue
-        if values.is_plainly_an_id or values.marks_people(groups, label, others):
-            found[name] = values
-    has_an_id = settings.cluster_column or any(each.looks_like_an_id for each in found.values())
-    keys = []
-    for name, values in sorted(found.items(), key=lambda each: not each[1].looks_like_an_id):
-        is_no_feature = values.looks_like_an_id or not (has_an_id or values.has_fractions)
-        if settings.cluster == NO_CLUSTER:
+        values, others = KeySigns(column), [each for each in columns.values() if each is not column]
+        is_a_site = name not in categories and values.marks_sites(outcomes)
+        if is_a_site and names_a_site(values.header):
+            sites[name] = values
+        elif values.may_be_a_key and (
+            values.is_plainly_an_id or values.marks_people(groups, label, others)
+        ):
+            people[name] = values
+        elif is_a_site:
+            sites[name] = values
+    has_an_id = named or any(each.looks_like_an_id for each in people.values())
+    is_sampled_by_row, keys = settings.cluster == NO_CLUSTER, []
+    for name, values in sorted(people.items(), key=lambda each: not each[1].looks_like_an_id):
+        if values.is_an_amount:
+            keys.append(Key(name, values.header, values.codes, "measurement", False, False))
+            continue
+        is_no_feature = values.looks_like_an_id or not has_an_id
+        if is_sampled_by_row:
             is_no_feature = values.is_plainly_an_id
-        is_certain = values.looks_like_an_id and values.marks_people(groups, label, [])
-        keys.append(Key(name, values.header, values.codes, is_no_feature, is_certain))
-    return keys
+        is_certain = values.looks_like_an_id and (
+            values.marks_people(groups, label, [])
+            or (name not in categories and outcomes.are_alike(values.ranks, BY_NAME))
+        )
+        keys.append(Key(name, values.header, values.codes, "person", is_no_feature, is_certain))
+    # Sites come first, since naming one keeps its people together too.
+    of_sites = [
+        Key(name, values.header, values.codes, "site", not is_sampled_by_row, True)
+        for name, values in sorted(sites.items(), key=lambda each: each[1].codes.max())
+    ]
+    return Keys([*of_sites, *keys], table, group, label)
 
 
 def key_fault(
-    keys: Sequence[Key], kept: Array, unit: Array, split_of: Array, settings: Sampled
+    keys: Keys, kept: Array, unit: Array, split_of: Array, settings: Sampled
 ) -> tuple[Finding | None, list[Finding]]:
     """Check that each key's rows were kept together: the split's fault, and all the findings.
 
@@ -113,16 +124,22 @@ def key_fault(
     if settings.cluster == NO_CLUSTER:
         return None, []
     findings = []
+    has_clusters = bool(settings.cluster_column and unit.max() + 1 < len(unit))
     for key in keys:
         codes = key.codes[kept]
         named = codes != UNKNOWN
         across = _values_in_several(codes[named], split_of[named])
-        named &= split_of == SPLITS.index("audit")
-        if not (values := across or _values_in_several(codes[named], unit[named])):
+        audited = named & (split_of == SPLITS.index("audit"))
+        if not (values := across or _values_in_several(codes[audited], unit[audited])):
             continue
-        has_clusters = settings.cluster_column and unit.max() + 1 < len(unit)
         if key.is_certain or not has_clusters:
-            fault = repeated_people(key.header, values, across > 0)
+            if key.kind == "site":
+                sites = len(np.unique(codes[named]))
+                fault = clustered_rows(key.header, sites, bool(settings.cluster_column))
+            elif key.kind == "measurement":
+                fault = repeated_measurements(key.header)
+            else:
+                fault = repeated_people(key.header, values, across > 0)
             return fault, [fault]
         if key.is_no_feature:
             findings.append(other_cluster_column(key.header, values, across > 0))
@@ -133,193 +150,3 @@ def _values_in_several(codes: Array, places: Array) -> int:
     one_place = np.zeros(codes.max(initial=0) + 1, places.dtype)
     one_place[codes] = places
     return len(np.unique(codes[places != one_place[codes]]))
-
-
-class KeySigns:
-    """One column's values, and the signs that they are ids."""
-
-    def __init__(self, column: Column) -> None:
-        self.header, self._column = column.header, column
-        if column.is_plain_number.all():
-            codes, self._keys = column.codes.copy(), column.keys
-        else:
-            by_text, keys = pd.factorize(column.keys.mask(column.keys == MISSING))
-            codes, self._keys = column.by_row(by_text), pd.Series(keys)
-        self._rows = np.bincount(codes[codes != UNKNOWN], minlength=max(len(self._keys), 1))
-        # A value that stands for "no id" would make one huge cluster.
-        commonest, usual = self._rows.argmax(), np.sort(self._rows)[-2:][0]
-        if 10 * usual < self._rows[commonest] <= self._rows.sum() / 2:
-            codes[codes == commonest], self._rows[commonest] = UNKNOWN, 0
-        self.codes = codes
-        self._filled, self._distinct = self._rows.sum(), np.count_nonzero(self._rows)
-
-    @property
-    def may_be_a_key(self) -> bool:
-        """Whether some values repeat, and none covers much of the table."""
-        if self._filled == self._distinct or self._distinct <= LEAST_VALUES:
-            return False
-        is_spread = self._filled**2 > LEAST_VALUES * np.square(self._rows).sum()
-        return bool(is_spread or names_a_person(self.header)) and not holds_dates(self._column)
-
-    @cached_property
-    def is_plainly_an_id(self) -> bool:
-        """Whether its header or its values' shape leaves no doubt."""
-        if self.has_fractions or names_a_thing(self.header):
-            return False
-        if names_a_person(self.header):
-            return True
-        if self._has_few_rows_each and (self._counts_up or self._is_a_rarely_repeated_code):
-            return True
-        return self._is_fine and (names_an_id(self.header) or self._is_opaque)
-
-    @cached_property
-    def looks_like_an_id(self) -> bool:
-        """Whether it can hardly be a measurement, once it is known to be a key."""
-        return self.is_plainly_an_id or self._is_code or names_an_id(self.header)
-
-    @cached_property
-    def has_fractions(self) -> bool:
-        return bool(self._keys.str.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?").mean() > 0.5)
-
-    def marks_people(self, groups: Sequence[Array], label: Array, others: Sequence[Array]) -> bool:
-        """Whether rows that share a value agree on facts as only one person's or home's would."""
-        if self._filled - self._distinct < _LEAST_REPEATS * self._filled:
-            return False
-        may_be_who = not names_a_thing(self.header)
-        fixed = [fact for fact in groups if self._fixes(fact)]
-        of_the_person = sum(
-            map(self._marks, [*fixed, label] if (may_be_who and self._is_fine) or fixed else [])
-        )
-        is_small = may_be_who and self._has_few_rows_each
-        is_a_code = is_small and not self.has_fractions and self._is_code
-        if not (of_the_person or fixed or is_a_code):
-            return False
-        if fixed and any(self._follows_from(each, fixed) for each in others):
-            return False
-        # A first name fixes the sex, and a code fixes its own description.
-        is_words = self._keys.str.contains(r"\d").mean() < 0.5
-        if of_the_person > is_words:
-            return True
-        return any(self._marks(each) and 2 * each.max() < self._distinct for each in others)
-
-    @property
-    def _has_few_rows_each(self) -> bool:
-        return bool(self._filled <= _FEW_ROWS_EACH * self._distinct)
-
-    @property
-    def _is_fine(self) -> bool:
-        """Whether its values are too many, or their rows too few, for the usual category."""
-        is_many = self._distinct >= max(_MANY_VALUES, self._filled / _MOST_ROWS_EACH)
-        return bool(self._has_few_rows_each or is_many)
-
-    @cached_property
-    def _whole_numbers(self) -> Array | None:
-        is_whole = self._keys.str.fullmatch(r"[0-9]+").all()
-        return self._keys.astype(float).to_numpy() if is_whole else None
-
-    @cached_property
-    def _is_code(self) -> bool:
-        """Whether values are of one length or fill a range, or else mix letters with digits."""
-        if (numbers := self._whole_numbers) is None:
-            return bool(self._keys.str.fullmatch(r"\S*[a-z]\S*[0-9]\S*|\S+@\S+").mean() > 0.9)
-        is_one_length = self._column.texts[self._column.keys != MISSING].str.len().nunique() == 1
-        is_round = np.mean(numbers % 10 == 0) > 0.5
-        return not is_round and (is_one_length or np.ptp(numbers) < 1.1 * len(numbers))
-
-    @property
-    def _is_a_rarely_repeated_code(self) -> bool:
-        """Whether it is like `P123`, and most of its values have one row."""
-        return self._whole_numbers is None and 2 * self._distinct > self._filled and self._is_code
-
-    @property
-    def _is_opaque(self) -> bool:
-        """Whether it is a code that is too long to be a category's, and no date or time."""
-        if not self._is_code or self._keys.str.len().min() < _OPAQUE_DIGITS:
-            return False
-        is_time = self._keys.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d.*|1\d{9}(\d{3})?")
-        return bool(is_time.mean() < 0.9)
-
-    @property
-    def _counts_up(self) -> bool:
-        """Whether it goes 1, 1, 2, 3, 3 down the file."""
-        if self._whole_numbers is None or self._whole_numbers.min() > 1 or self._distinct < 100:
-            return False
-        steps = np.diff(self._whole_numbers[self.codes[self.codes != UNKNOWN]])
-        return bool(steps.min() >= 0 and np.mean(steps > 1) < 0.01)
-
-    @cached_property
-    def _pairs(self) -> tuple[Array, Array]:
-        """Two rows, at random, of some values that repeat."""
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.codes != UNKNOWN))
-        first, last = np.zeros((2, len(self._rows)), int)
-        first[self.codes[rows[::-1]]], last[self.codes[rows]] = rows[::-1], rows
-        repeated = np.flatnonzero(self._rows > 1)
-        some = repeated[:: len(repeated) // _MOST_PAIRS + 1]
-        return first[some], last[some]
-
-    @cached_property
-    def _in_order(self) -> Array:
-        """A row of each value, in the values' order."""
-        numbers = pd.to_numeric(self._keys, errors="coerce")
-        order = np.asarray((numbers if numbers.notna().mean() > 0.5 else self._keys).argsort())
-        a_row, rows = np.zeros(len(self._rows), int), np.flatnonzero(self.codes != UNKNOWN)
-        a_row[self.codes[rows]] = rows
-        return np.asarray(a_row[order[self._rows[order] > 0]])
-
-    @cached_property
-    def _neighbours(self) -> Array:
-        """For each of `_pairs`, a row of the next value in order."""
-        following = np.zeros(len(self._rows), int)
-        following[self.codes[self._in_order]] = np.roll(self._in_order, -1)
-        return np.asarray(following[self.codes[self._pairs[0]]])
-
-    def _cycles(self, fact: Array) -> bool:
-        """Whether the fact repeats a pattern along the values, as in a designed table."""
-        along = fact[self._in_order]
-        periods = range(2, min(len(along) // 2, _LONGEST_CYCLE) + 1)
-        return any(np.array_equal(along[period:], along[:-period]) for period in periods)
-
-    def _fixes(self, fact: Array) -> bool:
-        """Whether a value's rows agree on the fact, and not just as it rises with the value."""
-        first, last = self._pairs
-        slips = np.count_nonzero(fact[first] != fact[last])
-        allowed = _SLIPS_OF_AN_ID if self.looks_like_an_id else _SLIPS
-        # In a small table, such a weight may agree every time by luck.
-        slips += 0 if self.looks_like_an_id else 2
-        if slips > allowed * len(first):
-            return False
-        changes = np.count_nonzero(fact[first] != fact[self._neighbours])
-        return bool(changes >= max(_LEAST_CHANGES, 0.1 * len(first)) and slips <= allowed * changes)
-
-    def _follows_from(self, other: Array, groups: Sequence[Array]) -> bool:
-        """Whether a coarser column and the groups settle it, as age and sex do a premium."""
-        given = pd.DataFrame(np.column_stack([other, *groups])[self._in_order])
-        first, last = self._pairs
-        is_coarser = given[0].nunique() <= 0.75 * self._distinct
-        is_fixed = np.array_equal(other[first], other[last])
-        return bool(is_coarser and is_fixed and not given.duplicated().any())
-
-    def _marks(self, fact: Array) -> bool:
-        """Whether it fixes the fact, and follows no pattern in doing so."""
-        return self._fixes(fact) and not self._cycles(fact)
-
-
-def names_a_person(header: str) -> bool:
-    """Whether it is like `patient_nbr` or `Customer`, or is `id` itself."""
-    pattern = rf"({_WHO}) ?({_ID})?|e ?mail|ssn|mrn|serialno|id|uuid|guid"
-    return bool(re.fullmatch(pattern, _words(header)))
-
-
-def names_an_id(header: str) -> bool:
-    """Whether it is like `home_id`, `caseNo` or `id_student`."""
-    return bool(re.search(rf"\b({_ID})$|^id\b", _words(header)))
-
-
-def names_a_thing(header: str) -> bool:
-    """Whether it names a place, a kind, an amount or a time, which strangers share."""
-    return bool(re.search(rf"\b({_THING})(code|id)?\b", _words(header)))
-
-
-def _words(header: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", header)
-    return re.sub(r"[\W_]+", " ", spaced).strip().lower()
