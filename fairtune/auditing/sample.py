@@ -25,6 +25,7 @@ from fairtune.data.classes import Classes
 from fairtune.data.criteria import judged_vocabulary
 from fairtune.data.dataset import SPLITS, Split
 from fairtune.data.table.checks.copies import Columns, check_independence
+from fairtune.data.table.checks.headers import names_an_id
 from fairtune.data.table.checks.keys import repeated_keys
 from fairtune.data.table.columns.groups import read_groups
 from fairtune.data.table.columns.labels import cleaned
@@ -44,7 +45,7 @@ _MAY_BE_ABSENT = {
 }
 """The model's own columns that a table may lack, each with the finding that it does."""
 _ID_SHARE = 0.95
-"""A column with so many different values a row may number the rows, copies and all."""
+"""An id with so many different values a row may number the rows, copies and all."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ def _checked(sample: Sample) -> Sample:
     truth, columns = sample.scores.truth, cache(lambda: _compared_columns(sample))
     rows = np.arange(len(truth))
     keys = repeated_keys(sample.table, sample.settings, truth.group, truth.label)
-    fault, found = check_independence(
+    checked = check_independence(
         keys,
         columns,
         kept=np.ones(len(rows), bool),
@@ -179,6 +180,10 @@ def _checked(sample: Sample) -> Sample:
         split_of=np.full(len(rows), SPLITS.index("audit")),
         settings=sample.settings,
     )
+    fault, found = checked.fault, checked.findings
+    if checked.cluster is not None:
+        truth = replace(truth, cluster=checked.cluster)
+        sample = replace(sample, scores=Scores(truth, sample.scores.predicted, sample.scores.score))
     suspects: list[Array] = []
     if fault and fault.code == "duplicate-rows":
         suspects = [_equal_rows(columns())]
@@ -200,7 +205,7 @@ def _compared_columns(sample: Sample) -> Columns:
         as_categories(column).codes
         for key, column in (table.unread | table.columns).items()
         if key not in apart
-        and len(column.texts) < _ID_SHARE * len(truth)
+        and len(column.texts) < len(truth) * (_ID_SHARE if names_an_id(column.header) else 1)
         and not holds_dates(column)
     ]
     columns = list(map(pd.Series, (*others, truth.label, *truth.group.values())))

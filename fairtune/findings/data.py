@@ -229,7 +229,9 @@ def id_columns(columns: Names) -> str:
 
 @informs
 def person_id_columns(columns: Names) -> str:
-    return _left_out(columns, f"it looks like the id of a person or household; {_to_use_it()}")
+    return _left_out(
+        columns, f"it looks like the id of a person, household or site; {_to_use_it()}"
+    )
 
 
 @informs
@@ -275,7 +277,8 @@ def splits_overlap_in_time(column: str, rows: int) -> str:
     return (
         f"{rows:,} rows are in an earlier split than their {quoted(column)} says, "
         "to stay with the first row of their cluster or bag. The splits overlap in time, "
-        "so figures may flatter a model that will be used on later rows"
+        "so figures may flatter a model that will be used on later rows, and nothing can be "
+        f"certified. Remove those rows, or give fractions in {spelled('data.split')}"
     )
 
 

@@ -195,3 +195,11 @@ def test_dates_are_left_out_however_they_are_written(rng, written):
 def test_words_that_begin_like_a_month_are_no_dates(rng):
     table = copies.people(rng, 300, 300)
     assert "x7" in features(load(table.assign(x7=rng.choice(["market 21", "junior-10"], 600))))
+
+
+def test_a_few_copies_are_clusters_in_a_sweep_and_in_an_audit(rng):
+    table = copies.people(rng, 3000, 3000)
+    table = pd.concat([table, *[table[-5:]] * 29])
+    cluster = load(table)["audit"].cluster
+    assert 0 < len(cluster) - len(set(cluster)) < 40
+    assert audit(table, sensitive="group", prediction="hired", notify=print).clusters < 6001

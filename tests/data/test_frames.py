@@ -9,7 +9,7 @@ import pytest
 
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelling
-from fairtune.data.table.checks.copies import find_copies
+from fairtune.data.table.checks.copies import check_copies
 from fairtune.data.table.load import load_frame
 from fairtune.data.table.read.header import GivenNames
 from fairtune.data.table.read.reader import read_table
@@ -87,9 +87,12 @@ def test_prediction_is_not_advised_to_set_a_key(tmp_path, text, names, expected)
 def test_copies_are_found_without_splits():
     rows = pd.DataFrame(np.random.default_rng(0).random((100, 3)))
     columns = [each for _, each in pd.concat([rows, rows]).items()]
-    everyone = np.ones(200, bool)
-    assert find_copies(columns, np.arange(200), everyone).facts == {"rows": 200, "total": 200}
-    assert find_copies(columns, np.arange(200) % 100, everyone) is None
+    everyone = np.ones(200, bool), {}, np.zeros(200, int)
+    assert check_copies(columns, np.arange(200), *everyone).fault.facts == {
+        "rows": 200,
+        "total": 200,
+    }
+    assert check_copies(columns, np.arange(200) % 100, *everyone).fault is None
 
 
 def test_reading_new_rows_imports_nothing_of_training():

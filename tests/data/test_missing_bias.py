@@ -14,7 +14,7 @@ from fairtune.metrics import measure, shift_metrics
 from fairtune.store.folder import SweepFolder
 from tests.helpers import sweep_in_this_process, write_sweep
 from tests.image_trees import PETS, codes_in, pets, write_csv
-from tests.tables import codes, facts, warnings_of
+from tests.tables import codes, facts
 
 MARKS = ("train", "train", "val", "test")
 
@@ -108,9 +108,11 @@ def test_too_few_bias_labels_are_refused(tmp_path, labelled, expected):
 
 
 @pytest.mark.parametrize("word", ["Unknown", "-1"])
-def test_a_word_that_may_mean_no_label_gets_a_warning(tmp_path, word):
+def test_a_word_that_may_mean_no_label_stops(tmp_path, word):
     data = settings(blanked(tmp_path, in_train, word)).load()
-    assert warnings_of(data) == ["unknown-as-a-group"]
+    assert [each.code for each in data.findings if each.severity == "stops"] == [
+        "unknown-as-a-group"
+    ]
     assert facts(data, "unknown-as-a-group")["words"] == [word.lower()]
 
 

@@ -12,7 +12,7 @@ from fairtune.core.counts import UNKNOWN, Array
 from fairtune.core.errors import InputError, SettingError
 from fairtune.core.spelling import spelled
 from fairtune.data.classes import Classes
-from fairtune.data.dataset import Dataset
+from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.data.population import Population
 from fairtune.data.settings import file_hash
 from fairtune.data.summary import summary
@@ -115,9 +115,15 @@ def _dataset(table: RawTable, settings: TableSettings) -> Dataset:
     data = people.as_dataset(split_of, settings)
     compared = [each for _, each in people.features.items()]
     compared += map(pd.Series, (people.label, *people.group.values()))
-    fault, repeats = check_independence(
-        keys, lambda: compared, kept, people.unit, split_of, settings
-    )
+    checked = check_independence(keys, lambda: compared, kept, people.unit, split_of, settings)
+    overlap = (each for each in split_findings if each.code == "splits-overlap-in-time")
+    fault, repeats = checked.fault or next(overlap, None), checked.findings
+    if (copies := checked.cluster) is not None:
+        held_out = {
+            name: replace(data[name], cluster=pd.factorize(copies[data[name].rows])[0])
+            for name in HELD_OUT
+        }
+        data = replace(data, splits={**data.splits, **held_out})
     findings = [
         summary(data, settings.kind),
         *(*table.findings, *feature_findings, *outside, *_bag_findings(everyone, kept, table.rows)),

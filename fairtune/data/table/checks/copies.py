@@ -50,10 +50,6 @@ class Independence:
     cluster: Array | None = None
     """Where a few rows are copies: each row's cluster, with equal rows joined, for the tests."""
 
-    # BRIDGE: for callers that unpack a fault and findings, and don't use `cluster`.
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.fault, self.findings if self.cluster is None else self.findings[:-1]))
-
 
 class _Copied(NamedTuple):
     """The judged rows of one group, or of all, if more of them are equal than by chance."""
@@ -115,11 +111,6 @@ def check_copies(
     row = pd.factorize(_row_hashes(cells))[0]
     copied = int(np.count_nonzero(_others_equal(row[is_judged])))
     return Independence(None, [copies_counted_once(copied, is_judged.sum())], joined(row, unit))
-
-
-# BRIDGE: for tests/data/test_frames.py.
-def find_copies(columns: Columns, unit: Array, is_judged: Array) -> Finding | None:
-    return check_copies(columns, unit, is_judged, {}, np.full(len(unit), UNKNOWN)).fault
 
 
 def _strata(group: Mapping[str, Array], label: Array) -> Iterator[tuple[str, Array]]:
