@@ -196,6 +196,35 @@ def test_a_class_that_train_lacks_gets_no_chance(tmp_path, table):
     assert np.mean(test.predicted == test.truth.label) > 0.9
 
 
+LIKE_XGBOOST = """
+import numpy as np
+
+
+class Boosted:
+    def __init__(self, *, objective="binary", **kwargs):
+        self.params = {"objective": objective, "random_state": None} | kwargs
+
+    def get_params(self, deep=True):
+        return self.params
+
+    def fit(self, x, y):
+        self.chance = np.random.default_rng(self.params["random_state"] or 0).random()
+
+    def predict_proba(self, x):
+        return np.tile([1 - self.chance, self.chance], (len(x), 1))
+"""
+
+
+def test_a_class_gets_the_seed_that_only_get_params_names(tmp_path, table):
+    (tmp_path / "boosted.py").write_text(LIKE_XGBOOST)
+    run = RunSpec.of(only_study(tmp_path, trainer="boosted.py:Boosted"), {}, 0)
+    for seed in (1, 2):
+        [trained] = run.trainer.train(Job(table, [run.params], seed=seed))
+        assert trained.scores["val"].score[0] == pytest.approx(np.random.default_rng(seed).random())
+    with pytest.raises(InputError, match="list the seeds under `seeds`"):
+        only_study(tmp_path, trainer="boosted.py:Boosted", params={"random_state": 1})
+
+
 TREE = "sklearn.tree:DecisionTreeClassifier"
 
 

@@ -29,18 +29,28 @@ class EstimatorSettings(FreeSettings):
 
     def new_estimator(self, seed: int) -> Any:
         """An unfitted estimator, with the seed as its `random_state` if it takes one."""
-        takes_seed = _SEED in _named_arguments(self.estimator)
-        return self.estimator(**self.model_dump(), **({_SEED: seed} if takes_seed else {}))
+        return self.estimator(**self.model_dump(), **({_SEED: seed} if self._takes_seed() else {}))
+
+    def _takes_seed(self) -> bool:
+        if _SEED in _named_arguments(self.estimator):
+            return True
+        # A class like XGBoost's takes its parent's arguments as `**kwargs`.
+        has_params = _takes_any(self.estimator) and hasattr(self.estimator, "get_params")
+        return has_params and _SEED in self.estimator(**self.model_dump()).get_params()
 
     def for_data(self, data: DataSettings) -> Self:
         self._check_names()
         name = self.estimator.__name__
         try:
             with importable(*filter(None, [self.code])):
+                if _SEED in self.model_dump() and self._takes_seed():
+                    raise FieldError(_SEED, "this is each run's seed; list the seeds under `seeds`")
                 estimator = self.new_estimator(seed=0)
                 # scikit-learn's own estimators would check their arguments only in `fit`.
                 if hasattr(estimator, "_parameter_constraints"):
                     estimator._validate_params()
+        except FieldError:
+            raise
         except Exception as error:
             raise ValueError(f"{name} refuses these settings: {cause(error)}") from None
         if not hasattr(estimator, "predict_proba"):
@@ -65,12 +75,8 @@ class EstimatorSettings(FreeSettings):
 
     def _check_names(self) -> None:
         given, named = self.model_dump(), _named_arguments(self.estimator)
-        parameters = inspect.signature(self.estimator).parameters.values()
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        if _SEED in given and _SEED in named:
-            raise FieldError(_SEED, "this is each run's seed; list the seeds under `seeds`")
         for key in given:
-            if key not in named and not takes_any:
+            if key not in named and not _takes_any(self.estimator):
                 others = (each for each in named if each != _SEED)
                 raise FieldError(
                     key, f"{self.estimator.__name__} gets an {unknown('argument', key, others)}"
@@ -83,6 +89,11 @@ class EstimatorSettings(FreeSettings):
 def _named_arguments(function: Any) -> Mapping[str, inspect.Parameter]:
     parameters = inspect.signature(function).parameters
     return {name: each for name, each in parameters.items() if each.kind in _NAMED}
+
+
+def _takes_any(function: Any) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def estimator_trainer(name: str, found: type, source: Code | None = None) -> Trainer:
