@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted
+from fairtune.core.spelling import spelled
 from fairtune.data.encoding import MISSING
 from fairtune.findings.data import COLUMNS_LISTED, listed
 
@@ -24,6 +26,9 @@ T = TypeVar("T")
 _MISSING_SPELLINGS = ["?", "na", "n/a", "n.a", "nan", "null", "#n/a", "<na>", "\\n"]
 # As programs write numbers, with no leading zero or fraction of zeros for a key to drop.
 _PLAIN_NUMBER = r"-?(?:0|[1-9][0-9]{0,30}|[0-9]{1,30}\.[0-9]{0,30}[1-9][0-9]{0,30})"
+PADDED_CODE = r"0[0-9]+"
+# 08 beside 8 is as likely an hour or a month that was typed in two ways.
+_LONG_PADDED_CODE = r"0[0-9]{2,}"
 
 
 def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
@@ -42,10 +47,19 @@ def value_keys(texts: Iterable[str]) -> "pd.Series[str]":
 
 
 def cell_text(cell: object) -> str:
-    """A whole number has no decimal point, as a spreadsheet shows it."""
+    """A whole number has no decimal point, as a spreadsheet shows it. A duration is in seconds."""
+    if isinstance(cell, timedelta | np.timedelta64):
+        return f"{cell_text(_stored_number(cell))} s"
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(float(cell)).removesuffix(".0")
     return str(cell).strip()
+
+
+def _stored_number(cell: object) -> float:
+    """The number that a cell holds, or NaN if it holds text or anything else."""
+    if isinstance(cell, timedelta | np.timedelta64):
+        return float(pd.Timedelta(cell) / pd.Timedelta(seconds=1))
+    return cell if isinstance(cell, float) else math.nan
 
 
 def with_synonyms(keys: Iterable[str]) -> frozenset[str]:
@@ -98,7 +112,7 @@ class Column:
         else:
             written = distinct.astype(object).mask(is_null, "").tolist()
             texts = pd.Series(list(map(cell_text, written)), dtype="str")
-            stored = np.array([each if isinstance(each, float) else np.nan for each in written])
+            stored = np.array(list(map(_stored_number, written)))
         return cls(source, header, rows, codes.astype(np.int32), texts, stored)
 
     @cached_property
@@ -113,6 +127,41 @@ class Column:
         keys, is_other = self.texts.copy(), ~self.is_plain_number
         keys[is_other] = value_keys(self.texts[is_other]).array
         return keys
+
+    @cached_property
+    def padded_keys(self) -> "pd.Series[str]":
+        """The keys, with the leading zeros of codes like 0389."""
+        if self.is_plain_number.all():
+            return self.keys
+        return self.keys.mask(self.texts.str.fullmatch(PADDED_CODE), self.texts)
+
+    @property
+    def category_keys(self) -> "pd.Series[str]":
+        """The keys as categories. Leading zeros count, unless they only fill codes to one width.
+
+        So 0389 and 389 are two diagnoses, and the postcode 01001 may lose its zero and stay itself.
+        """
+        keys = self.padded_keys
+        if not (is_padded := keys.str.fullmatch(PADDED_CODE).to_numpy()).any():
+            return self.keys
+        digits = keys.str.len().where(keys.str.isdecimal()).to_numpy(float)
+        # File by file, since one of them may have been through a spreadsheet.
+        files = np.zeros(len(self.codes)) if self.files is None else self.files.codes
+        for file in np.unique(files):
+            own = np.unique(self.codes[files == file])
+            if (digits[own] < digits[own[is_padded[own]]].max(initial=0)).any():
+                return keys
+        return self.keys
+
+    def refuse_codes(self) -> None:
+        """Raise if reading the cells as numbers would make one of codes like 0389 and 389."""
+        if (codes := self.category_keys) is self.keys:
+            return
+        self.refuse(
+            self.by_row(codes.str.fullmatch(_LONG_PADDED_CODE) & self.keys.isin(codes)),
+            "differs from another cell only in its leading zeros; if these are codes, list the "
+            f"column in {spelled('data.categorical')}, and otherwise remove the zeros",
+        )
 
     @cached_property
     def values(self) -> list[str]:

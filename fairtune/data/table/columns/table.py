@@ -11,7 +11,7 @@ from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, quoted, unknown
 from fairtune.core.spelling import spelled
 from fairtune.data.encoding import MISSING
-from fairtune.data.table.columns.cells import Column, value_keys
+from fairtune.data.table.columns.cells import Column, read_each, value_keys
 from fairtune.data.table.columns.numbers import Numbers
 from fairtune.data.table.names import FRAME, column_key
 from fairtune.findings import Finding
@@ -27,6 +27,11 @@ Needed = Sequence[tuple[str, str]]
 MissingWords = Mapping[str, Sequence[str]]
 """The words by `column_key`, with those of all columns under `EVERY_COLUMN`."""
 EVERY_COLUMN = ""
+NEVER_CALCULATED = "#UNCALCULATED!"
+"""What stands for a workbook's formula that was saved without its result."""
+
+# Like #REF! or #DIV/0!, in any language. #N/A says that there is no value, so it is a missing cell.
+_ERROR_CELL = r"#[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я0/_.-]{2,}[!?]|#GETTING_DATA|Err:5[0-9]{2}"
 
 
 @dataclass(frozen=True)
@@ -124,9 +129,10 @@ def check_names(source: str, names: Sequence[str], needed: Needed) -> None:
 
 
 def with_missing(table: RawTable, words: MissingWords) -> RawTable:
-    """The table with the cells that hold these words made empty."""
-    if not words:
-        return table
+    """The table with the cells that hold these words made empty.
+
+    Raises `InputError` for a spreadsheet's error that isn't among them.
+    """
 
     def blanked(key: str, column: Column) -> Column:
         own = [*words.get(EVERY_COLUMN, ()), *words.get(key, ())]
@@ -136,7 +142,16 @@ def with_missing(table: RawTable, words: MissingWords) -> RawTable:
         {key: blanked(key, column) for key, column in each.items()}
         for each in (table.columns, table.unread)
     )
+    read_each(columns, _refuse_errors)
     return replace(table, columns=columns, unread=unread)
+
+
+def _refuse_errors(column: Column) -> None:
+    column.refuse(
+        column.by_row(column.texts.str.fullmatch(_ERROR_CELL)),
+        "is a spreadsheet's error; correct or clear the cell and save the file again, or, for a "
+        f"sweep, list the error in {spelled('data.missing')} if it stands for a missing cell",
+    )
 
 
 def unused_words(table: RawTable, words: MissingWords) -> list[Finding]:

@@ -1,17 +1,19 @@
 """Each format of a table's file, through its library's reader."""
 
 import csv
+import io
 import json
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
-from zipfile import ZipFile
+from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import clevercsv
 import numpy as np
@@ -21,7 +23,8 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineSheet, CalamineWorkbook
 
 from fairtune.core.errors import InputError, cause, quoted
-from fairtune.data.table.columns.cells import cell_text
+from fairtune.data.table.columns.cells import cell_text, value_keys
+from fairtune.data.table.columns.table import NEVER_CALCULATED
 from fairtune.data.table.names import FEATHER, JSON_LINES
 from fairtune.data.table.read.files import (
     HEAD_ROWS,
@@ -42,6 +45,12 @@ _SNIFFED_CHARACTERS = 50_000
 _SEPARATORS = [",", ";", "\t", "|"]
 _BATCH_ROWS = 500
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,7})"[^>]*(?<!/)>')
+_SIGNS_OF_ERRORS = (b't="e"', b"t='e'", b"f></", b"f><v/>", b"f><v />", b"f><v></")
+_ERROR_TYPE = re.compile(rb"""(<(?:\w+:)?c [^>]*?\bt=)["']e["']""")
+_NO_RESULT = re.compile(
+    rb"""(<(\w+:|)c (?![^>]*\bt=["'](?:str|inlineStr))[^>]*?)(?: t="\w+"([^>]*))?>"""
+    rb"<\2f\b[^>]*(?:/>|>[^<]*</\2f>)(?:<\2v ?/>|<\2v></\2v>)?(?=</\2c>)"
+)
 _MOST_EMPTY_CELLS = 30_000_000
 _ARFF_TYPE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)(?:\s+|(?=\{))(\{|\w+\b)(.*)$"""
 # The reader knows no dates, and would cut the fraction off a number declared an integer.
@@ -138,16 +147,33 @@ def _open_quote(path: Path, row: int) -> InputError:
 
 
 def _open_workbook(file: TableFile) -> list[Sheet]:
-    _check_extent(file)
-    with CalamineWorkbook.from_object(file.seekable()) as book:
+    source = _with_errors_as_text(file) if _scan_cells(file) else file.seekable()
+    with CalamineWorkbook.from_object(source) as book:
         sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
     return [
         Sheet(each.name, _workbook_head(each), partial(_workbook_body, each)) for each in sheets
     ]
 
 
-def _check_extent(file: TableFile) -> None:
-    """Calamine holds a sheet as a full rectangle, and ends the process if that doesn't fit."""
+def _with_errors_as_text(file: TableFile) -> IO[bytes]:
+    """Calamine gives an empty cell for an error like #REF!, and for a formula without a result."""
+    uncalculated = rb'\1\3 t="str"><\2v>%b</\2v>' % NEVER_CALCULATED.encode()
+    copy = io.BytesIO()
+    with ZipFile(file.seekable()) as book, ZipFile(copy, "w", ZIP_DEFLATED, compresslevel=1) as new:
+        for name in book.namelist():
+            part = book.read(name)
+            if "worksheets/" in name:
+                part = _ERROR_TYPE.sub(rb'\1"str"', _NO_RESULT.sub(uncalculated, part))
+            new.writestr(name, part)
+    return io.BytesIO(copy.getvalue())
+
+
+def _scan_cells(file: TableFile) -> bool:
+    """Whether a workbook has errors or formulas. Raises `InputError` for a far stray cell.
+
+    Calamine holds a sheet as a full rectangle, and ends the process if that doesn't fit.
+    """
+    may_have_errors = False
     with ZipFile(file.seekable()) as book:
         file.check_expansion(sum(each.file_size for each in book.infolist()))
         for name in (each for each in book.namelist() if "worksheets/" in each):
@@ -155,7 +181,9 @@ def _check_extent(file: TableFile) -> None:
             overlap = b""
             with book.open(name) as xml:
                 while piece := xml.read(2**22):
-                    found, overlap = _FILLED_CELL.findall(overlap + piece), piece[-200:]
+                    piece, overlap = overlap + piece, piece[-200:]
+                    found = _FILLED_CELL.findall(piece)
+                    may_have_errors |= any(sign in piece for sign in _SIGNS_OF_ERRORS)
                     letters.update(map(itemgetter(0), found))
                     row, cells = (
                         max([row, *map(int, map(itemgetter(1), found))]),
@@ -168,6 +196,7 @@ def _check_extent(file: TableFile) -> None:
                     f"{file.path}: a sheet has cells as far out as {last.decode()}{row}, and is "
                     "nearly empty; copy the table alone to a new workbook"
                 )
+    return may_have_errors
 
 
 def _workbook_head(sheet: CalamineSheet) -> list[list[str]]:
@@ -184,7 +213,7 @@ def _workbook_body(sheet: CalamineSheet, header: Header, places: Sequence[int]) 
             cells[top : bottom + 1, left] = cells[top, left]
     below = pd.DataFrame(cells[header.start :, list(places)], columns=list(places))
     return Body(
-        below.map(lambda cell: cell if isinstance(cell, float) else str(cell)),
+        below.map(lambda cell: cell if isinstance(cell, float | timedelta) else str(cell)),
         np.arange(header.start, len(cells)) + 1,
     )
 
@@ -247,6 +276,9 @@ def _arrow_cells(column: Any) -> Any:
     """A column as floats or as text. pandas would round long integers that lie beside gaps."""
     if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
         return column.cast(pa.dictionary(pa.int32(), pa.large_string())).to_pandas()
+    # As text, a duration would be a count of whatever unit the file stores it in.
+    if pa.types.is_duration(column.type):
+        return column.to_pandas()
     try:
         texts = column.cast(pa.large_string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -273,11 +305,14 @@ def _bytes_of(array: pa.Array) -> int:
 
 
 def _open_stata(file: TableFile) -> Sheet:
-    """Value labels stand in for their codes."""
+    """Value labels stand in for their codes, but for the 0 of a count."""
     try:
         # A file of another kind overflows the reader's sums before it is refused.
         with np.errstate(over="ignore"):
             frame = pd.read_stata(file.seekable())
+            if counts := [str(name) for name, cells in frame.items() if _is_count_with_none(cells)]:
+                codes = pd.read_stata(file.seekable(), columns=counts, convert_categoricals=False)
+                frame[counts] = frame[counts].astype(object).mask(codes == 0, 0.0)
     except (ValueError, LookupError, struct.error) as error:
         if twice := re.search(r"Value labels for column (\S+) are not unique", str(error)):
             raise InputError(
@@ -286,6 +321,14 @@ def _open_stata(file: TableFile) -> Sheet:
             ) from None
         raise InputError(f"{file.path}: can't be read as a Stata file: {cause(error)}") from None
     return _frame_sheet(file, frame)
+
+
+def _is_count_with_none(cells: "pd.Series[Any]") -> bool:
+    """Whether a column has numbers and the label "none", which would pass for a missing one."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        return False
+    keys = value_keys(map(cell_text, cells.cat.categories))
+    return bool((keys == "none").any() and 2 * pd.to_numeric(keys, "coerce").count() >= len(keys))
 
 
 def _open_arff(file: TableFile, encoding: str) -> Sheet:

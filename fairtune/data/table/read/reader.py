@@ -34,8 +34,7 @@ from fairtune.data.table.read.files import (
 )
 from fairtune.data.table.read.formats import open_sheets
 from fairtune.data.table.read.header import GivenNames, find_header
-from fairtune.findings import Finding
-from fairtune.findings.data import footnotes_left_out, short_rows, unnamed_column
+from fairtune.findings.data import footnotes_left_out, unnamed_column
 
 _DAMAGE = (
     OSError,
@@ -91,7 +90,7 @@ def read_table(
         check_names(str(source), header.names, needed)
         frame, origin, widths = _frame_of(source, chosen, header, is_read, keeps_unread)
         table = RawTable.of(frame, origin, is_read, keeps_unread, can_set)
-        return _tidied(table, widths, len(header.names))
+        return _tidied(table, widths, header.names)
     except MemoryError:
         raise InputError(
             f"{source}: the table doesn't fit in memory; save a part of its rows or columns"
@@ -125,7 +124,7 @@ def _frame_of(
     return body.cells[named].set_axis([names[each] for each in named], axis=1), origin, body.widths
 
 
-def _tidied(table: RawTable, widths: Array | None, named: int) -> RawTable:
+def _tidied(table: RawTable, widths: Array | None, names: list[str]) -> RawTable:
     """A file's table without its blank rows and footnotes. Shifted rows are refused."""
     rows, columns, findings = table.rows, table.columns.values(), list(table.findings)
     cells_in_row = np.sum([each.by_row(each.texts != "") for each in columns], axis=0)
@@ -139,9 +138,7 @@ def _tidied(table: RawTable, widths: Array | None, named: int) -> RawTable:
     if table.separator and widths is not None:
         for column in columns:
             _refuse_swallowed_rows(column, table.separator, len(columns))
-        findings += _check_widths(
-            table.source, rows[is_data], widths[is_data], named, table.separator
-        )
+        _check_widths(table.source, rows[is_data], widths[is_data], names, table.separator)
     return replace(table, findings=tuple(findings)).where(is_data)
 
 
@@ -149,25 +146,27 @@ def _no_rows(source: str) -> InputError:
     return InputError(f"{source}: there are no rows under the header")
 
 
-def _check_widths(
-    path: str, rows: Array, widths: Array, named: int, separator: str
-) -> list[Finding]:
-    """A row that is longer than the header and than other rows has had its cells shifted."""
+def _check_widths(path: str, rows: Array, widths: Array, names: list[str], separator: str) -> None:
+    """Refuse a row that lacks a named cell, or is longer than the header and than other rows."""
     narrowest = widths[widths != OVERFLOWS].min(initial=widths.max())
-    is_long = (widths == OVERFLOWS) | (widths > max(named, narrowest))
+    is_long = (widths == OVERFLOWS) | (widths > max(len(names), narrowest))
     if is_long.any():
         raise InputError(
             f"{path}: row {rows[is_long][0]} has more cells than the header; "
             "quote any cell that holds the separator"
         )
-    if not (short := rows[widths < named]).size:
-        return []
-    if separator == SPACES:
-        raise InputError(
-            f"{path}: row {short[0]} has fewer cells than the header, and spaces don't show which "
-            "is empty; write NA in empty cells, and quote any name that has a space"
+    last_named = max(place for place, name in enumerate(names) if name)
+    if (short := rows[widths <= last_named]).size:
+        remedy = (
+            "write NA in empty cells, and quote any name that has a space"
+            if separator == SPACES
+            else "give every row all its separators, even before empty cells at its end"
         )
-    return [short_rows(short[0], len(short))]
+        more = f" (as do {len(short) - 1:,} more)" if len(short) > 1 else ""
+        raise InputError(
+            f"{path}: row {short[0]} has fewer cells than the header{more}, and nothing shows "
+            f"which it lacks; {remedy}"
+        )
 
 
 def _refuse_swallowed_rows(column: Column, separator: str, width: int) -> None:
