@@ -73,6 +73,14 @@ def upgraded_model(about: Mapping[str, Any]) -> dict[str, Any]:
     return about
 
 
+def splits_standard_scores(feature_names: list[str]) -> bool:
+    """Whether trees take standard scores, as released ones do. Those left their columns unnamed.
+
+    Trees tell this themselves, since a stored group model may serve a later run, or the reverse.
+    """
+    return feature_names[0] == "Column_0"
+
+
 def _image_network(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The `Architecture` of an image model from before models described their own."""
     method = settings["method"]

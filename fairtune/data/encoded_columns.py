@@ -22,6 +22,8 @@ class TableRows:
     """By row and column, each category's place among the one-hot features."""
     categories: int
     """How many one-hot features there are."""
+    raw: Array | None = None
+    """By row and column, the numbers as the table has them. A flagged gap is NaN."""
 
     def dense(self) -> Array:
         """One float32 matrix: the numbers, then the one-hot features."""
@@ -47,4 +49,5 @@ def columns_of_numbers(preprocessing: Mapping[str, Any]) -> Array:
 
 def rows_at(rows: TableRows, places: Array | slice) -> TableRows:
     """Some of the rows."""
-    return replace(rows, numbers=rows.numbers[places], codes=rows.codes[places])
+    raw = None if rows.raw is None else rows.raw[places]
+    return replace(rows, numbers=rows.numbers[places], codes=rows.codes[places], raw=raw)

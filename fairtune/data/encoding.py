@@ -11,6 +11,9 @@ MAX_CATEGORIES = 1000
 MISSING = ""
 """The category of a missing cell."""
 
+_TAIL = 0.01
+_FEWEST_FOR_SIZES = 100
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -23,6 +26,12 @@ class Encoding:
     categories: dict[str, list[str]]
     shares: dict[str, list[float]] = field(default_factory=dict)
     """How much of train each of those categories is. Models of format 1 lack this."""
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    """Each number's lowest and highest value. Released models lack this, and the next two."""
+    sizes: dict[str, list[float]] = field(default_factory=dict)
+    """How near to 0 and how far from it all but a few of a column's numbers lie."""
+    coverage: dict[str, float] = field(default_factory=dict)
+    """By column, the share of further rows like train's that would have a listed category."""
 
     @classmethod
     def fit(cls, train: pd.DataFrame) -> "Encoding":
@@ -30,12 +39,16 @@ class Encoding:
         categories = {
             name: _commonest(train[name]) for name in train.columns if name not in numbers
         }
+        given = {str(name): each for name, each in numbers.items() if each.notna().any()}
         return cls(
             means=_by_column(numbers.mean().fillna(0)),
             scales=_by_column(numbers.std(ddof=0).replace(0, 1).fillna(1)),
             flagged=[name for name in numbers.columns if numbers[name].isna().any()],
             categories=categories,
             shares={name: _shares(train[name], known) for name, known in categories.items()},
+            ranges={name: [float(each.min()), float(each.max())] for name, each in given.items()},
+            sizes={name: own for name, each in given.items() if (own := _sizes(each))},
+            coverage={name: _coverage(train[name]) for name in categories},
         )
 
     @property
@@ -49,6 +62,16 @@ class Encoding:
         columns = [scores.fillna(0), table[self.flagged].isna()]
         return np.ascontiguousarray(np.hstack([each.to_numpy(np.float32) for each in columns]))
 
+    def raw(self, table: pd.DataFrame) -> Array:
+        """The numbers as they are. A gap is NaN if train has gaps, and else train's mean."""
+        fills = {name: mean for name, mean in self.means.items() if name not in self.flagged}
+        numbers = table[list(self.means)].astype(float).fillna(fills).to_numpy()
+        # Half the memory where it loses nothing, as with counts and whole amounts.
+        with np.errstate(over="ignore"):
+            narrow = numbers.astype(np.float32)
+        is_exact = ((narrow == numbers) | np.isnan(numbers)).all()
+        return np.ascontiguousarray(narrow if is_exact else numbers)
+
     def codes(self, table: pd.DataFrame) -> Array:
         codes = np.empty((len(table), len(self.categories)), np.int32)
         start = 0
@@ -61,6 +84,21 @@ class Encoding:
 
 def _by_column(figures: "pd.Series[float]") -> dict[str, float]:
     return {str(name): float(value) for name, value in figures.items()}
+
+
+def _sizes(column: "pd.Series[float]") -> list[float]:
+    """Without 0 and both ends, where codes like -999 lie. Empty if too few numbers are left."""
+    values = column.to_numpy(float, na_value=np.nan)
+    inner = values[(values > column.min()) & (values < column.max()) & (values != 0)]
+    if len(inner) < _FEWEST_FOR_SIZES:
+        return []
+    return list(map(float, np.quantile(np.abs(inner), [_TAIL, 1 - _TAIL])))
+
+
+def _coverage(column: "pd.Series[str]") -> float:
+    """Good and Turing's estimate: new values are as common as those that were seen once."""
+    counts = column.value_counts().to_numpy()[:MAX_CATEGORIES]
+    return round(float(counts[counts > 1].sum() / len(column)), 4)
 
 
 def _commonest(column: "pd.Series[str]") -> list[str]:

@@ -22,7 +22,7 @@ from fairtune.core.migrate import upgraded_module
 from fairtune.core.plugins.code import Code
 from fairtune.core.plugins.importing import importable, load, load_entry_point, running
 from fairtune.core.tensors import PICKLE, Weights
-from fairtune.data.encoded_columns import TableRows
+from fairtune.data.encoded_columns import TableRows, rows_at
 
 # `importable` edits `sys.modules`, and a server predicts on several threads.
 _IMPORT_LOCK = threading.RLock()
@@ -120,10 +120,7 @@ class KeptPredictor:
     def scores(self, rows: TableRows) -> Array:
         """Probabilities: by row for two classes, else by (row, class)."""
         parts = _batches(len(rows.numbers), rows.numbers.shape[1] + rows.categories)
-        dense = (
-            TableRows(rows.numbers[at], rows.codes[at], rows.categories).dense() for at in parts
-        )
-        return self._as_scores(list(map(self._by_class, dense)))
+        return self._as_scores([self._by_class(rows_at(rows, at).dense()) for at in parts])
 
     def scores_of_pixels(self, images: Array) -> Array:
         """As `scores`, for uint8 images by (image, height, width, channel)."""

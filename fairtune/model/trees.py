@@ -1,12 +1,14 @@
 """Boosted trees applied to a table's rows: a run's own, and those that guess a row's group."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy
 
 from fairtune.core.counts import Array
+from fairtune.core.migrate import splits_standard_scores
 from fairtune.core.tensors import Weights
 from fairtune.data.encoded_columns import TableRows
 from fairtune.model.rule import Chances
@@ -17,15 +19,35 @@ GroupModel = Mapping[str, str]
 
 def tree_matrix(rows: TableRows, preprocessing: Mapping[str, Any]) -> Array:
     """The rows as LightGBM takes them: the numbers, NaN where missing, and then the categories."""
-    numbers = list(preprocessing["means"])
-    matrix = np.empty((len(rows.numbers), len(numbers) + rows.codes.shape[1]), np.float32)
-    matrix[:, : len(numbers)] = rows.numbers[:, : len(numbers)]
-    for flag, name in enumerate(preprocessing["flagged"], start=len(numbers)):
-        matrix[rows.numbers[:, flag] > 0, numbers.index(name)] = np.nan
-    sizes = [len(known) for known in preprocessing["categories"].values()]
-    places = rows.codes - np.cumsum([0, *sizes])[:-1]
-    matrix[:, len(numbers) :] = np.where(rows.codes == rows.categories - 1, np.nan, places)
+    assert rows.raw is not None, "trees need `TableRows.raw`"
+    numbers, start = rows.raw.shape[1], 0
+    matrix = np.empty((len(rows.raw), numbers + rows.codes.shape[1]), rows.raw.dtype)
+    matrix[:, :numbers] = rows.raw
+    for column, known in enumerate(preprocessing["categories"].values()):
+        codes = rows.codes[:, column]
+        matrix[:, numbers + column] = np.where(codes == rows.categories - 1, np.nan, codes - start)
+        start += len(known)
     return matrix
+
+
+def _matrix_for(booster: Any, rows: TableRows, preprocessing: Mapping[str, Any]) -> Array:
+    """The `tree_matrix` that these trees were trained on."""
+    if splits_standard_scores(booster.feature_name()):
+        numbers = list(preprocessing["means"])
+        scores = rows.numbers[:, : len(numbers)].astype(np.float32)
+        for flag, name in enumerate(preprocessing["flagged"], start=len(numbers)):
+            scores[rows.numbers[:, flag] > 0, numbers.index(name)] = np.nan
+        rows = replace(rows, raw=scores)
+    return tree_matrix(rows, preprocessing)
+
+
+def tree_columns(preprocessing: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that describe a `tree_matrix` to `lightgbm.Dataset`."""
+    width = len(preprocessing["means"]) + len(preprocessing["categories"])
+    return {
+        "feature_name": [f"raw_{place}" for place in range(width)],
+        "categorical_feature": categorical_columns(preprocessing),
+    }
 
 
 def categorical_columns(preprocessing: Mapping[str, Any]) -> list[int]:
@@ -74,7 +96,7 @@ class TreesPredictor:
 
     def _predict(self, rows: TableRows, width: int, **output: Any) -> Array:
         """LightGBM's output, by (row, logit, one of `width` figures)."""
-        matrix = tree_matrix(rows, self._preprocessing)
+        matrix = _matrix_for(self._booster, rows, self._preprocessing)
         shape = len(matrix), len(self._start), width
         if not len(matrix):
             return np.empty(shape)
@@ -92,9 +114,9 @@ class GroupGuesser:
         self._preprocessing = preprocessing
 
     def __call__(self, rows: TableRows) -> Chances:
-        matrix, chances = tree_matrix(rows, self._preprocessing), {}
+        chances = {}
         for attribute, booster in self._boosters.items():
-            found = np.asarray(booster.predict(matrix))
+            found = np.asarray(booster.predict(_matrix_for(booster, rows, self._preprocessing)))
             by_group = np.stack([1 - found, found], axis=1) if found.ndim == 1 else found
             chances[attribute] = by_group.astype(np.float32)
         return chances

@@ -14,9 +14,11 @@ from fairtune import InputError
 from fairtune.core.counts import UNKNOWN
 from fairtune.data.classes import Classes
 from fairtune.data.dataset import SPLITS
+from fairtune.data.encoding import Encoding
 from fairtune.data.population import Population
 from fairtune.data.sources import AdultSettings
-from fairtune.model.trees import TreesPredictor
+from fairtune.model.trees import GroupGuesser, TreesPredictor
+from fairtune.rules.group_model import train_group_model
 from fairtune.spec.runs import RunSpec
 from fairtune.trainers.protocol import Job
 from fairtune.trainers.trees.losses import ManyClasses, NoisyOr, TwoClasses
@@ -71,6 +73,30 @@ def predictor_of(trained, data):
 def test_one_split_is_enough_for(label_of):
     trained = fit(made_up(label_of), leaves=2, rounds=1, lr=1, column_share=1)
     assert accuracy(trained) == 1
+
+
+@pytest.mark.parametrize(("offset", "code"), [(0, 1e12), (0, -1e30), (1e9, 0)])
+def test_a_code_in_a_column_leaves_its_other_values_apart(offset, code):
+    def label_of(table, rng):
+        is_coded, is_large = rng.random(len(table)) < 0.05, table["size"] > 0
+        table["size"] = np.where(is_coded, code, table["size"] + offset)
+        return is_large & ~is_coded
+
+    data = made_up(label_of)
+    assert accuracy(fit(data, rounds=20, column_share=1)) > 0.98
+    for name in ("train", "val"):
+        data = with_split(data, name, group={"sex": data[name].y})
+    model = train_group_model(data)
+    chances = GroupGuesser(model, model, data.preprocessing)(data.table_rows("test"))["sex"]
+    assert np.mean(chances.argmax(axis=1) == data["test"].y) > 0.98
+
+
+def test_a_gap_where_train_had_none_is_scored_as_its_mean():
+    encoding = Encoding.fit(pd.DataFrame({"full": [10, 30], "gappy": [1, None]}))
+    np.testing.assert_equal(
+        encoding.raw(pd.DataFrame({"full": [None, 0.1], "gappy": [None, 2**24 + 1]})),
+        [[20, np.nan], [0.1, 2**24 + 1]],
+    )
 
 
 def test_many_classes_are_learnt_though_train_lacks_one():
@@ -147,7 +173,8 @@ def test_rows_without_a_label_are_left_out():
     data = made_up(by_size)
     rows, known = data["train"], np.arange(len(data["train"].y)) % 3 > 0
     gappy = with_split(data, "train", y=np.where(known, rows.y, UNKNOWN))
-    fewer = with_split(data, "train", x=rows.x[known], codes=rows.codes[known], y=rows.y[known])
+    kept = {name: getattr(rows, name)[known] for name in ("x", "raw", "codes", "y")}
+    fewer = with_split(data, "train", **kept)
     assert same_weights(fit(gappy, rounds=5).weights, fit(fewer, rounds=5).weights)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fairtune.core.counts import Array
 from fairtune.data.dataset import HELD_OUT, Dataset
 from fairtune.metrics import Metrics
-from fairtune.model.trees import TreesPredictor, as_weights, categorical_columns, tree_matrix
+from fairtune.model.trees import TreesPredictor, as_weights, tree_columns, tree_matrix
 from fairtune.trainers.protocol import Job, Outcome, Trained
 from fairtune.trainers.trees.losses import Loss, ManyClasses, NoisyOr, TwoClasses
 from fairtune.trainers.trees.settings import TreesSettings
@@ -57,8 +57,8 @@ class _Boosting:
             return lightgbm.Dataset(
                 tree_matrix(data.table_rows(name), data.preprocessing)[loss.rows],
                 reference=like,
-                categorical_feature=categorical_columns(data.preprocessing),
                 params=parameters,
+                **tree_columns(data.preprocessing),
             )
 
         rows = binned("train", self._train, None)
