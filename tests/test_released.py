@@ -64,6 +64,9 @@ def assert_predicts_as_then(model, inputs, predicted):
     for now in (fairtune.predict(model, inputs), served.predict(inputs)):
         assert now["prediction"].tolist() == then["prediction"].tolist()
         np.testing.assert_allclose(now["score"], then["score"], atol=1e-5)
+    shuffled = inputs.sample(frac=1, random_state=0)
+    assigned = shuffled.assign(score=served.predict(shuffled)["score"]).sort_index()
+    np.testing.assert_allclose(assigned["score"], then["score"], atol=1e-5)
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +92,12 @@ def answer(tmp_path, monkeypatch):
 def test_a_certified_model_with_a_rule_predicts_as_it_did(answer):
     assert answer["choice"]["rule"]["group_model"]
     assert_predicts_as_then("model", pd.read_csv("people.csv")[:400], "predicted.csv")
+
+
+def test_a_model_without_ranges_only_notes_another_unit(answer):
+    rows, found = pd.read_csv("people.csv")[:400], []
+    fairtune.predict("model", rows.assign(hours=rows["hours"] * 1000), notify=found.append)
+    assert [each.code for each in found] == ["outlying-numbers"]
 
 
 def test_a_sweep_opens_with_its_runs_and_figures_and_has_nothing_left_to_train(answer):

@@ -29,6 +29,9 @@ def predict(
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="'.' or ',', where the file doesn't show it.")
     ] = None,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Predict even if most of a column is unlike training's.")
+    ] = False,
 ) -> None:
     """Predict for raw rows or image files with an exported model."""
     from fairtune.core.files import write_durably
@@ -49,6 +52,7 @@ def predict(
         sheet=sheet,
         encoding=encoding,
         decimal=decimal,
+        extrapolate=extrapolate,
     )
     try:
         write_durably(to, predicting.as_csv(found))

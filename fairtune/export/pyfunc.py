@@ -5,12 +5,14 @@ The loader in every exported model imports `Served` from here, so neither name m
 
 import logging
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import mlflow.models.utils
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.types.schema import AnyType, Schema
 
 from fairtune.core.errors import InputError
 from fairtune.core.spelling import spelling
@@ -18,7 +20,31 @@ from fairtune.model.model_file import ModelFile
 from fairtune.model.table_model import TableModel
 
 # A request has no setting for the decimal mark.
-_ADVICE = {"data.decimal": "the cell itself, by sending a number and not text"}
+_ADVICE = {
+    "data.decimal": "the cell itself, by sending a number and not text",
+    "--extrapolate": "the param `extrapolate` set to true",
+}
+
+
+@cache
+def _keep_the_index() -> None:
+    """Have MLflow pass a DataFrame's index on to the model, as it does itself from 3.17 on.
+
+    Before that, it numbers the rows anew for a signature like ours, and no hook comes earlier.
+    Predictions that were assigned to a shuffled frame would land in other people's rows.
+    """
+    if tuple(map(int, mlflow.__version__.split(".")[:2])) >= (3, 17):
+        return
+    enforce = mlflow.models.utils._enforce_named_col_schema
+
+    def with_index(pf_input: pd.DataFrame, input_schema: Schema) -> pd.DataFrame:
+        frame: pd.DataFrame = enforce(pf_input, input_schema)
+        is_like_ours = all(
+            isinstance(each.type, AnyType) and each.required for each in input_schema
+        )
+        return frame.set_axis(pf_input.index) if is_like_ours else frame
+
+    mlflow.models.utils._enforce_named_col_schema = with_index
 
 
 class Served:
@@ -32,6 +58,7 @@ class Served:
 
             self._predict = ImageModel(file).predict_frame
         else:
+            _keep_the_index()
             warn = logging.getLogger("fairtune").warning
             self._predict = partial(TableModel(file).predict_frame, notify=warn)
 

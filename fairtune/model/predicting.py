@@ -29,6 +29,7 @@ def predict(
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    extrapolate: bool = False,
     notify: Notify = lambda finding: warnings.warn(str(finding), stacklevel=1),
 ) -> pd.DataFrame:
     """Predict with an exported model, for rows of a table or for images.
@@ -41,12 +42,14 @@ def predict(
         sheet: The sheet of a workbook.
         encoding: The encoding of a text file that isn't UTF-8.
         decimal: `"."` or `","`, where the input doesn't show it.
+        extrapolate: Whether to predict even if most of a column is unlike training's.
         notify: What to call with each finding, as of a category that the model doesn't know. A
             finding has a `code`, a `severity` and a `message`. By default it is a Python warning.
 
     Returns:
         A table with `prediction`, `score` and `predicted_label`, and then `reason_1`,
-        `reason_1_effect` and so on. It has one row for each input, in order.
+        `reason_1_effect` and so on. It has one row for each input, in order, under a DataFrame's
+        own index.
 
     Example::
 
@@ -62,6 +65,7 @@ def predict(
             sheet=sheet,
             encoding=encoding,
             decimal=decimal,
+            extrapolate=extrapolate,
         )
 
 
@@ -76,6 +80,7 @@ def predictions(
     sheet: str | None,
     encoding: str | None,
     decimal: str | None,
+    extrapolate: bool,
 ) -> pd.DataFrame:
     """As `predict`, for an interface that spells the options in its own way."""
     file = ModelFile.in_folder(Path(model).expanduser())
@@ -94,8 +99,8 @@ def predictions(
         # A table's model does without Pillow.
         from fairtune.model.image_model import ImageModel
 
-        if reasons or decimal:
-            option = "--reasons" if reasons else "--decimal"
+        of_tables = {"--reasons": reasons, "--decimal": decimal, "--extrapolate": extrapolate}
+        for option in filter(of_tables.get, of_tables):
             raise SettingError(option, "applies only to a model of a table")
         images = ImageModel(file)
         return (
@@ -105,14 +110,21 @@ def predictions(
         )
     decimal = decimal_mark(decimal)
     if isinstance(source, pd.DataFrame):
-        return TableModel(file).predict_frame(source, notify, reasons, decimal)
+        return TableModel(file).predict_frame(source, notify, reasons, decimal, extrapolate)
     try:
         encoding = text_encoding(encoding or "utf-8")
     except ValueError as error:
         raise SettingError("--encoding", str(error)) from None
     keep = [keep] if isinstance(keep, str) else keep
     return TableModel(file).predict_file(
-        source, notify, keep=keep, reasons=reasons, sheet=sheet, encoding=encoding, decimal=decimal
+        source,
+        notify,
+        keep=keep,
+        reasons=reasons,
+        sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
+        extrapolate=extrapolate,
     )
 
 

@@ -1,7 +1,7 @@
 """A model of a table: from raw rows to scores, to classes by its rule, and to their reasons."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +21,8 @@ from fairtune.data.table.names import column_key
 from fairtune.data.table.read.header import GivenNames
 from fairtune.data.table.read.reader import read_table
 from fairtune.data.values import as_texts
-from fairtune.findings import Finding
+from fairtune.findings import Finding, StopError
+from fairtune.findings.cells import unlike_training
 from fairtune.findings.data import listed
 from fairtune.findings.model import reasons_assume_even_categories, reasons_omit_the_rule
 from fairtune.model.model_file import RULE_KEY, ModelFile
@@ -66,6 +67,7 @@ class TableModel:
         sheet: str | None = None,
         encoding: str = "utf-8",
         decimal: str | None = None,
+        extrapolate: bool = False,
     ) -> pd.DataFrame:
         """Predict for a file's rows, with their numbers and the `keep` columns as written."""
         self._check_reasons(reasons, notify)
@@ -83,7 +85,7 @@ class TableModel:
             columns=GivenNames(self._written.columns, self._written.labels),
         )
         predicted = self._predict(
-            table, lambda finding: notify(finding.about(path.name)), reasons, decimal
+            table, lambda finding: notify(finding.about(path.name)), reasons, decimal, extrapolate
         )
         kept = {table[name].header: table[name].by_row(table[name].texts) for name in keep}
         if taken := kept.keys() & {"row", *predicted}:
@@ -91,7 +93,12 @@ class TableModel:
         return pd.DataFrame({"row": table.rows, **kept}).join(predicted)
 
     def predict_frame(
-        self, frame: pd.DataFrame, notify: Notify, reasons: int = 0, decimal: str | None = None
+        self,
+        frame: pd.DataFrame,
+        notify: Notify,
+        reasons: int = 0,
+        decimal: str | None = None,
+        extrapolate: bool = False,
     ) -> pd.DataFrame:
         """Predict for a DataFrame's rows, which messages number from 1."""
         self._check_reasons(reasons, notify)
@@ -108,7 +115,7 @@ class TableModel:
             columns[key] = Column.of("the input", name, rows, cells)
         # In a program, as in a file separated by commas, `1.250` has a decimal point.
         table = RawTable("the input", columns, ",", ())
-        return self._predict(table, notify, reasons, decimal).set_axis(frame.index)
+        return self._predict(table, notify, reasons, decimal, extrapolate).set_axis(frame.index)
 
     def read(self, table: RawTable, decimal: str | None = None) -> NewRows:
         """Read the table's columns as training read them."""
@@ -117,7 +124,7 @@ class TableModel:
     def encoded(self, new: NewRows) -> TableRows:
         """The rows as the predictor takes them."""
         encoded = self._encoding.numbers(new.features), self._encoding.codes(new.features)
-        return TableRows(*encoded, self._encoding.one_hot_width)
+        return TableRows(*encoded, self._encoding.one_hot_width, self._encoding.raw(new.features))
 
     def decide(
         self, rows: TableRows, table: RawTable, decimal: str | None = None
@@ -130,11 +137,15 @@ class TableModel:
         return (self._decision.margins(score, rows, table, decimal) >= 0).astype(int), score
 
     def _predict(
-        self, table: RawTable, notify: Notify, reasons: int, decimal: str | None = None
+        self, table: RawTable, notify: Notify, reasons: int, decimal: str | None, extrapolate: bool
     ) -> pd.DataFrame:
         if decimal not in (None, ".", ","):
             raise SettingError("--decimal", "expected '.' or ','")
         new = self.read(table, decimal)
+        if new.unlike_train and not extrapolate:
+            first, *others = new.unlike_train
+            refusal = unlike_training(first, [each.facts["column"] for each in others])
+            raise StopError(refusal.about(table.source))
         for finding in (*table.findings, *new.findings):
             notify(finding)
         predicted, scores = self.decide(rows := self.encoded(new), table, decimal)
@@ -187,7 +198,8 @@ class Decision:
         written, groups = self._written, {}
         usual = written.decimal if table.separator == written.separator else None
         marks = DecimalMarks(table.separator, decimal, usual)
-        table = with_missing(table, written.missing)
+        protected = {column_key(name): table[name] for name in self.inputs}
+        table = with_missing(replace(table, columns=protected), written.missing)
         for attribute, each in self._columns.items():
             column, ranges = (
                 table[each["column"]],

@@ -112,7 +112,7 @@ def test_a_row_that_could_be_misread_is_refused(predict, text, expected):
         (HEADER + "-,-,,,,\n", "row 2 has no value that the model can use"),
         (f"name,{HEADER}Sum,41,1,,no,70,\n", "row 2 has a word that may mark a row of totals"),
         (CLEAN.replace("1250", ""), "column 'Savings': row 2 has no number"),
-        (CLEAN.replace("70", "70000"), "row 2 has a number far from training's mean"),
+        (CLEAN.replace("70", "70000"), "row 2 has a number unlike training's ('70000')"),
     ],
 )
 def test_a_row_unlike_trainings_is_predicted_with_a_notice(predict, text, expected):
@@ -190,7 +190,7 @@ def test_a_fault_in_the_arguments_loses_nothing(trained, cli, arguments, expecte
 
 
 def test_advice_names_an_option_as_python_spells_it(trained, tmp_path):
-    with pytest.raises(fairtune.InputError, match=r"^encoding: unknown"):
+    with pytest.raises(fairtune.InputError, match=r"^`encoding`: unknown"):
         fairtune.predict(trained[0] / "model", trained[0] / "people.csv", encoding="x")
 
 

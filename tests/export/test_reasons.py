@@ -154,12 +154,14 @@ def test_a_released_model_gives_its_class_as_the_label_and_reasons_with_a_notice
 
 @pytest.mark.parametrize("reasons", [-1, 1.5, "3", True])
 def test_reasons_are_counted_in_whole_numbers(trees, reasons):
-    with pytest.raises(fairtune.InputError, match=r"^reasons: expected a number of columns"):
+    with pytest.raises(fairtune.InputError, match=r"^`reasons`: expected a number of columns"):
         fairtune.predict(trees, applicants()[:1], reasons=reasons)
 
 
 def test_a_model_that_has_no_reasons_says_so(trees, monkeypatch):
-    with pytest.raises(fairtune.InputError, match=r"^reasons: applies only to a model of a table"):
+    with pytest.raises(
+        fairtune.InputError, match=r"^`reasons`: applies only to a model of a table"
+    ):
         fairtune.predict(RELEASED / "digits", pd.DataFrame({"image": [b""]}), reasons=1)
     monkeypatch.delattr(type(file_of(trees).predictor()), "contributions")
     with pytest.raises(fairtune.InputError, match="can't tell what each column adds"):
@@ -190,7 +192,7 @@ def test_a_rules_protected_column_is_required_and_is_no_reason(trees, by_group, 
 
 def test_an_input_column_named_predicted_label_is_not_mixed_up(trees, tmp_path):
     applicants(5).assign(predicted_label="mine").to_csv(new := tmp_path / "new.csv", index=False)
-    with pytest.raises(fairtune.InputError, match="keep: the output has a column"):
+    with pytest.raises(fairtune.InputError, match="`keep`: the output has a column"):
         fairtune.predict(trees, new, keep="predicted_label")
 
 

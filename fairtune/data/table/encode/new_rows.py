@@ -1,8 +1,9 @@
 """Rows to predict for, as a model's features. What a column is was settled in training."""
 
 import math
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,19 @@ import pandas as pd
 from fairtune.core.counts import Array
 from fairtune.core.errors import quoted
 from fairtune.data.encoding import MISSING, Encoding
-from fairtune.data.table.columns.cells import NO, YES, Column, read_each, value_keys, with_synonyms
+from fairtune.data.table.columns.cells import (
+    NO,
+    PADDED_CODE,
+    YES,
+    Column,
+    read_each,
+    value_keys,
+    with_synonyms,
+)
 from fairtune.data.table.columns.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.columns.table import RawTable, with_missing
 from fairtune.findings import Finding
+from fairtune.findings.cells import leading_zeros_lost, outside_training_range
 from fairtune.findings.data import (
     imputed_numbers,
     outlying_numbers,
@@ -26,6 +36,12 @@ from fairtune.findings.data import (
 _FAR = 10
 _BEYOND_FLOAT32 = 1e30
 _FOOTER_ROWS = 3
+_FEWEST_TO_REFUSE = 10
+"""Fewer rows may well all be unusual."""
+_OTHER_SIZE = 5
+"""A number so many times smaller or larger than nearly all of train's counts as outside it."""
+_CHANCE_SHARE = 0.1
+"""Of rows like train's, fewer than this share lie outside its range or have a new category."""
 _TOTAL = r"(?:grand |sub-?)?totals?:?|sum:?|average:?|mean:?"
 
 
@@ -57,7 +73,11 @@ class NewRows:
     ) -> None:
         self._encoding, self._written = encoding, written
         self.findings: list[Finding] = []
-        table = with_missing(table, written.missing)
+        self.unlike_train: list[Finding] = []
+        """Those of the findings that concern most of a column, in more than a few rows."""
+        inputs = {name: table[name] for name in (*encoding.means, *encoding.categories)}
+        inputs = with_missing(replace(table, columns=inputs), written.missing).columns
+        table = replace(table, columns=table.columns | inputs)
         numbers = {
             name: Numbers(table[name])
             for name in encoding.means
@@ -76,7 +96,7 @@ class NewRows:
 
         features = read_each({name: name for name in encoding.means}, read)
         for name, known in encoding.categories.items():
-            features[name] = self._read_categories(table[name], known)
+            features[name] = self._read_categories(name, table[name], known)
         self.features = pd.DataFrame(features)
         self._check_for_people(table)
 
@@ -136,25 +156,83 @@ class NewRows:
         mean, is_missing = self._encoding.means[name], np.isnan(values)
         distance = np.abs(values - mean) / self._encoding.scales[name]
         column.refuse(distance > _BEYOND_FLOAT32, "is too large a number")
+        has_range = name in self._encoding.ranges
         if name not in self._encoding.flagged:
-            self._note(column, is_missing, imputed_numbers)
-        if 2 * np.sum(distance > _FAR) > np.sum(~is_missing):
+            is_unlike = has_range and _are_most(is_missing)
+            self._note(column, is_missing, imputed_numbers, is_unlike=is_unlike)
+        if has_range:
+            self._compare_with_range(name, column, values)
+        elif 2 * np.sum(distance > _FAR) > np.sum(~is_missing):
             self._note(column, distance > _FAR, outlying_numbers, mean)
 
-    def _read_categories(self, column: Column, known: list[str]) -> Array:
+    def _compare_with_range(self, name: str, column: Column, values: Array) -> None:
+        (low, high), sizes = self._encoding.ranges[name], self._encoding.sizes.get(name)
+        is_outside, is_judged = (values < low) | (values > high), ~np.isnan(values)
+        if sizes:
+            # A 0 or a code like 999999 stretches the range over values that train never had.
+            size = np.abs(values)
+            is_other_size = (size < sizes[0] / _OTHER_SIZE) | (size > sizes[1] * _OTHER_SIZE)
+            is_outside |= is_other_size & ~np.isin(values, [0, low, high])
+            # 0 is the same in any unit.
+            is_judged &= is_outside | (values != 0)
+        is_unlike = _are_most(is_outside[is_judged])
+        if self._was_yes_or_no(name):
+            # Where 1 and 2 stand for no and yes, the 2s may be the fewer.
+            is_recoded = is_outside.any() and not (values == 0).any()
+            is_unlike |= bool(is_recoded and is_judged.sum() >= _FEWEST_TO_REFUSE)
+        elif is_outside.sum() <= _CHANCE_SHARE * is_judged.sum():
+            # A few rows lie just outside by chance. A code like -999 lies far out, or across 0.
+            span = high - low
+            is_outside &= (
+                (values < low - span) | (values > high + span) | ((values < 0) & (low >= 0))
+            )
+        if is_outside.any():
+            cell = column.text(int(is_outside.argmax()))
+            facts = cell, [low, high], sizes
+            self._note(column, is_outside, outside_training_range, *facts, is_unlike=is_unlike)
+
+    def _read_categories(self, name: str, column: Column, known: list[str]) -> Array:
         """A benchmark's categories aren't keys, so they are made so to be compared."""
         keys = list(value_keys(known))
         by_key = dict(zip(keys, known, strict=True))
         if (YES | NO | {MISSING}).issuperset(keys):
             by_key = {word: by_key[key] for key in keys for word in with_synonyms([key])} | by_key
-        by_key |= {each: each for each in known}
-        found = column.keys.map(by_key)
+        exact = {each: each for each in known}
+        if padded := [each for each in known if re.fullmatch(PADDED_CODE, each)]:
+            found = column.padded_keys.map(exact)
+            self._check_for_zeros(name, column, padded)
+        else:
+            found = column.keys.map(by_key | exact)
         unseen = list(column.texts[found.isna()].unique()[:4])
-        self._note(column, column.by_row(found.isna()), unseen_values, unseen)
+        is_unseen = column.by_row(found.isna())
+        is_closed = self._encoding.coverage.get(name, 0) > 1 - _CHANCE_SHARE
+        is_unlike = is_closed and _are_most(is_unseen)
+        self._note(column, is_unseen, unseen_values, unseen, is_unlike=is_unlike)
         return column.by_row(found)
 
+    def _check_for_zeros(self, name: str, column: Column, padded: list[str]) -> None:
+        """Where leading zeros told codes apart, a column without any may have lost them."""
+        if column.padded_keys.str.fullmatch(PADDED_CODE).any():
+            return
+        shares = dict(
+            zip(self._encoding.categories[name], self._encoding.shares[name], strict=True)
+        )
+        expected = len(column.rows) * sum(shares[each] for each in padded)
+        rows, is_unlike = column.holds(value_keys(padded)), expected >= _FEWEST_TO_REFUSE
+        self._note(column, rows, leading_zeros_lost, padded[:3], is_unlike=is_unlike)
+
     def _note(
-        self, column: Column, rows: Array, kind: Callable[..., Finding], *facts: object
+        self,
+        column: Column,
+        rows: Array,
+        kind: Callable[..., Finding],
+        *facts: object,
+        is_unlike: bool = False,
     ) -> None:
         if rows.any():
             self.findings.append(kind(column.header, column.rows[rows][0], rows.sum(), *facts))
+            self.unlike_train += self.findings[-1:] if is_unlike else []
+
+
+def _are_most(rows: Array) -> bool:
+    return len(rows) >= _FEWEST_TO_REFUSE and bool(2 * rows.sum() > len(rows))
