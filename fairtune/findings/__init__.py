@@ -13,6 +13,7 @@ only when it is shown, so that it names settings as that interface spells them.
 
 from fairtune.findings import (
     audit,
+    cells,
     data,
     data_checks,
     images,
@@ -29,6 +30,7 @@ __all__ = [
     "Severity",
     "StopError",
     "audit",
+    "cells",
     "data",
     "data_checks",
     "images",
