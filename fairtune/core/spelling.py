@@ -31,6 +31,7 @@ _KEYWORDS = {
     "--by-group": "by_group=True",
     "--only-these-limits": "only_these_limits=True",
     "--uncertified": "uncertified=True",
+    "--extrapolate": "extrapolate=True",
     "--retrain": "retrain=True",
     "--retry-failed": "retry_failed=True",
 }

@@ -52,6 +52,8 @@ class Split:
     """Sample weights, for training and for every metric. None if all rows weigh the same."""
     files: Sequence[str] | None = None
     """Each training image's file."""
+    raw: Array | None = None
+    """A table's numbers as it has them, for trees. A flagged gap is NaN."""
 
     def bags(self) -> tuple[Array, Array]:
         if self.bag is None or self.bag_label is None:
@@ -91,7 +93,7 @@ class Dataset:
         split = self[name]
         if split.codes is None:
             raise ValueError("this trainer needs a table")
-        return TableRows(split.x, split.codes, self.categories)
+        return TableRows(split.x, split.codes, self.categories, split.raw)
 
     def truth(self, name: str) -> Truth:
         """A split's labels and groups, to pair with a model's scores: `truth("val").scored(p)`."""

@@ -110,6 +110,7 @@ class Population:
             self.label[rows],
             group,
             codes=encoding.codes(table),
+            raw=encoding.raw(table),
             rows=rows,
             lines=None if self.lines is None else self.lines[rows],
             weight=None if self.weight is None or not np.ptp(self.weight) else self.weight[rows],

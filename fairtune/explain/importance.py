@@ -26,6 +26,9 @@ def column_importances(scores: Callable[[TableRows], Array], data: Dataset) -> A
     drawn = np.random.default_rng(0).choice(len(val.numbers), (2, swaps), p=chances)
     own, donors = (rows_at(val, places) for places in drawn)
     of_numbers = columns_of_numbers(data.preprocessing)
+    assert own.raw is not None
+    assert donors.raw is not None
+    of_raw = np.arange(own.raw.shape[1])
     of_codes = np.arange(columns - val.codes.shape[1], columns)
 
     before, moved = _by_class(scores(own)), []
@@ -36,6 +39,7 @@ def column_importances(scores: Callable[[TableRows], Array], data: Dataset) -> A
         swapped = replace(
             own,
             numbers=np.where(of_numbers == column, donors.numbers[row], own.numbers[row]),
+            raw=np.where(of_raw == column, donors.raw[row], own.raw[row]),
             codes=np.where(of_codes == column, donors.codes[row], own.codes[row]),
         )
         moved.append(np.abs(_by_class(scores(swapped)) - before[row]).sum(axis=1) / 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fairtune.core.counts import Array
 from fairtune.data.dataset import Dataset
-from fairtune.model.trees import GroupModel, categorical_columns, tree_matrix
+from fairtune.model.trees import GroupModel, tree_columns, tree_matrix
 
 _MOST_ROWS = {"train": 200_000, "val": 30_000}
 _MOST_ROUNDS = 150
@@ -34,10 +34,10 @@ def train_group_model(data: Dataset) -> GroupModel:
         return rows, tree_matrix(data.table_rows(split), data.preprocessing)[rows]
 
     samples = {split: sample(split) for split in _MOST_ROWS}
-    categorical, model = categorical_columns(data.preprocessing), {}
+    columns, model = tree_columns(data.preprocessing), {}
     for attribute, groups in data.vocabulary.attributes.items():
         train, val = (
-            lightgbm.Dataset(x, data[split].group[attribute][rows], categorical_feature=categorical)
+            lightgbm.Dataset(x, data[split].group[attribute][rows], **columns)
             for split, (rows, x) in samples.items()
         )
         many = {"objective": "multiclass", "num_class": len(groups)}

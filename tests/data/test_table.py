@@ -191,8 +191,8 @@ def test_the_same_people_with_other_features_can_be_compared(tmp_path):
 
 def test_findings_say_how_the_table_was_read(tmp_path):
     path = tmp_path / "people.csv"
-    path.write_text(PEOPLE.assign(note="x").to_csv(index=False).replace(",x\nH1,", "\nH1,", 1))
+    path.write_text(PEOPLE.assign(note="x").to_csv(index=False) + "Source: a survey\n")
     first, second = map(str, load_data(tmp_path, table_data(path)).findings)
     assert first.startswith("people.csv: 360 rows in 120 bags of 3 to 3; ")
     assert first.endswith("numbers: 'age', 'owns_home', 'savings'; categories: 'job', 'note'")
-    assert "row 4 has fewer cells than the header" in second
+    assert "from row 362 on, as footnotes" in second

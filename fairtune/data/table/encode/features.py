@@ -100,6 +100,7 @@ def read_features(
         if key not in coded and column.is_yes_or_no:
             return np.where(column.is_missing, np.nan, column.holds(YES))
         if key in numbers and (key in kept or not _ID_HEADER.search(column.header)):
+            column.refuse_codes()
             return numbers[key].by_row(settings.decimal, usual, advice)
         return as_categories(column)
 
@@ -129,7 +130,7 @@ def read_features(
 
 
 def as_categories(column: Column) -> pd.Categorical:
-    codes, keys = pd.factorize(column.keys)
+    codes, keys = pd.factorize(column.category_keys)
     return pd.Categorical.from_codes(column.by_row(codes), keys)
 
 
