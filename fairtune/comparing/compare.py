@@ -12,6 +12,7 @@ from fairtune.comparing.differences import (
     Difference,
     Figures,
     difference,
+    may_come_from_rates,
     parts_of_rows,
     without_each_part,
 )
@@ -21,13 +22,16 @@ from fairtune.core.errors import InputError, SettingError, match_name
 from fairtune.core.scores import Truth
 from fairtune.core.spelling import spelled
 from fairtune.findings import Finding, StopError
-from fairtune.metrics import Direction, Metrics, mean_over_seeds
+from fairtune.metrics import Direction, Evaluation, Metrics, mean_over_seeds
 from fairtune.metrics.catalog import DEFAULT_AGAINST
+from fairtune.metrics.classification import SELECTION_RATE
+from fairtune.metrics.measuring import figure
+from fairtune.metrics.parity import RATE_RATIO
 from fairtune.selection.answer import Answer, answer, record
 from fairtune.selection.candidates import Candidate
-from fairtune.selection.evaluation import own_numbers, scores_of
+from fairtune.selection.evaluation import counts_of, own_numbers, scores_of
 from fairtune.selection.question import Question
-from fairtune.spec.model import StudySpec
+from fairtune.spec.model import StudySpec, is_set_by_rules
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
 
@@ -54,6 +58,11 @@ class _Entrant:
             for name in self.answer.problem.metrics
         }
 
+    def selection_rate(self, split: str) -> float | None:
+        """The share of rows that it predicts positive, over its seeds. None for many classes."""
+        counts = (counts_of(self.answer.stored, each, split) for each in self.models)
+        return mean_over_seeds(figure(SELECTION_RATE, Evaluation(each)) for each in counts)
+
 
 def compare(sweeps: Sequence[Snapshot], question: Question, confidence: float) -> Comparison:
     """Set the studies side by side, with their differences from the first on test."""
@@ -70,17 +79,15 @@ def compare(sweeps: Sequence[Snapshot], question: Question, confidence: float) -
     clustered = cache(partial(_clustered_truth, entrants))
     figures = [_figures_of(each, clustered, found) for each in entrants]
     among = sum(len(each.keys() & figures[0].keys()) for each in figures[1:])
-    standings = [
-        _standing(
-            entrant,
-            {
-                name: difference(own[name], figures[0][name], confidence, among)
-                for name in own
-                if name in figures[0] and entrant is not entrants[0]
-            },
-        )
-        for entrant, own in zip(entrants, figures, strict=True)
-    ]
+    standings = [_standing(entrants[0], {}, {})]
+    for entrant, own in zip(entrants[1:], figures[1:], strict=True):
+        differences = {
+            name: difference(own[name], figures[0][name], confidence, among)
+            for name in own
+            if name in figures[0]
+        }
+        reasons = _reasons_for_no_verdict(entrant, entrants[0], differences, found)
+        standings.append(_standing(entrant, differences, reasons))
     if single := [each.name for each in entrants if len(each.models) == 1]:
         found.append(findings.selection.one_seed(single))
     told = [note.about(each.name) for each in entrants for note in each.answer.data_notes]
@@ -232,7 +239,38 @@ def _resampled(entrant: _Entrant, name: str, clustered: Truth | None) -> Array:
     return found
 
 
-def _standing(entrant: _Entrant, differences: Mapping[str, Difference]) -> Standing:
+def _reasons_for_no_verdict(
+    own: _Entrant, baseline: _Entrant, differences: Mapping[str, Difference], found: list[Finding]
+) -> dict[str, str]:
+    """By metric, why a difference says nothing of which method is better. Adds to `found`."""
+    problem, reasons = own.answer.problem, {}
+    if min(len(own.models), len(baseline.models)) == 1:
+        reasons |= dict.fromkeys(differences, "one seed")
+    if SELECTION_RATE.name in differences.keys() - problem.objectives.keys():
+        reasons[SELECTION_RATE.name] = "neither good nor bad"
+    rate, other = own.selection_rate("test"), baseline.selection_rate("test")
+    if rate is None or other is None:
+        return reasons
+    unmatched = []
+    for name, between in differences.items():
+        metric = problem.catalog[name]
+        if metric.plain_name == RATE_RATIO.name or (metric.is_gap and is_set_by_rules(metric)):
+            parity = 0 if metric.is_gap else 1
+            disparity = max(
+                abs((each.means("test")[name] or 0) - parity) for each in (own, baseline)
+            )
+            unmatched += [name] if may_come_from_rates(between, disparity, rate, other) else []
+    if unmatched:
+        # The advice goes by val, on which limits are kept, so that test steers nothing.
+        on_val = baseline.selection_rate("val") or 0
+        finding = findings.comparing.selection_rates_differ(unmatched, rate, other, on_val)
+        found.append(finding.about(own.name))
+    return reasons | dict.fromkeys(unmatched, "selection rates differ")
+
+
+def _standing(
+    entrant: _Entrant, differences: Mapping[str, Difference], no_verdict: Mapping[str, str]
+) -> Standing:
     test = entrant.means("test")
     return Standing(
         name=entrant.name,
@@ -243,5 +281,7 @@ def _standing(entrant: _Entrant, differences: Mapping[str, Difference]) -> Stand
         val=entrant.means("val"),
         test=test,
         test_by_seed={name: [each.test.get(name) for each in entrant.models] for name in test},
+        selection_rate=entrant.selection_rate("test"),
         differences=dict(differences),
+        no_verdict=dict(no_verdict),
     )

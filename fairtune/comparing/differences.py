@@ -17,6 +17,8 @@ from fairtune.metrics.measuring import figure
 
 _MOST_PARTS = 100
 _FEWEST_PARTS = 10
+_MATERIAL_SHIFT = 0.1
+"""Between two selection rates, as a share of the rarer decision's rate."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,21 @@ def difference(own: Figures, baseline: Figures, confidence: float, among: int) -
     reach = error * float(student.isf((1 - confidence) / (2 * among)))
     p_value = min(1.0, 2 * among * float(student.sf(abs(value) / error)))
     return Difference(value, (value - reach, value + reach), p_value)
+
+
+def may_come_from_rates(found: Difference, disparity: float, rate: float, other: float) -> bool:
+    """Whether two selection rates differ too much to judge a difference in a gap or a ratio.
+
+    `disparity` is how far the less fair model is from parity. It shrinks about in step with the
+    rarer decision's rate, since a model that accepts everybody, or nobody, treats all alike. So a
+    small shift counts too, if it could account for a difference that looks clear.
+    """
+    if rate == other:
+        return False
+    mean = (rate + other) / 2
+    shift = abs(rate - other) / min(mean, 1 - mean)
+    least = min(map(abs, found.interval)) if found.interval and found.is_clear else np.inf
+    return shift > _MATERIAL_SHIFT or least <= shift * disparity
 
 
 def _rows_of(truth: Truth, kept: Array) -> Truth:

@@ -25,8 +25,12 @@ class Standing:
     val: Metrics
     test: Metrics
     test_by_seed: dict[str, list[float | None]]
+    selection_rate: float | None
+    """The share of test that it predicts positive. None for more than two classes."""
     differences: dict[str, Difference]
     """By metric, its figure on test minus the baseline's."""
+    no_verdict: dict[str, str]
+    """By metric, why that difference doesn't tell which method is better."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,9 +46,9 @@ class Comparison:
     """The findings but for the notes that the sweeps printed when they read their data."""
 
     def verdict(self, study: Standing, metric: str) -> str | None:
-        """`better` or `worse` than the baseline, or `unclear`. None without an interval."""
+        """`better` or `worse` than the baseline, or `unclear`. None if it can't be said."""
         found = study.differences.get(metric)
-        if found is None or found.interval is None:
+        if found is None or found.interval is None or metric in study.no_verdict:
             return None
         is_better = (found.value > 0) == (self.metrics[metric] == "max")
         return ("better" if is_better else "worse") if found.is_clear else "unclear"
@@ -53,25 +57,33 @@ class Comparison:
     def table(self) -> Table:
         """A row for each study, with its figures on test and their differences."""
         headers = [word for name in self.metrics for word in (name, "difference", "verdict")]
+        has_rates = any(each.selection_rate is not None for each in self.studies)
+        rates = ["selection rate"] if has_rates and "selection_rate" not in self.metrics else []
         rows: list[list[Cell]] = [
             [
                 study_label(each.name, each.reference),
                 len(each.model_ids),
+                *(Estimate(each.selection_rate) for _ in rates),
                 *(cell for name in self.metrics for cell in self._cells(each, name)),
             ]
             for each in self.studies
         ]
         within = f" with {' and '.join(self.limits)}" if self.limits else ""
         differences = sum(len(each.differences) for each in self.studies)
+        one_seed = (
+            " With one seed, a difference is between two trained models, and not two methods."
+            if any(len(each.model_ids) == 1 for each in self.studies)
+            else ""
+        )
         return Table(
             "comparison",
             f"On test, each study by its best {next(iter(self.metrics))} on val{within}",
-            ["study", "seeds", *headers],
+            ["study", "seeds", *rates, *headers],
             rows,
             f"± is the standard deviation over seeds. Differences are from {self.studies[0].name}. "
             f"The intervals of all {counted(differences, 'difference')} hold together with "
             f"{percent(self.confidence)} confidence, over test rows and seeds. An unclear verdict "
-            "doesn't show that two studies are equal.",
+            f"doesn't show that two studies are equal.{one_seed}",
         )
 
     def to_latex(self) -> str:
@@ -106,4 +118,5 @@ class Comparison:
         own = Estimate(study.test.get(metric), statistics.stdev(seeds) if len(seeds) > 1 else None)
         found = study.differences.get(metric)
         gap = Estimate(found.value, interval=found.interval) if found else None
-        return [own, gap, self.verdict(study, metric)]
+        why = study.no_verdict.get(metric)
+        return [own, gap, f"none: {why}" if why else self.verdict(study, metric)]

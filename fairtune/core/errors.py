@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import re
 import reprlib
 import textwrap
 from collections.abc import Iterable
@@ -60,19 +61,38 @@ def quoted(value: object) -> str:
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
-    """Say that `name` is no known `kind`, and name the nearest that is."""
+    """Say that `name` is no known `kind`, and name the nearest that is.
+
+    Different metrics have like names, so one is named only if `name` is a slip in typing it.
+    """
     names = list(valid)
     if not names:
         return f"unknown {kind} {quoted(name)}; there is none"
     written = str(name)[:100].lower()
     spelt = {candidate[:100].lower(): candidate for candidate in names}
-    prefixed = [candidate for candidate in spelt if candidate.endswith(f".{written}")]
-    [nearest] = difflib.get_close_matches(written, prefixed or spelt, n=1, cutoff=0)
+    if kind == "metric":
+        near = [candidate for candidate in spelt if _is_typo(written, candidate)]
+    else:
+        near = [candidate for candidate in spelt if candidate.endswith(f".{written}")] or [*spelt]
+    nearest = difflib.get_close_matches(written, near, n=1, cutoff=0)
+    hint = f"; did you mean {quoted(spelt[nearest[0]])}?" if nearest else "."
     choices = textwrap.shorten(", ".join(names), 600, placeholder=" ...")
-    return (
-        f"unknown {kind} {quoted(name)}; did you mean {quoted(spelt[nearest])}? "
-        f"Choose from: {choices}"
-    )
+    return f"unknown {kind} {quoted(name)}{hint} Choose from: {choices}"
+
+
+def _is_typo(written: str, name: str) -> bool:
+    """Whether it has the name's words, each nearly as it is spelt there."""
+
+    def is_near(own: str, word: str) -> bool:
+        # In an abbreviation, another letter is another meaning: fpr, fnr, fdr.
+        if len(word) <= 3:
+            return set(own) == set(word)
+        return difflib.SequenceMatcher(None, own, word).ratio() >= 0.8
+
+    own, words = (re.findall(r"[^\W_]+", each) for each in (written, name))
+    if len(own) != len(words):
+        return "".join(own) == "".join(words)
+    return all(a[0] == b[0] and is_near(a, b) for a, b in zip(own, words, strict=True))
 
 
 def match_name(kind: str, name: object, valid: Iterable[str]) -> str:

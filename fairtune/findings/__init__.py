@@ -11,7 +11,17 @@ Calling `label_leak(column="outcome")` then gives a finding with the code `label
 only when it is shown, so that it names settings as that interface spells them.
 """
 
-from fairtune.findings import audit, data, images, model, runs, selection, tracking, training
+from fairtune.findings import (
+    audit,
+    comparing,
+    data,
+    images,
+    model,
+    runs,
+    selection,
+    tracking,
+    training,
+)
 from fairtune.findings.record import Finding, Severity, StopError
 
 __all__ = [
@@ -19,6 +29,7 @@ __all__ = [
     "Severity",
     "StopError",
     "audit",
+    "comparing",
     "data",
     "images",
     "model",

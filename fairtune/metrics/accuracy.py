@@ -4,8 +4,8 @@ import numpy as np
 
 from fairtune.core.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of, interval_of_a_sum
-from fairtune.metrics.record import FRACTION, Interval, Metric
+from fairtune.metrics.rates import LowestRate, RateSum, fields_of
+from fairtune.metrics.record import FRACTION, Metric
 from fairtune.metrics.shift import against_the_bias
 
 
@@ -18,19 +18,10 @@ def _correct_by_cell(results: Evaluation) -> Rates:
     return Rates(labelled.diagonal(axis1=1, axis2=2).ravel(), labelled.sum(axis=2).ravel())
 
 
-def _mean_over_cells(results: Evaluation) -> float:
+def _correct_by_conflicting_cell(results: Evaluation) -> Rates:
     hits, sizes = _correct_by_cell(results)
-    return float((hits / sizes).mean())
-
-
-def _interval_of_the_mean(results: Evaluation) -> Interval:
-    return interval_of_a_sum(_correct_by_cell, results)
-
-
-def _mean_over_conflicting_cells(results: Evaluation) -> float | None:
-    hits, sizes = _correct_by_cell(results)
-    conflicting = (hits / sizes)[against_the_bias(results.train_by_group).ravel()]
-    return float(conflicting.mean()) if conflicting.size else None
+    is_conflicting = against_the_bias(results.train_by_group).ravel()
+    return Rates(hits[is_conflicting], sizes[is_conflicting])
 
 
 _ROWS = LowestRate(lambda results: _correct(results.confusion))
@@ -51,9 +42,7 @@ BAG_ACCURACY = Metric(
     direction="max",
     range=FRACTION,
     needs=("bags",),
-    compute=_BAGS.compute,
-    interval=_BAGS.interval,
-    **ANY_DESIGN,
+    **fields_of(_BAGS),
     title="accuracy on bags",
     definition="the share of bags, such as households, whose label is predicted rightly; "
     "at 1, all are",
@@ -65,9 +54,7 @@ UNBIASED_ACCURACY = Metric(
     range=FRACTION,
     needs=("labels",),
     by_attribute=True,
-    compute=_mean_over_cells,
-    interval=_interval_of_the_mean,
-    **ANY_DESIGN,
+    **fields_of(RateSum(_correct_by_cell)),
     definition="the mean accuracy over all combinations of group and class; at 1, all are perfect",
 )
 
@@ -88,7 +75,7 @@ CONFLICTING_ACCURACY = Metric(
     range=FRACTION,
     needs=("labels", "train"),
     by_attribute=True,
-    compute=_mean_over_conflicting_cells,
+    **fields_of(RateSum(_correct_by_conflicting_cell)),
     definition="the accuracy on the combinations that are rare in the training data; "
     "at 1, the bias misleads the model on none of them",
 )

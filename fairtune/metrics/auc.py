@@ -1,4 +1,4 @@
-"""The area under the ROC curve, with DeLong's interval.
+"""The area under the ROC curve, with DeLong's interval and a test.
 
 The area comes from the ranks that the interval needs anyway. scikit-learn's gives the same number,
 but each worker and each question would wait for its import.
@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairtune.core.counts import Array
-from fairtune.metrics.clusters import error_of_a_sum
-from fairtune.metrics.effective import has_too_few_clusters
+from fairtune.metrics.effective import kish_size
 from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.means import MeanTest, SampleMean
 from fairtune.metrics.rates import ANY_DESIGN
 from fairtune.metrics.record import FRACTION, Interval, Metric
 
@@ -53,27 +53,35 @@ def _area(results: Evaluation) -> float | None:
     return min(float(np.mean(areas)), 1.0)
 
 
-def _delong_interval(results: Evaluation) -> Interval | None:
-    """From each row's influence on the area. A row's influences on the classes' areas add up."""
-    areas, influence = [], np.zeros(len(results.label))
+def _sample_mean(results: Evaluation) -> SampleMean:
+    """The area with DeLong's influence of each row. Those on the classes' areas add up."""
+    label, cluster = results.label, results.cluster
+    weight = np.ones(len(label)) if results.weight is None else results.weight
+    areas, (influence, say) = [], np.zeros((2, len(label)))
     for is_positive, positives, negatives in _one_against_rest(results):
         beats = _in_order(negatives, positives.score)
         is_beaten = 1 - _in_order(positives, negatives.score)
         areas.append(np.average(beats, weights=positives.weight))
-        for rows, own, share in (
-            (is_positive, positives, beats),
-            (~is_positive, negatives, is_beaten),
-        ):
-            weight = np.ones(len(share)) if own.weight is None else own.weight
-            if (size := weight.sum() ** 2 / np.square(weight).sum()) < 2 - 1e-9:
-                return None
-            influence[rows] += (share - areas[-1]) * weight / weight.sum() / np.sqrt(1 - 1 / size)
-    error = error_of_a_sum(influence, results.cluster) / len(areas)
-    # Where the classes don't overlap at all, an interval of no width would claim certainty.
-    if not error or has_too_few_clusters(results):
+        for rows, wins in ((is_positive, beats), (~is_positive, is_beaten)):
+            share = weight[rows] / weight[rows].sum()
+            say[rows] += share
+            influence[rows] += (wins - areas[-1]) * share / np.sqrt(max(1 - share @ share, 1e-9))
+    classes = [label == code for code in range(len(results.confusion))]
+    sizes = [
+        kish_size(weight[rows], None if cluster is None else cluster[rows]) for rows in classes
+    ]
+    # The worst row is on the wrong side of every row of another class.
+    unseen = max(say[rows].sum() / size for rows, size in zip(classes, sizes, strict=True))
+    area, count = float(np.mean(areas)), len(areas)
+    return SampleMean(area, influence / count, cluster, area * unseen / count, min(sizes), -1)
+
+
+def _delong_interval(results: Evaluation) -> Interval | None:
+    area = _sample_mean(results)
+    if (error := area.error) is None:
         return None
-    area, half = float(np.mean(areas)), results.reach() * error
-    return max(area - half, 0.0), min(area + half, 1.0)
+    half = results.reach() * error
+    return max(area.value - half, 0.0), min(area.value + half, 1.0)
 
 
 def _in_order(rows: _Rows, scores: Array) -> Array:
@@ -91,6 +99,8 @@ def _one_against_rest(results: Evaluation) -> Iterator[tuple[Array, _Rows, _Rows
         yield is_positive, rows.at(is_positive), rows.at(~is_positive)
 
 
+_TEST = MeanTest(_sample_mean)
+
 AUC = Metric(
     name="auc",
     direction="max",
@@ -98,6 +108,8 @@ AUC = Metric(
     needs=("labels", "scores"),
     compute=_area,
     interval=_delong_interval,
+    test=_TEST.test,
+    margin=_TEST.margin,
     **ANY_DESIGN,
     title="area under the ROC curve",
     definition="the chance that a row of a class scores higher for it than a row of another does; "

@@ -100,6 +100,36 @@ def ratio_p_value(hits: int, size: int, other_hits: int, other_size: int, bound:
     return _worst_chance(partial(ratio_score, bound=bound), *counts, rates, bound * rates)
 
 
+def sum_score(rates: Rates, factors: Array, bound: float) -> float:
+    """By how many standard errors the sum of the rates, times factors above 0, is above `bound`.
+
+    It compares the rates with the likeliest whose sum is `bound`, after a correction for
+    continuity. The score statistic overstates the evidence where hits are rare, and the root of
+    the likelihood ratio where misses are, so it is the lower of the two.
+    """
+    from scipy.special import rel_entr
+
+    seen, steps = rates.hits / rates.sizes, factors / rates.sizes
+    bound = min(max(bound, _TIE), factors.sum() - _TIE)
+    excess = float(factors @ seen - bound)
+    if abs(excess) <= (correction := float(steps.max()) / 2):
+        return 0.0
+    if excess < 0:
+        missed = Rates(rates.sizes - rates.hits, rates.sizes)
+        return -sum_score(missed, factors, factors.sum() - bound)
+    # Bisect for Lagrange's multiplier, given which each rate is a quadratic's root.
+    low, high = -20.0, 50.0
+    for _ in range(36):
+        pull = math.exp(middle := (low + high) / 2) * steps
+        root = np.sqrt(np.maximum((1 + pull) ** 2 - 4 * pull * seen, 0))
+        likeliest = np.minimum(2 * seen / (1 + pull + root), 1)
+        low, high = (middle, high) if factors @ likeliest > bound else (low, middle)
+    variance = max(float(factors * steps @ (likeliest * (1 - likeliest))), _TIE**2)
+    deviance = 2 * rates.sizes @ (rel_entr(seen, likeliest) + rel_entr(1 - seen, 1 - likeliest))
+    score = min(excess / math.sqrt(variance), math.sqrt(max(deviance, 0)))
+    return score * (1 - correction / excess)
+
+
 def cost_p_value(
     errors: tuple[int, int], size: int, costs: tuple[float, float], bound: float
 ) -> float:

@@ -39,8 +39,9 @@ class Catalog:
             if spelling == name and not metric.suffixes:
                 return metric
         for spelling, metric in self._longest_spellings_first:
-            if name.startswith(f"{spelling}_") and (metric.by_attribute or metric.suffixes):
-                suffix = written.strip()[len(spelling) + 1 :]
+            prefix = spelling + metric.separator
+            if name.startswith(prefix) and (metric.by_attribute or metric.suffixes):
+                suffix = written.strip()[len(prefix) :]
                 known = [folded(suffix)] if self.attributes is None else self._suffixes(metric)
                 matching = [each for each in known if each and folded(each) == folded(suffix)]
                 if matching:
@@ -71,11 +72,11 @@ class Catalog:
     @cached_property
     def _longest_spellings_first(self) -> list[tuple[str, Metric]]:
         spellings = [(each, metric) for metric in self.metrics for each in _spellings(metric)]
-        return sorted(spellings, key=lambda each: -len(each[0]))
+        return sorted(spellings, key=lambda each: -len(each[0] + each[1].separator))
 
     def _names_of(self, metric: Metric) -> list[str]:
         plain = [] if metric.suffixes else [metric.name]
-        return plain + [f"{metric.name}_{suffix}" for suffix in self._suffixes(metric)]
+        return plain + [metric.name_for(suffix) for suffix in self._suffixes(metric)]
 
     def _suffixes(self, metric: Metric) -> list[str]:
         attributes = self.attributes or ()
@@ -89,7 +90,7 @@ class Catalog:
             suffixes = self.attributes or () if metric.by_attribute else self._suffixes(metric)
             for spelling in _spellings(metric):
                 yield from [] if metric.suffixes else [spelling]
-                yield from (f"{spelling}_{folded(suffix)}" for suffix in suffixes)
+                yield from (spelling + metric.separator + folded(suffix) for suffix in suffixes)
 
 
 def folded(name: str) -> str:
@@ -116,7 +117,7 @@ MAIN = (
     accuracy.CONFLICTING_ACCURACY,
     auc.AUC,
     shift.IN_DISTRIBUTION_ACCURACY,
-    shift.ACCURACY_GAP,
+    shift.CONFLICT_GAP,
     shift.FEATURE_SIMILARITY,
 )
 """The metrics that messages speak of though nobody named them."""
@@ -140,6 +141,9 @@ BUILT_IN = Catalog(
         probabilities.LOG_LOSS,
         probabilities.BAG_LOG_LOSS,
         probabilities.CALIBRATION_GAP,
+        parity.ACCURACY_GAP,
+        classification.FALSE_POSITIVE_RATE,
+        classification.FALSE_NEGATIVE_RATE,
     )
 )
 """fairtune's own metrics, in the order of the results' columns."""

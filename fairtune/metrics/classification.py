@@ -1,15 +1,10 @@
 """The usual figures of a classifier over all rows: precision, recall, F1 and their kin."""
 
-import math
-from statistics import NormalDist
-
 import numpy as np
 
 from fairtune.core.counts import Array, Rates
-from fairtune.metrics.binomial import gap_p_value, gap_score
-from fairtune.metrics.effective import Effective, misses, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import ANY_DESIGN, LowestRate, fields_of, interval_of_a_sum
+from fairtune.metrics.rates import ANY_DESIGN, LowestRate, RateSum, fields_of, fields_of_a_low_rate
 from fairtune.metrics.record import FRACTION, Interval, Metric
 
 
@@ -32,7 +27,6 @@ def _recalls(results: Evaluation) -> Rates:
 
 
 _SELECTED = LowestRate(_selected)
-_REJECTED = LowestRate(lambda results: misses(_selected(results)))
 _OVERLAP = LowestRate(_overlap)
 
 
@@ -43,42 +37,6 @@ def _f1_from(overlap: float) -> float:
 def _f1_interval(results: Evaluation) -> Interval:
     low, high = _OVERLAP.interval(results)
     return _f1_from(low), _f1_from(high)
-
-
-def _mean_recall(results: Evaluation) -> float:
-    hits, sizes = _recalls(results)
-    return float((hits / sizes).sum() / len(hits))
-
-
-def _false_and_true_positives(recalls: Rates) -> tuple[Rates, Rates]:
-    """The mean of two recalls is above b where the first minus the second is below 1 - 2b."""
-    hits, sizes = recalls
-    return misses(Rates(hits[:1], sizes[:1])), Rates(hits[1:], sizes[1:])
-
-
-def _hoeffding_bound(recalls: Rates, bound: float) -> float:
-    """A p-value for the mean of any number of rates. It is valid at any size, and cautious."""
-    excess = max(float((recalls.hits / recalls.sizes - bound).sum()), 0)
-    return math.exp(-2 * excess**2 / (1 / recalls.sizes).sum())
-
-
-def _mean_recall_margin(results: Evaluation, bound: float) -> float:
-    recalls = Effective(_recalls, results).summed(np.ones(len(results.confusion)))
-    if len(recalls.hits) == 2:
-        return float(gap_score(*_false_and_true_positives(recalls), 1 - 2 * bound)[0])
-    return -NormalDist().inv_cdf(min(max(_hoeffding_bound(recalls, bound), 1e-300), 1 - 1e-12))
-
-
-def _mean_recall_test(results: Evaluation, bound: float) -> float:
-    effective = Effective(_recalls, results)
-    if effective.are_too_few:
-        return math.nan
-    recalls = effective.summed(np.ones(len(results.confusion)))
-    if len(recalls.hits) > 2 or _mean_recall(results) <= bound:
-        return _hoeffding_bound(recalls, bound)
-    false, true = _false_and_true_positives(recalls)
-    a, b, c, d = np.concatenate([*rounded_up(false), *rounded_down(true)]).tolist()
-    return gap_p_value(a, b, c, d, 1 - 2 * bound)
 
 
 PRECISION = Metric(
@@ -98,6 +56,24 @@ RECALL = Metric(
     needs=("labels", "two classes"),
     **fields_of(LowestRate(lambda results: _second_of(results.confusion[1]))),
     definition="the share of positive rows that are predicted positive; at 1, none is missed",
+)
+
+FALSE_POSITIVE_RATE = Metric(
+    name="false_positive_rate",
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes"),
+    **fields_of_a_low_rate(lambda results: _second_of(results.confusion[0])),
+    definition="the share of negative rows that are predicted positive; at 0, none is",
+)
+
+FALSE_NEGATIVE_RATE = Metric(
+    name="false_negative_rate",
+    direction="min",
+    range=FRACTION,
+    needs=("labels", "two classes"),
+    **fields_of_a_low_rate(lambda results: _second_of(results.confusion[1, ::-1])),
+    definition="the share of positive rows that are predicted negative; at 0, none is",
 )
 
 F1 = Metric(
@@ -120,11 +96,7 @@ BALANCED_ACCURACY = Metric(
     direction="max",
     range=FRACTION,
     needs=("labels",),
-    compute=_mean_recall,
-    interval=lambda results: interval_of_a_sum(_recalls, results),
-    test=_mean_recall_test,
-    margin=_mean_recall_margin,
-    **ANY_DESIGN,
+    **fields_of(RateSum(_recalls)),
     definition="the mean over classes of the share that is predicted rightly; at 1, all rows are",
 )
 
@@ -133,12 +105,8 @@ SELECTION_RATE = Metric(
     direction="min",
     range=FRACTION,
     needs=("two classes",),
-    compute=_SELECTED.compute,
-    interval=_SELECTED.interval,
-    test=lambda results, bound: _REJECTED.test(results, 1 - bound),
-    margin=lambda results, bound: _REJECTED.margin(results, 1 - bound),
+    **fields_of_a_low_rate(_selected),
     opposite_test=_SELECTED.test,
     opposite_margin=_SELECTED.margin,
-    **ANY_DESIGN,
     definition="the share of all rows that are predicted positive; at 0, none is",
 )

@@ -9,8 +9,8 @@ from fairtune.metrics.binomial import cost_p_value
 from fairtune.metrics.clusters import spread_of
 from fairtune.metrics.effective import Effective, effective_size, is_too_few, out_of, rounded_up
 from fairtune.metrics.evaluation import Evaluation
-from fairtune.metrics.rates import ANY_DESIGN, interval_of_a_sum
-from fairtune.metrics.record import Interval, Metric
+from fairtune.metrics.rates import ANY_DESIGN, RateSum
+from fairtune.metrics.record import Metric
 
 
 def _costs(results: Evaluation) -> Array:
@@ -26,10 +26,6 @@ def _errors(results: Evaluation) -> Rates:
 def _mean_cost(results: Evaluation) -> float:
     hits, sizes = _errors(results)
     return float(_costs(results) @ hits / sizes[0])
-
-
-def _interval(results: Evaluation) -> Interval:
-    return interval_of_a_sum(_errors, results, _costs(results))
 
 
 def _effective_errors(results: Evaluation) -> Rates:
@@ -74,7 +70,7 @@ EXPECTED_COST = Metric(
     range=(0, math.inf),
     needs=("labels", "two classes", "costs"),
     compute=_mean_cost,
-    interval=_interval,
+    interval=RateSum(_errors, _costs).interval,
     test=_test,
     margin=_margin,
     **ANY_DESIGN,

@@ -96,12 +96,10 @@ def is_too_few(units: float) -> bool:
     return bool(units < LEAST_EFFECTIVE_ROWS - _ROUNDING)
 
 
-def has_too_few_clusters(results: Evaluation) -> bool:
-    """Whether the rows come in clusters, and too few of them to judge their spread by."""
-    if results.cluster is None:
-        return False
-    sizes = np.bincount(results.cluster, results.weight).astype(float)
-    return is_too_few(sizes.sum() ** 2 / np.square(sizes).sum())
+def kish_size(weight: Array, cluster: Array | None) -> float:
+    """How many equal rows, or equal clusters if there are any, these weights amount to."""
+    sizes = weight if cluster is None else np.bincount(cluster, weight)
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def out_of(sizes: Array, rates: Rates) -> Rates:

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from fairtune.core.counts import clusters_of_bags
 from fairtune.metrics.effective import LEAST_EFFECTIVE_ROWS
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.measuring import figure, parts_of
@@ -50,6 +51,16 @@ def margin(metric: Metric, results: Evaluation, bound: float) -> float:
     return -math.inf if math.isnan(lowest) else lowest
 
 
+def why_no_test(metric: Metric) -> str:
+    """Why a metric has no `test`, so that no limit on it can be certified."""
+    if metric.compute:
+        return f"{metric.name} has no test; give its fairtune.Metric one"
+    return (
+        f"{metric.name} has no test: the trainer reports it as one number, which shows nothing of "
+        "how it varies from row to row"
+    )
+
+
 def why_untested(metric: Metric, results: Evaluation, bound: float) -> str:
     """Why the metric's test gives no p-value though its figure is defined; else empty."""
     if metric.test is None or figure(metric, results) is None:
@@ -80,7 +91,22 @@ def ignored_design(metric: Metric, results: Evaluation) -> str:
         return ignored.format("have sample weights", metric.name, "weights")
     if results.is_clustered and not metric.allows_for_clusters:
         return ignored.format("come in clusters", metric.name, "clusters")
+    if "bags" in metric.needs and _bags_mix_clusters(results):
+        return (
+            f"the bags mix rows of different clusters, so the test of {metric.name} can't tell "
+            "which bags are independent; limit a metric of rows, or use bags that lie within "
+            "one cluster each"
+        )
     return ""
+
+
+def _bags_mix_clusters(results: Evaluation) -> bool:
+    if results.scores is None or not results.is_clustered:
+        return False
+    bag, cluster = results.scores.truth.bag, results.scores.truth.cluster
+    if bag is None or cluster is None:
+        return False
+    return bool((clusters_of_bags(bag, int(bag.max()) + 1, cluster)[bag] != cluster).any())
 
 
 def _can_infer(metric: Metric, results: Evaluation) -> bool:

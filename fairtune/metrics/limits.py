@@ -17,7 +17,7 @@ _ROUNDING = 1e-12
 def check_bound(metric: Metric, bound: float) -> None:
     """Raise `ValueError` if a limit's bound is no value that the metric can have."""
     low, high = metric.range
-    where = f"the limit on {metric.plain_name} is {bound:g}"
+    where = f"the limit on {metric.plain_name.rstrip('_')} is {bound:g}"
     if metric.is_fraction and not low <= bound <= high:
         raise ValueError(
             f"{where}, but such metrics are fractions from 0 to 1: five points is 0.05"

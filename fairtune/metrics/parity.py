@@ -1,6 +1,8 @@
 """How unequally protected groups are treated: in predictions, in errors and in precision."""
 
-from fairtune.core.counts import Rates
+import numpy as np
+
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.group_pairs import LargestGap, LowestRatio
 from fairtune.metrics.rates import fields_of
@@ -11,6 +13,12 @@ def _favoured(results: Evaluation) -> Rates:
     predicted = results.by_group.sum(axis=1)
     favourable = results.counts.vocabulary.criteria.favourable
     return Rates(predicted[:, favourable], predicted.sum(axis=1))
+
+
+def _wrong_and_right(results: Evaluation) -> Array:
+    labelled = results.by_group[:, :-1]
+    is_right = np.eye(labelled.shape[-1], dtype=labelled.dtype).reshape(-1, 1)
+    return np.asarray(labelled.reshape(len(labelled), 1, -1) @ np.hstack([1 - is_right, is_right]))
 
 
 RD = Metric(
@@ -55,7 +63,11 @@ RATE_RATIO = Metric(
 
 TPR_GAP = Metric(
     name="tpr_gap",
-    other_names=("equal_opportunity_difference", "true_positive_rate_difference"),
+    other_names=(
+        *("equal_opportunity_difference", "true_positive_rate_difference"),
+        # A group's false negative rate is 1 minus its true positive rate, so the gaps are equal.
+        *("fnr_gap", "false_negative_rate_difference"),
+    ),
     direction="min",
     range=FRACTION,
     needs=("labels", "two classes"),
@@ -79,6 +91,21 @@ FPR_GAP = Metric(
     title="gap in false positive rates",
     definition="the largest difference between two groups in how often their negative rows are "
     "predicted positive; 0 is equal opportunity, if the negative class is the favourable one",
+)
+
+ACCURACY_GAP = Metric(
+    name="accuracy_gap",
+    # `accuracy_gap_ATTRIBUTE` is a metric of images.
+    separator="_by_",
+    direction="min",
+    range=FRACTION,
+    needs=("labels",),
+    by_attribute=True,
+    is_gap=True,
+    **fields_of(LargestGap(_wrong_and_right)),
+    title="gap in accuracy",
+    definition="the highest group's accuracy minus the lowest's; at 0, all groups are predicted "
+    "rightly equally often",
 )
 
 PRECISION_GAP = Metric(

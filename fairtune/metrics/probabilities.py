@@ -1,17 +1,19 @@
 """How good scores are as probabilities. These are undefined for scores that are none."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from fairtune.core.counts import Array, clusters_of_bags
-from fairtune.metrics.clusters import error_of_a_sum
-from fairtune.metrics.effective import has_too_few_clusters, is_too_few, ordered_pairs
+from fairtune.metrics.effective import is_too_few, kish_size, ordered_pairs
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.group_pairs import pair_count
-from fairtune.metrics.rates import ANY_DESIGN, fields_of
+from fairtune.metrics.means import MeanTest, SampleMean
+from fairtune.metrics.rates import fields_of
 from fairtune.metrics.record import FRACTION, Interval, Metric
 
 # Leaves room for half precision, and for probabilities that were printed to a few digits.
@@ -55,22 +57,42 @@ def _clusters_of_bags(results: Evaluation) -> Array | None:
     return None if results.cluster is None else clusters_of_bags(bag, len(label), results.cluster)
 
 
+@dataclass(frozen=True)
+class _MeanLoss:
+    """The figure, interval and test of a mean loss over rows or bags."""
+
+    losses: Callable[[Evaluation], _Losses]
+    clusters: Callable[[Evaluation], Array | None]
+
+    def compute(self, results: Evaluation) -> float | None:
+        return _mean(self.losses(results)) if are_probabilities(results.score) else None
+
+    def interval(self, results: Evaluation) -> Interval | None:
+        """The lower end is a normal one for its logarithm, and the upper end is the test's."""
+        mean = self._sample_mean(results)
+        if (error := mean.error) is None:
+            return None
+        low = mean.value * math.exp(-results.reach() * error / mean.value)
+        return low, mean.worst_within(results.level)
+
+    def margin(self, results: Evaluation, bound: float) -> float:
+        return MeanTest(self._sample_mean).margin(results, bound)
+
+    def test(self, results: Evaluation, bound: float) -> float:
+        return MeanTest(self._sample_mean).test(results, bound)
+
+    def _sample_mean(self, results: Evaluation) -> SampleMean:
+        (loss, weight), cluster = self.losses(results), self.clusters(results)
+        share = np.full(len(loss), 1 / len(loss)) if weight is None else weight / weight.sum()
+        mean, size = _mean((loss, weight)), kish_size(share, cluster)
+        # That of a sure and wrong score. A bag may hold several.
+        worst = max(-math.log(_least_chance(results.score)), float(loss.max()))
+        return SampleMean(mean, share * (loss - mean), cluster, (worst - mean) / size, size)
+
+
 def _mean(losses: _Losses) -> float:
     loss, weight = losses
     return abs(float(loss.mean() if weight is None else (loss * weight).sum() / weight.sum()))
-
-
-def _interval_of_the_mean(
-    losses: _Losses, cluster: Array | None, results: Evaluation
-) -> Interval | None:
-    """A normal interval for its logarithm, since a few large losses skew the mean."""
-    (loss, weight), mean = losses, _mean(losses)
-    share = np.full(len(loss), 1 / len(loss)) if weight is None else weight / weight.sum()
-    error = error_of_a_sum(share * (loss - mean), cluster)
-    if not error or has_too_few_clusters(results):
-        return None
-    factor = math.exp(results.reach() * error / mean)
-    return mean / factor, mean * factor
 
 
 class _Pairs(NamedTuple):
@@ -157,9 +179,7 @@ LOG_LOSS = Metric(
     direction="min",
     range=(0, math.inf),
     needs=("labels", "scores"),
-    compute=lambda r: _mean(_row_losses(r)) if are_probabilities(r.score) else None,
-    interval=lambda r: _interval_of_the_mean(_row_losses(r), r.cluster, r),
-    **ANY_DESIGN,
+    **fields_of(_MeanLoss(_row_losses, lambda results: results.cluster)),
     definition="the mean of minus the logarithm of the chance that a row's true class is given; "
     "at 0, the scores are always sure and right",
 )
@@ -169,9 +189,7 @@ BAG_LOG_LOSS = Metric(
     direction="min",
     range=(0, math.inf),
     needs=("bags", "two classes", "scores"),
-    compute=lambda r: _mean(_bag_losses(r)) if are_probabilities(r.score) else None,
-    interval=lambda r: _interval_of_the_mean(_bag_losses(r), _clusters_of_bags(r), r),
-    **ANY_DESIGN,
+    **fields_of(_MeanLoss(_bag_losses, _clusters_of_bags)),
     title="log loss on bags",
     definition="the log loss of bags' labels, where a bag is positive if any of its rows is "
     "(noisy-OR); at 0, the scores are always sure and right",

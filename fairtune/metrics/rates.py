@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from fairtune.core.counts import Array, Rates
-from fairtune.metrics.binomial import rate_p_value, rate_score
-from fairtune.metrics.effective import Effective, rounded_down
+from fairtune.metrics.binomial import gap_p_value, gap_score, rate_p_value, rate_score, sum_score
+from fairtune.metrics.effective import Effective, misses, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Interval
 
@@ -25,24 +26,10 @@ def wilson(rates: Rates, z: float) -> tuple[Array, Array]:
     return np.clip(centre - half, 0, 1), np.clip(centre + half, 0, 1)
 
 
-def interval_of_a_sum(
-    rates_of: Callable[[Evaluation], Rates], results: Evaluation, factors: Array | None = None
-) -> Interval:
-    """The interval of the rates' mean, or their sum times factors from 0 up (MOVER)."""
-    if factors is None:
-        count = len(rates_of(results).hits)
-        factors = np.full(count, 1 / count)
-    rates = Effective(rates_of, results).summed(factors)
-    seen, ends = rates.hits / rates.sizes, wilson(rates, results.reach())
-    below, above = (float(np.linalg.norm(factors * (seen - end))) for end in ends)
-    total = float((factors * seen).sum())
-    return max(total - below, 0.0), total + above
-
-
 def fields_of(figure: object) -> dict[str, Any]:
     """The fields of a `Metric` that are this object's methods, for any design of sample."""
     names = ("compute", "interval", "test", "margin", "terms")
-    return {name: getattr(figure, name) for name in names} | ANY_DESIGN
+    return {name: getattr(figure, name, None) for name in names} | ANY_DESIGN
 
 
 @dataclass(frozen=True)
@@ -79,3 +66,72 @@ class LowestRate:
             return 1.0
         cells = zip(*rounded_down(rates), strict=True)
         return max(rate_p_value(int(hits), int(size), bound) for hits, size in cells)
+
+
+def fields_of_a_low_rate(rate: Callable[[Evaluation], Rates]) -> dict[str, Any]:
+    """`fields_of` one rate that is tested for being at most a bound."""
+    other = LowestRate(lambda results: misses(rate(results)))
+    return fields_of(LowestRate(rate)) | {
+        "test": lambda results, bound: other.test(results, 1 - bound),
+        "margin": lambda results, bound: other.margin(results, 1 - bound),
+    }
+
+
+@dataclass(frozen=True)
+class RateSum:
+    """The figure, interval and test of the mean of some rates, or of their sum times factors."""
+
+    rates: Callable[[Evaluation], Rates]
+    factors: Callable[[Evaluation], Array] | None = None
+
+    def compute(self, results: Evaluation) -> float | None:
+        hits, sizes = self.rates(results)
+        if self.factors:
+            return float(self.factors(results) @ (hits / sizes))
+        return float((hits / sizes).mean()) if hits.size else None
+
+    def interval(self, results: Evaluation) -> Interval:
+        """From each rate's by Wilson (MOVER). The lowest attribute's upper end is widened."""
+        rates, factors, least = self._summands(results)
+        seen = rates.hits / rates.sizes
+        low = wilson(rates, results.reach())[0]
+        high = wilson(rates, results.reach(len(results.worst_of)))[1]
+        below, above = (float(np.linalg.norm(factors * (seen - end))) for end in (low, high))
+        total = least + float((factors * seen).sum())
+        return max(total - below, least), total + above
+
+    def margin(self, results: Evaluation, bound: float) -> float:
+        rates, factors, least = self._summands(results)
+        if self._is_mean_of_two(factors):
+            return float(gap_score(*_as_a_gap(rates), 1 - 2 * bound)[0])
+        return sum_score(rates, factors, bound - least)
+
+    def test(self, results: Evaluation, bound: float) -> float:
+        """Exact for the mean of two rates, and otherwise a cautious normal test."""
+        if Effective(self.rates, results).are_too_few:
+            return math.nan
+        if not (margin := self.margin(results, bound)) > 0:
+            return 1.0
+        rates, factors, _ = self._summands(results)
+        if not self._is_mean_of_two(factors):
+            return NormalDist().cdf(-margin)
+        first, second = _as_a_gap(rates)
+        a, b, c, d = np.concatenate([*rounded_up(first), *rounded_down(second)]).tolist()
+        return gap_p_value(a, b, c, d, 1 - 2 * bound)
+
+    def _is_mean_of_two(self, factors: Array) -> bool:
+        return self.factors is None and len(factors) == 2
+
+    def _summands(self, results: Evaluation) -> tuple[Rates, Array, float]:
+        """The figure as rates out of effective sizes, their factors from 0 up, and a constant."""
+        count = len(self.rates(results).hits)
+        factors = self.factors(results) if self.factors else np.full(count, 1 / count)
+        hits, sizes = Effective(self.rates, results).summed(factors)
+        rates = Rates(np.where(factors < 0, sizes - hits, hits), sizes)
+        return rates, np.abs(factors), float(factors[factors < 0].sum())
+
+
+def _as_a_gap(rates: Rates) -> tuple[Rates, Rates]:
+    """Two rates' mean is above b where the first result minus the second is below 1 - 2b."""
+    hits, sizes = rates
+    return misses(Rates(hits[:1], sizes[:1])), Rates(hits[1:], sizes[1:])

@@ -103,7 +103,9 @@ class Metric:
     from_trainer: bool = False
     """Whether the trainer reports it with its results, so that fairtune doesn't compute it."""
     suffixes: Callable[[Sequence[str]], Sequence[str]] | None = None
-    """For a family with no plain name: what follows `NAME_`, given the protected attributes."""
+    """For a family with no plain name: what follows the name, given the protected attributes."""
+    separator: str = "_"
+    """What stands between its name and an attribute's."""
     attribute: str | None = None
     """The one attribute that it is about. `for_attribute` fills this in."""
 
@@ -145,7 +147,7 @@ class Metric:
     @property
     def plain_name(self) -> str:
         """The name without the attribute."""
-        return self.name.removesuffix(f"_{self.attribute}") if self.attribute else self.name
+        return self.name.removesuffix(f"{self.separator}{self.attribute}" if self.attribute else "")
 
     @property
     def operator(self) -> Operator:
@@ -164,6 +166,10 @@ class Metric:
             return self
         return replace(self, test=self.opposite_test, margin=self.opposite_margin)
 
+    def name_for(self, attribute: str) -> str:
+        """The name of its figure for one protected attribute."""
+        return f"{self.name}{self.separator}{attribute}"
+
     def for_attribute(self, attribute: str) -> "Metric":
         """This metric for one protected attribute, such as `rd_sex`."""
-        return replace(self, name=f"{self.name}_{attribute}", attribute=attribute, other_names=())
+        return replace(self, name=self.name_for(attribute), attribute=attribute, other_names=())

@@ -1,11 +1,12 @@
 """How an image model fares where a spurious attribute goes against the training data's bias."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fairtune.core.counts import Array
+from fairtune.core.counts import Array, Rates
 from fairtune.metrics.evaluation import Evaluation
+from fairtune.metrics.rates import RateSum, fields_of
 from fairtune.metrics.record import FRACTION, Metric
 
 _LONGEST_SUFFIX = 187
@@ -46,22 +47,27 @@ def _kind_of_the_gap(results: Evaluation) -> int:
     return 1 << attributes.index(results.attribute) if results.attribute in attributes else -1
 
 
-def _accuracy_by_conflict(results: Evaluation) -> tuple[Array, Array]:
-    """Accuracy and train's size, indexed as `_by_conflict` is."""
-    labelled = results.counts.weighted[..., :-1, :]
-    hits = _by_conflict(results, labelled.diagonal(axis1=-2, axis2=-1))
+def _mix_in_train(results: Evaluation) -> Array:
+    """Train's share of each kind of image, indexed as `_by_conflict` is."""
     in_train = _by_conflict(results, np.asarray(results.train_counts)[..., :-1])
-    return hits / _by_conflict(results, labelled.sum(axis=-1)), in_train
+    return np.asarray(in_train / in_train.sum())
 
 
-def _in_distribution_accuracy(results: Evaluation) -> float:
-    accuracy, in_train = _accuracy_by_conflict(results)
-    return float(np.average(accuracy[in_train > 0], weights=in_train[in_train > 0]))
+def _gap_from_the_mix(results: Evaluation) -> Array:
+    factors = -_mix_in_train(results)
+    factors[_kind_of_the_gap(results)] += 1
+    return factors
 
 
-def _accuracy_gap(results: Evaluation) -> float:
-    accuracy = _accuracy_by_conflict(results)[0][_kind_of_the_gap(results)]
-    return float(accuracy - _in_distribution_accuracy(results))
+def _sum_of_accuracies(factors: Callable[[Evaluation], Array]) -> RateSum:
+    """The sum of each kind of image's accuracy times its factor. One with 0 needs no images."""
+
+    def accuracies(results: Evaluation) -> Rates:
+        labelled, is_used = results.counts.weighted[..., :-1, :], factors(results) != 0
+        hits, sizes = labelled.diagonal(axis1=-2, axis2=-1), labelled.sum(axis=-1)
+        return Rates(_by_conflict(results, hits)[is_used], _by_conflict(results, sizes)[is_used])
+
+    return RateSum(accuracies, lambda results: (each := factors(results))[each != 0])
 
 
 def _each_and_all(attributes: Sequence[str]) -> list[str]:
@@ -74,19 +80,22 @@ IN_DISTRIBUTION_ACCURACY = Metric(
     range=FRACTION,
     needs=("labels", "train", "images"),
     from_trainer=True,
-    compute=_in_distribution_accuracy,
+    **fields_of(_sum_of_accuracies(_mix_in_train)),
     definition="the accuracy with aligned and conflicting images mixed as in the training data; "
     "at 1, all are predicted rightly",
 )
 
-ACCURACY_GAP = Metric(
-    name="accuracy_gap",
+CONFLICT_GAP = Metric(
+    # The plain `accuracy_gap` is another metric: that between groups.
+    name="accuracy_gap_",
+    separator="",
     direction="max",
     range=(-1, 1),
     needs=("labels", "train", "images"),
     from_trainer=True,
     suffixes=_each_and_all,
-    compute=_accuracy_gap,
+    **fields_of(_sum_of_accuracies(_gap_from_the_mix)),
+    title="accuracy gap",
     definition="the accuracy where those attributes go against the bias, minus the "
     "in-distribution accuracy; at 0 or more, the model doesn't lean on them",
 )

@@ -115,5 +115,5 @@ _BY_CELL: dict[str, Callable[[Evaluation], Finding | None]] = {
     accuracy.CONFLICTING_ACCURACY.name: _small_conflicting_cells,
     accuracy.WORST_GROUP_ACCURACY.name: _small_cells,
     parity.EO.name: _small_cells,
-    shift.ACCURACY_GAP.name: _few_in_the_gap,
+    shift.CONFLICT_GAP.name: _few_in_the_gap,
 }

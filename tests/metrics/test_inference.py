@@ -26,7 +26,7 @@ def sample():
 
 def weighted(results, weight):
     scores = replace(results.scores, truth=replace(results.scores.truth, weight=weight))
-    return Evaluation(scores.counts, scores=scores)
+    return Evaluation(scores.counts, results.train_counts, scores)
 
 
 def looser(metric, side, results, by):

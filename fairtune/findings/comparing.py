@@ -1,0 +1,19 @@
+"""Why a comparison of studies withholds a verdict."""
+
+from fairtune.core.spelling import spelled
+from fairtune.findings.record import informs
+
+_BAND = 0.025
+"""The half width of a band of matched selection rates, as a share of the rarer decision's rate."""
+
+
+@informs
+def selection_rates_differ(metrics: list[str], rate: float, baseline: float, on_val: float) -> str:
+    half = _BAND * min(on_val, 1 - on_val)
+    ends = (f"'selection_rate>={on_val - half:.3g}'", f"'selection_rate<={on_val + half:.3g}'")
+    return (
+        f"it predicts positive for {rate:.1%} of test and the baseline for {baseline:.1%}. A "
+        f"threshold alone moves {' and '.join(metrics)}, so there is no verdict on that. Limits "
+        f"on the rate match models that have decision rules: give {spelled('--limit')} both "
+        f"{' and '.join(ends)}"
+    )
