@@ -1,11 +1,14 @@
 """Finding a metric by its name, and what becomes of a faulty one from a user's file."""
 
+import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
-from fairtune.core.errors import InputError
+from fairtune.core.counts import Vocabulary
+from fairtune.core.errors import InputError, unknown
 from fairtune.core.plugins.code import read_code
 from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, is_reserved, measure
@@ -32,8 +35,45 @@ def test_a_suffix_names_an_attribute_only_if_the_data_has_it():
     catalog = BUILT_IN.on(["sex", "Age"])
     assert catalog.find("Demographic-Parity-Difference_age").name == "rd_Age"
     assert catalog.find("accuracy_gap_sex_and_Age").direction == "max"
-    unknown = ["rd_ratio", "rd_sex_and_Age", "accuracy_sex", "accuracy_gap"]
-    assert [catalog.find(name) for name in unknown] == [None] * 4
+    strange = ["rd_ratio", "rd_sex_and_Age", "accuracy_sex", "accuracy_gap_", "accuracy_gap_by_x"]
+    assert [catalog.find(name) for name in strange] == [None] * 5
+
+
+def test_the_gap_in_accuracy_between_groups_leaves_the_images_gaps_their_names():
+    vocabulary = Vocabulary(("no", "yes"), {"sex": ("f", "m"), "age": ("young", "old")})
+    groups = {"sex": np.arange(8) // 4, "age": np.arange(8) % 2}
+    truth = Truth(vocabulary, np.array([0, 0, 0, 0, 0, 1, 1, 1]), groups)
+    found = measure(truth.scored(np.array([0, 0, 0, 0, 1, 0, 1, 0.0])))
+    assert {name: found[name] for name in found if name.startswith(("accuracy_", "false_"))} == {
+        "accuracy_gap": 3 / 4,
+        "accuracy_gap_by_sex": 3 / 4,
+        "accuracy_gap_by_age": 1 / 4,
+        "false_positive_rate": 1 / 5,
+        "false_negative_rate": 2 / 3,
+    }
+    for catalog in (BUILT_IN, BUILT_IN.on(groups)):
+        assert catalog["accuracy_gap_sex"].from_trainer
+        assert catalog["accuracy_gap_by_sex"].is_gap
+        assert catalog["accuracy_gap_by_sex"].attribute == "sex"
+
+
+def test_the_gap_in_false_negative_rates_is_that_in_true_positive_rates():
+    assert BUILT_IN["fnr_gap"].name == "tpr_gap"
+    assert BUILT_IN["FNR_gap_sex"].name == "tpr_gap_sex"
+
+
+@pytest.mark.parametrize(
+    ("written", "hint"),
+    [
+        *(("acuracy", "accuracy"), ("rdd", "rd"), ("logloss", "log_loss"), ("tpr_gpa", "tpr_gap")),
+        *product(["equalized_odds_ratio", "fdr_gap", "true_negative_rate", "f2", "eod"], [None]),
+        *product(["accuracy_ratio", "pr_auc", "rr", "biased_accuracy", "precision_ratio"], [None]),
+    ],
+)
+def test_a_hint_mends_a_slip_and_never_names_a_metric_that_only_looks_alike(written, hint):
+    message = unknown("metric", written, BUILT_IN.names)
+    assert re.findall("did you mean '(.*?)'", message) == ([hint] if hint else [])
+    assert "Choose from: accuracy, " in message
 
 
 def test_fairlearns_names_serve_in_a_sweep_file(tmp_path):
@@ -54,6 +94,7 @@ def test_a_trainer_may_still_name_its_own_numbers_as_later_metrics_are_named(tmp
     assert (study.objectives, str(*study.limits)) == (goals, "equalized_odds_difference<=9")
     assert all(map(is_reserved, ["bag_accuracy", "eo", "rd_ratio", "accuracy_gap_x"]))
     assert not any(map(is_reserved, ["auc", "accuracy_gap", "feature_similarity", "RD", "rd_"]))
+    assert not any(map(is_reserved, ["fnr_gap", "false_positive_rate", "false_negative_rate"]))
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,24 @@
 import json
+import re
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 import fairtune
 from benchmarks.comparisons import VOCABULARY, calls_a_difference
-from fairtune.comparing.differences import Figures, difference, parts_of_rows, without_each_part
+from fairtune.comparing.differences import (
+    Difference,
+    Figures,
+    difference,
+    may_come_from_rates,
+    parts_of_rows,
+    without_each_part,
+)
 from fairtune.core.scores import Scores, Truth
 from fairtune.metrics import BUILT_IN
-from tests.helpers import assert_compiles, finding, sweep_in_this_process, write_sweep
+from tests.helpers import assert_compiles, codes, finding, sweep_in_this_process, write_sweep
 
 ODD = r"50%_of $x$ & \more"
 TRAINER = """
@@ -25,6 +34,19 @@ def train(run):
         error = run.params["error"] + 0.05 * (run.params["flatters"] != split)
         wrong = own.random(2000) < error
         said[split] = fairtune.Predictions(label=label, predicted=label ^ wrong, group=group)
+    return said
+"""
+SCORER = """
+import numpy as np
+import fairtune
+
+def train(run):
+    rows, own, said = np.random.default_rng(0), np.random.default_rng(run.seed), {}
+    for split in ("val", "test"):
+        group, merit = rows.integers(2, size=8000), rows.normal(size=8000)
+        label = rows.logistic(size=8000) < 2 * (merit + 0.6 * group)
+        odds = merit + run.params["lean"] * group + run.params["shift"] + own.normal(0, 0.02, 8000)
+        said[split] = fairtune.Predictions(label=label, score=1 / (1 + np.exp(-odds)), group=group)
     return said
 """
 
@@ -71,14 +93,60 @@ def test_sweeps_compare_and_say_what_their_intervals_lack(results):
     assert [len(each.model_ids) for each in found.studies] == [3, 1, 4, 3]
     assert [found.verdict(each, "accuracy") for each in found.studies] == [
         None,
-        "worse",
+        None,
         "worse",
         None,
     ]
+    single = found.studies[1]
+    assert single.no_verdict["accuracy"] == "one seed"
+    assert single.differences["accuracy"].interval[1] < 0
     [warning] = found.to_dict()["warnings"]
     assert warning.startswith("with one seed (one-seed)")
     lacking = [each for each in found.findings if each.code == "no-interval"]
     assert ("no-scores", "accuracy") in [(each.subject, each.facts["metric"]) for each in lacking]
+
+
+def test_a_model_is_not_called_fairer_for_accepting_more(tmp_path):
+    (tmp_path / "mine.py").write_text(SCORER)
+    models = {"strict": (0.6, 0.2), "lenient": (0.6, 0.75), "fairer": (0.2, 0.39)}
+    studies = {name: {"params": {"lean": a, "shift": b}} for name, (a, b) in models.items()}
+    keys = {"trainer": "mine.py:train", "data": None, "space": {}, "seeds": [0, 1]}
+    path = write_sweep(tmp_path, "rates", studies=studies, **keys)
+    sweep_in_this_process(path, mlflow=False, results=tmp_path / "results")
+    compare = partial(fairtune.compare, "rates", "rd", results=tmp_path / "results")
+
+    found = compare()
+    _, lenient, fairer = found.to_dict()["studies"]
+    rates = [each.selection_rate for each in found.studies]
+    assert rates == pytest.approx([0.684, 0.842, 0.687], abs=0.015)
+    assert found.table.headers[2] == "selection rate"
+    assert lenient["differences"]["rd"]["interval"][1] < 0
+    verdicts = [lenient["differences"][name]["verdict"] for name in ("rd", "accuracy")]
+    assert (verdicts, fairer["differences"]["rd"]["verdict"]) == ([None, "worse"], "better")
+    withheld = finding(found, "selection-rates-differ")
+    assert (withheld.subject, withheld.facts["metrics"]) == ("lenient", ["rd"])
+
+    advised = re.findall("'(selection_rate.*?)'", withheld.message)
+    matched = compare(limits=advised, adjust=True, studies=["strict", "lenient"])
+    assert "selection-rates-differ" not in codes(matched)
+    assert matched.verdict(matched.studies[1], "rd") == "unclear"
+    assert matched.verdict(matched.studies[1], "selection_rate") is None
+
+
+@pytest.mark.parametrize(
+    ("rates", "least", "expected"),
+    [
+        ((0.02, 0.04), 0.1, True),
+        ((0.50, 0.52), 0.1, False),
+        ((0.50, 0.52), 0.005, True),
+        ((1.0, 1.0), 0.005, False),
+    ],
+)
+def test_rates_differ_materially_by_the_rarer_decision_or_if_they_explain_it(
+    rates, least, expected
+):
+    found = Difference(least + 0.01, (least, least + 0.02), 0.01)
+    assert may_come_from_rates(found, 0.3, *rates) == expected
 
 
 def test_a_study_that_keeps_no_limit_stays_in_the_table(results):

@@ -51,6 +51,8 @@ def test_figures_over_all_rows_are_scikit_learns(seed, is_weighted):
         "auc": sklearn.roc_auc_score(label, scores.score, **weights),
         "log_loss": sklearn.log_loss(label, scores.score, **weights),
         "selection_rate": fairlearn.selection_rate(label, scores.predicted, **weights),
+        "false_positive_rate": confusion[0, 1] / confusion[0].sum(),
+        "false_negative_rate": confusion[1, 0] / confusion[1].sum(),
         "expected_cost": 5 * confusion[0, 1] + 2 * confusion[1, 0],
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
@@ -79,8 +81,10 @@ def test_gaps_and_the_ratio_are_fairlearns_under_its_names(seed, is_weighted, in
     groups = pd.DataFrame(truth.group) if intersect else truth.group["age"]
     given = {"sensitive_features": groups, "sample_weight": truth.weight}
     names = [name for each in BUILT_IN.metrics if each.by_attribute for name in each.other_names]
+    theirs = {"fnr_gap": "false_negative_rate_difference"}
     expected = {
-        name: getattr(fairlearn, name)(truth.label, scores.predicted, **given) for name in names
+        name: getattr(fairlearn, theirs.get(name, name))(truth.label, scores.predicted, **given)
+        for name in names
     }
     precision_gap = fairlearn.make_derived_metric(
         metric=sklearn.precision_score, transform="difference"
@@ -89,6 +93,10 @@ def test_gaps_and_the_ratio_are_fairlearns_under_its_names(seed, is_weighted, in
     suffix = "" if intersect else "_age"
     found = measure(scores, named=[name + suffix for name in names])
     assert {name: found[name + suffix] for name in expected} == pytest.approx(expected)
+    accuracy_gap = fairlearn.accuracy_score_difference(truth.label, scores.predicted, **given)
+    assert found["accuracy_gap" if intersect else "accuracy_gap_by_age"] == pytest.approx(
+        accuracy_gap
+    )
     apart = measure(scored(seed, is_weighted))
     assert (found["rd_sex"], found["tpr_gap_age"]) == (apart["rd_sex"], apart["tpr_gap_age"])
 
