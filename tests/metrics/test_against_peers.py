@@ -15,10 +15,11 @@ from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
 from fairtune.metrics.by_group import groups_left_out, rates_by_group
 from fairtune.metrics.measuring import figure, parts_of
+from fairtune.rules.goal import can_be_fitted
 
 ATTRIBUTES = {"sex": ("f", "m"), "age": ("young", "mid", "old")}
 SEEDS = st.integers(0, 10**6)
-WITH_TERMS = [each for each in BUILT_IN.metrics if each.terms and not each.needs_rows]
+WITH_TERMS = [each for each in BUILT_IN.metrics if each.terms and can_be_fitted(each)]
 
 
 def scored(seed, is_weighted, classes=2, rows=90, **criteria):
@@ -136,7 +137,7 @@ def test_a_left_out_group_counts_in_no_comparison_but_in_the_rest():
         weight=truth.weight[kept],
     )
     expected = measure(without.scored(scores.score[kept], scores.predicted[kept]))
-    by_age = {name.removesuffix("_age"): found[name] for name in found if name.endswith("_age")}
+    by_age = {BUILT_IN[name].plain_name: found[name] for name in found if name.endswith("_age")}
     assert by_age == pytest.approx({name: expected[name] for name in by_age})
     assert by_age["unbiased_accuracy"] != whole["unbiased_accuracy_age"]
     assert (found["f1"], found["rd_sex"]) == (whole["f1"], whole["rd_sex"])

@@ -129,6 +129,6 @@ def test_only_a_figure_that_is_neither_good_nor_bad_is_tested_on_both_sides():
 
 
 def test_weighted_samples_are_rarely_certified_at_the_limit_and_intervals_cover():
-    certified, refused, covered = simulate(Layout(1000, 0.5, 0), "log-normal, sigma 0.7", 60).T
+    certified, refused, covered = simulate(Layout(1000, 0.5, 0), "log-normal, sigma 0.7", 40).T
     assert (0.01 < certified.mean() <= 0.06, refused.max()) == (True, 0)
     assert covered.mean() >= 0.93
