@@ -117,17 +117,37 @@ def sum_score(rates: Rates, factors: Array, bound: float) -> float:
     if excess < 0:
         missed = Rates(rates.sizes - rates.hits, rates.sizes)
         return -sum_score(missed, factors, factors.sum() - bound)
-    # Bisect for Lagrange's multiplier, given which each rate is a quadratic's root.
-    low, high = -20.0, 50.0
-    for _ in range(36):
-        pull = math.exp(middle := (low + high) / 2) * steps
-        root = np.sqrt(np.maximum((1 + pull) ** 2 - 4 * pull * seen, 0))
-        likeliest = np.minimum(2 * seen / (1 + pull + root), 1)
-        low, high = (middle, high) if factors @ likeliest > bound else (low, middle)
+    likeliest = _likeliest(seen, steps, lambda rates, _: factors @ rates > bound)
     variance = max(float(factors * steps @ (likeliest * (1 - likeliest))), _TIE**2)
     deviance = 2 * rates.sizes @ (rel_entr(seen, likeliest) + rel_entr(1 - seen, 1 - likeliest))
     score = min(excess / math.sqrt(variance), math.sqrt(max(deviance, 0)))
     return score * (1 - correction / excess)
+
+
+def sum_floor(rates: Rates, factors: Array, z: float) -> float:
+    """The true sum that lies `z` standard errors below the observed one, as Wilson's does."""
+    seen = rates.hits / rates.sizes
+
+    def is_within(rates: Array, multiplier: float) -> bool:
+        # The left side is the square of the score statistic.
+        return bool(multiplier * (factors @ (seen - rates)) < z**2)
+
+    return float(factors @ _likeliest(seen, factors / rates.sizes, is_within))
+
+
+def _likeliest(seen: Array, steps: Array, is_too_high: Callable[[Array, float], bool]) -> Array:
+    """The likeliest rates with a lower sum, which is lowered until it is no longer too high.
+
+    It bisects for Lagrange's multiplier, given which each rate is a quadratic's root.
+    """
+    low, high = -20.0, 50.0
+    for _ in range(36):
+        multiplier = math.exp(middle := (low + high) / 2)
+        pull = multiplier * steps
+        root = np.sqrt(np.maximum((1 + pull) ** 2 - 4 * pull * seen, 0))
+        rates: Array = np.minimum(2 * seen / (1 + pull + root), 1)
+        low, high = (middle, high) if is_too_high(rates, multiplier) else (low, middle)
+    return rates
 
 
 def cost_p_value(

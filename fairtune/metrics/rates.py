@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from fairtune.core.counts import Array, Rates
-from fairtune.metrics.binomial import gap_p_value, gap_score, rate_p_value, rate_score, sum_score
+from fairtune.metrics.binomial import (
+    gap_p_value,
+    gap_score,
+    rate_p_value,
+    rate_score,
+    sum_floor,
+    sum_score,
+)
 from fairtune.metrics.effective import Effective, misses, rounded_down, rounded_up
 from fairtune.metrics.evaluation import Evaluation
 from fairtune.metrics.record import Interval
@@ -91,12 +98,15 @@ class RateSum:
         return float((hits / sizes).mean()) if hits.size else None
 
     def interval(self, results: Evaluation) -> Interval:
-        """From each rate's by Wilson (MOVER). The lowest attribute's upper end is widened."""
+        """Newcombe's for two rates. The lowest attribute's upper end is widened."""
         rates, factors, least = self._summands(results)
-        seen = rates.hits / rates.sizes
-        low = wilson(rates, results.reach())[0]
-        high = wilson(rates, results.reach(len(results.worst_of)))[1]
-        below, above = (float(np.linalg.norm(factors * (seen - end))) for end in (low, high))
+        z, widened = results.reach(), results.reach(len(results.worst_of))
+        if len(factors) > 2:
+            # Newcombe's would leave out the error of every rate that is 0 or 1.
+            most = float(factors.sum()) - sum_floor(misses(rates), factors, widened)
+            return least + sum_floor(rates, factors, z), least + most
+        seen, ends = rates.hits / rates.sizes, (wilson(rates, z)[0], wilson(rates, widened)[1])
+        below, above = (float(np.linalg.norm(factors * (seen - end))) for end in ends)
         total = least + float((factors * seen).sum())
         return max(total - below, least), total + above
 

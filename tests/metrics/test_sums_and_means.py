@@ -10,9 +10,10 @@ from scipy import stats
 from fairtune.core.counts import Rates, Vocabulary
 from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation
-from fairtune.metrics.binomial import sum_score
+from fairtune.metrics.binomial import sum_floor, sum_score
 from fairtune.metrics.inference import interval, p_value, why_no_test, why_untested
 from fairtune.metrics.measuring import figure
+from fairtune.metrics.rates import wilson
 from tests.helpers import BINARY
 
 
@@ -40,6 +41,13 @@ def test_no_mean_of_tiny_cells_at_the_limit_passes_more_than_its_level(sizes, bo
     chances = stats.binom.pmf(tables[:, None], sizes, rates).prod(axis=2)
     for level in (0.05, 0.005):
         assert 0 < chances[scores >= stats.norm.isf(level)].sum(axis=0).max() <= level
+
+
+@pytest.mark.parametrize("hits", [0, 3, 15])
+def test_the_mean_of_many_equal_cells_has_the_interval_of_their_pooled_rows(hits):
+    cells = Rates(np.full(100, hits), np.full(100, 15))
+    [pooled], _ = wilson(Rates(np.array([100 * hits]), np.array([1500])), 1.96)
+    assert sum_floor(cells, np.full(100, 0.01), 1.96) == pytest.approx(pooled, abs=1e-6)
 
 
 def test_an_images_gap_is_tested_as_the_difference_that_it_is():
