@@ -243,7 +243,8 @@ def _reasons_for_no_verdict(
     own: _Entrant, baseline: _Entrant, differences: Mapping[str, Difference], found: list[Finding]
 ) -> dict[str, str]:
     """By metric, why a difference says nothing of which method is better. Adds to `found`."""
-    problem, reasons = own.answer.problem, {}
+    problem = own.answer.problem
+    reasons: dict[str, str] = {}
     if min(len(own.models), len(baseline.models)) == 1:
         reasons |= dict.fromkeys(differences, "one seed")
     if SELECTION_RATE.name in differences.keys() - problem.objectives.keys():
