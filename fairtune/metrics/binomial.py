@@ -117,7 +117,7 @@ def sum_score(rates: Rates, factors: Array, bound: float) -> float:
     if excess < 0:
         missed = Rates(rates.sizes - rates.hits, rates.sizes)
         return -sum_score(missed, factors, factors.sum() - bound)
-    likeliest = _likeliest(seen, steps, lambda rates, _: factors @ rates > bound)
+    likeliest = _likeliest(seen, steps, lambda rates, _: bool(factors @ rates > bound))
     variance = max(float(factors * steps @ (likeliest * (1 - likeliest))), _TIE**2)
     deviance = 2 * rates.sizes @ (rel_entr(seen, likeliest) + rel_entr(1 - seen, 1 - likeliest))
     score = min(excess / math.sqrt(variance), math.sqrt(max(deviance, 0)))
