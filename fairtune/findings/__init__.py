@@ -14,6 +14,7 @@ only when it is shown, so that it names settings as that interface spells them.
 from fairtune.findings import (
     audit,
     cells,
+    comparing,
     data,
     data_checks,
     images,
@@ -31,6 +32,7 @@ __all__ = [
     "StopError",
     "audit",
     "cells",
+    "comparing",
     "data",
     "data_checks",
     "images",

@@ -15,10 +15,11 @@ from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
 from fairtune.metrics.by_group import groups_left_out, rates_by_group
 from fairtune.metrics.measuring import figure, parts_of
+from fairtune.rules.goal import can_be_fitted
 
 ATTRIBUTES = {"sex": ("f", "m"), "age": ("young", "mid", "old")}
 SEEDS = st.integers(0, 10**6)
-WITH_TERMS = [each for each in BUILT_IN.metrics if each.terms and not each.needs_rows]
+WITH_TERMS = [each for each in BUILT_IN.metrics if each.terms and can_be_fitted(each)]
 
 
 def scored(seed, is_weighted, classes=2, rows=90, **criteria):
@@ -51,6 +52,8 @@ def test_figures_over_all_rows_are_scikit_learns(seed, is_weighted):
         "auc": sklearn.roc_auc_score(label, scores.score, **weights),
         "log_loss": sklearn.log_loss(label, scores.score, **weights),
         "selection_rate": fairlearn.selection_rate(label, scores.predicted, **weights),
+        "false_positive_rate": confusion[0, 1] / confusion[0].sum(),
+        "false_negative_rate": confusion[1, 0] / confusion[1].sum(),
         "expected_cost": 5 * confusion[0, 1] + 2 * confusion[1, 0],
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
@@ -79,8 +82,10 @@ def test_gaps_and_the_ratio_are_fairlearns_under_its_names(seed, is_weighted, in
     groups = pd.DataFrame(truth.group) if intersect else truth.group["age"]
     given = {"sensitive_features": groups, "sample_weight": truth.weight}
     names = [name for each in BUILT_IN.metrics if each.by_attribute for name in each.other_names]
+    theirs = {"fnr_gap": "false_negative_rate_difference"}
     expected = {
-        name: getattr(fairlearn, name)(truth.label, scores.predicted, **given) for name in names
+        name: getattr(fairlearn, theirs.get(name, name))(truth.label, scores.predicted, **given)
+        for name in names
     }
     precision_gap = fairlearn.make_derived_metric(
         metric=sklearn.precision_score, transform="difference"
@@ -89,6 +94,10 @@ def test_gaps_and_the_ratio_are_fairlearns_under_its_names(seed, is_weighted, in
     suffix = "" if intersect else "_age"
     found = measure(scores, named=[name + suffix for name in names])
     assert {name: found[name + suffix] for name in expected} == pytest.approx(expected)
+    accuracy_gap = fairlearn.accuracy_score_difference(truth.label, scores.predicted, **given)
+    assert found["accuracy_gap" if intersect else "accuracy_gap_by_age"] == pytest.approx(
+        accuracy_gap
+    )
     apart = measure(scored(seed, is_weighted))
     assert (found["rd_sex"], found["tpr_gap_age"]) == (apart["rd_sex"], apart["tpr_gap_age"])
 
@@ -128,7 +137,7 @@ def test_a_left_out_group_counts_in_no_comparison_but_in_the_rest():
         weight=truth.weight[kept],
     )
     expected = measure(without.scored(scores.score[kept], scores.predicted[kept]))
-    by_age = {name.removesuffix("_age"): found[name] for name in found if name.endswith("_age")}
+    by_age = {BUILT_IN[name].plain_name: found[name] for name in found if name.endswith("_age")}
     assert by_age == pytest.approx({name: expected[name] for name in by_age})
     assert by_age["unbiased_accuracy"] != whole["unbiased_accuracy_age"]
     assert (found["f1"], found["rd_sex"]) == (whole["f1"], whole["rd_sex"])
