@@ -1,5 +1,6 @@
 """The Python interface. The commands are a thin layer over it."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -183,6 +184,7 @@ class Results:
         from fairtune.export.exporting import export
         from fairtune.export.marks import mark_exported, own_id
 
+        inspect.signature(self.pareto).bind(**options)
         check_uri(tracking_uri)
         to = Path(to).expanduser()
         model = run and own_id(self._folder, tracking_uri, run, options.get("adjust"))

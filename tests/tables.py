@@ -14,7 +14,7 @@ def people(households=120):
     rng = np.random.default_rng(0)
     rows = 3 * households
     savings = rng.gamma(2, 900, rows).round(2)
-    rich = savings > 2800
+    rich = savings + np.random.default_rng(1).normal(0, 700, rows) > 2800
     return pd.DataFrame(
         {
             "household": [f"H{row // 3}" for row in range(rows)],

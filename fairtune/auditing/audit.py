@@ -34,10 +34,15 @@ from fairtune.metrics.by_group import (
     favourable_rate,
     figures_by_group,
     figures_with_intervals,
-    groups_left_out,
 )
 from fairtune.metrics.catalog import DEFAULT_METRIC
-from fairtune.metrics.small_groups import FEW_ROWS, gap_set_by, groups_under, smallest_in_the_way
+from fairtune.metrics.small_groups import (
+    FEW_ROWS,
+    gap_set_by,
+    groups_left_out,
+    groups_under,
+    smallest_in_the_way,
+)
 from fairtune.metrics.undefined import needs_favourable
 
 _CONFIDENCE = 0.95

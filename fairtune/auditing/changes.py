@@ -138,7 +138,8 @@ def _comparable_names(
         if are_alike or not metric.by_attribute:
             names[name] = name
         elif by and by in same:
-            names[name] = metric.plain_name + (f"_{same[by]}" if len(baseline.groups) > 1 else "")
+            suffix = metric.separator + same[by] if len(baseline.groups) > 1 else ""
+            names[name] = metric.plain_name + suffix
     return names
 
 

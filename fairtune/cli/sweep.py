@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fairtune.cli.options import Assignments, DataDir, Experiment, ResultsDir, Studies, TrackingUri
+from fairtune.cli.options import (
+    Assignments,
+    DataDir,
+    Experiment,
+    ResultsDir,
+    Studies,
+    TrackingUri,
+    Uncertified,
+)
 from fairtune.core.errors import FairtuneError
 
 if TYPE_CHECKING:
@@ -49,6 +57,7 @@ def sweep(
         list[str] | None,
         Option("--limit", metavar="'rd<=0.05'", help="A limit, instead of a file's. Repeatable."),
     ] = None,
+    uncertified: Uncertified = False,
     name: Annotated[str | None, Option(help="Name of the results; by default the file's.")] = None,
     assignments: Assignments = None,
     studies: Studies = None,
@@ -93,6 +102,7 @@ def sweep(
     others = [*(table.options if table else []), *(("--limit", each) for each in limits)]
     others += [] if favourable is None else [("--favourable", favourable)]
     command = sweep_command(source, name, assigned, studies, trials, seeds, others)
+    command += " --uncertified" if uncertified else ""
     launch = Launch.checked(
         results_path(results),
         address,
@@ -134,10 +144,13 @@ def sweep(
             from fairtune.tuning.launch import run_sweep
 
             folder = run_sweep(spec, launch, datasets, once_checked)
-        _show_outcome(spec, folder, results)
+        _show_outcome(spec, folder, results, certify=bool(table) and not uncertified)
 
 
-def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | None") -> None:
+def _show_outcome(
+    spec: "SweepSpec", folder: "SweepFolder", results: "Path | None", certify: bool
+) -> None:
+    from fairtune.export.marks import mark_certified
     from fairtune.findings.selection import no_answer
     from fairtune.selection.answer import answer, record
     from fairtune.selection.question import Question
@@ -158,7 +171,11 @@ def _show_outcome(spec: "SweepSpec", folder: "SweepFolder", results: "Path | Non
     if spec.description:
         show(f"\n{spec.description.strip()}")
     try:
-        show_closing(record(answer(stored, Question())), results)
+        # An unfinished sweep would spend an attempt on runs that later ones may beat.
+        is_finished = len(runs) >= sum(study.runs for study in studies.values())
+        found = record(answer(stored, Question(certify=certify and is_finished)))
+        mark_certified(found)
+        show_closing(found, results)
     except FairtuneError as error:
         notice(no_answer(str(error)))
         there = ["--results", str(results)] if results else []

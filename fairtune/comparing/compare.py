@@ -30,7 +30,7 @@ from fairtune.metrics.parity import RATE_RATIO
 from fairtune.selection.answer import Answer, answer, record
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.evaluation import counts_of, own_numbers, scores_of
-from fairtune.selection.question import Question
+from fairtune.selection.question import Question, lead_study
 from fairtune.spec.model import StudySpec, is_set_by_rules
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 
@@ -89,7 +89,7 @@ def compare(sweeps: Sequence[Snapshot], question: Question, confidence: float) -
         reasons = _reasons_for_no_verdict(entrant, entrants[0], differences, found)
         standings.append(_standing(entrant, differences, reasons))
     if single := [each.name for each in entrants if len(each.models) == 1]:
-        found.append(findings.selection.one_seed(single))
+        found.append(findings.comparing.one_seed(single))
     told = [note.about(each.name) for each in entrants for note in each.answer.data_notes]
     # A trainer's own number has no direction but that of its limit.
     directions: dict[str, Direction] = {
@@ -112,7 +112,9 @@ def compare(sweeps: Sequence[Snapshot], question: Question, confidence: float) -
 def _entrants(sweeps: Sequence[Snapshot], question: Question) -> list[_Entrant]:
     """The studies in the order named. Raises `InputError` unless they have the same data."""
     entrants: list[_Entrant] = []
-    for stored, study in _selected(sweeps, question.studies):
+    selected = _selected(sweeps, question.studies)
+    lead = lead_study(study for _, study in selected)
+    for stored, study in sorted(selected, key=lambda each: each[1] is not lead):
         name = study.name
         if len(sweeps) > 1:
             is_only = len(_studies_of(stored)) == 1
@@ -123,7 +125,7 @@ def _entrants(sweeps: Sequence[Snapshot], question: Question) -> list[_Entrant]:
             raise StopError(error.finding.about(name)) from None
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        # The first study's metrics and limits are everyone's.
+        # The lead study's metrics and limits are everyone's.
         first = entrants[0].answer.problem
         written = first.names.as_written
         question = replace(
@@ -135,6 +137,7 @@ def _entrants(sweeps: Sequence[Snapshot], question: Question) -> list[_Entrant]:
             limits=[str(replace(each, metric=written(each.metric))) for each in first.limits],
             only_these_limits=True,
         )
+    entrants = [each for _, study in selected for each in entrants if each.study is study]
     if len(entrants) < 2:
         raise InputError(
             f"a comparison needs two studies; name another sweep or {spelled('--study')}"
@@ -189,10 +192,10 @@ def _findings_of(entrant: _Entrant) -> Iterator[Finding]:
     yield from (each for each in found.findings if each is not found.stop)
     if not entrant.models:
         is_by_seed = found.problem.adjusts(entrant.study) and len(entrant.study.seeds) > 1
-        yield findings.selection.nothing_to_compare(is_by_seed)
+        yield findings.comparing.nothing_to_compare(is_by_seed)
     for limit in found.problem.limits:
         if test[limit.metric] is not None and not limit.holds(test):
-            yield findings.selection.limit_missed_on_test(str(limit))
+            yield findings.comparing.limit_missed_on_test(str(limit))
 
 
 def _figures_of(
@@ -208,7 +211,7 @@ def _figures_of(
             figures[name] = Figures(by_seed, _resampled(entrant, name, clustered()))
         except MissingScoresError as error:
             figures[name] = Figures(by_seed, None)
-            found.append(findings.selection.no_interval(name, str(error)).about(entrant.name))
+            found.append(findings.comparing.no_interval(name, str(error)).about(entrant.name))
     return figures
 
 

@@ -77,10 +77,6 @@ class Vocabulary:
         names = tuple(self.groupings)
         return names[len(self.attributes) :] or names
 
-    @property
-    def plain_groupings(self) -> tuple[str, ...]:  # BRIDGE
-        return self.finest_groupings
-
     def codes_in(self, grouping: str, group: Mapping[str, Array]) -> Array:
         """Each row's index into a grouping's groups, from its group in each attribute."""
         if grouping in self.attributes:

@@ -1,4 +1,4 @@
-"""Upgrading what earlier releases stored, in memory, so that other modules know one shape alone.
+"""Upgrading what earlier releases stored, in memory, to the shapes that other modules know.
 
 Nothing here writes. A checksum is always of a file as it is stored.
 """
@@ -6,6 +6,7 @@ Nothing here writes. A checksum is always of a file as it is stored.
 import hashlib
 import json
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 Columns = dict[str, list[Any]]
@@ -16,6 +17,8 @@ _FORMAT_1_BY_ATTRIBUTE = (
     *("rd", "eo", "unbiased_accuracy", "worst_group_accuracy", "conflicting_accuracy"),
     "accuracy_gap",
 )
+_GAPS = ("rd", "eo", "tpr_gap", "fpr_gap", "precision_gap", "calibration_gap")
+_WORST_OF: dict[str, Any] = {**dict.fromkeys(_GAPS, max), "rate_ratio": min}
 _MOVED_MODULES = {
     f"fairtune.{name}": f"fairtune.core.{name}"
     for name in ("counts", "errors", "plugins.code", "scores", "settings")
@@ -49,7 +52,18 @@ def upgraded_runs(columns: Columns) -> Columns:
             # A pack's runs have one trainer and seed, and share its time equally.
             pack = repr([columns[name][at] for name in ("trainer", "seed", "seconds")])
             columns["pack_id"][at] = hashlib.sha256(pack.encode()).hexdigest()[:16]
+    _cover_each_attribute(columns)
     return columns
+
+
+def _cover_each_attribute(columns: Columns) -> None:
+    """Under `intersect`, a released gap or ratio was of the combinations alone."""
+    crossed = [at for at, is_so in enumerate(columns.get("param_data_intersect", ())) if is_so]
+    for split, (metric, worst) in product(("val", "test"), _WORST_OF.items()) if crossed else ():
+        plain = columns.get(f"{split}_{metric}", [])
+        parts = [own for name, own in columns.items() if name.startswith(f"{split}_{metric}_")]
+        for at in (at for at in crossed if plain and plain[at] is not None):
+            plain[at] = worst(own[at] for own in (plain, *parts) if own[at] is not None)
 
 
 def upgraded_module(name: str) -> str:
@@ -110,4 +124,6 @@ def _upgraded_study(study: dict[str, Any]) -> dict[str, Any]:
 
 def _is_of_format_1(metric: str) -> bool:
     by_attribute = tuple(f"{name}_" for name in _FORMAT_1_BY_ATTRIBUTE)
-    return metric in _FORMAT_1_METRICS or f"{metric}_".startswith(by_attribute)
+    is_known = metric in _FORMAT_1_METRICS or f"{metric}_".startswith(by_attribute)
+    # It had this one for each attribute alone.
+    return is_known and metric != "accuracy_gap"

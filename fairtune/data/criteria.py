@@ -13,7 +13,7 @@ from fairtune.data.dataset import Dataset, Split
 from fairtune.data.settings import TabularSettings
 from fairtune.findings import Finding
 from fairtune.findings.data import groups_under_min_size, listed
-from fairtune.metrics.by_group import groups_left_out
+from fairtune.metrics.small_groups import groups_left_out
 
 
 def judged_vocabulary(

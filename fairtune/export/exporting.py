@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from fairtune.data.dataset import SHOWN
 from fairtune.export.package import bundled, save_mlflow_model
 from fairtune.export.rule_packing import add_rule
 from fairtune.export.verifying import fault_in_weights
+from fairtune.findings import Finding, Severity
 from fairtune.metrics import Evaluation
 from fairtune.metrics.inference import interval
 from fairtune.metrics.undefined import needs_favourable
@@ -25,6 +27,7 @@ from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.model.seen_rows import SeenRows
 from fairtune.selection.answer import Answer, answer, record
 from fairtune.selection.candidates import Candidate
+from fairtune.selection.checks import stored_findings
 from fairtune.selection.evaluation import (
     counts_of,
     evaluation_of,
@@ -35,7 +38,7 @@ from fairtune.selection.evaluation import (
 )
 from fairtune.selection.favourable import knows_favourable
 from fairtune.selection.question import Question, lead_study, named_studies
-from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
+from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images, table_of
 from fairtune.store.artifacts import gave_model
 from fairtune.store.snapshot import MissingScoresError, Snapshot
 from fairtune.views.card import CARD_FILE, Exported, model_card
@@ -114,6 +117,7 @@ def _described(found: Answer, model: Candidate) -> Exported:
     is_known = knows_favourable(model.study) or question.favourable or problem.favourable
     guessed = [name for name, each in metrics.items() if needs_favourable(each) and not is_known]
     within = " and ".join(map(str, problem.limits))
+    among = "of the models certified for" if found.certificate else "with"
     return Exported(
         sweep=stored.folder.name,
         model=model,
@@ -124,7 +128,7 @@ def _described(found: Answer, model: Candidate) -> Exported:
         train_size=int(stored.train_counts(model.run).sum()),
         goals=list(dict.fromkeys([*model.study.objectives, *problem.metrics])),
         favourable=vocabulary.classes[vocabulary.criteria.favourable] if is_known else None,
-        chosen_as=f"the best {problem.against} on val with {within}" if found.pools else None,
+        chosen_as=f"the best {problem.against} on val {among} {within}" if found.pools else None,
         certificate=found.certificate,
         findings=found.findings,
     )
@@ -134,7 +138,12 @@ def _write(
     found: Answer, exported: Exported, to: Path, retrain: bool, must_certify: bool
 ) -> Exported:
     stored, folder, model = found.stored, found.stored.folder, exported.model
-    fault = fault_in_weights(stored, model.run)
+    later = list(_unstored_warnings(stored, model))
+    fault = fault_in_weights(stored, model.run, later.append)
+    later = [each for each in later if each not in exported.findings]
+    for each in later:
+        notice(each)
+    exported = replace(exported, findings=[*exported.findings, *later])
     if fault and not retrain:
         again = ["fairtune", "export", folder.name, "--run", model.model_id, "--retrain"]
         again += [] if found.certificate else ["--uncertified"]
@@ -157,7 +166,7 @@ def _write(
             if model.rule:
                 add_rule(weights, stored, model)
             file = bundled(ModelFile.read(weights), model.study.settings)
-            if found.problem.question.favourable is not None:
+            if found.problem.question.favourable or model.study.favourable:
                 # For a later audit of the model.
                 file.about["settings"]["data.favourable"] = exported.favourable
             save_mlflow_model(built, file, _metadata(stored, exported))
@@ -167,6 +176,15 @@ def _write(
         problem = f"{spelled('--to')}: {to} can't be written: {error.strerror}"
         raise write_error(error, problem) from None
     return exported
+
+
+def _unstored_warnings(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
+    """What is amiss in the table of a sweep from before findings were stored."""
+    run = model.run
+    if is_on_a_table(model.study) and not stored_findings(stored, [model]):
+        with suppress(InputError):
+            found = table_of(model.study, run).findings
+            yield from (each for each in found if each.severity != Severity.INFORMS)
 
 
 def _metadata(stored: Snapshot, exported: Exported) -> dict[str, Any]:

@@ -2,35 +2,37 @@
 
 import io
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from fairtune import findings
 from fairtune.core.counts import Array
 from fairtune.core.errors import InputError, cause
 from fairtune.data.dataset import Dataset
 from fairtune.data.images.cache import CachedImages
 from fairtune.export.package import bundled
+from fairtune.findings import Finding
+from fairtune.findings.selection import model_not_verified
 from fairtune.model.model_file import ModelFile
 from fairtune.selection.stored_data import data_of, is_on_a_table, is_on_images
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.store.artifacts import read_model_of
 from fairtune.store.runs import StoredRun
 from fairtune.store.snapshot import MissingScoresError, Snapshot
-from fairtune.views.console import notice
 
 # A row this close to a tie may fall either way by rounding, of which a deep network has more.
 _ROUNDING_IN_A_TABLE = 1e-4
 _ROUNDING_IN_IMAGES = 0.01
 _MOST_TIES = 0.01
 _IMAGES_SAMPLED = 256
+Notify = Callable[[Finding], None]
 
 
-def fault_in_weights(stored: Snapshot, run: StoredRun) -> str | None:
-    """Why a run's stored weights can't be exported, if they can't."""
+def fault_in_weights(stored: Snapshot, run: StoredRun, notify: Notify) -> str | None:
+    """Why a run's stored weights can't be exported, if so. `notify` learns what isn't checked."""
     study, path = stored.studies[run.study], stored.folder.model_path(run.run_id)
     if not path.exists():
         kept = study.keep_models
@@ -41,24 +43,22 @@ def fault_in_weights(stored: Snapshot, run: StoredRun) -> str | None:
         model = bundled(ModelFile.read(path), study.settings)
     except InputError as error:
         return str(error)
-    fault = _fault_in_model(stored, run, model)
+    fault = _fault_in_model(stored, run, model, notify)
     return fault and f"{path}: {fault}"
 
 
-def _not_verified(reason: str) -> None:
-    notice(findings.selection.model_not_verified(reason))
-
-
-def _fault_in_model(stored: Snapshot, run: StoredRun, model: ModelFile) -> str | None:
+def _fault_in_model(
+    stored: Snapshot, run: StoredRun, model: ModelFile, notify: Notify
+) -> str | None:
     """How the model differs from the stored run, if it does."""
     if not _describes(model, run, stored):
         return "it holds another run's model"
-    if (data := _data_at_hand(stored, run)) is None:
+    if (data := _data_at_hand(stored, run, notify)) is None:
         return None
     try:
         differing = _rows_that_differ(stored, run, model, data)
     except ImportError as error:
-        _not_verified(f"it can't be loaded here: {cause(error)}")
+        notify(model_not_verified(f"it can't be loaded here: {cause(error)}"))
         return None
     except InputError:
         raise
@@ -84,17 +84,17 @@ def _describes(model: ModelFile, run: StoredRun, stored: Snapshot) -> bool:
     return all(own == wanted for own, wanted in pairs if isinstance(own, int | float))
 
 
-def _data_at_hand(stored: Snapshot, run: StoredRun) -> Dataset | None:
+def _data_at_hand(stored: Snapshot, run: StoredRun, notify: Notify) -> Dataset | None:
     study = stored.studies[run.study]
     if not (is_on_a_table(study) or is_on_images(study)):
         return None
     try:
         data = data_of(stored, run)
     except InputError as error:
-        _not_verified(f"the data isn't at hand: {error}")
+        notify(model_not_verified(f"the data isn't at hand: {error}"))
         return None
     if data.scored_instances_hash() != run.scored_instances:
-        _not_verified("its trainer scored rows or groups of its own")
+        notify(model_not_verified("its trainer scored rows or groups of its own"))
         return None
     return data
 

@@ -4,8 +4,44 @@ from collections.abc import Sequence
 
 from fairtune.core.errors import quoted
 from fairtune.core.spelling import spelled
-from fairtune.findings.data import _rows_have, listed  # BRIDGE: `_rows_have` belongs here.
-from fairtune.findings.record import Finding, stops, warns
+from fairtune.findings.data import Names, listed
+from fairtune.findings.record import Finding, informs, stops, warns
+
+# `first` is the first such row, and `rows` is how many there are.
+
+
+def _rows_have(first: int, rows: int, column: str | None = None) -> str:
+    have = f"row {first} and {rows - 1:,} more have" if rows > 1 else f"row {first} has"
+    return have if column is None else f"column {quoted(column)}: {have}"
+
+
+@informs
+def rows_without_features(first: int, rows: int) -> str:
+    return f"{_rows_have(first, rows)} no value that the model can use"
+
+
+@informs
+def possible_totals(column: str, first: int, rows: int) -> str:
+    return f"{_rows_have(first, rows, column)} a word that may mark a row of totals"
+
+
+@informs
+def imputed_numbers(column: str, first: int, rows: int) -> str:
+    return (
+        f"{_rows_have(first, rows, column)} no number, unlike any in training; its mean stands in"
+    )
+
+
+@informs
+def outlying_numbers(column: str, first: int, rows: int, mean: float) -> str:
+    far = f"a number far from training's mean of {mean:.4g}"
+    return f"{_rows_have(first, rows, column)} {far}; check the unit"
+
+
+@informs
+def unseen_values(column: str, first: int, rows: int, values: Names) -> str:
+    unseen = f"a value that the model doesn't know: {listed(values, 3)}"
+    return f"{_rows_have(first, rows, column)} {unseen}"
 
 
 @warns

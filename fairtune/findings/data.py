@@ -62,14 +62,6 @@ def repeated_columns(columns: Names) -> str:
 
 
 @informs
-def short_rows(first: int, rows: int) -> str:
-    return (
-        f"row {first} has fewer cells than the header ({rows:,} in all); "
-        "its last columns are taken to be missing"
-    )
-
-
-@informs
 def extra_columns(columns: Names, file: str) -> str:
     return f"left out {listed(columns, COLUMNS_LISTED)} of {file}, which this file lacks"
 
@@ -346,40 +338,3 @@ def attribute_leak(columns: Names, attribute: str) -> str:
         f"can use it directly. List such a column in {spelled('data.drop')}, or in "
         f"{spelled('data.keep')} if that is meant"
     )
-
-
-# Rows to predict for. `first` is the first such row, and `rows` is how many there are.
-
-
-def _rows_have(first: int, rows: int, column: str | None = None) -> str:
-    have = f"row {first} and {rows - 1:,} more have" if rows > 1 else f"row {first} has"
-    return have if column is None else f"column {quoted(column)}: {have}"
-
-
-@informs
-def rows_without_features(first: int, rows: int) -> str:
-    return f"{_rows_have(first, rows)} no value that the model can use"
-
-
-@informs
-def possible_totals(column: str, first: int, rows: int) -> str:
-    return f"{_rows_have(first, rows, column)} a word that may mark a row of totals"
-
-
-@informs
-def imputed_numbers(column: str, first: int, rows: int) -> str:
-    return (
-        f"{_rows_have(first, rows, column)} no number, unlike any in training; its mean stands in"
-    )
-
-
-@informs
-def outlying_numbers(column: str, first: int, rows: int, mean: float) -> str:
-    far = f"a number far from training's mean of {mean:.4g}"
-    return f"{_rows_have(first, rows, column)} {far}; check the unit"
-
-
-@informs
-def unseen_values(column: str, first: int, rows: int, values: Names) -> str:
-    unseen = f"a value that the model doesn't know: {listed(values, 3)}"
-    return f"{_rows_have(first, rows, column)} {unseen}"

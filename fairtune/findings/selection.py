@@ -26,20 +26,6 @@ def no_instance_labels(usual: str, against: str) -> str:
 
 
 @stops
-def bound_reversed(metric: str, higher_is_better: bool) -> str:
-    given, meant = ("--max", "--min") if higher_is_better else ("--min", "--max")
-    return (
-        f"{'higher' if higher_is_better else 'lower'} is better in {metric}, so {spelled(given)} "
-        f"rules out the best models; did you mean {spelled(meant)}?"
-    )
-
-
-@stops
-def limit_reversed(limit: str, meant: str) -> str:
-    return f"{limit} rules out the fairest models; did you mean {meant}?"
-
-
-@stops
 def favourable_unknown(metric: str, classes: Sequence[str] | None) -> str:
     choices = f": {' or '.join(map(quoted, classes))}" if classes else ""
     return (
@@ -324,14 +310,18 @@ def row_ids_missing() -> str:
 
 
 @stops
-def limit_has_no_test(limit: str, untested: str | None, tested: list[str]) -> str:
-    why = f", since {untested} has no test" if untested else ""
-    return f"{limit} can't be certified{why}; only {', '.join(tested[:-1])} and {tested[-1]} can"
+def limit_has_no_test(limit: str, reason: str) -> str:
+    return f"{limit} can't be certified: {reason}"
 
 
 @stops
 def only_combinations_tested() -> str:
     return "it tested the combinations of the attributes, and not each attribute; certify it anew"
+
+
+@stops
+def other_class_tested() -> str:
+    return "it took the other class for the favourable one; certify it anew"
 
 
 @stops
@@ -426,9 +416,13 @@ def certificate_words(
     )
 
 
-def not_covered(left_out: Sequence[tuple[str, str]], attributes: Sequence[str]) -> str | None:
+def not_covered(
+    left_out: Sequence[tuple[str, str]], attributes: Sequence[str], dropped: bool, unlabelled: bool
+) -> str | None:
     """Whom a certificate doesn't cover. `attributes` are those that it takes one at a time."""
     whom = [_named(left_out)] if left_out else []
+    whom += ["the people outside the chosen groups"] if dropped else []
+    whom += ["the people without a label"] if unlabelled else []
     whom += [f"combinations of {' and '.join(attributes)}"] if len(attributes) > 1 else []
     return f"it doesn't cover {', nor '.join(whom)}" if whom else None
 
@@ -505,33 +499,6 @@ def certificate_costly(
         f"without a certificate. Audit has {audit_size:,} rows; for a model with most of that "
         f"gain, {_outlook(audit_size, needed, power)}{in_the_way(small)}"
     )
-
-
-# Comparisons.
-
-
-@warns
-def one_seed(studies: list[str]) -> str:
-    return (
-        f"with one seed ({', '.join(studies)}), a difference is between the trained models, and "
-        f"another seed may undo it; sweep with {spelled('--seeds', '3')} to compare the methods"
-    )
-
-
-@informs
-def nothing_to_compare(is_by_seed: bool) -> str:
-    lack = "it has no model that can be chosen on val, within the limits"
-    return f"{lack}, for one seed or more" if is_by_seed else lack
-
-
-@warns
-def limit_missed_on_test(limit: str) -> str:
-    return f"its choice doesn't keep {limit} on test"
-
-
-@informs
-def no_interval(metric: str, reason: str) -> str:
-    return f"{metric} has no interval, since {reason}"
 
 
 # Words that several findings share.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairtune.core.counts import UNGROUPED, Array, Counts, Rates, Vocabulary, WeightSums
+from fairtune.core.counts import Array, Counts, Rates, Vocabulary, WeightSums
 from fairtune.core.scores import Scores, Truth
 from fairtune.metrics.catalog import BUILT_IN
 from fairtune.metrics.evaluation import Evaluation
@@ -86,8 +86,8 @@ def figures_with_intervals(
     found = figures(by_name.values(), results)
     for attribute in results.counts.vocabulary.attributes:
         by_name |= {
-            f"{name}_{attribute}": metric.for_attribute(attribute)
-            for name, metric in by_name.items()
+            metric.name_for(attribute): metric.for_attribute(attribute)
+            for metric in by_name.values()
             if metric.by_attribute and not metric.attribute
         }
     return (
@@ -131,19 +131,6 @@ def rates_by_group(
         for header, rate in rates.items()
         if any(each.metrics[rate.name] is not None for each in groups)
     }
-
-
-def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> list[tuple[str, str]]:
-    """The attribute and name of each group that gaps leave out, of all groupings or of these.
-
-    The people in no group of an attribute are named once, as `UNGROUPED`, and in no combination.
-    """
-    return [
-        (grouping, name)
-        for grouping in groupings or vocabulary.groupings
-        for at in np.flatnonzero(~vocabulary.compared(grouping))
-        if (name := vocabulary.groupings[grouping][at]) == UNGROUPED or UNGROUPED not in name
-    ]
 
 
 def _each_group(counts: Counts, grouping: str, scores: Scores | None) -> Iterator[Evaluation]:

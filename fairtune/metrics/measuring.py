@@ -72,7 +72,7 @@ def figures(metrics: Iterable[Metric], results: Evaluation) -> Metrics:
             if metric.by_attribute and not metric.attribute and len(attributes) > 1:
                 # Under `intersect` the last value is the combination's, which has no name.
                 for attribute, value in zip(attributes, values, strict=False):
-                    found[f"{metric.name}_{attribute}"] = value
+                    found[metric.name_for(attribute)] = value
     return found
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairtune.core.counts import Counts
+from fairtune.core.counts import UNGROUPED, Counts, Vocabulary
 from fairtune.findings import Finding
 from fairtune.findings.data import gap_set_by_small_groups
 from fairtune.metrics.evaluation import Evaluation
@@ -72,3 +72,16 @@ def gap_set_by(
     if whole is None or rest is None or abs(whole - rest) < _NOTABLE:
         return None
     return gap_set_by_small_groups(small, metric.name, split, whole, rest)
+
+
+def groups_left_out(vocabulary: Vocabulary, groupings: Sequence[str] = ()) -> list[tuple[str, str]]:
+    """The attribute and name of each group that gaps leave out, of all groupings or of these.
+
+    The people in no group of an attribute are named once, as `UNGROUPED`, and in no combination.
+    """
+    return [
+        (grouping, name)
+        for grouping in groupings or vocabulary.groupings
+        for at in np.flatnonzero(~vocabulary.compared(grouping))
+        if (name := vocabulary.groupings[grouping][at]) == UNGROUPED or UNGROUPED not in name
+    ]

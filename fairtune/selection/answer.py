@@ -18,14 +18,14 @@ from fairtune.metrics.limits import Limit
 from fairtune.model.rule import Rule, has_rule
 from fairtune.selection import checks
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
-from fairtune.selection.certificate import AuditTest, Certificate, Shortfall, certify, logged_test
+from fairtune.selection.certificate import Certificate, Outcome, Shortfall, certify, logged_test
 from fairtune.selection.constant_predictor import (
     ConstantPredictor,
     constant_predictor,
     not_worse_than_constant,
 )
 from fairtune.selection.evaluation import with_figures, with_rule
-from fairtune.selection.favourable import as_judged
+from fairtune.selection.favourable import as_judged, knows_favourable
 from fairtune.selection.fronts import Pick, choose, comparable_groups, front_of, rankable
 from fairtune.selection.problem import Problem, problem_about, problem_of
 from fairtune.selection.question import Question, data_labels
@@ -163,7 +163,7 @@ def answer(stored: Snapshot, question: Question, may_import: bool = True) -> Ans
     stored = as_judged(stored, question)
     if question.model is not None:
         return _about_named_model(stored, question)
-    fronts = _fronts(stored, problem_of(stored, question, may_import))
+    fronts = _pooled(stored, problem_of(stored, question, may_import))
     problem, contested = fronts.problem, fronts.contested
     if len(contested) != 1:
         return _with(fronts, _why_no_pool(fronts))
@@ -220,7 +220,7 @@ def best_among(stored: Snapshot, solutions: Sequence[Solution], problem: Problem
     return None if is_useless else best
 
 
-def _fronts(stored: Snapshot, problem: Problem) -> Answer:
+def _pooled(stored: Snapshot, problem: Problem) -> Answer:
     """The solutions on each set of data, with no choice yet."""
     plain = [trial for trial in problem.trials if not problem.adjusts(trial.study)]
     defined = set(rankable(plain, problem.objectives))
@@ -272,7 +272,7 @@ def _certified(fronts: Answer, solutions: Sequence[Solution]) -> Answer:
         return _with(fronts, [error.finding])
 
 
-def _with_test(fronts: Answer, test: AuditTest) -> Answer:
+def _with_test(fronts: Answer, test: Outcome) -> Answer:
     return replace(
         _with(fronts, test.findings),
         best=Pick(test.model, test.model) if test.model else None,
@@ -313,7 +313,7 @@ def _about_named_model(stored: Snapshot, question: Question) -> Answer:
     model_id = written if has_rule(written) else run.run_id
     of_the_run = [each for each in stored.certifications if each.run_id == run.run_id]
     logged = next((each for each in reversed(of_the_run) if each.model_id == model_id), None)
-    if logged and question.favourable is None:
+    if logged and question.favourable is None and not knows_favourable(stored.studies[run.study]):
         question = replace(question, favourable=logged.favourable)
         stored = as_judged(stored, question)
         run = stored.complete_run(run.run_id)
@@ -343,7 +343,7 @@ def _about_named_model(stored: Snapshot, question: Question) -> Answer:
         *checks.stored_findings(stored, [model]),
         *checks.about_the_runs(stored, [model], problem),
     ]
-    test = logged_test(stored, logged, asked) if logged else AuditTest()
+    test = logged_test(stored, logged, asked) if logged else Outcome()
     alone = _with_test(_with(Answer(stored, problem, [], []), found), replace(test, model=model))
     if alone.certificate or not problem.confidence:
         return _checked(alone)
@@ -371,11 +371,13 @@ def _asked_again(stored: Snapshot, logged: Certification, now: Question) -> Answ
     )
     try:
         # `now` may name the file of a user's metric, which the log doesn't.
-        return _fronts(
-            stored, problem_of(stored, replace(question, metric=now.metric or logged.metric))
-        )
+        problem = problem_of(stored, replace(question, metric=now.metric or logged.metric))
+        # Studies on other data may have been added since.
+        own = [each for each in problem.trials if each.run.scored_instances == logged.data]
+        found = _pooled(stored, replace(problem, trials=own))
     except FairtuneError:
         return None
+    return found if len(found.contested) == 1 else None
 
 
 def _with(found: Answer, more: Iterable[Finding]) -> Answer:

@@ -7,12 +7,12 @@ from fairtune.core.counts import Counts
 from fairtune.core.errors import InputError
 from fairtune.data.values import NO_CLUSTER
 from fairtune.findings import Finding
-from fairtune.metrics.inference import ignored_design
+from fairtune.metrics.inference import ignored_design, why_no_test
 from fairtune.metrics.undefined import needs_favourable
-from fairtune.selection.candidates import Candidate, Solution
+from fairtune.selection.candidates import Candidate, Solution, Trial
 from fairtune.selection.evaluation import sampled_evaluation_of
 from fairtune.selection.problem import Problem, tested_by
-from fairtune.selection.stored_data import split_fault_of
+from fairtune.selection.stored_data import is_on_a_table, split_fault_of
 from fairtune.spec.model import DATA_PREFIX
 from fairtune.store.records import recorded_findings
 from fairtune.store.snapshot import MissingScoresError, Snapshot
@@ -24,7 +24,7 @@ _UNEQUAL_WEIGHTS = 2
 def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[Finding]:
     """Check that all these runs kept audit's rows apart. Every finding stops."""
     runs = [run for each in solutions for run in each.runs]
-    if any(len({run.scored_instances for run in each.runs}) > 1 for each in solutions):
+    if any(isinstance(each, Trial) and each.is_scored_unevenly for each in solutions):
         yield findings.selection.splits_vary_by_seed()
     if len({run.row_ids for run in runs} - {None}) > 1:
         yield findings.selection.splits_vary_by_run()
@@ -36,6 +36,15 @@ def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[
         each.study.name: each for each in solutions if _is_unchecked(stored, each)
     }.values():
         yield from _check_data_now(each)
+
+
+def later_checks(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
+    """Check an older sweep's table as a new one's is, if it is at hand. Every finding stops."""
+    run = model.run
+    if is_on_a_table(model.study) and not stored.findings.of(
+        run.study, run.scored_instances, model.settings
+    ):
+        yield from (each for each in _check_data_now(model) if each.code != "splits-unchecked")
 
 
 def split_faults(stored: Snapshot, solution: Solution) -> Iterator[Finding]:
@@ -51,11 +60,7 @@ def limit_findings(problem: Problem) -> Iterator[Finding]:
     """Check that each limit has a test, and is about the right class. Every finding stops."""
     catalog = problem.catalog
     for limit in (each for each in problem.limits if tested_by(each, catalog).test is None):
-        tested = [
-            f"{each.name}{each.operator}" for each in catalog.metrics if catalog[each.name].test
-        ]
-        untested = None if catalog[limit.metric].test else limit.metric
-        yield findings.selection.limit_has_no_test(str(limit), untested, tested)
+        yield findings.selection.limit_has_no_test(str(limit), why_no_test(catalog[limit.metric]))
     ratios = [each.name for each in problem.limited if needs_favourable(each)]
     if ratios and any(each.code == "favourable-assumed" for each in problem.findings):
         yield findings.selection.favourable_unknown(ratios[0], None)

@@ -1,4 +1,8 @@
-"""Certifying a choice on the audit rows, and judging whether an earlier certificate stands."""
+"""Certifying a choice on the audit rows, and judging whether an earlier certificate stands.
+
+Each attempt has an `Outcome`, which holds a `Certificate` if a model passed. The results log the
+attempt as a `Certification`, whether it passed or not.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,13 +13,13 @@ from fairtune.core.errors import InputError
 from fairtune.core.text import counted
 from fairtune.findings import Finding, StopError
 from fairtune.metrics import BUILT_IN, Evaluation, Metric
-from fairtune.metrics.by_group import groups_left_out
 from fairtune.metrics.inference import why_untested
 from fairtune.metrics.limits import Limit
-from fairtune.metrics.small_groups import smallest_in_the_way
+from fairtune.metrics.small_groups import groups_left_out, smallest_in_the_way
 from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.rule import Rule
 from fairtune.selection.assumptions import (
+    later_checks,
     limit_findings,
     run_findings,
     split_findings,
@@ -89,7 +93,7 @@ class Shortfall:
 
 
 @dataclass(frozen=True)
-class AuditTest:
+class Outcome:
     """What came of testing on the audit rows: a certificate, or else why there is none."""
 
     model: Candidate | None = None
@@ -100,7 +104,7 @@ class AuditTest:
     """The use that was just made of the audit rows, if any."""
 
 
-def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -> AuditTest:
+def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -> Outcome:
     """Certify the best model that passes on audit. Raises `StopError` if no test would be valid.
 
     `solutions` were scored on the same data, and hold no reference.
@@ -115,9 +119,10 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
     _stop_on(limit_findings(problem))
     _stop_on(run_findings(stored, models[0], problem))
     _stop_on(split_findings(stored, [*solutions, *sources]))
+    _stop_on(later_checks(stored, models[0]))
     front = {each.model_id: each for each in worth_testing(stored, models, problem)}
     if not front:
-        return AuditTest()
+        return Outcome()
     stored.read_counts(each.run for each in front.values())
     for model in front.values():
         _stop_on(run_findings(stored, model, problem))
@@ -133,7 +138,7 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
     if is_out_of_reach(on_val, attempt.audit_size, problem, level):
         # Audit isn't read, so this costs no attempt.
         shortfall, stop = _shortfall(on_val, None, attempt, problem)
-        return AuditTest(shortfall=shortfall, findings=[*_of_others(attempt, others), stop])
+        return Outcome(shortfall=shortfall, findings=[*_of_others(attempt, others), stop])
     passed = passing_models(order, audit, limits, 1 - level, problem.catalog)
     best = next((each for key, each in front.items() if key in passed), None)
     outcome = {
@@ -144,16 +149,17 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
     record, found = attempt.model_copy(update=outcome), _of_others(attempt, others)
     if best is None:
         shortfall, stop = _shortfall(on_val, audit(order[0]), attempt, problem)
-        return AuditTest(shortfall=shortfall, findings=[*found, stop], to_log=record)
+        return Outcome(shortfall=shortfall, findings=[*found, stop], to_log=record)
     if veto := _contradiction(stored, best, limits, problem.records, confidence):
         shortfall = Shortfall(veto.message, record.audit_size, None)
-        return AuditTest(shortfall=shortfall, findings=[*found, veto], to_log=record)
+        vetoed = record.model_copy(update={"run_id": None, "rule": None})
+        return Outcome(shortfall=shortfall, findings=[*found, veto], to_log=vetoed)
     return replace(_passed(stored, record, best, problem.limited, others), to_log=record)
 
 
 def logged_test(
     stored: Snapshot, record: Certification, asked: Mapping[str, Metric] | None = None
-) -> AuditTest:
+) -> Outcome:
     """An earlier certification that passed, with no new look at audit.
 
     One that today's checks would refuse is void. The model has figures for the `asked` metrics.
@@ -162,27 +168,31 @@ def logged_test(
     own = next((name for name in record.studies if _holds(stored, name, record.run_id)), None)
     limits = [Limit.parse(text, str.strip) for text in record.limits]
     try:
-        stored = as_judged(stored, Question(favourable=record.favourable, studies=record.studies))
+        wanted = as_judged(stored, Question(studies=record.studies))
+        stored = as_judged(wanted, Question(favourable=record.favourable, studies=record.studies))
         run = stored.complete_run(record.run_id, own)
         counts = stored.counts(run)
         catalog = BUILT_IN.on(counts["val"].vocabulary.attributes)
         # The log names a user's metric, but not its file.
-        built_in = [] if record.metric_sources else limits
+        built_in = [each for each in limits if catalog[each.metric].is_computed]
         known = {each.metric: catalog[each.metric] for each in built_in} | dict(asked or {})
         model = Candidate(stored.studies[run.study], with_figures(stored, [run], known)[0])
         if record.rule:
             model = with_rule(stored, model, Rule.from_json(record.rule), known)
     except InputError as error:
-        return AuditTest(findings=[_void(record, findings.selection.model_lost(str(error)))])
+        return Outcome(findings=[_void(record, findings.selection.model_lost(str(error)))])
     limited = [known.get(each.metric) or catalog[each.metric] for each in limits]
     faults = [*split_findings(stored, [model]), *weights_fault(counts)]
     if run.finished > record.time.timestamp():
         faults.append(findings.selection.trained_again_since())
+    is_same_class = wanted.favourable is None or (record.favourable and stored is wanted)
+    if any(map(needs_favourable, limited)) and not is_same_class:
+        faults.append(findings.selection.other_class_tested())
     if record.level is None and counts["val"].vocabulary.criteria.intersect:
         faults.append(findings.selection.only_combinations_tested())
     faults += filter(None, [_contradiction(stored, model, limits, known, record.confidence)])
     if faults:
-        return AuditTest(model, findings=[_void(record, faults[0])])
+        return Outcome(model, findings=[_void(record, faults[0])])
     attempts = attempts_on(stored.folder, model.study.data_contents, record.data)
     others = [each for each in attempts if each.key != record.key]
     return _passed(stored, record, model, limited, others)
@@ -227,7 +237,7 @@ def _stop_on(faults: Iterable[Finding]) -> None:
         raise StopError(fault)
 
 
-def _repeated(stored: Snapshot, problem: Problem) -> AuditTest | None:
+def _repeated(stored: Snapshot, problem: Problem) -> Outcome | None:
     """The standing certificate of this very question, if no run has been stored since."""
     asked, latest = _asked(problem), max(run.finished for run in stored.runs)
     for record in reversed(stored.certifications):
@@ -274,7 +284,7 @@ def _asked(problem: Problem) -> dict[str, Any]:
         "where": dict(question.where),
         "adjust": problem.adjust,
         "by_group": question.by_group,
-        "favourable": question.favourable and problem.favourable,
+        "favourable": problem.favourable,
         "metric_sources": sorted(
             {sources.get(each.plain_name, "") for each in problem.limited} - {""}
         ),
@@ -321,7 +331,7 @@ def _passed(
     model: Candidate,
     limited: Sequence[Metric],
     others: Sequence[Certification],
-) -> AuditTest:
+) -> Outcome:
     val = stored.counts(model.run)["val"]
     vocabulary, by_group = val.vocabulary, [each for each in limited if each.by_attribute]
     named = {each.attribute for each in by_group}
@@ -332,6 +342,8 @@ def _passed(
         else [e for e in groupings if e in vocabulary.attributes]
     )
     favourable = vocabulary.classes[vocabulary.criteria.favourable]
+    found = stored.findings.of(model.run.study, model.run.scored_instances, model.settings)
+    of_the_data = {each.code for each in found}
     certificate = Certificate(
         run_id=model.run.run_id,
         limits=record.limits,
@@ -344,11 +356,15 @@ def _passed(
         level=_level(record),
         favourable=favourable if any(map(needs_favourable, limited)) else None,
         unchecked=findings.selection.not_covered(
-            groups_left_out(vocabulary, groupings) if groupings else [], apart
+            groups_left_out(vocabulary, groupings) if groupings else [],
+            apart,
+            dropped="rows-outside-groups" in of_the_data,
+            unlabelled="rows-without-labels" in of_the_data
+            and any("labels" in each.needs for each in limited),
         ),
     )
     weighted = [findings.selection.weighted_test()] if val.weights else []
-    return AuditTest(model, certificate, findings=[*_of_others(record, others), *weighted])
+    return Outcome(model, certificate, findings=[*_of_others(record, others), *weighted])
 
 
 def _shortfall(

@@ -8,12 +8,12 @@ from fairtune import findings
 from fairtune.data.dataset import SHOWN
 from fairtune.findings import Finding
 from fairtune.metrics import BUILT_IN
-from fairtune.metrics.by_group import groups_left_out
 from fairtune.metrics.catalog import DEFAULT_AGAINST
 from fairtune.metrics.classification import SELECTION_RATE
 from fairtune.metrics.small_groups import (
     FEW_ROWS,
     gap_set_by,
+    groups_left_out,
     groups_under,
     smallest_in_the_way,
 )

@@ -39,7 +39,7 @@ class MetricNames:
         own |= {
             name
             for name in stored.measured
-            if BUILT_IN[name].plain_name in defined and BUILT_IN.find(name)
+            if {name, BUILT_IN[name].plain_name} & set(defined) and BUILT_IN.find(name)
         }
         self.catalog: Catalog = replace(BUILT_IN.on(self._attributes()), own_numbers=own)
 

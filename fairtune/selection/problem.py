@@ -10,7 +10,7 @@ from fairtune.core.spelling import spelled
 from fairtune.findings import Finding, StopError
 from fairtune.metrics import Catalog, Direction, Evaluation, Metric
 from fairtune.metrics.catalog import DEFAULT_AGAINST, DEFAULT_METRIC
-from fairtune.metrics.limits import Limit, check_bound
+from fairtune.metrics.limits import Limit, check_bound, check_not_reversed
 from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.undefined import is_measurable, needs_favourable, why_undefined
 from fairtune.rules.goal import can_be_fitted
@@ -183,8 +183,8 @@ def _goals(
         name: _direction(option, names.catalog[name], studies.values(), stored.studies.values())
         for option, name in (("--against", against), ("--metric", metric))
     }
-    for stop in _reversed_limits(question, names.catalog[metric], limits, names.catalog):
-        raise StopError(stop)
+    with Place("--limit").blamed():
+        check_not_reversed(limits, names.catalog)
     adjust = question.by_group or question.adjust
     problem = Problem(question, objectives, limits, studies, [], names, adjust, found)
     return _with_favourable(problem, stored, runs[0])
@@ -235,25 +235,6 @@ def _bounds_on(metric: Metric, question: Question) -> Iterator[Limit]:
         with Place("--min").blamed():
             check_bound(metric, question.min)
             yield Limit(metric.name, ">=", question.min)
-
-
-def _reversed_limits(
-    question: Question, metric: Metric, limits: Sequence[Limit], catalog: Catalog
-) -> list[Finding]:
-    """Find a limit that rules out the good figures."""
-    if question.max is not None and question.min is None and metric.direction == "max":
-        return [findings.selection.bound_reversed(metric.name, higher_is_better=True)]
-    if question.min is not None and question.max is None and metric.is_gap:
-        return [findings.selection.bound_reversed(metric.name, higher_is_better=False)]
-    by_group = [limit for limit in limits if catalog[limit.metric].by_attribute]
-    fair = {each.metric for each in by_group if each.operator == catalog[each.metric].operator}
-    return [
-        findings.selection.limit_reversed(
-            str(limit), str(replace(limit, operator=catalog[limit.metric].operator))
-        )
-        for limit in by_group
-        if limit.metric not in fair
-    ]
 
 
 def _direction(

@@ -37,7 +37,8 @@ class Snapshot:
     def __init__(self, folder: SweepFolder, favourable: int | None = None) -> None:
         """`favourable` is the code of a class that takes the place of the stored one."""
         self.folder = folder
-        self._favourable = favourable
+        self.favourable = favourable
+        """The class that is taken as favourable instead of the stored one, if any."""
         self.manifest = folder.manifest()
         self.studies = self.manifest.studies
         self.runs = folder.whole_runs()
@@ -149,9 +150,9 @@ class Snapshot:
             raise MissingScoresError(str(error)) from None
 
     def _judged(self, rows: _Rows) -> _Rows:
-        if self._favourable is None:
+        if self.favourable is None:
             return rows
-        criteria = replace(rows.vocabulary.criteria, favourable=self._favourable)
+        criteria = replace(rows.vocabulary.criteria, favourable=self.favourable)
         return replace(rows, vocabulary=replace(rows.vocabulary, criteria=criteria))
 
     @cached_property

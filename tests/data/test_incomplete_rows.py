@@ -12,7 +12,7 @@ from fairtune.data.table.columns.numbers import DecimalMarks, Selection
 from fairtune.data.table.load import load_frame
 from fairtune.data.table.settings import FrameSettings
 from fairtune.metrics import measure
-from fairtune.metrics.by_group import groups_left_out
+from fairtune.metrics.small_groups import groups_left_out
 from tests.tables import facts
 
 

@@ -13,8 +13,9 @@ from sklearn import metrics as sklearn
 from fairtune.core.counts import UNKNOWN, Costs, Counts, Criteria, Vocabulary
 from fairtune.core.scores import Truth
 from fairtune.metrics import BUILT_IN, Evaluation, measure
-from fairtune.metrics.by_group import groups_left_out, rates_by_group
+from fairtune.metrics.by_group import rates_by_group
 from fairtune.metrics.measuring import figure, parts_of
+from fairtune.metrics.small_groups import groups_left_out
 from fairtune.rules.goal import can_be_fitted
 
 ATTRIBUTES = {"sex": ("f", "m"), "age": ("young", "mid", "old")}

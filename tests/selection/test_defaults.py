@@ -11,7 +11,7 @@ import pytest
 
 import fairtune
 from fairtune.selection.pareto_testing import level_of
-from tests.helpers import codes, finding, pareto_of, stops_with, sweep_in_this_process
+from tests.helpers import codes, finding, pareto_of, sweep_in_this_process
 from tests.made_up_sweeps import counts_with, store_trials
 from tests.rules.conftest import loans, swept
 
@@ -184,5 +184,5 @@ def test_no_rule_leans_on_the_group_where_the_limit_is_met_without(tmp_path, by_
 )
 def test_a_reversed_limit_is_refused(tmp_path, options):
     folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0.1)}])
-    with stops_with("limit-reversed" if "limits" in options else "bound-reversed"):
+    with pytest.raises(fairtune.InputError, match="asks for a bad figure"):
         pareto_of(folder, **options)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from fairtune import findings
 from fairtune.core.text import sentence
 from fairtune.metrics import Evaluation
-from fairtune.metrics.by_group import groups_left_out, rates_by_group
+from fairtune.metrics.by_group import rates_by_group
+from fairtune.metrics.small_groups import groups_left_out
 from fairtune.selection.evaluation import evaluation_of, sampled_evaluation_of
 from fairtune.store.snapshot import MissingScoresError
 from fairtune.views.charts import Chart, Panel, Series, colour, dodged

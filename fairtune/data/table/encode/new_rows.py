@@ -23,10 +23,11 @@ from fairtune.data.table.columns.cells import (
 from fairtune.data.table.columns.numbers import CURRENCIES, Numbers, usual_mark
 from fairtune.data.table.columns.table import RawTable, with_missing
 from fairtune.findings import Finding
-from fairtune.findings.cells import leading_zeros_lost, outside_training_range
-from fairtune.findings.data import (
+from fairtune.findings.cells import (
     imputed_numbers,
+    leading_zeros_lost,
     outlying_numbers,
+    outside_training_range,
     possible_totals,
     rows_without_features,
     unseen_values,
