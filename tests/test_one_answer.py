@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,21 @@ from tests.rules.conftest import loans
 SWEEPS = ["with-rules", "without"]
 
 
+@pytest.fixture
+def results(swept_once):
+    """The results with no attempt at a certificate, since each makes later ones stricter."""
+    for log in swept_once.glob("*/certifications"):
+        shutil.rmtree(log)
+    return swept_once
+
+
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def swept_once(tmp_path_factory):
     """Two sweeps of two studies, on households' loans with a column that gives the sex away."""
     folder = tmp_path_factory.mktemp("answers")
     table = loans(3000).assign(home=lambda table: table.index // 2)
     table.assign(title=table["Sex"].str[0]).to_csv(folder / "loans.csv", index=False)
-    roles = {"label": "repaid", "sensitive": "Sex", "cluster": "home"}
+    roles = {"label": "repaid", "sensitive": "Sex", "cluster": "home", "favourable": "yes"}
     keys = {
         "trainer": "trees",
         "data": {"name": "table", "path": "loans.csv", **roles},
@@ -88,7 +97,9 @@ def test_python_json_the_report_and_compare_agree(results, cli, sweep, seed):
     )
     assert "attribute-leak" in codes(as_json, "warns")
 
-    report = report_of(stored, **question | {"metric": found.metric})
+    report = report_of(
+        stored, found.metric, certify=False, **{k: v for k, v in question.items() if k != "metric"}
+    )
     blocks = [*choice_blocks(report), *note_blocks(report)]
     assert model_of(report.pareto) == model_of(found)
     assert sorted(filter(None, (getattr(each, "code", "") for each in blocks))) == sorted(
@@ -109,6 +120,7 @@ def test_the_page_the_export_and_mlflow_agree(results, cli, sweep, seed):
     question = random_question(seed)
     found = fairtune.load(sweep, results=results).pareto(**question)
     options = [sweep, *as_options(question), "--results", results]
+    options += [] if question["confidence"] else ["--uncertified"]
 
     def assert_marked():
         _, runs = mlflow_runs(local_uri(results), sweep)
@@ -139,7 +151,7 @@ def test_each_stop_of_the_slider_is_the_answer_for_that_limit(results, sweep, tm
     if sweep == "without":
         trials = [{"val": counts_with(0.7 + gap, gap)} for gap in (0.012, 0.034, 0.07, 0.11)]
         stored = fairtune.Results(store_trials(tmp_path, trials))
-    report = report_of(stored, "rd")
+    report = report_of(stored, "rd", certify=False)
     [slider] = [each for each in choice_blocks(report) if isinstance(each, Slider)]
     assert len(slider.stops) > 2
     for text, ([limit], _) in zip(slider.stops, report.other_limits, strict=True):

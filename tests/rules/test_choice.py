@@ -42,7 +42,7 @@ def test_the_sweeps_own_limit_is_met_by_a_rule_and_not_without(results):
 
 def test_several_limits_and_a_budget_hold_at_once(results):
     limits = ["rate_ratio>=0.8", "selection_rate<=0.3"]
-    choice = results.pareto(limits=limits).choice
+    choice = results.pareto(limits=limits, favourable="yes").choice
     assert min(choice.val["rate_ratio_sex"], choice.val["rate_ratio_region"]) >= 0.8
     assert 0.2 < choice.val["selection_rate"] <= 0.3
 
@@ -73,7 +73,7 @@ def test_a_certified_export_gives_its_figures_without_a_protected_column(results
     assert results.pareto(confidence=0.95).certificate == facts.certificate
 
     assert results.export(tmp_path / "again", run=facts.model_id).certificate == facts.certificate
-    plain = results.export(tmp_path / "plain", run=facts.run_id)
+    plain = results.export(tmp_path / "plain", run=facts.run_id, adjust=False, uncertified=True)
     assert (plain.certificate, plain.rule) == (None, None)
     assert plain.metrics["test"]["rd_sex"] > 0.2
 
@@ -84,7 +84,9 @@ def test_a_certified_export_gives_its_figures_without_a_protected_column(results
 
 
 def test_by_group_reads_the_group_and_refuses_one_that_it_does_not_know(results, tmp_path):
-    facts = results.export(tmp_path / "model", metric="eo_sex", max=0.05, by_group=True)
+    facts = results.export(
+        tmp_path / "model", metric="eo_sex", max=0.05, by_group=True, uncertified=True
+    )
     rows = predicted_on_test(results, facts, tmp_path / "model", without=["region"])
     assert_gives_its_figures(rows, facts.metrics["test"])
     rows.assign(Sex="unknown").to_csv(tmp_path / "new.csv", index=False)
@@ -97,7 +99,7 @@ def test_by_group_reads_the_group_and_refuses_one_that_it_does_not_know(results,
 def test_fmil_gets_rules_on_request_and_exports_them(tmp_path):
     results = swept(tmp_path, loans(3000), trainer="fmil", params={"epochs": 3, "alpha": 1})
     assert results.pareto(max=1).choice.rule is None
-    facts = results.export(tmp_path / "model", max=0.05, adjust=True)
+    facts = results.export(tmp_path / "model", max=0.05, adjust=True, uncertified=True)
     rows = predicted_on_test(results, facts, tmp_path / "model", without=["Sex"])
     assert facts.metrics["val"]["rd"] <= 0.05
     assert_gives_its_figures(rows, facts.metrics["test"] | {"rd_sex": facts.metrics["test"]["rd"]})
@@ -106,7 +108,9 @@ def test_fmil_gets_rules_on_request_and_exports_them(tmp_path):
 def test_a_users_class_exports_with_its_rule(tmp_path):
     trainer = "sklearn.linear_model:LogisticRegression"
     results = swept(tmp_path, loans(3000), trainer=trainer, params={})
-    facts = results.export(tmp_path / "model", metric="rate_ratio", min=0.8)
+    facts = results.export(
+        tmp_path / "model", metric="rate_ratio", min=0.8, favourable="yes", uncertified=True
+    )
     rows = predicted_on_test(results, facts, tmp_path / "model", without=["Sex"])
     assert facts.rule.shifts
     assert_gives_its_figures(rows, facts.metrics["test"] | {"rd_sex": facts.metrics["test"]["rd"]})
@@ -118,8 +122,8 @@ def test_rare_labels_give_no_constant_choice(tmp_path):
     table["income"] += np.random.default_rng(1).normal(0, 2, len(table))
     assert (table["repaid"] == "Yes").mean() == pytest.approx(0.08, abs=0.015)
     results = swept(tmp_path, table, costs={"false_positive": 1, "false_negative": 10})
-    found = results.pareto("rate_ratio", min=0.8)
-    said = finding(found, "near-constant" if found.choice else "limits-not-met")
+    found = results.pareto("rate_ratio", min=0.8, favourable="yes")
+    [said] = (e for e in found.findings if e.code == "near-constant" or e is found.answer.stop)
     assert "try --against f1" in said.message
     for against, sign in (("f1", 1), ("expected_cost", -1)):
         found = results.pareto(against=against, max=0.1)
@@ -146,13 +150,12 @@ def test_questions_that_rules_cannot_answer(results, tmp_path):
         results.pareto(by_group=True, adjust=False)
     with pytest.raises(InputError, match="has no model"):
         results.export(tmp_path / "model", run=results.runs["run_id"][0] + "-0123abcd")
-    assert "bound-reversed" in codes(results.pareto("rate_ratio_sex", max=0.8), "warns")
 
 
 def test_rules_need_the_table_only_until_the_group_model_is_stored(tmp_path):
     results = swept(tmp_path, loans(1500), limits=["rd<=0.1"])
     (tmp_path / "loans.csv").unlink()
-    assert results.export(tmp_path / "model").rule.group_model
+    assert results.export(tmp_path / "model", uncertified=True).rule.group_model
     shutil.rmtree(results.path / "groups")
     with pytest.raises(InputError, match="need the sweep's table once"):
         fairtune.load(results=results.path.parent).pareto()
@@ -196,16 +199,20 @@ def test_rules_certify_nothing_where_seeds_split_differently(tmp_path):
 
 
 @pytest.mark.parametrize("heavy", [False, True])
-def test_a_weighted_certificate_says_that_it_is_approximate(tmp_path, heavy):
+def test_a_weighted_certificate_is_approximate_and_refused_if_audit_lacks_heavy_rows(
+    tmp_path, heavy
+):
     table = loans().assign(w=np.resize([1.0, 2.0], 8000))
     if heavy:
         (tmp_path / "first").mkdir()
         first = swept(tmp_path / "first", table, {"weight": "w"})
         table.loc[first.scores(first.runs["run_id"][0], "val")["row"][:4] - 2, "w"] = 35
     results = swept(tmp_path, table, {"weight": "w"}, limits=["rd<=0.3"])
-    found = results.pareto(confidence=0.95)
-    assert ("heavy-rows-missed" in codes(found, "warns")) == heavy
-    assert ("weighted-test" in codes(found, "informs")) != heavy
+    if heavy:
+        with stops_with("weights-too-uneven"):
+            results.pareto(confidence=0.95)
+        return
+    assert "weighted-test" in codes(results.pareto(confidence=0.95), "informs")
     results.export(tmp_path / "model", confidence=0.95)
     assert "certificate is approximate" in (tmp_path / "model/MODEL_CARD.md").read_text()
 
@@ -219,11 +226,6 @@ def test_a_limit_adds_to_the_sweeps_own_or_replaces_one_on_its_metric(results):
     assert results.pareto(limits=budget).choice.val["rd_sex"] <= 0.1
     assert limits(limits=budget, only_these_limits=True) == [budget]
     assert limits(metric="rd_sex", max=0.2) == limits(limits="RD_sex<=0.2") == ["rd_sex<=0.2"]
-
-
-def test_a_reversed_limit_is_warned_of(results):
-    found = finding(results.pareto(limits=["rate_ratio<=0.8"]), "limit-reversed")
-    assert (found.severity, found.facts["meant"]) == ("warns", "rate_ratio>=0.8")
 
 
 def test_a_rule_that_is_fitted_to_a_tiny_group_names_it(tmp_path):
@@ -240,7 +242,9 @@ def test_a_rule_that_is_fitted_to_a_tiny_group_names_it(tmp_path):
 def test_columns_that_give_the_label_and_the_group_away_leave_a_front(tmp_path, by_group):
     table = loans(2000)
     table = table.assign(copy=(table["repaid"] == "Yes") * 1, title=table["Sex"].str[0])
-    found = swept(tmp_path, table).pareto("rate_ratio", min=0.8, by_group=by_group)
+    found = swept(tmp_path, table, {"keep": ["copy"], "favourable": "yes"}).pareto(
+        "rate_ratio", min=0.8, by_group=by_group
+    )
     assert found.front[0].val["accuracy"] == 1
 
 
@@ -256,4 +260,4 @@ def test_a_sweep_ends_with_the_choice_in_words(results, capsys):
     out, choice = capsys.readouterr().out, results.pareto().choice
     assert f"accuracy on test is {choice.test['accuracy']:.1%}" in out
     assert choice.model_id in out
-    assert "Next: fairtune export loans --confidence 0.95 --to model" in out
+    assert "Next: fairtune export loans --to model" in out

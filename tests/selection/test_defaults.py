@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 import fairtune
+from fairtune.core.migrate import upgraded_runs
 from fairtune.selection.pareto_testing import level_of
-from tests.helpers import codes, finding, pareto_of, sweep_in_this_process
+from tests.helpers import codes, finding, pareto_of, report_of, sweep_in_this_process, without_ray
 from tests.made_up_sweeps import counts_with, store_trials
 from tests.rules.conftest import loans, swept
 
@@ -186,3 +187,59 @@ def test_a_reversed_limit_is_refused(tmp_path, options):
     folder = store_trials(tmp_path, [{"val": counts_with(0.8, 0.1)}])
     with pytest.raises(fairtune.InputError, match="asks for a bad figure"):
         pareto_of(folder, **options)
+
+
+def test_a_vetoed_model_has_no_certificate_by_its_id_and_hides_no_other(tmp_path):
+    run = {"val": counts_with(0.8, 0), "test": counts_with(0.8, 0.2)}
+    folder = store_trials(tmp_path, [run])
+    standing = pareto_of(folder, max=0.3, confidence=0.95).certificate
+    assert codes(pareto_of(folder, max=0.1, confidence=0.95), "stops") == [
+        "certificate-contradicted"
+    ]
+    report = report_of(folder)
+    assert report.answer.certificate.limits == standing.limits
+    assert "certificate-void" not in codes(report.answer)
+
+
+def test_a_report_shows_its_certificate_after_a_study_on_other_data_is_added(tmp_path, cli):
+    first = swept(tmp_path, loans(), studies={"a": {}})
+    certified = first.pareto(max=0.2, confidence=0.95).choice.model_id
+    swept(tmp_path, loans(), studies={"a": {}, "b": {"data": {"seed": 1}}})
+    assert f"--run {certified} " in cli("report").out
+
+
+def test_a_bare_table_ends_certified_and_its_export_repeats_that_for_free(cli):
+    hires(12_000).to_csv("hires.csv", index=False)
+    sweep = ["sweep", "hires.csv", "--label", "repaid", "--sensitive", "Sex", "--trials", 1]
+    sweep += ["--favourable", 1, "--limit", FOUR_FIFTHS]
+    with without_ray(mlflow=False):
+        assert "holds" not in cli(*sweep, "--uncertified").out
+        model = re.search(r"Model (\S+)", (shown := cli(*sweep).out))[1]
+    assert f"{FOUR_FIFTHS} holds with 95% confidence for the favourable outcome 'yes'" in shown
+    assert model in cli("export", "--to", "model").out
+    assert len(list(Path("results/hires/certifications").glob("*.json"))) == 1
+
+
+def test_a_certificate_names_the_people_without_a_label_where_its_limit_needs_one(tmp_path):
+    table = hires(12_000)
+    results = swept(tmp_path, table.assign(repaid=table["repaid"].where(table.index % 4 > 0)))
+    by_rate, by_error = (
+        results.pareto(metric, max=0.3, confidence=0.95).certificate for metric in ("rd", "eo")
+    )
+    assert (by_rate.unchecked, by_error.unchecked) == (
+        None,
+        "it doesn't cover the people without a label",
+    )
+
+
+def test_compare_takes_the_sweeps_limits_whichever_study_has_them(tmp_path):
+    results = swept(tmp_path, loans(3000), studies={"plain": {}, "kept": {"limits": ["rd<=0.09"]}})
+    compared = fairtune.compare("loans", results=results.path.parent)
+    assert (compared.limits, compared.studies[0].name) == (["rd<=0.09"], "plain")
+    assert compared.studies[0].val["rd"] <= 0.09
+
+
+def test_a_stored_figure_under_intersect_is_the_worst_of_attributes_and_combinations():
+    columns = {"run_id": ["a", "b"], "status": ["failed"] * 2, "param_data_intersect": [True, None]}
+    figures = {"val_rate_ratio": [0.9, 0.9], "val_rate_ratio_race": [0.15, 0.95]}
+    assert upgraded_runs(columns | figures)["val_rate_ratio"] == [0.15, 0.9]
