@@ -31,7 +31,8 @@ def test_from_a_table_to_a_model(cli, tmp_path):
     first = cli(*BARE, *QUICK, "--limit", "eo<=0.3")
     assert first.status == 0, first.err
     assert "2 of 2 runs to do" in first.err
-    assert "Next: fairtune export people --confidence 0.95 --to model" in first.out
+    assert "no model can be certified" in first.err
+    assert "or: fairtune export people --uncertified --to model" in first.out
     saved = read_yaml(tmp_path / "people.yaml")
     assert (saved["trainer"], saved["adjust"], saved["data"]) == ("trees", True, TABLE)
     assert (saved["objectives"], saved["limits"]) == (["accuracy", "eo"], ["eo<=0.3"])
@@ -44,7 +45,7 @@ def test_from_a_table_to_a_model(cli, tmp_path):
     assert (other.status, "--name" in other.err) == (2, True)
     assert read_yaml(tmp_path / "people.yaml")["data"] == TABLE
 
-    exported = cli("export", "--to", "model")
+    exported = cli("export", "--uncertified", "--to", "model")
     assert exported.status == 0, exported.err
     assert "rd<=0.2" in (tmp_path / "model/MODEL_CARD.md").read_text()
 
@@ -104,7 +105,7 @@ def test_larger_tables_and_more_classes_get_fewer_trials(tmp_path):
 def test_many_classes_train_without_rules(cli, tmp_path):
     band = np.digitize(PEOPLE["savings"].astype(float), [1000, 2500])
     PEOPLE.assign(rich=band).to_csv(tmp_path / "people.csv", index=False)
-    shown = cli(*BARE, *QUICK, "--limit", "rd<=0.9")
+    shown = cli(*BARE, *QUICK, "--limit", "rd<=0.9", "--set", "data.keep=savings")
     assert shown.status == 0, shown.err
     assert "The best model in accuracy that keeps" in shown.out
     assert cli("export", "--to", "model").status == 0

@@ -75,7 +75,7 @@ def test_nothing_within_the_limit_is_exit_1_with_a_null_choice(cli, stored):
         (["pareto", "--plot", "front.doc"], "must end in"),
         (["pareto", "--confidence", "0.95"], "no limit to certify"),
         (["pareto", "--max", "0.05", "--confidence", "95"], "such as 0.95"),
-        (["pareto", "--limit", "rd>=0.05", "--confidence", "0.95"], "can't be certified"),
+        (["pareto", "--limit", "rd>=0.05", "--confidence", "0.95"], "write rd<=0.05"),
         (["report", "--metric", "rdd"], "did you mean 'rd'"),
         (["report", "--tracking-uri", "nowhere"], "expected an MLflow server"),
         (["status", "--results", "nowhere"], "no results here"),

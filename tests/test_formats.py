@@ -15,7 +15,7 @@ from fairtune.data.sources import BUNDLED
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder
 from fairtune.tracking import local_uri
-from tests.helpers import assert_mirrored, sweep_in_this_process
+from tests.helpers import assert_mirrored, codes, sweep_in_this_process
 
 FIXTURES = Path(__file__).with_name("fixtures")
 KEYS = {"runs": ["study", "trial", "seed"], "curves": ["run_id", "epoch"]}
@@ -48,7 +48,7 @@ def assert_holds_all_of(found, folder):
 
 @pytest.mark.parametrize(
     ("stored", "sweep"),
-    [(1, "first"), (1, "stopped"), (2, "second"), (2, "ruled")],
+    [(1, "first"), (1, "stopped"), (2, "second"), (2, "ruled"), (3, "third")],
     indirect=["stored"],
 )
 def test_it_opens_whole_and_has_nothing_left_to_do(stored, sweep, cli):
@@ -171,3 +171,18 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(stored, cli, command):
     assert refused.status == 2
     assert f"{manifest}: written in format {FORMAT_VERSION + 1}" in " ".join(refused.err.split())
     assert manifest.read_text() == newer
+
+
+@pytest.mark.parametrize("stored", [3], indirect=True)
+def test_its_certificate_and_findings_go_with_a_new_export(stored):
+    found = fairtune.load("third")
+    [logged] = read_certifications(SweepFolder(found.path))
+    facts = found.export("model")
+    assert (facts.model_id, facts.certificate.level) == (logged.model_id, pytest.approx(0.04))
+    assert "for the favourable outcome 'approved'" in str(facts.certificate)
+    assert "attribute-leak" in codes(facts, "warns")
+    then = pd.read_csv("predicted.csv")
+    for model in ("model", "exported"):
+        now = fairtune.predict(model, "people.csv").head(len(then))
+        assert now["prediction"].tolist() == then["prediction"].tolist()
+        assert now["score"].tolist() == pytest.approx(then["score"].tolist())

@@ -15,6 +15,7 @@ from fairtune import findings
 from fairtune.core.errors import FairtuneError, InputError, SettingError, write_error
 from fairtune.core.spelling import spelled
 from fairtune.data.dataset import SHOWN
+from fairtune.data.table.checks.leaks import find_leaks
 from fairtune.export.package import bundled, save_mlflow_model
 from fairtune.export.rule_packing import add_rule
 from fairtune.export.verifying import fault_in_weights
@@ -183,7 +184,8 @@ def _unstored_warnings(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
     run = model.run
     if is_on_a_table(model.study) and not stored_findings(stored, [model]):
         with suppress(InputError):
-            found = table_of(model.study, run).findings
+            data = table_of(model.study, run)
+            found = [*data.findings, *find_leaks(data, may_stop=False)]
             yield from (each for each in found if each.severity != Severity.INFORMS)
 
 

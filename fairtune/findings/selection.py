@@ -214,7 +214,7 @@ def rule_left_out(run_id: str, certified: str | None) -> str:
         f"its certified model, {certified}" if certified else "the model_id that `pareto` prints"
     )
     return (
-        f"run {run_id} meets limits only with a decision rule, and this id names none. Give "
+        f"the models of run {run_id} have decision rules, and this id names none. Give "
         f"{spelled('--run')} {model}, or add {spelled('--no-adjust')} to take the bare run"
     )
 
@@ -417,14 +417,20 @@ def certificate_words(
 
 
 def not_covered(
-    left_out: Sequence[tuple[str, str]], attributes: Sequence[str], dropped: bool, unlabelled: bool
+    left_out: Sequence[tuple[str, str]],
+    attributes: Sequence[str],
+    dropped: bool,
+    unlabelled: bool,
+    is_unchecked: bool,
 ) -> str | None:
     """Whom a certificate doesn't cover. `attributes` are those that it takes one at a time."""
     whom = [_named(left_out)] if left_out else []
     whom += ["the people outside the chosen groups"] if dropped else []
     whom += ["the people without a label"] if unlabelled else []
     whom += [f"combinations of {' and '.join(attributes)}"] if len(attributes) > 1 else []
-    return f"it doesn't cover {', nor '.join(whom)}" if whom else None
+    buts = [f"it doesn't cover {', nor '.join(whom)}"] if whom else []
+    buts += ["it can't be checked that its audit rows were apart"] if is_unchecked else []
+    return ", and ".join(buts) or None
 
 
 @warns

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fairtune.core.counts import Array, Counts, Rates, Vocabulary, WeightSums
 from fairtune.core.scores import Scores, Truth
@@ -145,7 +144,11 @@ def _each_group(counts: Counts, grouping: str, scores: Scores | None) -> Iterato
     truth, codes = scores.truth, whole.codes_in(grouping, scores.truth.group)
     ends = np.bincount(codes, minlength=len(whole.groupings[grouping])).cumsum()
     for rows in np.split(codes.astype(np.int16).argsort(kind="stable"), ends[:-1]):
-        cluster = None if truth.cluster is None else pd.factorize(truth.cluster[rows])[0]
+        cluster = (
+            None
+            if truth.cluster is None
+            else np.unique(truth.cluster[rows], return_inverse=True)[1]
+        )
         weight = None if truth.weight is None else truth.weight[rows]
         own = Scores(
             Truth(alone, truth.label[rows], {}, cluster=cluster, weight=weight),

@@ -53,6 +53,8 @@ from fairtune.selection.rule_candidates import without_needless_shifts
 from fairtune.store.certifications import Certification, attempts_on
 from fairtune.store.snapshot import Snapshot
 
+_CANT_CHECK = ("splits-unchecked", "row-ids-missing")
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -183,6 +185,9 @@ def logged_test(
         return Outcome(findings=[_void(record, findings.selection.model_lost(str(error)))])
     limited = [known.get(each.metric) or catalog[each.metric] for each in limits]
     faults = [*split_findings(stored, [model]), *weights_fault(counts)]
+    # A check that can't run bars a new certificate, but finds no fault with an old one.
+    is_unchecked = any(each.code in _CANT_CHECK for each in faults)
+    faults = [each for each in faults if each.code not in _CANT_CHECK]
     if run.finished > record.time.timestamp():
         faults.append(findings.selection.trained_again_since())
     is_same_class = wanted.favourable is None or (record.favourable and stored is wanted)
@@ -195,7 +200,7 @@ def logged_test(
         return Outcome(model, findings=[_void(record, faults[0])])
     attempts = attempts_on(stored.folder, model.study.data_contents, record.data)
     others = [each for each in attempts if each.key != record.key]
-    return _passed(stored, record, model, limited, others)
+    return _passed(stored, record, model, limited, others, is_unchecked)
 
 
 def worth_testing(
@@ -331,6 +336,7 @@ def _passed(
     model: Candidate,
     limited: Sequence[Metric],
     others: Sequence[Certification],
+    is_unchecked: bool = False,
 ) -> Outcome:
     val = stored.counts(model.run)["val"]
     vocabulary, by_group = val.vocabulary, [each for each in limited if each.by_attribute]
@@ -361,6 +367,7 @@ def _passed(
             dropped="rows-outside-groups" in of_the_data,
             unlabelled="rows-without-labels" in of_the_data
             and any("labels" in each.needs for each in limited),
+            is_unchecked=is_unchecked,
         ),
     )
     weighted = [findings.selection.weighted_test()] if val.weights else []

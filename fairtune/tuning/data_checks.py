@@ -46,14 +46,14 @@ def loading_findings(data: Dataset) -> list[Finding]:
     return [*data.findings, *undefined]
 
 
-def leak_findings(settings: DataSettings, data: Dataset) -> list[Finding]:
+def leak_findings(settings: DataSettings, data: Dataset, may_stop: bool) -> list[Finding]:
     """The columns of a user's table that give away its label or a protected attribute."""
     if not isinstance(settings, TableSettings):
         return []
     # It brings pandas, which a sweep without a table needn't load.
     from fairtune.data.table.checks.leaks import find_leaks
 
-    return [each.about(_file_name(settings)) for each in find_leaks(data, settings.keep)]
+    return [each.about(_file_name(settings)) for each in find_leaks(data, settings.keep, may_stop)]
 
 
 def study_findings(study: StudySpec, run: RunSpec, data: Dataset) -> list[Finding]:

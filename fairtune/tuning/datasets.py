@@ -27,10 +27,12 @@ class Datasets:
     def __init__(self, notice: Callable[[Finding], None]) -> None:
         """`notice` is shown each finding once."""
         self._notice = notice
+        self.begun: set[str] = set()
+        """The studies that have runs. A leak doesn't stop those: `keep` would make other runs."""
         self._told: set[Finding] = set()
         self._loaded: dict[DataSettings, Dataset] = {}
         self._on_loading: dict[DataSettings, list[Finding]] = {}
-        self._leaks: dict[DataSettings, list[Finding]] = {}
+        self._leaks: dict[tuple[DataSettings, bool], list[Finding]] = {}
         self._hashes: dict[DataSettings, str] = {}
         self._unstored: list[tuple[DataVariant, list[Finding]]] = []
         self._on_new_data: Callable[[RunSpec, Dataset], None] | None = None
@@ -113,10 +115,11 @@ class Datasets:
         self, study: StudySpec, run: RunSpec, data: Dataset, of_goals: Iterable[Finding] = ()
     ) -> None:
         """Show all that is found about a run's data, and keep it to be stored."""
-        if run.data not in self._leaks:
-            self._leaks[run.data] = leak_findings(run.data, data)
+        may_stop = study.name not in self.begun
+        if (run.data, may_stop) not in self._leaks:
+            self._leaks[run.data, may_stop] = leak_findings(run.data, data, may_stop)
             self._hashes[run.data] = data.scored_instances_hash()
-        of_data = [*self._on_loading[run.data], *self._leaks[run.data]]
+        of_data = [*self._on_loading[run.data], *self._leaks[run.data, may_stop]]
         found = [*of_data, *of_goals, *study_findings(study, run, data)]
         self.tell(found)
         swept = {key: run.settings.get(key) for key in _swept_data_keys(study)}

@@ -39,6 +39,7 @@ def run_sweep(
         # Checked before the folder is made, so that bad input leaves nothing behind.
         plan = checked_plan(asked, folder, engine, launch.retry_failed)
         _refuse_a_jobs_own_folder(folder)
+        datasets.begun = {run.study for run in plan.stored if run.is_complete}
         connect, studies = None, plan.sweep.studies.values()
         # The engine starts while a benchmark loads, but waits for a user's files, which may be bad.
         is_bundled = not any(DATA_PATH in study.settings for study in studies)

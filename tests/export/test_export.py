@@ -225,6 +225,8 @@ def test_a_model_that_comes_out_differently_loses_the_certificate(
     monkeypatch.setattr("fairtune.trainers.fmil.trainer.LR_FACTORS", {"cosine": lambda done: 0.5})
     shown = cli("export", "--max", 0.1, "--confidence", 0.95, "--retrain", "--to", "model")
     assert "the certificate doesn't cover it" in shown.err
+    assert (shown.status, Path("model").exists()) == (1, False)
+    shown = cli("export", "--max", 0.1, "--uncertified", "--retrain", "--to", "model")
     card = Path("model/MODEL_CARD.md").read_text()
     assert "doesn't give the recorded counts" in card
     assert "confidence," not in card + shown.out

@@ -87,7 +87,7 @@ def swept(tmp_path, monkeypatch):
 def test_an_export_classes_the_test_rows_as_recorded(swept, trainer, params, needs, holds_pickle):
     found = swept(trainer=trainer, params=params)
     [run_id] = found.runs["run_id"]
-    found.export("model", run=run_id)
+    found.export("model", run=run_id, adjust=False)
     test = found.scores(run_id, "test")
     said = fairtune.predict("model", "people.csv").set_index("row").loc[test["row"]]
     assert said["prediction"].tolist() == test["predicted"].tolist()

@@ -32,10 +32,11 @@ def model(tmp_path_factory):
         "positive": ">=10",
         "sensitive": "age",
         "groups": {"young": "<=25", "older": ">25"},
+        "keep": "skill",
     }
     sweep = write_sweep(folder, trainer="trees", data=data, params={"rounds": 10})
     found = sweep_in_this_process(sweep, mlflow=False, results=folder / "results")
-    found.export(folder / "model", max=0.1, by_group=True)
+    found.export(folder / "model", max=0.1, by_group=True, uncertified=True)
     return folder / "model"
 
 

@@ -133,7 +133,7 @@ def test_a_model_of_one_feature_takes_a_file_of_one_column(sweep_here, trained, 
     }
     data["drop"] = ["age", "job", "owns home", "weight", "zip", "note"]
     found = sweep_here("single", data=data, params={"lr": 0.05, "alpha": 1.0})
-    found.export(tmp_path / "model", max=1)
+    found.export(tmp_path / "model", max=1, uncertified=True)
     (tmp_path / "new.csv").write_text("savings\n10.5\n9000\n")
     predicted = fairtune.predict(tmp_path / "model", tmp_path / "new.csv")["prediction"]
     assert predicted.tolist() == ["no", POSITIVE]

@@ -135,7 +135,7 @@ def test_the_command_writes_labels_as_spelt_and_no_formula(trees, cli):
 def test_a_table_of_three_classes(tmp_path):
     rows = applicants(1000)
     rows["Repaid"] = rows["Job"].map({"nurse": "In Full", "cook": "Partly", "driver": "NEVER"})
-    model = model_of(tmp_path, rows, **TREES)
+    model = model_of(tmp_path, rows, **TREES | {"data": TREES["data"] | {"keep": "Job"}})
     found = fairtune.predict(model, rows[:50], reasons=1)
     assert found["predicted_label"].tolist() == rows["Repaid"][:50].tolist()
     assert found["score"].min() > 0.9
@@ -171,7 +171,7 @@ def test_a_model_that_has_no_reasons_says_so(trees, monkeypatch):
 @pytest.fixture(scope="module")
 def by_group(trees):
     found = fairtune.load(results=trees.parent / "results")
-    found.export(trees.parent / "by-group", max=0.05, adjust=True, by_group=True)
+    found.export(trees.parent / "by-group", max=0.05, adjust=True, by_group=True, uncertified=True)
     return trees.parent / "by-group"
 
 

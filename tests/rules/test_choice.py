@@ -135,7 +135,7 @@ def test_rare_labels_give_no_constant_choice(tmp_path):
 def test_more_than_two_classes_do_without_rules_or_are_refused(tmp_path):
     table = loans(1500)
     table["repaid"] = pd.qcut(table["income"], 3, ["low", "middle", "high"])
-    results = swept(tmp_path, table)
+    results = swept(tmp_path, table, {"keep": "income"})
     found = results.pareto(max=1)
     assert found.choice.rule is None
     assert finding(found, "rules-not-fitted").facts["classes"] == 3

@@ -140,11 +140,13 @@ def test_a_repeat_is_free_but_other_limits_or_candidates_spend_the_audit_data(tm
     assert [codes(certified(folder)) for _ in range(2)] == [[], []]
     assert len(read_certifications(folder)) == 1
     other = certified(folder, max=0.04)
-    reused = finding(other, "audit-data-reused")
-    assert reused.facts == {"others": [[["rd<=0.05"], 0.95, None]], "risk": pytest.approx(0.1)}
-    store_trials(tmp_path, [trial(0.81, 0.02)], first=1)
+    assert finding(other, "earlier-attempts").facts == {
+        "attempts": 1,
+        "level": pytest.approx(0.005),
+    }
+    store_trials(tmp_path, [trial(0.81, 0.02, finished=4e9)], first=1)
     grown = certified(folder)
-    assert "with other candidates" in finding(grown, "audit-data-reused").message
+    assert finding(grown, "earlier-attempts").facts["attempts"] == 2
     assert grown.certificate.other_certifications == 2
 
 
@@ -177,7 +179,7 @@ def test_real_bags_are_refused_in_results_that_dont_say_which_rows_share_one(tmp
             "bags-not-recorded",
         ),
         ({"val": counts_with(0.9, 0), "audit": None}, "no-audit-split"),
-        ({"val": counts_with(0.9, 0)}, "audit-is-test"),
+        ({"val": counts_with(0.9, 0)}, "row-ids-missing"),
     ],
 )
 def test_a_trainers_bare_counts_need_an_audit_split_of_independent_rows(tmp_path, splits, expected):
@@ -191,6 +193,7 @@ def test_a_trainers_bare_counts_need_an_audit_split_of_independent_rows(tmp_path
 def test_a_trainers_own_metric_is_ranked_and_limited(tmp_path):
     trials = [
         trial(0.8, gap, 0, val_cost=cost, test_cost=cost, val_size=cost, test=counts_with(0.7, gap))
+        | {"row_ids": "same"}
         for gap, cost in [(0, 900), (0.01, 40), (0.02, 50), (0.2, 7)]
     ]
     folder = store_trials(tmp_path, trials, **own_trainer(tmp_path), space={"c": [1, 2, 3, 4]})
@@ -235,7 +238,7 @@ def test_a_certificate_that_test_clearly_contradicts_is_withheld_everywhere(tmp_
     assert (found.choice, found.certificate) == (None, None)
     assert codes(found, "stops") == ["certificate-contradicted"]
     assert cli("export", "--max", 0.05, "--confidence", 0.95, "--to", "model").status == 1
-    assert codes(report_of(folder).answer, "warns") == ["certificate-void"]
+    assert report_of(folder).answer.certificate is None
 
 
 def test_an_answer_writes_nothing_until_it_is_recorded(tmp_path):

@@ -69,7 +69,7 @@ def test_a_named_run_neither_loses_its_rule_nor_escapes_the_sweeps_limits(tmp_pa
 
 def test_a_ratio_is_of_the_outcome_that_the_user_calls_favourable(tmp_path, cli):
     # The label is an adverse one, such as a denial, and three in four have it.
-    results = swept(tmp_path, hires(20_000, shift=-0.5, base=1.5))
+    results = swept(tmp_path, hires(40_000, shift=-0.5, base=1.5))
     for command in (["pareto"], ["report"], ["export", "--to", "model"]):
         refused = cli(*command, "--limit", FOUR_FIFTHS)
         assert (refused.status, "--favourable VALUE" in refused.err) == (2, True)

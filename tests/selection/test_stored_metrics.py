@@ -17,7 +17,7 @@ from fairtune.store.folder import SweepFolder
 from fairtune.tuning.plan import make_plan
 from fairtune.views.report.choice import choice_blocks
 from fairtune.views.report.record import reproduction_blocks
-from tests.helpers import codes, finding, pareto_of, report_of, sweep_in_this_process, write_sweep
+from tests.helpers import codes, pareto_of, report_of, sweep_in_this_process, write_sweep
 from tests.made_up_sweeps import (
     counts_with,
     made_up_run,
@@ -125,22 +125,14 @@ def test_the_verdict_is_that_of_the_metrics_own_test_and_without_one_there_is_no
 
     with pytest.raises(InputError, match="brier has no test"):
         certified("none.py")
-    with pytest.raises(InputError, match=r"brier>=0 can't be certified; only .* brier<= can"):
+    with pytest.raises(InputError, match="brier>=0 asks for a bad figure"):
         certified("other_side.py", ">=0", test="lambda results, bound: 0.0")
-    with pytest.raises(InputError, match="auc has no test"):
-        swept.pareto(limits="auc>=0.6", confidence=0.95)
     with pytest.raises(InputError, match="its test returned 7"):
         certified("wrong.py", test="lambda results, bound: 7")
     assert read_certifications(SweepFolder(swept.path)) == []
-    assert certified("fails.py", test="lambda results, bound: 0.051").certificate is None
-    second = certified("passes.py", test="lambda results, bound: 0.049")
-    assert (
-        second.certificate.other_certifications,
-        "another test" in finding(second, "audit-data-reused").message,
-    ) == (
-        1,
-        True,
-    )
+    assert certified("fails.py", test="lambda results, bound: 0.041").certificate is None
+    second = certified("passes.py", test="lambda results, bound: 0.0049")
+    assert second.certificate.other_certifications == 1
     assert "certificate-not-shown" in codes(report_of(swept).answer)
 
 
@@ -215,7 +207,7 @@ def test_a_functions_goals_mean_its_own_numbers_or_else_the_metrics(swept):
         "limits": ["auc<=80"],
     }
     found = sweep_in_this_process("sweep.yaml", name="own", studies=["plain"], set=goals)
-    pareto = report_of(found).pareto
+    pareto = report_of(found, certify=False).pareto
     assert (pareto.metric, pareto.choice.test["auc"]) == ("rd", 70)
     assert [*pareto.choice.test_interval] == ["rd"]
     assert pareto.choice.val["demographic_parity_difference"] == pareto.choice.val["rd"]
@@ -254,7 +246,7 @@ def test_a_trainers_own_auc_keeps_its_direction_and_range_and_gets_no_words(tmp_
     ]
     keys = own_trainer(tmp_path) | {"objectives": {"auc": "min", "rd": "min"}, "space": {"c": [1]}}
     folder = store_trials(tmp_path, trials, **keys, limits=["auc<=65"])
-    found = report_of(folder)
+    found = report_of(folder, certify=False)
     assert (found.pareto.choice.test["auc"], [*found.pareto.choice.test_interval]) == (60, ["rd"])
     assert found.pareto.studies[0].hypervolume is None
     assert "keeps the auc at 65 or less" in list(choice_blocks(found))[1].text

@@ -48,7 +48,10 @@ FAULTS = [
         "objectives: unknown metric 'acuracy'; did you mean 'accuracy'?",
     ),
     (HEAD + "objectives: []", "objectives: expected at least one value"),
-    (HEAD + "limits: ['eq<=0.1']", "limits: unknown metric 'eq'; did you mean 'eo'?"),
+    (
+        HEAD + "limits: ['acuracy>=0.1']",
+        "limits: unknown metric 'acuracy'; did you mean 'accuracy'?",
+    ),
     (HEAD + "limits: ['rd<=5']", "limits: the limit on rd is 5"),
     (HEAD + "seeds: 3", "seeds: list the seeds"),
     (HEAD + "seeds: [1, 1]", "seeds: a seed is listed twice"),

@@ -7,7 +7,7 @@ import pytest
 import fairtune
 from fairtune import InputError, Predictions
 from fairtune.trainers.own.returned import WrongReturn
-from tests.helpers import sweep_in_this_process, write_sweep
+from tests.helpers import stops_with, sweep_in_this_process, write_sweep
 from tests.trainers.test_own import GROUP, LABEL, both, run_trainer  # noqa: F401
 
 TRAINER = """
@@ -28,7 +28,7 @@ def train(run):
             label=label[own],
             group=group[own],
             predicted=predicted[own],
-            row=own if options.get("ids") == "row" else None,
+            row=own if options.get("ids") else None,
             cluster=person[own] if options.get("ids") == "cluster" else None,
         )
         for name, own in splits.items()
@@ -66,11 +66,11 @@ def test_audit_rows_that_arent_its_own_certify_nothing(sweep, params, expected):
         results.pareto(max=0.2, confidence=0.95)
 
 
-@pytest.mark.parametrize("ids", ["", "row"])
-def test_a_certificate_says_where_no_ids_were_given(sweep, cli, ids):
-    found = sweep(seeds=[0, 1], ids=ids).pareto(max=0.2, confidence=0.95)
-    assert (found.certificate.unchecked is None) == bool(ids)
-    assert ("no row ids" in cli("pareto", "--max", 0.2, "--confidence", 0.95).out) != bool(ids)
+def test_a_certificate_needs_row_ids(sweep, tmp_path):
+    with stops_with("row-ids-missing"):
+        sweep(seeds=[0, 1]).pareto(max=0.2, confidence=0.95)
+    (tmp_path / "results").rename(tmp_path / "earlier")
+    assert sweep(seeds=[0, 1], ids="row").pareto(max=0.2, confidence=0.95).certificate
 
 
 def test_its_own_clusters_widen_the_intervals(sweep, tmp_path):

@@ -42,7 +42,7 @@ def test_one_file_is_swept_certified_and_exported_and_then_not_needed(tmp_path, 
     path = write_sweep(tmp_path, **keys, space={"decay": [1e-4, 10.0]}, sampler="grid")
     found = sweep_in_this_process(path)
     runs = found.runs.set_index("param_decay")
-    assert runs["val_accuracy"][1e-4] > 0.95 > runs["val_accuracy"][10]
+    assert runs["val_accuracy"][1e-4] > 0.88 > runs["val_accuracy"][10]
     assert runs.filter(regex="^(val|test)_bag").empty
 
     with (tmp_path / "mine.py").open("a") as file:

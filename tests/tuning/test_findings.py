@@ -41,15 +41,20 @@ def found_for(folder, run, settings=()):
 
 
 def test_a_leak_is_stored_before_the_first_run_and_only_once(folder):
+    table = people(100).drop(columns=["household", "claimed"])
+    table["rich"] = table["savings"].astype(float) > 2800
+    table.to_csv(folder.path.parent / "people.csv", index=False)
+    kept = {"data": {"keep": "savings"}}
+
     def train(pack, data, *others):
         stored = read_findings(folder).of(pack.study.name, data.scored_instances_hash(), {})
         assert any(each.severity == "warns" and "savings" in each.message for each in stored)
         return run_pack(pack, data, *others)
 
-    [run] = sweep(folder, train, studies={"first": {}})
+    [run] = sweep(folder, train, studies={"first": kept})
     before = (folder.path / "findings.json").read_text()
     assert (run.status, json.loads(before)["format"]) == ("complete", 3)
-    sweep(folder, studies={"first": {"seeds": [0, 1]}})
+    sweep(folder, studies={"first": kept | {"seeds": [0, 1]}})
     assert (folder.path / "findings.json").read_text() == before
 
     *_, clean = sweep(folder, studies={"second": {"data": {"drop": "savings"}}})

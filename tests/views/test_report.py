@@ -162,7 +162,7 @@ def test_a_users_trainer_with_no_data_audit_or_curves_gets_a_report(tmp_path, cl
     store_trials(tmp_path, trials, **own_trainer(tmp_path), space={"c": [1, 2]}, sampler="grid")
     (tmp_path / "out/tables").mkdir(parents=True)
     (tmp_path / "out/tables/mine.csv").touch()
-    shown = cli("report", "--to", "out", "--max", 0.05)
+    shown = cli("report", "--to", "out", "--max", 0.05, "--uncertified")
     assert (shown.status, "fairtune sync" in shown.err) == (0, True)
     words = words_of(tmp_path / "out/report.html")
     for expected in (

@@ -32,10 +32,13 @@ class _Feature(NamedTuple):
     is_number: bool
 
 
-def find_leaks(data: Dataset, wanted: Collection[str] = ()) -> Iterator[Finding]:
+def find_leaks(
+    data: Dataset, wanted: Collection[str] = (), may_stop: bool = True
+) -> Iterator[Finding]:
     """Find the columns that leak the label or recode a protected one.
 
-    A leak of the label stops, or warns if its column is `wanted`. A wanted recoding is no finding.
+    A leak of the label warns if its column is `wanted`, and otherwise stops if it `may_stop`.
+    A wanted recoding is no finding.
     """
     train, kept = data["train"], set(map(column_key, wanted))
     rare = _RARE_AMONG_ALIKE_ROWS if data.split_fault else _RARE
@@ -47,7 +50,7 @@ def find_leaks(data: Dataset, wanted: Collection[str] = ()) -> Iterator[Finding]
     ]
     if len(labelled) < _MOST_UNITS and train.bag is not None and (train.y == UNKNOWN).any():
         leaks = list(dict.fromkeys([*leaks, *_leaks_of_bag_labels(data)]))
-    if unwanted := [each for each in leaks if column_key(each) not in kept]:
+    if unwanted := [each for each in leaks if may_stop and column_key(each) not in kept]:
         yield suspected_label_leak(unwanted)
     elif leaks:
         yield label_leak(leaks)
