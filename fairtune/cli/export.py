@@ -54,13 +54,16 @@ def export(
 ) -> None:
     """Write the chosen run as an MLflow model, with a model card."""
     from fairtune.api import load
+    from fairtune.cli.quick_start import import_lightgbm_alone
     from fairtune.core.text import figure
     from fairtune.spec.layers import parse_assignments
+    from fairtune.store.folder import SweepFolder
     from fairtune.views.console import say, show
     from fairtune.views.words import rule_text
 
     stored = load(sweep, results=results)
     say(f"Sweep {stored.name}")
+    import_lightgbm_alone(SweepFolder(stored.path).manifest().studies.values())
     exported = stored.export(
         to,
         run=run,

@@ -16,6 +16,7 @@ from fairtune.cli.options import (
     TrackingUri,
     Uncertified,
 )
+from fairtune.cli.quick_start import import_lightgbm_alone
 from fairtune.core.errors import FairtuneError
 
 if TYPE_CHECKING:
@@ -123,6 +124,7 @@ def sweep(
                 bare = TableSweep.of(table, name, options, studies, datasets)
                 spec, once_checked = bare.spec, bare.save
                 launch = replace(launch, in_process=bare.needs_no_ray)
+                import_lightgbm_alone(spec.studies.values())
             else:
                 spec = load_sweep(
                     source,

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from fairtune.core.counts import Array
@@ -21,6 +19,10 @@ def similarity_clusters(
     splits: Mapping[str, Split], categories: int, bag_size: int, seed: int
 ) -> dict[str, Array]:
     """Each split's rows assigned to k-means clusters of the training features."""
+    # These take half a second, and most sweeps build no bags.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
     features = {name: _with_one_hot(split, categories) for name, split in splits.items()}
     rows = len(splits["train"].y)
     fitted = features["train"][np.random.default_rng(seed).permutation(rows)[:MAX_ROWS_FITTED]]
