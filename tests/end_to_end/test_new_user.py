@@ -124,7 +124,7 @@ def test_the_choice_has_its_weights_as_safetensors(swept):
     ) as model:
         assert model.get_tensor("output.weight").shape == (1, 64)
         assert json.loads(model.metadata()["fairtune.settings"]) == choice["params"]
-        assert model.metadata()["fairtune.format"] == "2"
+        assert model.metadata()["fairtune.format"] == "3"
 
 
 def test_running_it_again_trains_nothing(swept, stock_environment):

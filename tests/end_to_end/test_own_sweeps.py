@@ -34,6 +34,7 @@ def train(run):
             label=label,
             predicted=score - run.params["shift"] * group > 0.5 - run.params["shift"] / 2,
             group=np.array(["f", "m"])[group],
+            row=4000 * seed + np.arange(len(label)),
             extra={"cost": 10 * run.params["shift"] + len(str(run.params["kind"]))},
         )
     return found
