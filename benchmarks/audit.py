@@ -14,6 +14,7 @@ from timing import measure
 OPTIONS = [
     *("--label", "repaid", "--sensitive", "sex", "--sensitive", "race", "--score", "score"),
     *("--limit", "rate_ratio>=0.8", "--limit", "eo<=0.05", "--to", "page"),
+    *("--favourable", "1"),
 ]
 CASES = {
     "independent rows": ("people.csv", []),

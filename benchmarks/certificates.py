@@ -16,11 +16,11 @@ import numpy as np
 from fairtune.core.counts import Counts, Vocabulary
 from fairtune.metrics import BUILT_IN, Evaluation
 from fairtune.metrics.limits import Limit
+from fairtune.selection.attempts import level_of
 from fairtune.selection.candidates import Candidate
 from fairtune.selection.fronts import choose
 from fairtune.selection.pareto_testing import (
     front_within,
-    level_of,
     passes,
     passing_models,
     testing_order,

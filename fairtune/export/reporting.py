@@ -54,7 +54,7 @@ def reported_answer(stored: Snapshot, question: Question) -> Answer:
     if not passed or question != Question(certify=True):
         return answer(stored, question)
     last = passed[-1]
-    why = [findings.selection.certificate_not_shown(str(last.run_id), last.limits)]
+    why = [findings.certificates.certificate_not_shown(str(last.run_id), last.limits)]
     with suppress(InputError):
         certified = answer(stored, Question(model=last.model_id))
         if certified.certificate and certified.pools:

@@ -14,6 +14,7 @@ only when it is shown, so that it names settings as that interface spells them.
 from fairtune.findings import (
     audit,
     cells,
+    certificates,
     comparing,
     data,
     data_checks,
@@ -32,6 +33,7 @@ __all__ = [
     "StopError",
     "audit",
     "cells",
+    "certificates",
     "comparing",
     "data",
     "data_checks",

@@ -187,7 +187,7 @@ def record(found: Answer, shown: Iterable[Solution] = ()) -> Answer:
         # An attempt that isn't counted could be repeated until it passes.
         kept = [each for each in found.findings if each is not found.stop]
         found = replace(found, best=None, certificate=None, shortfall=None, findings=kept)
-        failures.append(findings.selection.certification_not_logged(error.strerror))
+        failures.append(findings.certificates.certification_not_logged(error.strerror))
     try:
         for path, guesser in stored.group_models.items():
             if not path.exists():

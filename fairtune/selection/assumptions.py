@@ -25,13 +25,13 @@ def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[
     """Check that all these runs kept audit's rows apart. Every finding stops."""
     runs = [run for each in solutions for run in each.runs]
     if any(isinstance(each, Trial) and each.is_scored_unevenly for each in solutions):
-        yield findings.selection.splits_vary_by_seed()
+        yield findings.certificates.splits_vary_by_seed()
     if len({run.row_ids for run in runs} - {None}) > 1:
-        yield findings.selection.splits_vary_by_run()
+        yield findings.certificates.splits_vary_by_run()
     if faulty := next((each for each in solutions for run in each.runs if run.split_fault), None):
-        yield findings.selection.not_certifiable(next(split_faults(stored, faulty)))
+        yield findings.certificates.not_certifiable(next(split_faults(stored, faulty)))
     if any(not each.run.row_ids and _has_own_data(each) for each in solutions):
-        yield findings.selection.row_ids_missing()
+        yield findings.certificates.row_ids_missing()
     for each in {
         each.study.name: each for each in solutions if _is_unchecked(stored, each)
     }.values():
@@ -60,7 +60,9 @@ def limit_findings(problem: Problem) -> Iterator[Finding]:
     """Check that each limit has a test, and is about the right class. Every finding stops."""
     catalog = problem.catalog
     for limit in (each for each in problem.limits if tested_by(each, catalog).test is None):
-        yield findings.selection.limit_has_no_test(str(limit), why_no_test(catalog[limit.metric]))
+        yield findings.certificates.limit_has_no_test(
+            str(limit), why_no_test(catalog[limit.metric])
+        )
     ratios = [each.name for each in problem.limited if needs_favourable(each)]
     if ratios and any(each.code == "favourable-assumed" for each in problem.findings):
         yield findings.selection.favourable_unknown(ratios[0], None)
@@ -69,19 +71,19 @@ def limit_findings(problem: Problem) -> Iterator[Finding]:
 def run_findings(stored: Snapshot, model: Candidate, problem: Problem) -> Iterator[Finding]:
     """Check that the tests of the limits hold for this model's rows. Every finding stops."""
     if "audit" not in stored.counts(model.run):
-        yield findings.selection.no_audit_split(model.study.name)
+        yield findings.certificates.no_audit_split(model.study.name)
         return
     yield from weights_fault(stored.counts(model.run))
     if has_unknown_clusters(stored, model):
-        yield findings.selection.bags_not_recorded(model.study.name)
+        yield findings.certificates.bags_not_recorded(model.study.name)
     try:
         val = sampled_evaluation_of(stored, model, "val")
     except MissingScoresError as error:
-        yield findings.selection.clusters_not_kept(str(error))
+        yield findings.certificates.clusters_not_kept(str(error))
         return
     for limit in problem.limits:
         if ignored := ignored_design(problem.catalog[limit.metric], val):
-            yield findings.selection.test_ignores_design(str(limit), ignored)
+            yield findings.certificates.test_ignores_design(str(limit), ignored)
 
 
 def has_unknown_clusters(stored: Snapshot, solution: Solution) -> bool:
@@ -108,7 +110,7 @@ def weights_fault(counts: Mapping[str, Counts]) -> Iterator[Finding]:
         for each in (counts["val"], counts["audit"])
     )
     if val is not None and audit is not None and val >= _UNEQUAL_WEIGHTS * audit:
-        yield findings.selection.weights_too_uneven(val, audit)
+        yield findings.certificates.weights_too_uneven(val, audit)
 
 
 def _is_unchecked(stored: Snapshot, solution: Solution) -> bool:
@@ -123,6 +125,6 @@ def _check_data_now(solution: Solution) -> Iterator[Finding]:
     """Look at the data of a run whose splits weren't checked when it was trained."""
     try:
         if fault := split_fault_of(solution.study, solution.run):
-            yield findings.selection.not_certifiable(fault)
+            yield findings.certificates.not_certifiable(fault)
     except InputError as error:
-        yield findings.selection.splits_unchecked(str(error))
+        yield findings.certificates.splits_unchecked(str(error))

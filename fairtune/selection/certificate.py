@@ -6,7 +6,6 @@ attempt as a `Certification`, whether it passed or not.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from fairtune import findings
 from fairtune.core.errors import InputError
@@ -25,6 +24,7 @@ from fairtune.selection.assumptions import (
     split_findings,
     weights_fault,
 )
+from fairtune.selection.attempts import as_logged, level_used, new_attempt, note_of_others
 from fairtune.selection.candidates import Candidate, Solution, candidates_in
 from fairtune.selection.constant_predictor import not_worse_than_constant, well_above_constant
 from fairtune.selection.evaluation import (
@@ -40,7 +40,6 @@ from fairtune.selection.pareto_testing import (
     POWER,
     front_within,
     is_out_of_reach,
-    level_of,
     lowest_margin,
     passing_models,
     safety_front,
@@ -78,7 +77,7 @@ class Certificate:
     """Whom it doesn't cover, if anybody."""
 
     def __str__(self) -> str:
-        words = findings.selection.certificate_words(
+        words = findings.certificates.certificate_words(
             self.limits, self.favourable, self.confidence, self.audit_size
         )
         passed = f"{self.passed} of {counted(self.candidates, 'candidate')} passed"
@@ -134,13 +133,13 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
 
     val = {key: evaluation_of(stored, each, "val", problem.limited) for key, each in front.items()}
     order = testing_order(val, limits, problem.catalog)
-    attempt, others = _attempt(stored, problem, [front[key] for key in order])
-    level = _level(attempt)
+    attempt, others = new_attempt(stored, problem, [front[key] for key in order])
+    level = level_used(attempt)
     on_val = sampled_evaluation_of(stored, front[order[0]], "val", problem.limited)
     if is_out_of_reach(on_val, attempt.audit_size, problem, level):
         # Audit isn't read, so this costs no attempt.
         shortfall, stop = _shortfall(on_val, None, attempt, problem)
-        return Outcome(shortfall=shortfall, findings=[*_of_others(attempt, others), stop])
+        return Outcome(shortfall=shortfall, findings=[*note_of_others(attempt, others), stop])
     passed = passing_models(order, audit, limits, 1 - level, problem.catalog)
     best = next((each for key, each in front.items() if key in passed), None)
     outcome = {
@@ -148,7 +147,7 @@ def certify(stored: Snapshot, solutions: Sequence[Solution], problem: Problem) -
         "run_id": best.run.run_id if best else None,
         "rule": best.rule.to_json() if best and best.rule else None,
     }
-    record, found = attempt.model_copy(update=outcome), _of_others(attempt, others)
+    record, found = attempt.model_copy(update=outcome), note_of_others(attempt, others)
     if best is None:
         shortfall, stop = _shortfall(on_val, audit(order[0]), attempt, problem)
         return Outcome(shortfall=shortfall, findings=[*found, stop], to_log=record)
@@ -182,19 +181,19 @@ def logged_test(
         if record.rule:
             model = with_rule(stored, model, Rule.from_json(record.rule), known)
     except InputError as error:
-        return Outcome(findings=[_void(record, findings.selection.model_lost(str(error)))])
+        return Outcome(findings=[_void(record, findings.certificates.model_lost(str(error)))])
     limited = [known.get(each.metric) or catalog[each.metric] for each in limits]
     faults = [*split_findings(stored, [model]), *weights_fault(counts)]
     # A check that can't run bars a new certificate, but finds no fault with an old one.
     is_unchecked = any(each.code in _CANT_CHECK for each in faults)
     faults = [each for each in faults if each.code not in _CANT_CHECK]
     if run.finished > record.time.timestamp():
-        faults.append(findings.selection.trained_again_since())
+        faults.append(findings.certificates.trained_again_since())
     is_same_class = wanted.favourable is None or (record.favourable and stored is wanted)
     if any(map(needs_favourable, limited)) and not is_same_class:
-        faults.append(findings.selection.other_class_tested())
+        faults.append(findings.certificates.other_class_tested())
     if record.level is None and counts["val"].vocabulary.criteria.intersect:
-        faults.append(findings.selection.only_combinations_tested())
+        faults.append(findings.certificates.only_combinations_tested())
     faults += filter(None, [_contradiction(stored, model, limits, known, record.confidence)])
     if faults:
         return Outcome(model, findings=[_void(record, faults[0])])
@@ -244,7 +243,7 @@ def _stop_on(faults: Iterable[Finding]) -> None:
 
 def _repeated(stored: Snapshot, problem: Problem) -> Outcome | None:
     """The standing certificate of this very question, if no run has been stored since."""
-    asked, latest = _asked(problem), max(run.finished for run in stored.runs)
+    asked, latest = as_logged(problem), max(run.finished for run in stored.runs)
     for record in reversed(stored.certifications):
         is_same = all(getattr(record, name) == value for name, value in asked.items())
         is_current = record.run_id and record.time.timestamp() > latest
@@ -259,7 +258,7 @@ def _holds(stored: Snapshot, study: str, run_id: str | None) -> bool:
 
 
 def _void(record: Certification, reason: Finding) -> Finding:
-    return findings.selection.certificate_void(
+    return findings.certificates.certificate_void(
         f"{record.time:%Y-%m-%d}", str(record.run_id), reason
     )
 
@@ -273,61 +272,8 @@ def _contradiction(
 ) -> Finding | None:
     """Test may veto the certified model, but never picks another, so it still steers nothing."""
     for limit, value in broken_on_test(stored, model, limits, metrics):
-        return findings.selection.certificate_contradicted(limit, value, confidence)
+        return findings.certificates.certificate_contradicted(limit, value, confidence)
     return None
-
-
-def _asked(problem: Problem) -> dict[str, Any]:
-    """The question, as the log keeps it."""
-    question, sources = problem.question, problem.names.sources
-    return {
-        "metric": problem.metric,
-        "against": problem.against,
-        "limits": list(map(str, problem.limits)),
-        "confidence": problem.confidence,
-        "studies": list(problem.studies) if question.studies else [],
-        "where": dict(question.where),
-        "adjust": problem.adjust,
-        "by_group": question.by_group,
-        "favourable": problem.favourable,
-        "metric_sources": sorted(
-            {sources.get(each.plain_name, "") for each in problem.limited} - {""}
-        ),
-        "is_of_named_model": question.model is not None,
-    }
-
-
-def _attempt(
-    stored: Snapshot, problem: Problem, order: Sequence[Candidate]
-) -> tuple[Certification, list[Certification]]:
-    """This use of the audit rows before its outcome is known, and the others on its table."""
-    first = order[0]
-    attempt = Certification(
-        **_asked(problem),
-        data=first.run.scored_instances,
-        table=first.study.data_contents,
-        audit_size=int(stored.counts(first.run)["audit"].instances.sum()),
-        order=[each.model_id for each in order],
-        passed=0,
-        run_id=None,
-    )
-    attempts = attempts_on(stored.folder, first.study.data_contents, attempt.data)
-    others = [each for each in attempts if each.key != attempt.key]
-    # A repeat learns nothing new from the audit rows, so it keeps its level.
-    repeats = (_level(each) for each in attempts if each.key == attempt.key)
-    level = next(repeats, level_of(len(others) + 1, attempt.confidence))
-    return attempt.model_copy(update={"level": level}), others
-
-
-def _level(record: Certification) -> float:
-    return record.level or 1 - record.confidence
-
-
-def _of_others(record: Certification, others: Sequence[Certification]) -> list[Finding]:
-    """Say so if earlier attempts on the table made this one's test stricter."""
-    if _level(record) >= level_of(1, record.confidence):
-        return []
-    return [findings.selection.earlier_attempts(len(others), _level(record))]
 
 
 def _passed(
@@ -359,9 +305,9 @@ def _passed(
         passed=record.passed,
         other_certifications=len(others),
         model_id=model.model_id,
-        level=_level(record),
+        level=level_used(record),
         favourable=favourable if any(map(needs_favourable, limited)) else None,
-        unchecked=findings.selection.not_covered(
+        unchecked=findings.certificates.not_covered(
             groups_left_out(vocabulary, groupings) if groupings else [],
             apart,
             dropped="rows-outside-groups" in of_the_data,
@@ -370,8 +316,8 @@ def _passed(
             is_unchecked=is_unchecked,
         ),
     )
-    weighted = [findings.selection.weighted_test()] if val.weights else []
-    return Outcome(model, certificate, findings=[*_of_others(record, others), *weighted])
+    weighted = [findings.certificates.weighted_test()] if val.weights else []
+    return Outcome(model, certificate, findings=[*note_of_others(record, others), *weighted])
 
 
 def _shortfall(
@@ -385,13 +331,17 @@ def _shortfall(
     reasons = (why_untested(tested_by(e, catalog), audit or val, e.bound) for e in limits)
     needed, small = None, smallest_in_the_way(problem.limited, val.counts)
     if untested := next(filter(None, reasons), None):
-        reason = findings.selection.test_impossible(untested, small)
+        reason = findings.certificates.test_impossible(untested, small)
     elif audit and lowest_margin(audit, limits, catalog) == float("-inf"):
-        reason = findings.selection.audit_cell_empty(size, small)
+        reason = findings.certificates.audit_cell_empty(size, small)
     else:
-        needed = rows_needed([val], problem, _level(attempt))
-        why = findings.selection.audit_test_failed if audit else findings.selection.audit_too_small
+        needed = rows_needed([val], problem, level_used(attempt))
+        why = (
+            findings.certificates.audit_test_failed
+            if audit
+            else findings.certificates.audit_too_small
+        )
         reason = why(size, needed, POWER, small)
     assert problem.confidence is not None
-    stop = findings.selection.not_certified(list(map(str, limits)), problem.confidence, reason)
+    stop = findings.certificates.not_certified(list(map(str, limits)), problem.confidence, reason)
     return Shortfall(reason.message, size, needed if needed and needed > size else None), stop

@@ -228,7 +228,7 @@ def _costly_certificate(
     val = []
     with suppress(MissingScoresError):
         val = [sampled_evaluation_of(stored, each, "val", problem.limited) for each in good]
-    yield findings.selection.certificate_costly(
+    yield findings.certificates.certificate_costly(
         metric=against,
         certified=own,
         constant=lowest,

@@ -20,19 +20,8 @@ from fairtune.selection.problem import Problem, compares_groups, tested_by
 
 POWER = 0.8
 """The chance of passing at which the audit data needed is worked out."""
-# Most tables are certified once, so the first attempt gets most of the chance of error.
-_FIRST_SHARE = 0.8
 # Audit's standard errors may be a little smaller than val foretells.
 _SLACK = 0.9
-
-
-def level_of(attempt: int, confidence: float) -> float:
-    """The chance of error that the nth different attempt on one table is allowed, from 1.
-
-    These add up to 1 - confidence, so trying until one passes is as safe as trying once.
-    """
-    share = _FIRST_SHARE if attempt == 1 else (1 - _FIRST_SHARE) / (attempt * (attempt - 1))
-    return share * (1 - confidence)
 
 
 def front_within(

@@ -13,7 +13,8 @@ from fairtune.metrics import BUILT_IN, Evaluation, Metric
 from fairtune.metrics.inference import margin
 from fairtune.metrics.parity import RATE_RATIO
 from fairtune.metrics.small_groups import smallest_in_the_way
-from fairtune.selection.pareto_testing import POWER, level_of, margin_needed
+from fairtune.selection.attempts import level_of
+from fairtune.selection.pareto_testing import POWER, margin_needed
 from fairtune.selection.problem import USUAL_CONFIDENCE
 from fairtune.spec.model import StudySpec
 

@@ -11,7 +11,7 @@ import pytest
 
 import fairtune
 from fairtune.core.migrate import upgraded_runs
-from fairtune.selection.pareto_testing import level_of
+from fairtune.selection.attempts import level_of
 from tests.helpers import codes, finding, pareto_of, report_of, sweep_in_this_process, without_ray
 from tests.made_up_sweeps import counts_with, store_trials
 from tests.rules.conftest import loans, swept

@@ -1,0 +1,77 @@
+"""Sharing one chance of error among all attempts at a certificate on one table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fairtune import findings
+from fairtune.findings import Finding
+from fairtune.selection.candidates import Candidate
+from fairtune.selection.problem import Problem
+from fairtune.store.certifications import Certification, attempts_on
+from fairtune.store.snapshot import Snapshot
+
+# Most tables are certified once, so the first attempt gets most of the chance of error.
+_FIRST_SHARE = 0.8
+
+
+def level_of(attempt: int, confidence: float) -> float:
+    """The chance of error that the nth different attempt on one table is allowed, from 1.
+
+    These add up to 1 - confidence, so trying until one passes is as safe as trying once.
+    """
+    share = _FIRST_SHARE if attempt == 1 else (1 - _FIRST_SHARE) / (attempt * (attempt - 1))
+    return share * (1 - confidence)
+
+
+def as_logged(problem: Problem) -> dict[str, Any]:
+    """The question, as the log keeps it."""
+    question, sources = problem.question, problem.names.sources
+    return {
+        "metric": problem.metric,
+        "against": problem.against,
+        "limits": list(map(str, problem.limits)),
+        "confidence": problem.confidence,
+        "studies": list(problem.studies) if question.studies else [],
+        "where": dict(question.where),
+        "adjust": problem.adjust,
+        "by_group": question.by_group,
+        "favourable": problem.favourable,
+        "metric_sources": sorted(
+            {sources.get(each.plain_name, "") for each in problem.limited} - {""}
+        ),
+        "is_of_named_model": question.model is not None,
+    }
+
+
+def new_attempt(
+    stored: Snapshot, problem: Problem, order: Sequence[Candidate]
+) -> tuple[Certification, list[Certification]]:
+    """This use of the audit rows before its outcome is known, and the others on its table."""
+    first = order[0]
+    attempt = Certification(
+        **as_logged(problem),
+        data=first.run.scored_instances,
+        table=first.study.data_contents,
+        audit_size=int(stored.counts(first.run)["audit"].instances.sum()),
+        order=[each.model_id for each in order],
+        passed=0,
+        run_id=None,
+    )
+    attempts = attempts_on(stored.folder, first.study.data_contents, attempt.data)
+    others = [each for each in attempts if each.key != attempt.key]
+    # A repeat learns nothing new from the audit rows, so it keeps its level.
+    repeats = (level_used(each) for each in attempts if each.key == attempt.key)
+    level = next(repeats, level_of(len(others) + 1, attempt.confidence))
+    return attempt.model_copy(update={"level": level}), others
+
+
+def level_used(record: Certification) -> float:
+    """The chance of error that a logged attempt was allowed."""
+    return record.level or 1 - record.confidence
+
+
+def note_of_others(record: Certification, others: Sequence[Certification]) -> list[Finding]:
+    """Say so if earlier attempts on the table made this one's test stricter."""
+    if level_used(record) >= level_of(1, record.confidence):
+        return []
+    return [findings.certificates.earlier_attempts(len(others), level_used(record))]
