@@ -19,7 +19,7 @@ from fairtune.data.table.checks.leaks import find_leaks
 from fairtune.export.package import bundled, save_mlflow_model
 from fairtune.export.rule_packing import add_rule
 from fairtune.export.verifying import fault_in_weights
-from fairtune.findings import Finding, Severity
+from fairtune.findings import Finding, Severity, StopError
 from fairtune.metrics import Evaluation
 from fairtune.metrics.inference import interval
 from fairtune.metrics.undefined import needs_favourable
@@ -56,6 +56,8 @@ def export(stored: Snapshot, question: Question, to: Path, retrain: bool) -> Exp
         raise SettingError("--to", f"{to} exists already; remove it, or name a new folder")
     _check_question(stored, question)
     found = record(answer(stored, question))
+    if assumed := [each for each in found.findings if each.code == "favourable-assumed"]:
+        raise StopError(findings.selection.favourable_unknown(assumed[0].facts["metric"], None))
     show_findings(found)
     if found.best is None:
         if found.is_uncertifiable:

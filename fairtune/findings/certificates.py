@@ -121,7 +121,7 @@ def audit_test_failed(
 @stops
 def audit_too_small(audit_size: int, needed: int | None, power: float, small: Group | None) -> str:
     return (
-        f"{audit_size:,} audit rows are too few for so tight a limit, so they weren't used; "
+        f"{audit_size:,} audit rows are too few for even the safest candidate, and weren't used; "
         f"{_outlook(audit_size, needed, power)}{in_the_way(small)}"
     )
 

@@ -39,7 +39,7 @@ def favourable_assumed(metric: str, positive: str) -> str:
     return (
         f"this sweep's {metric} is of the positive class, {quoted(positive)}, and nothing says "
         f"that people want that. {spelled('--favourable', 'VALUE')} says which class they want, "
-        "and is needed for a new certificate"
+        "and is needed for an export or a new certificate"
     )
 
 
@@ -175,7 +175,7 @@ def limit_broken_on_val(limit: str, value: float) -> str:
 def limit_broken_on_test(limit: str, value: float) -> str:
     return (
         f"the model meets {limit} on val, but clearly breaks it on test, with {value:.3f}; "
-        f"{spelled('--confidence')} chooses one that holds on new data"
+        "a certified choice holds on new data"
     )
 
 

@@ -1,5 +1,6 @@
 """Sharing one chance of error among all attempts at a certificate on one table."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,17 +53,32 @@ def new_attempt(
         **as_logged(problem),
         data=first.run.scored_instances,
         table=first.study.data_contents,
+        cells=_cell_sizes(stored, first),
         audit_size=int(stored.counts(first.run)["audit"].instances.sum()),
         order=[each.model_id for each in order],
         passed=0,
         run_id=None,
     )
-    attempts = attempts_on(stored.folder, first.study.data_contents, attempt.data)
+    attempts = attempts_like(stored, first)
     others = [each for each in attempts if each.key != attempt.key]
     # A repeat learns nothing new from the audit rows, so it keeps its level.
     repeats = (level_used(each) for each in attempts if each.key == attempt.key)
     level = next(repeats, level_of(len(others) + 1, attempt.confidence))
     return attempt.model_copy(update={"level": level}), others
+
+
+def attempts_like(stored: Snapshot, model: Candidate) -> list[Certification]:
+    """All logged attempts on the model's table, oldest first."""
+    table, cells = model.study.data_contents, _cell_sizes(stored, model)
+    return attempts_on(stored.folder, table, cells, model.run.scored_instances)
+
+
+def _cell_sizes(stored: Snapshot, model: Candidate) -> str:
+    """A hash of the table's rows in each group and class, whatever its format, order or split."""
+    sizes = stored.train_counts(model.run)
+    for counts in stored.counts(model.run).values():
+        sizes = sizes + counts.instances.sum(axis=-1)[..., : sizes.shape[-1]]
+    return hashlib.sha256(repr(sorted(map(int, sizes.flat))).encode()).hexdigest()[:16]
 
 
 def level_used(record: Certification) -> float:

@@ -24,7 +24,13 @@ from fairtune.selection.assumptions import (
     split_findings,
     weights_fault,
 )
-from fairtune.selection.attempts import as_logged, level_used, new_attempt, note_of_others
+from fairtune.selection.attempts import (
+    as_logged,
+    attempts_like,
+    level_used,
+    new_attempt,
+    note_of_others,
+)
 from fairtune.selection.candidates import Candidate, Solution, candidates_in
 from fairtune.selection.constant_predictor import not_worse_than_constant, well_above_constant
 from fairtune.selection.evaluation import (
@@ -49,7 +55,7 @@ from fairtune.selection.pareto_testing import (
 from fairtune.selection.problem import Problem, tested_by
 from fairtune.selection.question import Question
 from fairtune.selection.rule_candidates import without_needless_shifts
-from fairtune.store.certifications import Certification, attempts_on
+from fairtune.store.certifications import Certification
 from fairtune.store.snapshot import Snapshot
 
 _CANT_CHECK = ("splits-unchecked", "row-ids-missing")
@@ -163,14 +169,16 @@ def logged_test(
 ) -> Outcome:
     """An earlier certification that passed, with no new look at audit.
 
-    One that today's checks would refuse is void. The model has figures for the `asked` metrics.
+    One that today's checks would refuse is void, and so is one for another favourable class than
+    `stored` has. The model has figures for the `asked` metrics.
     """
     assert record.run_id
     own = next((name for name in record.studies if _holds(stored, name, record.run_id)), None)
     limits = [Limit.parse(text, str.strip) for text in record.limits]
     try:
-        wanted = as_judged(stored, Question(studies=record.studies))
-        stored = as_judged(wanted, Question(favourable=record.favourable, studies=record.studies))
+        is_same_class = (
+            _as_tested(stored, record) is stored if record.favourable else stored.favourable is None
+        )
         run = stored.complete_run(record.run_id, own)
         counts = stored.counts(run)
         catalog = BUILT_IN.on(counts["val"].vocabulary.attributes)
@@ -189,7 +197,6 @@ def logged_test(
     faults = [each for each in faults if each.code not in _CANT_CHECK]
     if run.finished > record.time.timestamp():
         faults.append(findings.certificates.trained_again_since())
-    is_same_class = wanted.favourable is None or (record.favourable and stored is wanted)
     if any(map(needs_favourable, limited)) and not is_same_class:
         faults.append(findings.certificates.other_class_tested())
     if record.level is None and counts["val"].vocabulary.criteria.intersect:
@@ -197,9 +204,21 @@ def logged_test(
     faults += filter(None, [_contradiction(stored, model, limits, known, record.confidence)])
     if faults:
         return Outcome(model, findings=[_void(record, faults[0])])
-    attempts = attempts_on(stored.folder, model.study.data_contents, record.data)
+    attempts = attempts_like(stored, model)
     others = [each for each in attempts if each.key != record.key]
     return _passed(stored, record, model, limited, others, is_unchecked)
+
+
+def standing_certificate(stored: Snapshot, record: Certification) -> Certificate | None:
+    """The certificate of a logged attempt that passed, unless it is void."""
+    try:
+        return logged_test(_as_tested(stored, record), record).certificate
+    except InputError:
+        return None
+
+
+def _as_tested(stored: Snapshot, record: Certification) -> Snapshot:
+    return as_judged(stored, Question(favourable=record.favourable, studies=record.studies))
 
 
 def worth_testing(

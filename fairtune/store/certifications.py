@@ -41,6 +41,8 @@ class Certification(Frozen):
     """The favourable class, where the question gave it."""
     table: str | None = Field(None, exclude_if=lambda table: table is None)
     """The hash of the data's contents, which is the same however the rows were split."""
+    cells: str | None = Field(None, exclude_if=lambda cells: cells is None)
+    """A hash of its rows in each group and class, which another file of those rows shares."""
     level: float | None = Field(None, exclude_if=lambda level: level is None)
     """The chance of error that its test was allowed. Without it, that is 1 - `confidence`."""
     metric_sources: list[str] = Field([], exclude_if=lambda digests: not digests)
@@ -76,7 +78,9 @@ def read_certifications(folder: SweepFolder) -> list[Certification]:
     return sorted(records, key=lambda record: record.time)
 
 
-def attempts_on(folder: SweepFolder, table: str, scored_instances: str) -> list[Certification]:
+def attempts_on(
+    folder: SweepFolder, table: str, cells: str, scored_instances: str
+) -> list[Certification]:
     """The certifications on one table by all sweeps in the results, oldest first and each once.
 
     Where a trainer loads its own data, `table` is empty, and the held-out rows stand for it.
@@ -87,6 +91,7 @@ def attempts_on(folder: SweepFolder, table: str, scored_instances: str) -> list[
             tables = [record.table]
             if record.table is None:
                 tables = [study.data_contents for study in sweep.manifest().studies.values()]
-            if record.data == scored_instances or (table and table in tables):
+            is_same = record.data == scored_instances or record.cells == cells
+            if is_same or (table and table in tables):
                 found.setdefault(record.key, record)
     return sorted(found.values(), key=lambda record: record.time)

@@ -12,7 +12,7 @@ from fairtune.core.errors import InputError
 from fairtune.core.text import sentence
 from fairtune.findings import Finding, Severity
 from fairtune.selection.candidates import Candidate
-from fairtune.selection.certificate import logged_test
+from fairtune.selection.certificate import standing_certificate
 from fairtune.store.certifications import read_certifications
 from fairtune.store.folder import SweepFolder, sweep_folders
 from fairtune.store.snapshot import Snapshot
@@ -140,7 +140,7 @@ def _standing(folder: SweepFolder, stored: Snapshot | None) -> dict[str, dict[st
         return {}
     texts, tags = defaultdict(list), {}
     for record in records:
-        if stored and (certificate := logged_test(stored, record).certificate):
+        if stored and (certificate := standing_certificate(stored, record)):
             run_id, model_id = certificate.run_id, str(certificate.model_id)
             whose = f", as model {model_id}" if record.rule else ""
             texts[run_id].append(f"{record.time:%Y-%m-%d}{whose}: {certificate}")

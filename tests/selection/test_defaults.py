@@ -12,7 +12,15 @@ import pytest
 import fairtune
 from fairtune.core.migrate import upgraded_runs
 from fairtune.selection.attempts import level_of
-from tests.helpers import codes, finding, pareto_of, report_of, sweep_in_this_process, without_ray
+from tests.helpers import (
+    codes,
+    finding,
+    pareto_of,
+    report_of,
+    stops_with,
+    sweep_in_this_process,
+    without_ray,
+)
 from tests.made_up_sweeps import counts_with, store_trials
 from tests.rules.conftest import loans, swept
 
@@ -243,3 +251,32 @@ def test_a_stored_figure_under_intersect_is_the_worst_of_attributes_and_combinat
     columns = {"run_id": ["a", "b"], "status": ["failed"] * 2, "param_data_intersect": [True, None]}
     figures = {"val_rate_ratio": [0.9, 0.9], "val_rate_ratio_race": [0.15, 0.95]}
     assert upgraded_runs(columns | figures)["val_rate_ratio"] == [0.15, 0.9]
+
+
+def test_a_certificate_for_one_class_is_never_shown_as_the_others(tmp_path):
+    results = swept(tmp_path, hires(12_000), {"favourable": 1}, limits=["rate_ratio>=0.7"])
+    other = results.pareto(confidence=0.95, favourable="0").certificate
+    shown = report_of(results).answer
+    assert (other.favourable, shown.certificate.favourable) == ("no", "yes")
+    assert "certificate-void" in codes(shown)
+
+
+def test_an_attempt_counts_for_the_same_rows_in_another_file(tmp_path):
+    first = swept(tmp_path, loans())
+    first.pareto(max=0.3, confidence=0.95)
+    loans()[::-1].to_csv(tmp_path / "other.csv.gz", index=False)
+    options = {"name": "other", "set": {"data.path": str(tmp_path / "other.csv.gz")}}
+    again = sweep_in_this_process(
+        tmp_path / "loans.yaml", mlflow=False, results=first.path.parent, **options
+    )
+    assert again.pareto(max=0.3, confidence=0.95).certificate.level == pytest.approx(0.005)
+
+
+def test_a_sweep_that_took_its_ratio_of_the_positive_class_opens_and_is_asked(tmp_path):
+    with patch("fairtune.tuning.launch.check_favourable"):
+        results = swept(tmp_path, hires(12_000), limits=["rate_ratio>=0.7"])
+    assert "favourable-assumed" in codes(results.pareto(), "warns")
+    for uncertified in (False, True):
+        with stops_with("favourable-unknown"):
+            results.export(tmp_path / "model", uncertified=uncertified)
+    assert results.export(tmp_path / "model", favourable="1").certificate.favourable == "yes"
