@@ -4,6 +4,7 @@ python benchmarks/trees_results.py FOLDER ACS_FOLDER
 """
 
 import argparse
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,11 @@ LIMIT = 0.05
 
 def cell(sweeps: list[fairtune.Results], study: str, metric: str, confidence: float | None) -> str:
     """Mean test accuracy and gap of the choices, and how many splits gave none."""
-    choices = [
-        each.pareto(metric, max=LIMIT, confidence=confidence, studies=study).choice
-        for each in sweeps
-    ]
+    choices = []
+    for each in sweeps:
+        choices.append(each.pareto(metric, max=LIMIT, confidence=confidence, studies=study).choice)
+        # Each figure is of a first attempt, as a user who ships that study would make it.
+        shutil.rmtree(each.path / "certifications", ignore_errors=True)
     chosen = [(each.test["accuracy"], each.test[metric]) for each in choices if each]
     if not chosen:
         return "none"
