@@ -63,7 +63,7 @@ def test_a_leak_is_stored_before_the_first_run_and_only_once(folder):
 
 
 def test_data_that_is_first_loaded_mid_sweep_has_its_findings_in_every_study(folder, monkeypatch):
-    def name_the_seed(settings, data):
+    def name_the_seed(settings, data, may_stop):
         return [training.node_lost(str(settings.seed))]
 
     monkeypatch.setattr(datasets, "_VARIANTS_CHECKED", 1)
