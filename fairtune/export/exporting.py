@@ -27,8 +27,8 @@ from fairtune.model.baseline import BASELINE_KEY, Baseline, Figure, blank_shares
 from fairtune.model.model_file import WEIGHTS_FILE, ModelFile
 from fairtune.model.seen_rows import SeenRows
 from fairtune.selection.answer import Answer, answer, record
+from fairtune.selection.assumptions import data_findings
 from fairtune.selection.candidates import Candidate
-from fairtune.selection.checks import stored_findings
 from fairtune.selection.evaluation import (
     counts_of,
     evaluation_of,
@@ -184,7 +184,7 @@ def _write(
 def _unstored_warnings(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
     """What is amiss in the table of a sweep from before findings were stored."""
     run = model.run
-    if is_on_a_table(model.study) and not stored_findings(stored, [model]):
+    if is_on_a_table(model.study) and not data_findings(stored, model):
         with suppress(InputError):
             data = table_of(model.study, run)
             found = [*data.findings, *find_leaks(data, may_stop=False)]

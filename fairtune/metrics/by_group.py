@@ -62,9 +62,7 @@ def _predicted(results: Evaluation) -> Array:
 RATES = {
     "predicted positive": BUILT_IN["selection_rate"],
     "true positive rate": BUILT_IN["recall"],
-    "false positive rate": _share(
-        "false_positive_rate", 1, lambda each: each.confusion[0], "labels", "two classes"
-    ),
+    "false positive rate": BUILT_IN["false_positive_rate"],
     "accuracy": BUILT_IN["accuracy"],
     "precision": BUILT_IN["precision"],
 }

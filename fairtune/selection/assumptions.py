@@ -21,6 +21,11 @@ _UNEQUAL_WEIGHTS = 2
 """A ratio of two splits' design effects, as Kish defines them."""
 
 
+def data_findings(stored: Snapshot, solution: Solution) -> list[Finding]:
+    """What the sweep found about its data, when it loaded that. Empty before format 3."""
+    return stored.findings.of(solution.study.name, solution.run.scored_instances, solution.settings)
+
+
 def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[Finding]:
     """Check that all these runs kept audit's rows apart. Every finding stops."""
     runs = [run for each in solutions for run in each.runs]
@@ -40,18 +45,13 @@ def split_findings(stored: Snapshot, solutions: Sequence[Solution]) -> Iterator[
 
 def later_checks(stored: Snapshot, model: Candidate) -> Iterator[Finding]:
     """Check an older sweep's table as a new one's is, if it is at hand. Every finding stops."""
-    run = model.run
-    if is_on_a_table(model.study) and not stored.findings.of(
-        run.study, run.scored_instances, model.settings
-    ):
+    if is_on_a_table(model.study) and not data_findings(stored, model):
         yield from (each for each in _check_data_now(model) if each.code != "splits-unchecked")
 
 
 def split_faults(stored: Snapshot, solution: Solution) -> Iterator[Finding]:
     """The faults that its runs recorded: as the data's own findings, where those are stored."""
-    run = solution.run
-    of_the_data = stored.findings.of(run.study, run.scored_instances, solution.settings)
-    known = {each.stored_text: each for each in of_the_data}
+    known = {each.stored_text: each for each in data_findings(stored, solution)}
     for text in dict.fromkeys(each.split_fault for each in solution.runs if each.split_fault):
         yield from [known[text]] if text in known else recorded_findings(text, None)
 
@@ -117,8 +117,7 @@ def _is_unchecked(stored: Snapshot, solution: Solution) -> bool:
     """Whether it was trained before its splits were checked, or rows that it dropped counted."""
     run = solution.run
     may_drop = run.setting("data.ignore") or run.setting("data.groups")
-    found = stored.findings.of(run.study, run.scored_instances, solution.settings)
-    return run.clustered is None or bool(may_drop and not found)
+    return run.clustered is None or bool(may_drop and not data_findings(stored, solution))
 
 
 def _check_data_now(solution: Solution) -> Iterator[Finding]:

@@ -18,6 +18,7 @@ from fairtune.metrics.small_groups import groups_left_out, smallest_in_the_way
 from fairtune.metrics.undefined import needs_favourable
 from fairtune.model.rule import Rule
 from fairtune.selection.assumptions import (
+    data_findings,
     later_checks,
     limit_findings,
     run_findings,
@@ -313,8 +314,7 @@ def _passed(
         else [e for e in groupings if e in vocabulary.attributes]
     )
     favourable = vocabulary.classes[vocabulary.criteria.favourable]
-    found = stored.findings.of(model.run.study, model.run.scored_instances, model.settings)
-    of_the_data = {each.code for each in found}
+    of_the_data = {each.code for each in data_findings(stored, model)}
     certificate = Certificate(
         run_id=model.run.run_id,
         limits=record.limits,

@@ -18,7 +18,7 @@ from fairtune.metrics.small_groups import (
     smallest_in_the_way,
 )
 from fairtune.metrics.val_cells import val_findings
-from fairtune.selection.assumptions import has_unknown_clusters, split_faults
+from fairtune.selection.assumptions import data_findings, has_unknown_clusters, split_faults
 from fairtune.selection.candidates import Candidate, Solution, Trial, candidates_in
 from fairtune.selection.certificate import Certificate, broken_on_test, rows_needed, worth_testing
 from fairtune.selection.constant_predictor import (
@@ -45,10 +45,7 @@ _HARDLY_EVER = 0.1
 
 def stored_findings(stored: Snapshot, solutions: Sequence[Solution]) -> list[Finding]:
     """What the sweep found about the data of these runs, when it loaded that."""
-    found = (
-        stored.findings.of(each.study.name, each.run.scored_instances, each.settings)
-        for each in _one_for_each_data(solutions)
-    )
+    found = (data_findings(stored, each) for each in _one_for_each_data(solutions))
     return list(dict.fromkeys(finding for of_one in found for finding in of_one))
 
 
